@@ -1,0 +1,1 @@
+"""Exact calculus on FLINT polynomials."""

@@ -1,0 +1,241 @@
+"""Sigmoid and softmax as SymPy functions, and the way to and from plain exponentials.
+
+Kept whole, they have overflow-free numerics, polynomial derivatives and readable formulas.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import mpmath
+import sympy as sp
+from sympy.core.function import ArgumentIndexError
+
+__all__ = ["Sigmoid", "SoftmaxWeight", "plain", "restructure"]
+
+
+class _Atom(sp.Function):
+    """A function with values in (0, 1) at real arguments."""
+
+    def __new__(cls, *args: Any, **options: Any) -> sp.Expr:
+        # Function.__new__ inspects a signature and builds a FiniteSet at every call.
+        arguments = [sp.sympify(argument, strict=True) for argument in args]
+        value = cls.eval(*arguments) if options.get("evaluate", True) else None
+        return sp.Expr.__new__(cls, *arguments) if value is None else value
+
+    def _eval_is_positive(self) -> bool | None:
+        return True if all(argument.is_real for argument in self.args) else None
+
+    _eval_is_real = _eval_is_positive
+
+    def _eval_evalf(self, prec: int) -> sp.Expr | None:
+        if not self.is_number:
+            return None
+        digits = mpmath.libmp.prec_to_dps(prec) + 1
+        return self._eval_rewrite_as_exp(*self.args).evalf(digits)
+
+
+class Sigmoid(_Atom):
+    """The logistic function, σ(x) = 1 / (1 + exp(−x)).
+
+    Examples
+    --------
+    >>> x = sp.Symbol("x")
+    >>> Sigmoid(x).diff(x)
+    (1 - Sigmoid(x))*Sigmoid(x)
+    """
+
+    @classmethod
+    def eval(cls, x: sp.Expr) -> sp.Expr | None:
+        return sp.S.Half if x is sp.S.Zero else None
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        if argindex != 1:
+            raise ArgumentIndexError(self, argindex)
+        return self * (1 - self)
+
+    def _eval_rewrite_as_exp(self, x: sp.Expr, **hints: Any) -> sp.Expr:
+        return 1 / (1 + sp.exp(-x))
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        power = "" if exp is None else f"^{{{exp}}}"
+        return rf"\sigma{power}\left({printer._print(self.args[0])}\right)"
+
+
+class SoftmaxWeight(_Atom):
+    """Weight ``i`` of a softmax, exp(l_i) / Σ_j exp(l_j), written ``SoftmaxWeight(i, *logits)``.
+
+    Examples
+    --------
+    >>> x, y = sp.symbols("x y")
+    >>> SoftmaxWeight(1, 0, x, y).diff(y)
+    -SoftmaxWeight(1, 0, x, y)*SoftmaxWeight(2, 0, x, y)
+    """
+
+    @classmethod
+    def eval(cls, index: sp.Expr, *logits: sp.Expr) -> sp.Expr | None:
+        if all(logit == logits[0] for logit in logits[1:]):
+            return sp.Rational(1, len(logits))
+        return None
+
+    @property
+    def index(self) -> int:
+        """Which weight this is."""
+        return int(self.args[0])
+
+    @property
+    def logits(self) -> tuple[sp.Expr, ...]:
+        """The arguments of the softmax."""
+        return self.args[1:]
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        if argindex == 1:
+            return sp.S.Zero
+        if argindex - 2 == self.index:
+            return self * (1 - self)
+        return -self * SoftmaxWeight(argindex - 2, *self.logits)
+
+    def _eval_rewrite_as_exp(self, index: sp.Expr, *logits: sp.Expr, **hints: Any) -> sp.Expr:
+        return sp.exp(logits[int(index)]) / sp.Add(*map(sp.exp, logits))
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        power = "" if exp is None else f"^{{{exp}}}"
+        logits = ", ".join(printer._print(logit) for logit in self.logits)
+        return rf"\operatorname{{softmax}}_{{{self.index}}}{power}\left({logits}\right)"
+
+
+def rebuild(expr: sp.Basic, rule: Callable[[sp.Basic], sp.Basic]) -> sp.Basic:
+    """Apply ``rule`` to every inner node, children first, and to a shared node only once."""
+    done: dict[sp.Basic, sp.Basic] = {}
+    pending = [expr]
+    while pending:
+        node = pending[-1]
+        waiting = [] if node in done else [arg for arg in node.args if arg.args and arg not in done]
+        if waiting:
+            pending.extend(waiting)
+            continue
+        pending.pop()
+        if node not in done:
+            args = [done[arg] if arg.args else arg for arg in node.args]
+            same = all(new is old for new, old in zip(args, node.args))
+            result = rule(node if same else node.func(*args))
+            done[node] = result
+    return done[expr]
+
+
+def plain(expr: sp.Basic) -> sp.Basic:
+    """The same function with ``Sigmoid`` and ``SoftmaxWeight`` written through ``exp``.
+
+    Examples
+    --------
+    >>> plain(Sigmoid(sp.Symbol("x")))
+    1/(1 + exp(-x))
+    """
+    return rebuild(
+        expr, lambda node: node._eval_rewrite_as_exp(*node.args) if isinstance(node, _Atom) else node
+    )
+
+
+def restructure(expr: sp.Basic) -> sp.Basic:
+    """The same function with quotients of exponentials written as sigmoids and softmax weights.
+
+    Examples
+    --------
+    >>> x = sp.Symbol("x")
+    >>> restructure(3 * sp.exp(x) / (1 + sp.exp(x)))
+    3*Sigmoid(x)
+    """
+    # A reciprocal is rewritten before the product that holds it, so the product looks up what it was.
+    reciprocals: dict[sp.Expr, sp.Expr] = {}
+
+    def rule(node: sp.Basic) -> sp.Basic:
+        if node.is_Pow and node.exp.is_Integer and node.exp.p < 0 and _exponential_sum(node.base):
+            marker = sp.Dummy()
+            reciprocals[marker] = node
+            return marker
+        if node.is_Mul and any(arg in reciprocals for arg in node.args):
+            others = [arg for arg in node.args if arg not in reciprocals]
+            return _absorb(others, [reciprocals[arg] for arg in node.args if arg in reciprocals])
+        if any(arg in reciprocals for arg in node.args):
+            return node.func(*map(alone, node.args))
+        return node
+
+    def alone(node: sp.Basic) -> sp.Basic:
+        return _absorb([], [reciprocals[node]]) if node in reciprocals else node
+
+    return alone(rebuild(expr, rule))
+
+
+def _split_exponential(term: sp.Expr) -> tuple[list[sp.Expr], sp.Expr]:
+    """The other factors of a product, and the sum of the exponents of its exponentials."""
+    others, exponents = [], []
+    for factor in sp.Mul.make_args(term):
+        if isinstance(factor, sp.exp):
+            exponents.append(factor.args[0])
+        elif factor is sp.E:
+            exponents.append(sp.S.One)
+        else:
+            others.append(factor)
+    return others, exponents[0] if len(exponents) == 1 else sp.Add(*exponents)
+
+
+def _exponential_sum(expr: sp.Expr) -> dict[sp.Expr, sp.Expr]:
+    """``{l: c}`` if ``expr`` is Σ c exp(l) with numbers c of one sign, and otherwise empty."""
+    if not expr.is_Add:
+        return {}
+    terms = {}
+    for term in expr.args:
+        others, logit = _split_exponential(term)
+        if logit in terms or len(others) > 1 or not all(other.is_Rational for other in others):
+            return {}
+        terms[logit] = others[0] if others else sp.S.One
+    return terms if len({scale.p > 0 for scale in terms.values()}) == 1 else {}
+
+
+def _share(logit: sp.Expr, terms: dict[sp.Expr, sp.Expr]) -> sp.Expr:
+    """exp(logit) / Σ c exp(l), for a logit among the l."""
+    first = next(iter(terms.values()))
+    logits = [key if scale == first else key + sp.log(scale / first) for key, scale in terms.items()]
+    index = list(terms).index(logit)
+    if len(logits) == 2:
+        return Sigmoid(logits[index] - logits[1 - index]) / terms[logit]
+    return SoftmaxWeight(index, *logits) / terms[logit]
+
+
+def _absorb(factors: list[sp.Expr], reciprocals: list[sp.Expr]) -> sp.Expr:
+    """The product of the factors and of reciprocal sums of exponentials, each paired with a numerator."""
+    shares = []
+    for reciprocal in sorted(reciprocals, key=lambda power: -len(power.base.args)):
+        terms, power = _exponential_sum(reciprocal.base), -reciprocal.exp.p
+        while power:
+            found = _numerator(factors, terms, power)
+            if found is None:
+                shares.append(_share(sp.S.Zero, terms) ** power if 0 in terms else reciprocal.base**-power)
+                break
+            share, used, factors = found
+            shares.append(share)
+            power -= used
+    return sp.Mul(*factors, *shares)
+
+
+def _numerator(
+    factors: list[sp.Expr], terms: dict[sp.Expr, sp.Expr], power: int
+) -> tuple[sp.Expr, int, list[sp.Expr]] | None:
+    """Find factors that make weights with the sum: the weights, the powers of the sum used, the rest."""
+    others, total = _split_exponential(sp.Mul._from_args(factors))
+    others = [other for other in others if other is not sp.S.One]
+    if total != 0:
+        if total in terms:
+            return _share(total, terms), 1, others
+        if power > 1 and total / power in terms:
+            return _share(total / power, terms) ** power, power, others
+        for logit in terms if power > 1 else ():
+            if logit != 0 and total - logit in terms:
+                return _share(logit, terms) * _share(total - logit, terms), 2, others
+    for position, factor in enumerate(factors):
+        parts = [_split_exponential(term) for term in sp.Add.make_args(factor)]
+        if all(logit in terms for _, logit in parts) and any(logit != 0 for _, logit in parts):
+            share = sp.Add(*(sp.Mul(*rest, _share(logit, terms)) for rest, logit in parts))
+            return share, 1, factors[:position] + factors[position + 1 :]
+    return None
