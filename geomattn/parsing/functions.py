@@ -1,0 +1,129 @@
+"""The functions that text may call."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Sequence
+
+import sympy
+
+from geomattn.errors import GeomattnError
+from geomattn.parsing import limits
+
+
+def _exp(x: sympy.Expr) -> sympy.Expr:
+    limits.check_exponential(x)
+    return sympy.exp(x)
+
+
+def _sigmoid(x: sympy.Expr) -> sympy.Expr:
+    return 1 / (1 + _exp(-x))
+
+
+def _abs(x: sympy.Expr) -> sympy.Expr:
+    # SymPy takes a plain symbol for complex, and would turn |exp(x)| into exp(re(x)).
+    return sympy.Abs(x, evaluate=bool(x.is_extended_real))
+
+
+def _sign(x: sympy.Expr) -> sympy.Expr:
+    return sympy.sign(x, evaluate=bool(x.is_extended_real))
+
+
+def _gamma_like(function: Callable[..., sympy.Expr]) -> Callable[..., sympy.Expr]:
+    def guarded(*arguments: sympy.Expr) -> sympy.Expr:
+        limits.check_gamma_argument(arguments[-1])
+        return function(*arguments)
+
+    return guarded
+
+
+def _polygamma(order: sympy.Expr, x: sympy.Expr) -> sympy.Expr:
+    if not (order.is_Integer and 0 <= order <= limits.MAX_POLYGAMMA_ORDER):
+        raise GeomattnError(
+            f"the order of polygamma must be a whole number from 0 to {limits.MAX_POLYGAMMA_ORDER}"
+        )
+    return sympy.polygamma(order, x)
+
+
+_AS_IN_SYMPY = (
+    "log sin cos tan cot sec csc sinh cosh tanh coth sech csch asin acos atan asinh acosh atanh erf"
+)
+_UNARY: dict[str, Callable[..., sympy.Expr]] = {
+    **{name: getattr(sympy, name) for name in _AS_IN_SYMPY.split()},
+    **{f"arc{name}": getattr(sympy, f"a{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    "exp": _exp,
+    "expm1": lambda x: _exp(x) - 1,
+    "ln": sympy.log,
+    "log1p": lambda x: sympy.log(1 + x),
+    "log2": lambda x: sympy.log(x) / sympy.log(2),
+    "log10": lambda x: sympy.log(x) / sympy.log(10),
+    "sqrt": lambda x: limits.power(x, sympy.S.Half),
+    "erfc": lambda x: 1 - sympy.erf(x),
+    "abs": _abs,
+    "Abs": _abs,
+    "sign": _sign,
+    "sigmoid": _sigmoid,
+    "softplus": lambda x: sympy.log(1 + _exp(x)),
+    "silu": lambda x: x * _sigmoid(x),
+    "gelu": lambda x: x * (1 + sympy.erf(x / sympy.sqrt(2))) / 2,
+    "relu": lambda x: sympy.Max(x, 0),
+    "gamma": _gamma_like(sympy.gamma),
+    "loggamma": _gamma_like(sympy.loggamma),
+    "digamma": _gamma_like(lambda x: sympy.polygamma(0, x)),
+    "trigamma": _gamma_like(lambda x: sympy.polygamma(1, x)),
+}
+# Name -> the function, and its least and greatest number of arguments.
+FUNCTIONS: dict[str, tuple[Callable[..., sympy.Expr], int, int]] = {
+    **{name: (function, 1, 1) for name, function in _UNARY.items()},
+    **dict.fromkeys(("min", "Min"), (sympy.Min, 2, limits.MAX_ARGUMENTS)),
+    **dict.fromkeys(("max", "Max"), (sympy.Max, 2, limits.MAX_ARGUMENTS)),
+    "polygamma": (_gamma_like(_polygamma), 2, 2),
+}
+
+# Whoever writes one of these means the well-known function, so it must not pass for an arbitrary one.
+_NOT_OFFERED = (
+    "acot acoth atan2 arctan2 besseli besselj cbrt ceil ceiling derivative diff elu erfinv factorial floor "
+    "heaviside integrate layer_norm leaky_relu logit logsumexp mish mod norm piecewise pow rms_norm round "
+    "selu sgn sinc softmax softsign square sum swish"
+)
+
+
+def call(name: str, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
+    """Apply a known function, or an undefined one if the name cannot be a slip for a known one."""
+    if name not in FUNCTIONS:
+        _check_undefined(name)
+        return sympy.Function(name)(*arguments)
+    function, least, most = FUNCTIONS[name]
+    if not least <= len(arguments) <= most:
+        wanted = f"{least} to {most} arguments" if least < most else f"{least} argument{'s' * (least > 1)}"
+        raise GeomattnError(f"{name} takes {wanted}, but got {len(arguments)}")
+    try:
+        return function(*arguments)
+    except GeomattnError:
+        raise
+    except (
+        ValueError,
+        TypeError,
+        ArithmeticError,
+    ) as error:  # How SymPy reports a pole or a failed ordering.
+        raise GeomattnError(f"{name} has no real value there") from error
+
+
+def _check_undefined(name: str) -> None:
+    if name.lower() in _NOT_OFFERED.split():
+        raise GeomattnError(
+            f"{name} is not available in text. Write it out with exp, log, sqrt, abs, max, ^ and the like"
+        )
+    if name == "Gamma" or len(name) < 3:
+        nearest = [known for known in ("gamma", "ln") if known == name.lower()]
+    else:
+        # Swapped letters score low in difflib, so they are looked for separately.
+        nearest = [known for known in FUNCTIONS if sorted(known) == sorted(name.lower())]
+        nearest += difflib.get_close_matches(name.lower(), FUNCTIONS, n=1, cutoff=0.76)
+    if name == "sigma":
+        nearest = ["sigmoid"]
+    if nearest:
+        raise GeomattnError(
+            f"unknown function {name!r}. Did you mean {nearest[0]!r}? "
+            "An undefined function needs a name that is unlike the known ones, such as f"
+        )
