@@ -1,0 +1,6 @@
+"""``python -m geomattn``."""
+
+from geomattn.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="geomattn")
