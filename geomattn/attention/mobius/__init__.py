@@ -1,0 +1,7 @@
+"""Möbius maps of the complex plane, and attention whose queries pass through them."""
+
+from geomattn.attention.mobius.curves import Circle, Line
+from geomattn.attention.mobius.map import MobiusMap
+from geomattn.attention.mobius.sphere import cross_ratio
+
+__all__ = ["Circle", "Line", "MobiusMap", "cross_ratio"]

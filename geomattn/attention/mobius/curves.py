@@ -1,0 +1,90 @@
+"""Circles and lines in the complex plane. Each is the zero set of a Hermitian form in (z, 1)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+
+from geomattn.attention.mobius.entries import complex_entry, is_zero, squared_modulus, tidy
+from geomattn.errors import GeomattnError
+
+
+@dataclass(frozen=True, init=False)
+class Circle:
+    """The circle $|z - z_0| = r$.
+
+    Parameters
+    ----------
+    center : complex, str or SymPy expression
+    radius : float, str or SymPy expression
+        Positive.
+
+    Examples
+    --------
+    >>> Circle("1+2i", 0.5)
+    Circle(center=1 + 2*I, radius=1/2)
+    """
+
+    center: sympy.Expr
+    radius: sympy.Expr
+
+    def __init__(self, center: Any, radius: Any) -> None:
+        object.__setattr__(self, "center", tidy(complex_entry(center, "center")))
+        object.__setattr__(self, "radius", complex_entry(radius, "radius"))
+        if self.radius.is_positive is False:
+            raise GeomattnError(f"radius must be a positive real number, but is {radius!r}.")
+
+
+@dataclass(frozen=True, init=False)
+class Line:
+    """The line $z_0 + t v$ for real $t$, with the point at infinity.
+
+    It is stored by its point nearest to 0 and a direction of the form $1 + im$ or $i$, so that
+    two descriptions of one line compare equal.
+
+    Parameters
+    ----------
+    point, direction : complex, str or SymPy expression
+        A point on the line, and a nonzero vector along it.
+
+    Examples
+    --------
+    >>> Line("1+5i", "-2i")
+    Line(point=1, direction=I)
+    """
+
+    point: sympy.Expr
+    direction: sympy.Expr
+
+    def __init__(self, point: Any, direction: Any) -> None:
+        point, direction = complex_entry(point, "point"), complex_entry(direction, "direction")
+        if is_zero(direction):
+            raise GeomattnError("direction is 0, but a line needs a nonzero direction.")
+        run, rise = direction.as_real_imag()
+        direction = sympy.I if is_zero(run) else 1 + sympy.I * tidy(rise / run)
+        mirrored = sympy.conjugate(point) * direction / sympy.conjugate(direction)
+        object.__setattr__(self, "point", tidy((point - mirrored) / 2))
+        object.__setattr__(self, "direction", direction)
+
+
+def hermitian_form(curve: Circle | Line) -> sympy.Matrix:
+    """The matrix H for which the curve is (z, 1)* H (z, 1) = 0."""
+    if isinstance(curve, Circle):
+        quadratic, linear, constant = 1, -curve.center, squared_modulus(curve.center) - curve.radius**2
+    elif isinstance(curve, Line):
+        quadratic, linear = 0, sympy.I * curve.direction
+        constant = -(linear * sympy.conjugate(curve.point) + sympy.conjugate(linear) * curve.point)
+    else:
+        raise GeomattnError(f"curve must be a Circle or a Line, but is {curve!r}.")
+    return sympy.Matrix([[quadratic, linear], [sympy.conjugate(linear), constant]])
+
+
+def curve_of(form: sympy.Matrix) -> Circle | Line:
+    """The zero set of a Hermitian form with a negative determinant."""
+    quadratic, linear, _, constant = form.expand()
+    if is_zero(quadratic):
+        return Line(-constant / (2 * sympy.conjugate(linear)), sympy.I * linear)
+    squared_radius = tidy((squared_modulus(linear) - quadratic * constant) / quadratic**2)
+    return Circle(-linear / quadratic, sympy.sqrt(squared_radius))

@@ -1,0 +1,79 @@
+"""Exact complex numbers: reading them, comparing them with zero, and splitting them into real parts."""
+
+from __future__ import annotations
+
+import numbers
+import re
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy.core.evalf import PrecisionExhausted
+from sympy.polys.polyerrors import NotAlgebraic
+
+from geomattn.errors import GeomattnError
+from geomattn.parsing import parse_expression
+
+# A numeral followed by the unit, as in "3i" or Python's "1e-2j". A digit inside a name is not a numeral.
+_IMAGINARY_NUMERAL = re.compile(r"(?<![\w.])((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*[ij](?!\w)")
+_UNIT = sympy.Symbol("i")
+_DIGITS_TO_TELL_FROM_ZERO = 1000
+
+
+def complex_entry(value: Any, name: str) -> sympy.Expr:
+    """A finite complex number or expression, exactly. In text, ``i`` is the imaginary unit."""
+    if isinstance(value, str):
+        entry = parse_expression(_IMAGINARY_NUMERAL.sub(r"\1*i", value), field=name).subs(_UNIT, sympy.I)
+    elif isinstance(value, sympy.Expr) and not value.is_Matrix:
+        entry = value.xreplace({x: _decimal(float(x)) for x in value.atoms(sympy.Float)})
+    elif isinstance(value, numbers.Rational) and not isinstance(value, bool):
+        entry = sympy.Rational(int(value.numerator), int(value.denominator))
+    elif isinstance(value, numbers.Complex) and not isinstance(value, bool):
+        entry = _decimal(complex(value).real) + sympy.I * _decimal(complex(value).imag)
+    else:
+        raise GeomattnError(
+            f'{name} must be a number, a SymPy expression or text such as "2+3i", but is {value!r}.'
+        )
+    if entry.has(sympy.nan, sympy.oo, -sympy.oo, sympy.zoo):
+        raise GeomattnError(f"{name} must be finite, but is {value!r}.")
+    return entry
+
+
+def _decimal(value: float) -> sympy.Expr:
+    return sympy.Rational(repr(value)) if np.isfinite(value) else sympy.nan
+
+
+def is_zero(expression: sympy.Expr) -> bool:
+    """Whether a number is zero, or an expression in symbols is zero identically."""
+    numerator = sympy.expand(sympy.together(expression).as_numer_denom()[0])
+    if numerator == 0:
+        return True
+    if numerator.is_number:
+        try:
+            return bool(numerator.evalf(15, maxn=_DIGITS_TO_TELL_FROM_ZERO, strict=True) == 0)
+        except PrecisionExhausted:
+            pass
+    if sympy.expand(sympy.together(numerator.rewrite(sympy.exp)).as_numer_denom()[0]) == 0:
+        return True
+    if not numerator.is_number:
+        return False
+    try:
+        return bool(sympy.minimal_polynomial(numerator).is_Symbol)
+    except NotAlgebraic as error:
+        raise GeomattnError(
+            f"cannot prove whether {expression} is zero. Write the entries in a simpler form."
+        ) from error
+
+
+def tidy(expression: sympy.Expr) -> sympy.Expr:
+    """A number as x + iy with a real denominator; an expression in symbols as one cancelled fraction."""
+    if not expression.is_number:
+        return sympy.cancel(expression)
+    numerator, denominator = sympy.together(expression).as_numer_denom()
+    conjugate = sympy.conjugate(denominator) if denominator.has(sympy.I) else 1
+    return sympy.expand(sympy.expand(numerator * conjugate) / sympy.expand(denominator * conjugate))
+
+
+def squared_modulus(expression: sympy.Expr) -> sympy.Expr:
+    """|z|², with no absolute value in it."""
+    return sympy.expand(expression * sympy.conjugate(expression))

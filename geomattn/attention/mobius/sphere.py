@@ -1,0 +1,100 @@
+"""Points of the Riemann sphere, exact or float, and their homogeneous coordinates."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import sympy
+
+from geomattn.attention.mobius.entries import complex_entry, is_zero, tidy
+from geomattn.errors import GeomattnError
+
+_INFINITY_NAMES = ("inf", "infinity", "oo", "zoo", "∞")
+
+
+def point_array(points: Any, name: str) -> np.ndarray:
+    """Complex floats where every point is a plain number, and otherwise an array of objects."""
+    try:
+        array = np.asarray(points)
+    except ValueError as error:
+        raise GeomattnError(f"{name} must be a point or a rectangular array of points: {error}") from error
+    return array.astype(complex) if array.dtype.kind in "iufc" else np.array(points, dtype=object)
+
+
+def _is_infinity(point: Any) -> bool:
+    if isinstance(point, str):
+        return point.strip().lower() in _INFINITY_NAMES
+    if isinstance(point, sympy.Basic):
+        return point in (sympy.zoo, sympy.oo, -sympy.oo)
+    return isinstance(point, float | complex | np.inexact) and bool(np.isinf(point))
+
+
+def _exact_pair(point: Any, name: str) -> tuple[sympy.Expr, sympy.Expr]:
+    return (sympy.S.One, sympy.S.Zero) if _is_infinity(point) else (complex_entry(point, name), sympy.S.One)
+
+
+def lift(points: np.ndarray, name: str) -> tuple[Any, Any]:
+    """Homogeneous coordinates (z₁, z₂). Floats have modulus at most 1, so that no product overflows."""
+    if points.dtype == object:
+        return np.frompyfunc(lambda point: _exact_pair(point, name), 1, 2)(points)
+    infinite = np.isinf(points)
+    finite = np.where(infinite, 1, points)
+    # A power of two scales without rounding, so a point on the pole stays on it.
+    shrink = np.ldexp(1.0, -np.maximum(np.frexp(np.maximum(abs(finite.real), abs(finite.imag)))[1] + 1, 0))
+    return finite * shrink, np.where(infinite, 0, shrink)
+
+
+def _exact_ratio(top: sympy.Expr, bottom: sympy.Expr) -> sympy.Expr:
+    if is_zero(bottom):
+        return sympy.nan if is_zero(top) else sympy.zoo
+    return tidy(top / bottom)
+
+
+def project(top: Any, bottom: Any) -> Any:
+    """The point z₁/z₂: infinity where only z₂ is 0, and NaN where both are."""
+    if np.asarray(top).dtype == object:
+        return np.frompyfunc(_exact_ratio, 2, 1)(top, bottom)
+    with np.errstate(all="ignore"):
+        return np.where((bottom == 0) & (top != 0), complex(np.inf, 0), np.divide(top, bottom))[()]
+
+
+def cross_ratio(z1: Any, z2: Any, z3: Any, z4: Any, /) -> Any:
+    r"""The cross-ratio $\frac{(z_1 - z_3)(z_2 - z_4)}{(z_2 - z_3)(z_1 - z_4)}$, which Möbius maps keep.
+
+    It is real exactly when the four points lie on one circle or line.
+
+    Parameters
+    ----------
+    z1, z2, z3, z4 : complex, str, SymPy expression, or arrays of them that broadcast
+        Any may be infinity. No three may coincide.
+
+    Returns
+    -------
+    SymPy expression if any point is text or SymPy, and complex floats otherwise.
+
+    Examples
+    --------
+    >>> cross_ratio("1", "i", "-1", "-i")
+    2
+    >>> complex(cross_ratio(3j, 1, 0, float("inf"))) == 3j
+    True
+    """
+    points = {f"z{k}": point_array(z, f"z{k}") for k, z in enumerate((z1, z2, z3, z4), 1)}
+    try:
+        np.broadcast_shapes(*(z.shape for z in points.values()))
+    except ValueError as error:
+        shapes = ", ".join(str(z.shape) for z in points.values())
+        raise GeomattnError(f"the four points have shapes {shapes}, which do not broadcast.") from error
+    if any(z.dtype == object for z in points.values()):
+        points = {name: z.astype(object) for name, z in points.items()}
+    pairs = [lift(z, name) for name, z in points.items()]
+
+    def gap(j: int, k: int) -> Any:
+        return pairs[j][0] * pairs[k][1] - pairs[j][1] * pairs[k][0]
+
+    top, bottom = gap(0, 2) * gap(1, 3), gap(1, 2) * gap(0, 3)
+    ratio = project(top, bottom)
+    if np.any(ratio == sympy.nan if np.asarray(ratio).dtype == object else (top == 0) & (bottom == 0)):
+        raise GeomattnError("three of the four points coincide, so they have no cross-ratio.")
+    return ratio
