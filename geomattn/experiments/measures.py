@@ -1,0 +1,59 @@
+"""What is measured on a trained network, all of it on one surface: latent -> pooled representation."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+
+from geomattn.experiments.network import Network
+from geomattn.experiments.proxy import curvature_proxy
+from geomattn.experiments.tasks import HALF_SIDE, NOISE, TOKENS, Stream, generator
+from geomattn.models.function import function_geometry
+
+
+def measure(network: Network, seed: int, grid: int) -> dict[str, float]:
+    """The proxy and the intrinsic curvature of a one-seed network, at the same fresh latents.
+
+    The tokens' noise is drawn once and held fixed, so that the latent alone moves the representation.
+    """
+    random = generator(seed, Stream.SURFACE)
+    noise = torch.from_numpy(random.normal(0, NOISE, (TOKENS, 2)))
+    latents = _one_in_each_cell(grid, random)
+
+    def surface(latent: torch.Tensor) -> torch.Tensor:
+        return network.represent(latent.reshape(1, -1, 1, 2) + noise)[0]
+
+    def on_arrays(latent: np.ndarray) -> np.ndarray:
+        return surface(torch.from_numpy(latent)).numpy()
+
+    proxy = float(curvature_proxy(on_arrays, latents, vectorized=True).mean())
+    size = math.sqrt(on_arrays(latents).var(axis=0).sum())
+    geometry = function_geometry(surface, torch.from_numpy(latents))
+    return {
+        "proxy": proxy,
+        "relative_proxy": proxy / size,
+        "size": size,
+        **curvature_measures(geometry.scalar_curvature.numpy(), geometry.metric.numpy()),
+    }
+
+
+def curvature_measures(scalar_curvature: np.ndarray, metric: np.ndarray) -> dict[str, float]:
+    """Median |R|, ∫|K| dA and the share with R > 0, from points spread evenly over the latent square."""
+    known = ~np.isnan(scalar_curvature)
+    unreliable = {"unreliable_points": int((~known).sum())}
+    if not known.any():
+        return dict.fromkeys(("curvature", "total_curvature", "positive_share"), math.nan) | unreliable
+    curvature, area_element = scalar_curvature[known], np.sqrt(np.linalg.det(metric[known]))
+    return {
+        "curvature": float(np.median(np.abs(curvature))),
+        "total_curvature": float(np.mean(np.abs(curvature) / 2 * area_element)) * (2 * HALF_SIDE) ** 2,
+        "positive_share": float(np.mean(curvature > 0)),
+        **unreliable,
+    }
+
+
+def _one_in_each_cell(grid: int, random: np.random.Generator) -> np.ndarray:
+    cells = np.indices((grid, grid)).reshape(2, -1).T
+    return HALF_SIDE * (2 * (cells + random.uniform(size=cells.shape)) / grid - 1)

@@ -1,0 +1,57 @@
+"""What each experiment trains, and for how long."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from geomattn.experiments.tasks import Task
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What follows attention: a gate 1 + α (σ(Wx + b) − 1) of strength α, or a pointwise SiLU."""
+
+    name: str
+    gate_strength: float = 0.0
+    pointwise: bool = False
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How much is trained and measured. Geometry is measured at ``grid``² latents."""
+
+    seeds: int
+    steps: int
+    batch_size: int = 32
+    learning_rate: float = 3e-3
+    training_size: int = 8192
+    held_out_size: int = 4096
+    grid: int = 12
+
+
+@dataclass(frozen=True)
+class Design:
+    """An experiment trains every combination of task, depth and variant."""
+
+    tasks: tuple[Task, ...]
+    depths: tuple[int, ...]
+    variants: tuple[Variant, ...]
+    budget: Budget
+
+
+CURVED = Task("curved", winding=4)  # see difficulty.py
+LINEAR = Task("linear")
+
+UNGATED = Variant("ungated")
+GATES = {strength: Variant(f"gate {strength}", strength) for strength in (0.25, 0.5, 1, 1.5)}
+CONTROL = Variant("SiLU control", pointwise=True)
+
+GATING_BUDGET = Budget(seeds=10, steps=2000)
+DEPTH_BUDGET = Budget(seeds=5, steps=1000)
+QUICK_BUDGET = Budget(seeds=2, steps=20, training_size=256, held_out_size=128, grid=2)
+
+DESIGNS = {
+    "gating": Design((CURVED, LINEAR), (1,), (UNGATED, *GATES.values(), CONTROL), GATING_BUDGET),
+    "depth": Design((CURVED,), tuple(range(1, 9)), (UNGATED, GATES[1]), DEPTH_BUDGET),
+}
+QUICK_DEPTHS = 2
