@@ -1,0 +1,67 @@
+"""Reading a text file in whichever encoding and line ends it was saved with."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from pathlib import Path
+
+from geomattn.errors import GeomattnError, suggestion
+
+MAX_TEXT_BYTES = 16 * 2**20
+
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with ``\\n`` for line ends and no byte-order mark."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_TEXT_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise unreadable(path, error) from None
+    if len(content) > MAX_TEXT_BYTES:
+        raise GeomattnError(
+            f"{path} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MB for text. "
+            "Keep large matrices in .npy files."
+        )
+    text = _decode(content)
+    if text is None or "\0" in text:
+        raise GeomattnError(f"{path} is not a text file. Save it as plain text in UTF-8.")
+    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
+
+
+def unreadable(path: Path, error: Exception) -> GeomattnError:
+    """The error for a file that cannot be opened, with the nearest name if it is missing."""
+    if not isinstance(error, FileNotFoundError):
+        return GeomattnError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}.")
+    try:
+        similar = sorted(p.name for p in path.parent.iterdir() if p.suffix.lower() == path.suffix.lower())
+    except OSError:
+        similar = []
+    hint = suggestion(path.name, similar)
+    return GeomattnError(
+        f"there is no file {path}. {hint if 0 < len(similar) and len(hint) < 200 else ''}".strip()
+    )
+
+
+def _decode(content: bytes) -> str | None:
+    encodings = [encoding for mark, encoding in _BYTE_ORDER_MARKS if content.startswith(mark)][:1]
+    if not encodings and b"\0" in content:
+        # UTF-16 without a mark: mostly ASCII, so every other byte is zero.
+        even, odd = content[::2].count(0), content[1::2].count(0)
+        if max(even, odd) < len(content) / 4:
+            return None
+        encodings = ["utf-16-be" if even > odd else "utf-16-le"]
+    for encoding in encodings or ["utf-8", "cp1252"]:
+        try:
+            return content.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+    return None
