@@ -111,7 +111,7 @@ def _word(word: str) -> str:
 
 
 def name_latex(name: str) -> str:
-    """A symbol's name as mathematics: Greek spelled or typed, and underscores or last digits as subscripts."""
+    """A symbol's name as mathematics: Greek spelled or typed, underscores and last digits as subscripts."""
     name = unicodedata.normalize("NFC", name).translate(str.maketrans("₀₁₂₃₄₅₆₇₈₉", string.digits))
     base, *subscripts = name.split("_")
     if not all([base, *subscripts]):

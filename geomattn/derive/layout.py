@@ -1,0 +1,257 @@
+"""Breaking equations into lines and packing short ones into rows, for every output format alike."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import sympy as sp
+
+from geomattn.derive.measure import math_width
+from geomattn.derive.steps import RELATIONS, Equation, Label, rounded
+from geomattn.typeset import Printer, name_latex, verbatim_name
+
+_GAP = 24.0
+_MOST_ACROSS = 4
+_MOST_MATRIX_COLUMNS = 10  # amsmath's limit
+_INDENT = r"\quad "
+
+# A row of an aligned display: pairs of what goes before and after the alignment point.
+Row = list[tuple[str, str]]
+
+
+def distinct_names(symbols: Iterable[sp.Basic]) -> dict[sp.Basic, str]:
+    """Letter-for-letter names for symbols that would otherwise look the same, such as x1 and x_1."""
+    lookalikes = defaultdict(list)
+    for symbol in symbols:
+        if isinstance(symbol, sp.Symbol) and not isinstance(symbol, Label):
+            lookalikes[name_latex(symbol.name)].append(symbol)
+    return {
+        symbol: verbatim_name(symbol.name)
+        for group in lookalikes.values()
+        if len({symbol.name for symbol in group}) > 1
+        for symbol in group
+    }
+
+
+class _Printer(Printer):
+    def _as_ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
+        """A sum starts with a positive term if it has one."""
+        terms = list(super()._as_ordered_terms(expr, order))
+        first = next((term for term in terms if not term.could_extract_minus_sign()), terms[0])
+        terms.remove(first)
+        return [first, *terms]
+
+    def _print_Derivative(self, expr: sp.Derivative) -> str:
+        if not isinstance(expr.expr, Label):
+            return super()._print_Derivative(expr)
+        return " ".join([*(rf"\partial_{{{self._print(x)}}}" for x in expr.variables), expr.expr.name])
+
+    def _print_matrix_contents(self, expr: sp.MatrixBase) -> str:
+        rows = [" & ".join(map(self._print, row)) for row in expr.tolist()]
+        # Without the extra space, fractions in neighbouring rows touch.
+        body = (r" \\[3pt] " if any(r"\frac" in row for row in rows) else r" \\ ").join(rows)
+        if expr.cols > _MOST_MATRIX_COLUMNS:
+            return rf"\begin{{array}}{{{'c' * expr.cols}}}{body}\end{{array}}"
+        return rf"\begin{{matrix}}{body}\end{{matrix}}"
+
+
+class Layout:
+    """Sets mathematics to a line ``width`` in points, given all the symbols that will appear."""
+
+    def __init__(self, width: float, symbols: Iterable[sp.Basic] = ()) -> None:
+        self.width = width
+        self._printer = _Printer({"symbol_names": distinct_names(symbols)})
+
+    def latex(self, expr: Any) -> str:
+        """``expr`` on one line."""
+        return self._printer.doprint(expr)
+
+    def pieces(self, expr: Any, limit: float) -> list[str]:
+        """LaTeX for ``expr`` in pieces, within ``limit`` if they can be. A line may end after any piece."""
+        whole = self.latex(expr)
+        if math_width(whole) <= limit or (expr.is_Atom and not expr.is_Rational):
+            return [whole]
+        inner = max(limit - 16, 60)
+        if isinstance(expr, sp.MatrixBase):
+            rows = [self._listed(row, inner) for row in expr.tolist()]
+            return _bracketed(_joined([_bracketed(row, "[", "]") for row in rows]), "[", "]")
+        if isinstance(expr, sp.Tuple):
+            return _bracketed(self._listed(expr, inner))
+        if isinstance(expr, sp.MatrixExpr) or not isinstance(expr, sp.Expr):
+            return [whole]
+        if expr.is_Integer:
+            return [whole]
+        if expr.is_Add:
+            return self._sum(expr, inner)
+        if expr.is_Mul or expr.is_Rational:
+            return self._product(expr, inner)
+        if expr.is_Pow:
+            *start, last = _bracketed(self.pieces(expr.base, inner))
+            power = str(expr.exp) if expr.exp.is_Rational else self.latex(expr.exp)
+            return [*start, f"{last}^{{{power}}}"]
+        return self._call(expr, inner) if isinstance(expr, sp.Function) and not expr.is_Piecewise else [whole]
+
+    def _listed(self, items: Iterable[Any], limit: float) -> list[str]:
+        return _joined([self.pieces(item, limit) for item in items])
+
+    def _sum(self, expr: sp.Expr, limit: float) -> list[str]:
+        result: list[str] = []
+        for term in self._printer._as_ordered_terms(expr):
+            negative = term.as_coeff_Mul()[0].is_negative
+            first, *rest = self._factor(_negated(term) if negative else term, limit)
+            result += [("- " if negative else "+ " if result else "") + first, *rest]
+        return result
+
+    def _factor(self, expr: sp.Expr, limit: float) -> list[str]:
+        return _bracketed(self.pieces(expr, limit)) if expr.is_Add else self.pieces(expr, limit)
+
+    def _product(self, expr: sp.Expr, limit: float) -> list[str]:
+        above, below, sign = [], [], ""
+        for factor in expr.as_ordered_factors() if expr.is_Mul else [expr]:
+            if factor.is_Number and factor < 0:
+                factor, sign = -factor, "" if sign else "- "
+            if factor.is_Rational:
+                above += [sp.Integer(factor.p)] * (factor.p != 1)
+                below += [sp.Integer(factor.q)] * (factor.q != 1)
+            elif factor.is_Pow and factor.exp.is_Rational and factor.exp < 0:
+                below.append(
+                    factor.base if factor.exp == -1 else sp.Pow(factor.base, -factor.exp, evaluate=False)
+                )
+            else:
+                above.append(factor)
+        top, bottom = self._factors(above or [sp.S.One], limit), self._factors(below, limit)
+        divisor = self.latex(sp.Mul(*below, evaluate=False))
+        if below and math_width(divisor) <= limit:
+            result = [rf"\frac{{1}}{{{divisor}}}", *_times(top)]
+        elif below:
+            first, *rest = bottom if len(below) == 1 else _bracketed(bottom)
+            result = [*top, rf"\big/ {first}", *rest]
+        else:
+            result = top
+        return [sign + result[0], *result[1:]]
+
+    def _factors(self, factors: Sequence[sp.Expr], limit: float) -> list[str]:
+        result: list[str] = []
+        for factor in factors:
+            pieces = self._factor(factor, limit)
+            result += _times(pieces) if result else pieces
+        return result
+
+    def _call(self, expr: sp.Function, limit: float) -> list[str]:
+        if isinstance(expr, sp.Abs):
+            return _bracketed(self.pieces(expr.args[0], limit), r"\vert ", r"\vert ")
+        if isinstance(expr, sp.exp):
+            name, shown = r"\exp", expr.args
+        else:
+            # Print the function of stand-ins to learn its name, and which arguments go in the brackets.
+            stand_ins = [arg if arg.is_Integer else Label("@") for arg in expr.args]
+            name, bracket, inside = self.latex(sp.Expr.__new__(expr.func, *stand_ins)).partition(r"\left(")
+            if not bracket or "@" in name:
+                return [self.latex(expr)]
+            shown = expr.args[-inside.count(",") - 1 :]
+        first, *rest = _bracketed(self._listed(shown, limit))
+        return [name.removesuffix("{") + first, *rest]
+
+    def lines(self, expr: Any, limit: float) -> list[str]:
+        """``expr`` broken into lines within ``limit``."""
+        lines: list[str] = []
+        for piece in self.pieces(expr, limit):
+            joined = piece.removeprefix(r"\times ") if piece.startswith(r"\times \bigl") else piece
+            if lines and math_width(f"{_INDENT}{lines[-1]} {joined}") <= limit:
+                lines[-1] += " " + joined
+            else:
+                lines.append(piece)
+        return lines
+
+    def rows(self, equations: Sequence[Equation]) -> list[Row]:
+        """The equations as rows of one aligned display, several across if all are short."""
+        sides = [side for equation in equations for side in self._sides(equation)]
+        cells = [(self.latex(left), f"{sign} {self.latex(right)}{tail}") for left, sign, right, tail in sides]
+        marks = [","] * (len(cells) - 1) + ["."]
+        punctuated = [(left, right + mark) for (left, right), mark in zip(cells, marks)]
+        for across in range(min(_MOST_ACROSS, len(cells)), 1, -1):
+            # The fewest columns that take no more rows: 4 equations go 2 + 2, not 3 + 1.
+            across = -(-len(cells) // -(-len(cells) // across))
+            grid = [punctuated[start : start + across] for start in range(0, len(cells), across)]
+            if rows_width(grid) <= self.width:
+                return grid
+        margin = max((w for left, _ in cells if (w := math_width(left)) <= self.width / 3), default=0.0)
+        limit = self.width - margin - 30
+        rows: list[Row] = []
+        for (left, sign, right, tail), (name, _), mark in zip(sides, cells, marks):
+            if math_width(name) > margin:
+                rows += [[("", line)] for line in self.lines(left, limit)]
+                name = ""
+            first, *rest = self.lines(right, limit)
+            lines = [f"{sign} {first}", *(_INDENT + "{}" + line for line in rest)]
+            if math_width(lines[-1] + tail) > limit + 14 and tail:
+                lines.append("")
+            lines[-1] += tail + mark
+            rows += [[(name if number == 0 else "", line)] for number, line in enumerate(lines)]
+        return rows
+
+    def _sides(self, equation: Equation) -> list[tuple[Any, str, Any, str]]:
+        """Left side, relation, right side and decimal value; entry by entry for a matrix that is too wide."""
+        left, sign, right = equation.left, RELATIONS[equation.relation], equation.right
+        name = self.latex(left)
+        wide = isinstance(right, sp.MatrixBase) and math_width(name + self.latex(right)) > self.width - 40
+        if wide and math_width(name) < self.width / 4 and equation.relation != "!=":
+            name = name if left.is_Symbol and "_" not in name else rf"\left({name}\right)"
+            comma = "," * (max(right.shape) > 9)
+            return [
+                (Label(f"{name}_{{{i + 1}{comma}{j + 1}}}"), sign, right[i, j], "")
+                for i in range(right.rows)
+                for j in range(right.cols)
+            ]
+        inexact = equation.decimal and right.is_number and not (right.is_Integer or right.is_Float)
+        return [(left, sign, right, rf" \approx {self.latex(rounded(right))}" if inexact else "")]
+
+    def formula_lines(self, formulas: Sequence[str]) -> list[str]:
+        """General formulas, side by side where they fit."""
+        lines: list[str] = []
+        for formula in formulas:
+            if lines and math_width(joined := rf"{lines[-1]}, \qquad {formula}") <= self.width - 10:
+                lines[-1] = joined
+            else:
+                lines.append(formula)
+        ends = [","] * (len(lines) - 1) + ["."]
+        return [line if line.endswith((".", ",")) else line + end for line, end in zip(lines, ends)]
+
+
+def rows_width(rows: Sequence[Row]) -> float:
+    """The width of an aligned display."""
+    across = max(map(len, rows))
+    return _GAP * (across - 1) + sum(
+        max(math_width(row[column][side]) for row in rows if column < len(row))
+        for column in range(across)
+        for side in (0, 1)
+    )
+
+
+def _negated(term: sp.Expr) -> sp.Expr:
+    """``-term``, without spreading a coefficient over a sum."""
+    if not term.is_Mul:
+        return -term
+    coefficient, *rest = term.args
+    return sp.Mul(*([] if coefficient == -1 else [-coefficient]), *rest, evaluate=False)
+
+
+def _bracketed(pieces: list[str], opening: str = "(", closing: str = ")") -> list[str]:
+    r"""Brackets of a fixed size, since ``\left`` and ``\right`` cannot span lines."""
+    pieces = [rf"\bigl{opening}{pieces[0]}", *pieces[1:]]
+    return [*pieces[:-1], rf"{pieces[-1]}\bigr{closing}"]
+
+
+def _times(pieces: list[str]) -> list[str]:
+    return [rf"\times {pieces[0]}", *pieces[1:]]
+
+
+def _joined(groups: Sequence[list[str]]) -> list[str]:
+    """Groups of pieces with commas between them."""
+    return [
+        piece + ("," if place == len(group) - 1 and number < len(groups) - 1 else "")
+        for number, group in enumerate(groups)
+        for place, piece in enumerate(group)
+    ]

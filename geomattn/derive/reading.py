@@ -1,0 +1,247 @@
+"""Reading a derivation as a sceptic would: put numbers into both sides of every displayed equation."""
+
+from __future__ import annotations
+
+import operator
+import random
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from geomattn.derive.derivation import Derivation
+from geomattn.derive.steps import Definition, Equation, Label, Quantity, as_expression
+from geomattn.errors import GeomattnError, suggestion
+from geomattn.exact.atoms import rebuild
+
+_DIGITS = 60
+_TOLERANCE = 1e-25
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One equation with numbers put in.
+
+    Attributes
+    ----------
+    equation
+        The equation that was read.
+    point
+        The values that its symbols had.
+    left, right
+        The entries of each side. Where the equation gives a manifold's quantity and its left side is a new
+        name, ``left`` is that quantity from the manifold's numerical route. Otherwise it is ``None`` for a
+        left side that holds a `Label` which nothing defines.
+    holds
+        Whether the relation holds there, or ``None`` if a side has no value.
+
+    Examples
+    --------
+    >>> from geomattn.derive import Step
+    >>> recheck(Derivation("", [Step("", equations=[Equation(sp.pi, 3)])]))[0].holds
+    False
+    """
+
+    equation: Equation
+    point: Mapping[sp.Symbol, Any]
+    left: tuple[Any, ...] | None
+    right: tuple[Any, ...] | None
+    holds: bool | None
+
+
+def recheck(
+    derivation: Derivation, *, values: Mapping[Any, Any] | None = None, seed: int = 0
+) -> list[Reading]:
+    """Evaluate every equation of a derivation to 60 digits, following its definitions.
+
+    A definition claims nothing, and is read only if it gives a manifold's quantity. ``=`` must hold to 25
+    digits, and ``≈`` to the digits that it shows. This is a check at one point, not a proof.
+
+    Parameters
+    ----------
+    values
+        Numbers for symbols, by symbol or by name. The others get seeded values that respect their
+        assumptions and their manifold's domain; undefined functions get smooth, positive stand-ins.
+    seed
+        Chooses those values.
+
+    Examples
+    --------
+    >>> from geomattn.derive import Step
+    >>> x = sp.Symbol("x")
+    >>> claim = Equation(sp.sin(2 * x), 2 * sp.sin(x) * sp.cos(x))
+    >>> recheck(Derivation("Doubling", [Step("", equations=[claim])]))[0].holds
+    True
+    """
+    given = {
+        str(name): as_expression(value, f"the value of {name}") for name, value in (values or {}).items()
+    }
+    reader = _Reader(given, seed)
+    readings = [reading for equation in derivation.equations if (reading := reader.read(equation))]
+    for name in given.keys() - reader.seen:
+        raise GeomattnError(f"the derivation has no symbol {name!r}. {suggestion(name, sorted(reader.seen))}")
+    return readings
+
+
+class _Reader:
+    def __init__(self, given: Mapping[str, Any], seed: int) -> None:
+        self.given, self.seed = given, seed
+        self.meanings: dict[Any, Any] = {}
+        self.domain: dict[str, Any] = {}
+        self.references: dict[Any, Any] = {}
+        self.seen: set[str] = set()
+
+    def read(self, equation: Equation) -> Reading | None:
+        right, left = self.unfold(equation.right), None
+        if not isinstance(equation, Definition):
+            left = self.unfold(equation.left)
+        elif isinstance(equation.left, AppliedUndef):
+            self.meanings[equation.left.func] = sp.Lambda(equation.left.args, right)
+        else:
+            self.meanings[equation.left] = right
+        if left is None and equation.quantity is None:
+            return None
+        symbols = right.free_symbols | (set() if left is None else left.free_symbols)
+        if equation.quantity:
+            manifold = equation.quantity.manifold
+            self.domain.update({str(name): ends for name, ends in (manifold.domain or {}).items()})
+            symbols |= {*manifold.coordinates, *manifold.parameters}
+        point = {symbol: self.value(symbol) for symbol in symbols if not isinstance(symbol, Label)}
+        point |= {symbol: self.unfold(value).xreplace(point) for symbol, value in equation.at.items()}
+        lefts, rights = (None if side is None else self.numbers(side, point) for side in (left, right))
+        if equation.quantity and lefts is None:
+            lefts = self.reference(equation.quantity, point)
+        holds = None if lefts is None or rights is None else _holds(equation, lefts, rights)
+        return Reading(equation, point, lefts, rights, holds)
+
+    def unfold(self, expr: Any) -> Any:
+        """``expr`` with every name replaced by its meaning, and its derivatives and products carried out."""
+        if expr in self.meanings:
+            return self.meanings[expr]
+        if isinstance(expr, sp.Derivative):
+            return (
+                sp.diff(self.unfold(expr.expr), *expr.variable_count)
+                if not self.unfold(expr.expr).has(Label)
+                else expr
+            )
+        if isinstance(expr, sp.MatrixBase):
+            return expr.applyfunc(self.unfold)
+        if isinstance(expr, sp.MatrixSymbol):
+            shape = [
+                int(sp.S(size).xreplace({x: self.value(x) for x in sp.S(size).free_symbols}))
+                for size in expr.shape
+            ]
+            return sp.ImmutableMatrix(*shape, lambda i, j: self.value(sp.Symbol(f"{expr.name}[{i},{j}]")))
+        if not expr.args:
+            return expr
+        arguments = [self.unfold(argument) for argument in expr.args]
+        if isinstance(expr, AppliedUndef):
+            return (
+                self.meanings[expr.func](*arguments)
+                if expr.func in self.meanings
+                else self.stand_in(expr, arguments)
+            )
+        if isinstance(expr, sp.Indexed):
+            return expr
+        result = expr.func(*arguments)
+        if isinstance(result, sp.MatrixExpr | sp.Trace | sp.Determinant | sp.Subs) or hasattr(
+            result, "parent"
+        ):
+            result = result.doit()
+        return (
+            result.as_explicit()
+            if isinstance(result, sp.MatrixExpr) and not isinstance(result, sp.MatrixBase)
+            else result
+        )
+
+    def draw(self, name: str) -> sp.Rational:
+        return sp.Rational(random.Random(f"{self.seed} {name}").randrange(150, 850), 997)
+
+    def stand_in(self, call: AppliedUndef, arguments: Iterable[sp.Expr]) -> sp.Expr:
+        phase = sum(self.draw(f"{call.name} {place}") * argument for place, argument in enumerate(arguments))
+        return 2 + sp.sin(phase + self.draw(call.name))
+
+    def value(self, symbol: sp.Symbol) -> Any:
+        self.seen.add(str(symbol))
+        if str(symbol) in self.given:
+            return self.given[str(symbol)]
+        share = self.draw(str(symbol))
+        if symbol.is_integer:
+            return 2 + sp.floor(5 * share)
+        natural = (-sp.oo, sp.S.Zero) if symbol.is_nonpositive else (sp.S.Zero, sp.oo)
+        low, high = self.domain.get(str(symbol), natural)
+        if high.is_finite:
+            return sp.Rational(sp.N(low + share * (high - low) if low.is_finite else high - share, 6))
+        return sp.Rational(sp.N(low + share, 6)) if low.is_finite else share
+
+    def numbers(self, side: Any, point: Mapping[sp.Symbol, Any]) -> tuple[Any, ...] | None:
+        floats = {
+            symbol: value if symbol.is_integer else sp.N(value, _DIGITS) for symbol, value in point.items()
+        }
+
+        def evaluated(node: Any) -> Any:
+            node = (
+                node.func(*(floats.get(argument, argument) for argument in node.args))
+                if node.args
+                else floats.get(node, node)
+            )
+            return node.evalf(_DIGITS) if isinstance(node, sp.Expr) and not node.free_symbols else node
+
+        entries = []
+        for entry in side if isinstance(side, sp.MatrixBase | sp.Tuple) else [side]:
+            if any(
+                isinstance(node, sp.Sum | sp.Product | sp.Integral | sp.Indexed) for node in _nodes(entry)
+            ):
+                entry = entry.subs({x: value for x, value in point.items() if x.is_integer}).doit(
+                    integrals=False
+                )
+                entry = entry.xreplace({item: self.draw(str(item)) for item in entry.atoms(sp.Indexed)}).subs(
+                    point
+                )
+                entries.append(entry.evalf(_DIGITS // 2))
+            else:
+                entries.append(sp.N(rebuild(entry, evaluated), _DIGITS))
+        return tuple(entries) if all(entry.is_number for entry in entries) else None
+
+    def reference(self, quantity: Quantity, point: Mapping[sp.Symbol, Any]) -> tuple[Any, ...]:
+        manifold = quantity.manifold
+        key = (
+            id(manifold),
+            quantity.name,
+            *(point[x] for x in (*manifold.coordinates, *manifold.parameters)),
+        )
+        if key not in self.references:
+            parameters = {symbol: point[symbol] for symbol in manifold.parameters}
+            function = manifold.lambdify(
+                quantity.name, parameters=parameters, backend="mpmath", digits=_DIGITS // 2
+            )
+            self.references[key] = np.asarray(
+                function([point[x] for x in manifold.coordinates]), dtype=object
+            )
+        entries = np.asarray(self.references[key][quantity.position], dtype=object)
+        return tuple(sp.Float(entry, _DIGITS) for entry in entries.flat)
+
+
+def _nodes(expr: sp.Basic) -> set[sp.Basic]:
+    """The distinct inner nodes: unfolded expressions share most of theirs."""
+    found: set[sp.Basic] = set()
+    rebuild(expr, lambda node: found.add(node) or node)  # type: ignore[func-returns-value]
+    return found
+
+
+def _holds(equation: Equation, lefts: tuple[Any, ...], rights: tuple[Any, ...]) -> bool:
+    if len(rights) == 1 and rights[0].is_zero:
+        rights *= len(lefts)
+    if len(lefts) != len(rights) or not all(entry.is_finite for entry in (*lefts, *rights)):
+        return False
+    if equation.relation in _ORDERS:
+        return all(bool(_ORDERS[equation.relation](left, right)) for left, right in zip(lefts, rights))
+    shown = [mpmath.libmp.prec_to_dps(number._prec) for number in equation.right.atoms(sp.Float)]
+    tolerance = 10.0 ** (1 - min(shown, default=6)) if shown or equation.relation == "≈" else _TOLERANCE
+    same = all(abs(left - right) <= tolerance * abs(left) + _TOLERANCE for left, right in zip(lefts, rights))
+    return same != (equation.relation == "!=")

@@ -1,0 +1,161 @@
+"""A derivation as LaTeX: a whole document, or a fragment for another one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from geomattn.derive.layout import Layout, Row, rows_width
+from geomattn.derive.measure import math_width, text_width
+from geomattn.derive.steps import Prose, Step, Table
+from geomattn.typeset import escape_text
+
+DOCUMENT_WIDTH = 455.0  # A4, less the margins below
+FRAGMENT_WIDTH = 345.0  # the article class at 10 pt
+
+_PREAMBLE = r"""\documentclass[10pt,a4paper]{article}
+\usepackage[T1]{fontenc}
+\usepackage{lmodern,amsmath,amssymb,graphicx}
+\usepackage[margin=2.5cm]{geometry}
+\begin{document}"""
+_ROWS_PER_TABLE = 36  # a tabular cannot break across pages
+_COLUMN_GAP = 12.0
+_LONGEST_WORD = 12
+
+
+def render(title: str, steps: Sequence[Step], layout: Layout, *, fragment: bool) -> str:
+    """The text of a ``.tex`` file."""
+    if fragment:
+        blocks = ["% Written by geomattn. Needs amsmath, amssymb and graphicx."]
+        blocks += [rf"\subsection*{{\raggedright {_text(title)}}}"] * bool(title)
+    else:
+        blocks = ["% Written by geomattn.\n" + _PREAMBLE]
+        blocks += [rf"\begin{{center}}\Large\bfseries {_text(title)}\end{{center}}"] * bool(title)
+    blocks.append(r"\begingroup\sloppy\allowdisplaybreaks")
+    section = 0
+    for step in steps:
+        section += bool(step.heading)
+        blocks.append(_step(step, section, layout))
+    # An empty document would give no page, which TeX reports as a failure.
+    blocks.append(
+        r"\par\endgroup"
+        if fragment
+        else "\\par\\endgroup\\null\n\\end{document}"
+        if not steps
+        else "\\par\\endgroup\n\\end{document}"
+    )
+    return "\n\n".join(blocks) + "\n"
+
+
+def _step(step: Step, section: int, layout: Layout) -> str:
+    stop = "" if step.heading.endswith((".", "?", "!")) else "."
+    opening = (
+        r"\medskip\noindent" + rf"\textbf{{{section}. {_text(step.heading)}{stop}}}\hskip 1em "
+        if step.heading
+        else r"\noindent "
+    )
+    lines = [opening + _prose(step.sentence, layout)]
+    if step.formula:
+        formulas = [_fitted(line, layout.width) for line in layout.formula_lines(step.formula)]
+        lines += [r"\begin{gather*}", " \\\\\n".join(map(_guarded, formulas)), r"\end{gather*}"]
+    if step.formula and step.equations and step.link:
+        lines.append(_prose(step.link, layout))
+    if step.equations:
+        lines += [r"\begin{align*}", _aligned(layout.rows(step.equations), layout.width), r"\end{align*}"]
+    if step.table:
+        lines.append(_table(step.table, layout))
+    return "\n".join(lines)
+
+
+def _text(text: str, longest: int = 2 * _LONGEST_WORD) -> str:
+    """Escaped text in which a line may end inside a word that is too long for one."""
+    words = []
+    for word in re.split(r"( +)", text):
+        if text_width(word) > 5.2 * longest:
+            words.append(
+                r"\allowbreak{}".join(map(escape_text, re.findall(r".[\u0300-\u036f]*", word, re.DOTALL)))
+            )
+        else:
+            words.append(escape_text(word))
+    return "".join(words)
+
+
+def _prose(parts: Prose, layout: Layout, width: float | None = None) -> str:
+    limit = width or layout.width / 2
+    return "".join(
+        _text(part, int(limit / 6))
+        if isinstance(part, str)
+        else "$"
+        + r" \allowbreak ".join(
+            _fitted(piece, width or layout.width - 20) for piece in layout.pieces(part, limit)
+        )
+        + "$"
+        for part in parts
+    )
+
+
+def _fitted(tex: str, width: float) -> str:
+    """The last resort, for what cannot be broken: scale it down if TeX finds it too wide."""
+    if math_width(tex) <= width:
+        return tex
+    return (
+        rf"\resizebox{{\ifdim\width>{width:.0f}pt {width:.0f}pt\else\width\fi}}{{!}}{{$\displaystyle {tex}$}}"
+    )
+
+
+def _guarded(line: str) -> str:
+    r"""After ``\\``, TeX would take a bracket or a star for an option."""
+    return "{}" + line if line.startswith(("[", "*")) else line
+
+
+def _aligned(rows: list[Row], width: float) -> str:
+    if rows_width(rows) > width:
+        room = width - max(math_width(row[0][0]) for row in rows) - 6
+        rows = [[(left, _fitted(right, room)) for left, right in row] for row in rows]
+    return " \\\\\n".join(
+        _guarded(" & ".join(f"{left} &{right}" for left, right in row).strip()) for row in rows
+    )
+
+
+def _column_widths(table: Table, layout: Layout) -> list[float | None]:
+    """For each column ``None`` if it can keep its natural width, or else the width to wrap it to."""
+    natural = [
+        max(
+            sum(
+                text_width(part) if isinstance(part, str) else math_width(layout.latex(part)) for part in cell
+            )
+            for cell in column
+        )
+        for column in zip(table.header, *table.rows)
+    ]
+    room = layout.width - _COLUMN_GAP * len(natural)
+    widths: list[float | None] = [None] * len(natural)
+    for done, column in enumerate(sorted(range(len(natural)), key=natural.__getitem__)):
+        share = room / (len(natural) - done)
+        if natural[column] > share:
+            widths[column] = max(share, 60.0)
+        room -= min(natural[column], share)
+    return widths
+
+
+def _table(table: Table, layout: Layout) -> str:
+    widths = _column_widths(table, layout)
+
+    def row(cells: Sequence[Prose]) -> str:
+        texts = [
+            _prose(cell, layout)
+            if width is None
+            else rf"\parbox[t]{{{width:.0f}pt}}{{\raggedright {_prose(cell, layout, width - 1)}\strut}}"
+            for cell, width in zip(cells, widths)
+        ]
+        return " & ".join(texts) + r" \\"
+
+    blocks = []
+    for start in range(0, len(table.rows) or 1, _ROWS_PER_TABLE):
+        body = map(row, table.rows[start : start + _ROWS_PER_TABLE])
+        lines = [rf"\begin{{tabular}}{{{'l' * len(widths)}}}", r"\hline", row(table.header), r"\hline", *body]
+        tabular = "\n".join([*lines, r"\hline", r"\end{tabular}"])
+        if any(widths):
+            tabular = rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{{tabular}}}"
+        blocks.append(f"\\begin{{center}}\\renewcommand{{\\arraystretch}}{{1.3}}\n{tabular}\n\\end{{center}}")
+    return "\n".join(blocks)
