@@ -1,0 +1,94 @@
+"""What the benchmark scripts share: timing, running a script in another environment, and tables."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from peers.install import interpreter
+
+BENCHMARKS = Path(__file__).resolve().parent
+
+
+def best_of(
+    work: Callable[[], object], *, repeats: int = 5, budget: float = 10, before: Callable[[], object] | None = None
+) -> float:
+    """The least time of several runs, in seconds. No new run starts once ``budget`` seconds are spent.
+
+    ``before`` is called ahead of each run, and is not timed.
+    """
+    times: list[float] = []
+    while not times or (len(times) < repeats and sum(times) < budget):
+        if before is not None:
+            before()
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def has_peer(peer: str) -> bool:
+    """Whether the peer is installed. If not, say how to install it."""
+    if not interpreter(peer).exists():
+        progress(f"{peer} is not installed, so it is left out. Run: python benchmarks/peers/install.py {peer}")
+    return interpreter(peer).exists()
+
+
+def run_script(script: str, *arguments: object, peer: str | None = None, cap: float = 300) -> Any:
+    """Run a script of this folder in a new process, in a peer's environment or in this one.
+
+    Returns the JSON on the last line of its output, or None if it was stopped after ``cap`` seconds.
+    """
+    command = [str(interpreter(peer) if peer else sys.executable), str(BENCHMARKS / script), *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(BENCHMARKS), "OGREPY_DISABLE_UPDATE_CHECK": "True"}
+    try:
+        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, timeout=cap, check=True)
+    except subprocess.TimeoutExpired:
+        return None
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def progress(message: str) -> None:
+    """A note on standard error, which keeps standard output pure Markdown."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    """A time with its unit, to three digits."""
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
+def speedup(theirs: float, ours: float) -> str:
+    ratio = theirs / ours
+    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
+
+
+def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a titled Markdown table."""
+    print(f"### {title}\n")
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)
+
+
+def versions(*packages: str) -> str:
+    """The versions of Python and of these packages in the running environment."""
+    listed = [f"{package} {metadata.version(package)}" for package in packages]
+    return ", ".join([f"Python {platform.python_version()}", *listed])
+
+
+def print_setup(*packages: str) -> None:
+    """Print the hardware and the versions behind the tables."""
+    processor = platform.processor() or platform.machine()
+    if (cpuinfo := Path("/proc/cpuinfo")).exists():
+        models = (line for line in cpuinfo.read_text().splitlines() if line.startswith("model name"))
+        processor = next(models, processor).rpartition(":")[2].strip()
+    print(f"{processor}, {os.cpu_count()} cores. {versions('geomattn', *packages)}.\n", flush=True)
