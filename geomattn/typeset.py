@@ -133,6 +133,17 @@ class Printer(LatexPrinter):
 
     _print_RandomSymbol = _print_Symbol
 
+    def _print_Mul(self, expr: sympy.Expr) -> str:
+        # Without a space, a name of several letters would run into its neighbours.
+        bases = [factor.as_base_exp()[0] for factor in sympy.Mul.make_args(expr)]
+        worded = any(base.is_Symbol and self._print(base).startswith(r"\mathrm") for base in bases)
+        usual = self._settings["mul_symbol_latex"]
+        self._settings["mul_symbol_latex"] = r" \, " if worded else " "
+        try:
+            return super()._print_Mul(expr)
+        finally:
+            self._settings["mul_symbol_latex"] = usual
+
     def _hprint_Function(self, func: str) -> str:
         return "\\" + func if func in accepted_latex_functions else name_latex(func)
 

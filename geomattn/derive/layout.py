@@ -15,6 +15,7 @@ from geomattn.typeset import Printer, name_latex, verbatim_name
 _GAP = 24.0
 _MOST_ACROSS = 4
 _MOST_MATRIX_COLUMNS = 10  # amsmath's limit
+_MOST_MATRIX_ROWS = 24  # a matrix cannot break across pages
 _INDENT = r"\quad "
 
 # A row of an aligned display: pairs of what goes before and after the alignment point.
@@ -196,7 +197,9 @@ class Layout:
         """Left side, relation, right side and decimal value; entry by entry for a matrix that is too wide."""
         left, sign, right = equation.left, RELATIONS[equation.relation], equation.right
         name = self.latex(left)
-        wide = isinstance(right, sp.MatrixBase) and math_width(name + self.latex(right)) > self.width - 40
+        wide = isinstance(right, sp.MatrixBase) and (
+            right.rows > _MOST_MATRIX_ROWS or math_width(name + self.latex(right)) > self.width - 40
+        )
         if wide and math_width(name) < self.width / 4 and equation.relation != "!=":
             name = name if left.is_Symbol and "_" not in name else rf"\left({name}\right)"
             comma = "," * (max(right.shape) > 9)

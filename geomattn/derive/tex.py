@@ -18,7 +18,7 @@ _PREAMBLE = r"""\documentclass[10pt,a4paper]{article}
 \usepackage{lmodern,amsmath,amssymb,graphicx}
 \usepackage[margin=2.5cm]{geometry}
 \begin{document}"""
-_ROWS_PER_TABLE = 36  # a tabular cannot break across pages
+_LINES_PER_TABLE = 30  # a tabular cannot break across pages
 _COLUMN_GAP = 12.0
 _LONGEST_WORD = 12
 
@@ -117,17 +117,13 @@ def _aligned(rows: list[Row], width: float) -> str:
     )
 
 
+def _cell_width(cell: Prose, layout: Layout) -> float:
+    return sum(text_width(part) if isinstance(part, str) else math_width(layout.latex(part)) for part in cell)
+
+
 def _column_widths(table: Table, layout: Layout) -> list[float | None]:
     """For each column ``None`` if it can keep its natural width, or else the width to wrap it to."""
-    natural = [
-        max(
-            sum(
-                text_width(part) if isinstance(part, str) else math_width(layout.latex(part)) for part in cell
-            )
-            for cell in column
-        )
-        for column in zip(table.header, *table.rows)
-    ]
+    natural = [max(_cell_width(cell, layout) for cell in column) for column in zip(table.header, *table.rows)]
     room = layout.width - _COLUMN_GAP * len(natural)
     widths: list[float | None] = [None] * len(natural)
     for done, column in enumerate(sorted(range(len(natural)), key=natural.__getitem__)):
@@ -150,9 +146,21 @@ def _table(table: Table, layout: Layout) -> str:
         ]
         return " & ".join(texts) + r" \\"
 
+    def height(cells: Sequence[Prose]) -> float:
+        return max(
+            1 + _cell_width(cell, layout) // width if width else 1 for cell, width in zip(cells, widths)
+        )
+
+    pages: list[list[str]] = [[]]
+    used = height(table.header)
+    for cells in table.rows:
+        if pages[-1] and used + height(cells) > _LINES_PER_TABLE:
+            pages.append([])
+            used = height(table.header)
+        pages[-1].append(row(cells))
+        used += height(cells)
     blocks = []
-    for start in range(0, len(table.rows) or 1, _ROWS_PER_TABLE):
-        body = map(row, table.rows[start : start + _ROWS_PER_TABLE])
+    for body in pages:
         lines = [rf"\begin{{tabular}}{{{'l' * len(widths)}}}", r"\hline", row(table.header), r"\hline", *body]
         tabular = "\n".join([*lines, r"\hline", r"\end{tabular}"])
         if any(widths):
