@@ -22,7 +22,10 @@ class _Atom(sp.Function):
         # Function.__new__ inspects a signature and builds a FiniteSet at every call.
         arguments = [sp.sympify(argument, strict=True) for argument in args]
         value = cls.eval(*arguments) if options.get("evaluate", True) else None
-        return sp.Expr.__new__(cls, *arguments) if value is None else value
+        if value is None:
+            value = sp.Expr.__new__(cls, *arguments)
+            value.nargs = sp.S.Naturals0
+        return value
 
     def _eval_is_positive(self) -> bool | None:
         return True if all(argument.is_real for argument in self.args) else None

@@ -1,0 +1,198 @@
+"""Elements back to SymPy.
+
+SymPy's constructors cost more than all the algebra. So sums and products are put together directly,
+in the order that SymPy would give them, and equal the expressions built in the normal way.
+"""
+
+from __future__ import annotations
+
+from functools import cmp_to_key
+
+import sympy as sp
+from flint import fmpq, fmpq_mpoly
+
+from .atoms import plain
+from .ring import Generator, Powers, Ring
+
+_MAX_FACTORED_TERMS = 200
+_canonical = cmp_to_key(sp.Basic.compare)
+
+
+def to_sympy(ring: Ring, numerator: fmpq_mpoly, denominator: Powers, named: bool) -> sp.Expr:
+    """A fraction as a product of powers of its factors."""
+    if numerator.is_zero():
+        return sp.S.Zero
+    if numerator.is_constant() and not denominator:
+        return _rational(numerator.leading_coefficient())
+    if len(numerator) > ring.work.max_output_terms:
+        ring.work.refuse(f"the result has {len(numerator):,} terms")
+    with ring.temporary_factors():
+        number, powers = ring.factorise(numerator, _MAX_FACTORED_TERMS)
+        for factor, exponent in denominator.items():
+            powers[factor] = powers.get(factor, 0) - exponent
+        number, powers = gather_radicands(ring, number, powers, ("sine", "root"))
+        factors = []
+        for factor, exponent in powers.items():
+            if factor in ring.aliases:
+                scale, describe = ring.aliases[factor]
+                base = describe() if named else plain(describe())
+            else:
+                scale, polynomial = _shortest(ring, ring.factors[factor])
+                if len(powers) == 1 and exponent == 1:
+                    # SymPy would spread the number over the sum.
+                    return polynomial_to_sympy(ring, polynomial * (scale * number), named)
+                base = polynomial_to_sympy(ring, polynomial, named)
+            number *= scale**exponent
+            factors.append(_power(base, exponent))
+    return sp.Mul(_rational(number), *factors)
+
+
+def gather_radicands(ring: Ring, number: fmpq, powers: Powers, kinds: tuple[str, ...]) -> tuple[fmpq, Powers]:
+    """Write 1 − cos² as sin² again, and p as a power of its root where that is a factor too."""
+    powers = dict(powers)
+    for generator in ring.algebraic:
+        own = ring.factor_of(generator)
+        if generator.kind not in kinds or (generator.kind == "root" and not powers.get(own)):
+            continue
+        scale, parts = ring.radicand_factors(generator)
+        counts = [int(powers.get(factor, 0) / exponent) for factor, exponent in parts.items()]
+        if counts and (min(counts) > 0 or max(counts) < 0):
+            count = min(counts, key=abs)
+            for factor, exponent in parts.items():
+                powers[factor] -= count * exponent
+            powers[own] = powers.get(own, 0) + count * generator.degree
+            number /= scale**count
+    return number, {factor: exponent for factor, exponent in powers.items() if exponent}
+
+
+def _shortest(ring: Ring, polynomial: fmpq_mpoly) -> tuple[fmpq, fmpq_mpoly]:
+    """A sign and a polynomial, with sin² in place of cos² wherever that reads better."""
+    if 1 < len(polynomial) <= _MAX_FACTORED_TERMS:
+        for sine in ring.algebraic:
+            if sine.kind == "sine" and polynomial.degrees()[sine.slot + 1] >= 2:
+                swapped = ring.context.gens()
+                swapped = [
+                    *swapped[: sine.slot],
+                    swapped[sine.slot + 1],
+                    sine.polynomial,
+                    *swapped[sine.slot + 2 :],
+                ]
+                other = (polynomial.compose(*swapped) % sine.relation).compose(*swapped)
+                polynomial = min(polynomial, other, key=_clutter)
+        if all(coefficient < 0 for coefficient in polynomial.coeffs()):
+            return fmpq(-1), -polynomial
+    return fmpq(1), polynomial
+
+
+def _clutter(polynomial: fmpq_mpoly) -> tuple[int, int]:
+    negative = sum(coefficient < 0 for coefficient in polynomial.coeffs())
+    return len(polynomial), min(negative, len(polynomial) - negative)
+
+
+def _rational(number: fmpq) -> sp.Rational:
+    p, q = int(number.p), int(number.q)
+    return sp.Integer(p) if q == 1 else sp.Rational.from_coprime_ints(p, q)
+
+
+def _power(base: sp.Expr, exponent: int) -> sp.Expr:
+    """``base ** exponent``, without asking SymPy for assumptions where the answer is plain."""
+    if exponent == 1:
+        return base
+    if base.is_Symbol or isinstance(base, sp.sin | sp.cos) or (base.is_Add and not base.is_number):
+        return sp.Pow(base, exponent, evaluate=False)
+    if isinstance(base, sp.exp) and not base.args[0].is_number:
+        return sp.exp(base.args[0] * exponent, evaluate=False)
+    if base.is_Mul:
+        return sp.Mul(*(_power(factor, exponent) for factor in base.args))
+    if base.is_Pow and base.exp.is_Integer:
+        return _power(base.base, base.exp.p * exponent)
+    return base**exponent
+
+
+def _clusters(generators: list[Generator], named: bool) -> list[list[Generator]]:
+    """Group the generators whose powers SymPy merges in a product, as x and sqrt(x)."""
+    clusters: list[tuple[set, list[Generator]]] = []
+    for generator in generators:
+        keys: set = set()
+        for factor in sp.Mul.make_args(generator.named if named else generator.plain):
+            base, exponent = factor.as_base_exp()
+            if base is sp.E:
+                keys.add(frozenset(term.as_coeff_Mul()[1] for term in sp.Add.make_args(exponent)))
+            else:
+                keys.add("number" if base.is_Rational else base)
+        members = [generator]
+        for cluster in [cluster for cluster in clusters if cluster[0] & keys]:
+            clusters.remove(cluster)
+            keys |= cluster[0]
+            members += cluster[1]
+        clusters.append((keys, members))
+    return [members for _, members in clusters]
+
+
+def polynomial_to_sympy(ring: Ring, polynomial: fmpq_mpoly, named: bool) -> sp.Expr:
+    """A polynomial as an expanded sum."""
+    if polynomial.is_constant():
+        return sp.S.Zero if polynomial.is_zero() else _rational(polynomial.leading_coefficient())
+    exponents = list(zip(*polynomial.monoms()))
+    coefficients = polynomial.coeffs()
+    # For each cluster, the powers that it has in each term, and each distinct product of them.
+    columns = []
+    for cluster in _clusters(ring.generators_in(polynomial), named):
+        column = list(zip(*(map(int, exponents[generator.slot]) for generator in cluster)))
+        products = {powers: _product(ring, cluster, powers, named) for powers in set(column)}
+        columns.append((column, products))
+    distinct = {factor for _, products in columns for _, factors in products.values() for factor in factors}
+    ordered = sorted(distinct, key=_canonical)
+    ranks = {factor: rank for rank, factor in enumerate(ordered)}
+    rows: list[list[int]] = [[] for _ in coefficients]
+    for column, products in columns:
+        ranked = {powers: [ranks[factor] for factor in factors] for powers, (_, factors) in products.items()}
+        for row, powers in zip(rows, column):
+            row += ranked[powers]
+        if any(number != 1 for number, _ in products.values()):
+            coefficients = [c * products[powers][0] for c, powers in zip(coefficients, column)]
+    terms: dict[tuple[int, ...], fmpq] = {}
+    for row, coefficient in zip(rows, coefficients):
+        key = tuple(sorted(row))
+        terms[key] = terms[key] + coefficient if key in terms else coefficient
+    return _sum(terms, ordered)
+
+
+def _product(
+    ring: Ring, cluster: list[Generator], powers: tuple[int, ...], named: bool
+) -> tuple[fmpq | int, tuple[sp.Expr, ...]]:
+    """A product of powers of generators: its rational coefficient and its other factors."""
+    key = (named, *((generator.slot, power) for generator, power in zip(cluster, powers) if power))
+    if key not in ring.products:
+        factors = [_power(g.named if named else g.plain, power) for g, power in zip(cluster, powers) if power]
+        number, rest = (factors[0] if len(factors) == 1 else sp.Mul(*factors)).as_coeff_Mul()
+        ring.products[key] = fmpq(number.p, number.q), () if rest is sp.S.One else sp.Mul.make_args(rest)
+    return ring.products[key]
+
+
+def _sum(terms: dict[tuple[int, ...], fmpq], factors: list[sp.Expr]) -> sp.Expr:
+    """The sum of coefficients times ranked factors, sorted as ``Basic.compare`` sorts."""
+    number = terms.pop((), 0)
+    products, lone, irregular = [], [], []
+    for ranks, coefficient in terms.items():
+        p, q = int(coefficient.p), int(coefficient.q)
+        args = [factors[rank] for rank in ranks]
+        if not p:
+            continue
+        if len(args) == 1 and args[0].is_Add:
+            irregular.append(_rational(coefficient) * args[0])
+        elif p == q == 1 and len(args) == 1:
+            lone.append(args[0])
+        elif p == q == 1:
+            products.append(((len(args), 4, 0, 0, ranks), args))
+        else:
+            # Half, NegativeOne, Integer and Rational are classes, in this order, before all others.
+            kind = (1 if p == -1 else 2) if q == 1 else (0 if (p, q) == (1, 2) else 3)
+            head = sp.Integer(p) if q == 1 else sp.Rational.from_coprime_ints(p, q)
+            products.append(((len(args) + 1, kind, p, q, ranks), [head, *args]))
+    products.sort()
+    summands = [sp.Mul._from_args(args, True) for _, args in products]
+    lone.sort(key=_canonical)
+    before = [term for term in lone if not summands or term.compare(summands[0]) < 0]
+    summands = [*([_rational(number)] if number else []), *before, *summands, *lone[len(before) :]]
+    return sp.Add(*summands, *irregular) if irregular else sp.Add._from_args(summands, True)

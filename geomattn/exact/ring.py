@@ -1,0 +1,286 @@
+"""Polynomials in the generators, modulo their relations, and the table of known factors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import sympy as sp
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
+from flint.utils.flint_exceptions import DomainError
+
+from .atoms import plain
+from .work import Work
+
+if TYPE_CHECKING:
+    from .element import Element
+
+Powers = dict[int, int]
+"""A product of known factors: the exponent of each, by its place in ``Ring.factors``. Never changed."""
+
+_MAX_FACTORED_TERMS = 4000
+
+
+class GeneratorMissing(Exception):
+    """The ring has no room for a generator that a conversion needs."""
+
+
+@dataclass(eq=False)
+class Generator:
+    """One variable of the ring, and the function that it stands for."""
+
+    slot: int
+    polynomial: fmpq_mpoly
+    describe: Callable[[], sp.Expr]
+    differentiate: Callable[[int], Element] | None = None  # None for a constant
+    positive: bool = False
+    bounded: bool = False  # at most 1 in size
+    kind: str = "free"
+    logarithm: Callable[[], Element] | None = None
+    # The relation generator ** degree = radicand, if there is one.
+    degree: int = 0
+    radicand: fmpq_mpoly | None = None
+    derivatives: dict[int, Element] = field(default_factory=dict)
+
+    @cached_property
+    def named(self) -> sp.Expr:
+        return self.describe()
+
+    @cached_property
+    def plain(self) -> sp.Expr:
+        return plain(self.named)
+
+    @cached_property
+    def relation(self) -> fmpq_mpoly:
+        return self.polynomial**self.degree - self.radicand
+
+    def derivative(self, index: int) -> Element:
+        if index not in self.derivatives:
+            assert self.differentiate is not None
+            self.derivatives[index] = self.differentiate(index)
+        return self.derivatives[index]
+
+
+class Ring:
+    """A polynomial ring whose variables are handed out one by one.
+
+    Each new generator is more significant in the lexicographic order than all before it. So the
+    leading term of a relation is the power of its own generator, the relations are a Gröbner basis,
+    and a remainder is a normal form.
+    """
+
+    def __init__(self, capacity: int, work: Work) -> None:
+        self.context = fmpq_mpoly_ctx.get(("g", max(capacity, 1)), "lex")
+        self.work = work
+        self.free_slots = capacity
+        self.generators: dict[int, Generator] = {}
+        self.algebraic: list[Generator] = []  # newest first
+        self.one = self.context.constant(1)
+        self.zero = self.context.constant(0)
+        self.factors: list[fmpq_mpoly] = []
+        self.generator_of: dict[int, Generator] = {}  # for the factors that are one generator
+        self.logarithmic_derivatives: dict[tuple[int, int], Element] = {}
+        self.aliases: dict[int, tuple[fmpq, Callable[[], sp.Expr]]] = {}  # factor = number * expression
+        self.products: dict[tuple, tuple[fmpq, tuple[sp.Expr, ...]]] = {}  # monomials already in SymPy
+        self._radicand_factors: dict[int, tuple[fmpq, Powers]] = {}
+        self._factors_by_length: dict[int, list[int]] = {}
+        self._factor_of_slot: dict[int, int] = {}
+        self._powers: dict[tuple[int, int], fmpq_mpoly] = {}
+        self._norms: dict[int, tuple[fmpq_mpoly, fmpq_mpoly] | None] = {}
+
+    def add_generator(
+        self, describe: Callable[[], sp.Expr], *, positive: bool = False, bounded: bool = False
+    ) -> Generator:
+        if not self.free_slots:
+            raise GeneratorMissing
+        self.free_slots -= 1
+        slot = self.free_slots
+        generator = Generator(slot, self.context.gen(slot), describe, positive=positive, bounded=bounded)
+        self.generators[slot] = generator
+        self._factor_of_slot[slot] = len(self.factors)
+        self.generator_of[len(self.factors)] = generator
+        self.factors.append(generator.polynomial)
+        return generator
+
+    def add_relation(self, generator: Generator, degree: int, radicand: fmpq_mpoly) -> None:
+        generator.degree, generator.radicand = degree, radicand
+        self._radicand_factors[generator.slot] = self.factorise(radicand)
+        self.algebraic.insert(0, generator)
+
+    def factor_of(self, generator: Generator) -> int:
+        return self._factor_of_slot[generator.slot]
+
+    def generators_in(self, polynomial: fmpq_mpoly) -> list[Generator]:
+        return [self.generators[slot] for slot, degree in enumerate(polynomial.degrees()) if degree > 0]
+
+    def reduce(self, polynomial: fmpq_mpoly) -> fmpq_mpoly:
+        """The normal form under the relations."""
+        if self.algebraic:
+            degrees = polynomial.degrees()
+            for generator in self.algebraic:
+                if degrees[generator.slot] >= generator.degree:
+                    for _ in range(degrees[generator.slot] // generator.degree):
+                        self.work.before_product(polynomial, generator.relation)
+                    polynomial = polynomial % generator.relation
+                    degrees = polynomial.degrees()
+        return polynomial
+
+    def multiply(self, left: fmpq_mpoly, right: fmpq_mpoly) -> fmpq_mpoly:
+        """The product, not yet reduced."""
+        self.work.before_product(left, right)
+        return left * right
+
+    def power(self, base: fmpq_mpoly, exponent: int) -> fmpq_mpoly:
+        if exponent <= 1:
+            return base if exponent else self.one
+        self.work.before_power(base, exponent)
+        result = base
+        for bit in bin(exponent)[3:]:
+            result = self.reduce(self.multiply(result, result))
+            if bit == "1":
+                result = self.reduce(self.multiply(result, base))
+        return result
+
+    def expand(self, powers: Powers) -> fmpq_mpoly:
+        """A product of known factors as one polynomial."""
+        parts = []
+        for key in powers.items():
+            if key not in self._powers:
+                self._powers[key] = self.power(self.factors[key[0]], key[1])
+            parts.append(self._powers[key])
+        parts.sort(key=len)
+        result = parts[0] if parts else self.one
+        for part in parts[1:]:
+            result = self.reduce(self.multiply(result, part))
+        return result
+
+    def divide(self, dividend: fmpq_mpoly, divisor: fmpq_mpoly) -> fmpq_mpoly | None:
+        """The exact quotient, or None if there is none or it is too costly to find."""
+        if len(dividend) == 1 < len(divisor) or not self.work.allows_division(dividend, divisor):
+            return None
+        if _is_sparse(dividend) and not _divides_on_a_line(dividend, divisor):
+            return None
+        try:
+            quotient = dividend / divisor
+        except DomainError:
+            return None
+        self.work.spent += len(quotient) * len(divisor)
+        return quotient
+
+    def divide_out(
+        self, polynomial: fmpq_mpoly, factor: int, most: float, *, thorough: bool = False
+    ) -> tuple[fmpq_mpoly, int]:
+        """Divide by a known factor up to ``most`` times: the quotient, and how many times it went.
+
+        A multiple of a factor that holds a sine or a square root is no longer a multiple once it is
+        reduced. ``thorough`` finds those too: N / F = N F' / (F F'), with F' the conjugates of F.
+        """
+        divisor = self.factors[factor]
+        if factor in self.generator_of:
+            count = int(min(most, int(polynomial.term_content().degrees()[self.generator_of[factor].slot])))
+            return (polynomial / divisor**count if count else polynomial), count
+        count = 0
+        while count < most:
+            quotient = self.divide(polynomial, divisor)
+            if quotient is None and thorough and (pair := self._norm(factor)):
+                conjugate, norm = pair
+                if len(polynomial) * len(conjugate) < 200_000:
+                    quotient = self.divide(self.reduce(self.multiply(polynomial, conjugate)), norm)
+            if quotient is None:
+                break
+            polynomial, count = quotient, count + 1
+        return polynomial, count
+
+    def _norm(self, factor: int) -> tuple[fmpq_mpoly, fmpq_mpoly] | None:
+        """For a small factor F with square roots: F' and F F', which has none and is not zero."""
+        if factor not in self._norms:
+            conjugate, norm = self.one, self.factors[factor]
+            for generator in self.algebraic:
+                if generator.degree == 2 and len(norm) < 300 and norm.degrees()[generator.slot] > 0:
+                    mirrored = 2 * norm.subs({generator.slot: 0}) - norm
+                    conjugate = self.reduce(self.multiply(conjugate, mirrored))
+                    norm = self.reduce(self.multiply(norm, mirrored))
+            self._norms[factor] = None if conjugate.is_one() or norm.is_zero() else (conjugate, norm)
+        return self._norms[factor]
+
+    def factorise(self, polynomial: fmpq_mpoly, max_terms: int = _MAX_FACTORED_TERMS) -> tuple[fmpq, Powers]:
+        """A nonzero polynomial as a number times known factors. A costly one is left whole."""
+        powers: Powers = {}
+        monomial = polynomial.term_content()
+        if not monomial.is_constant():
+            polynomial = polynomial / monomial
+            for slot, degree in enumerate(monomial.degrees()):
+                if degree:
+                    powers[self._factor_of_slot[slot]] = int(degree)
+        for factor, divisor in enumerate(self.factors):
+            if polynomial.is_constant():
+                break
+            if factor not in self.generator_of:
+                # Division by a unit, such as 1 + sqrt(2), would never end.
+                norm = self._norm(factor) if self.algebraic else None
+                thorough = norm is not None and not norm[1].is_constant()
+                if len(divisor) <= 4 * len(polynomial):
+                    polynomial, count = self.divide_out(polynomial, factor, 1000, thorough=thorough)
+                    if count:
+                        powers[factor] = count
+        if polynomial.is_constant():
+            return polynomial.leading_coefficient(), powers
+        if polynomial.total_degree() > 1 and self.work.allows_factoring(polynomial, max_terms):
+            number, parts = polynomial.factor()
+        else:
+            number, primitive = _primitive(polynomial)
+            parts = [(primitive, 1)]
+        for part, exponent in parts:
+            factor = self._register(part)
+            powers[factor] = powers.get(factor, 0) + int(exponent)
+        return number, powers
+
+    def radicand_factors(self, generator: Generator) -> tuple[fmpq, Powers]:
+        return self._radicand_factors[generator.slot]
+
+    @contextmanager
+    def temporary_factors(self) -> Iterator[None]:
+        """Forget the factors found meanwhile: every known factor slows each later factorisation."""
+        known = len(self.factors)
+        try:
+            yield
+        finally:
+            while len(self.factors) > known:
+                self._norms.pop(self._factors_by_length[len(self.factors.pop())].pop(), None)
+
+    def _register(self, polynomial: fmpq_mpoly) -> int:
+        if len(polynomial) == 1 and polynomial.total_degree() == 1:
+            return self.factor_of(self.generators_in(polynomial)[0])
+        similar = self._factors_by_length.setdefault(len(polynomial), [])
+        for factor in similar:
+            if self.factors[factor] == polynomial:
+                return factor
+        similar.append(len(self.factors))
+        self.factors.append(polynomial)
+        return similar[-1]
+
+
+def _primitive(polynomial: fmpq_mpoly) -> tuple[fmpq, fmpq_mpoly]:
+    """A number, and a polynomial with coprime integer coefficients of which the first is positive."""
+    content = fmpq(0)
+    for coefficient in polynomial.coeffs():
+        content = content.gcd(coefficient)
+    if polynomial.leading_coefficient() < 0:
+        content = -content
+    return content, polynomial / content
+
+
+def _is_sparse(polynomial: fmpq_mpoly) -> bool:
+    """Few terms and a high degree: a division that fails could first build a huge quotient."""
+    return len(polynomial) < 2000 and polynomial.total_degree() > 40 + len(polynomial) // 4
+
+
+def _divides_on_a_line(dividend: fmpq_mpoly, divisor: fmpq_mpoly) -> bool:
+    """A necessary condition for divisibility, with all variables but one set to numbers."""
+    kept = next((slot for slot, degree in enumerate(divisor.degrees()) if degree > 0), None)
+    values = {slot: 2 + slot for slot in range(divisor.context().nvars()) if slot != kept}
+    restricted = divisor.subs(values)
+    return restricted.is_zero() or (dividend.subs(values) % restricted).is_zero()
