@@ -62,7 +62,7 @@ class Branches:
             except PrecisionExhausted:
                 return None
             return (1 if value > 0 else -1) if value.is_Float and value else None
-        if expr.is_Symbol and expr.is_nonpositive:
+        if expr.is_Symbol and expr.is_negative:
             return -1
         return None if self._signs is None else self._signs(expr)
 
@@ -93,15 +93,18 @@ class Branches:
             return constant(self.ring, sign)
         return math.prod(map(self._factor_sign, odd), start=constant(self.ring, 1 if number > 0 else -1))
 
-    def sign(self, element: Element) -> Element:
-        """The sign away from kinks. It is 0 on a region where the element vanishes, as relu(x) does."""
+    def sign(self, element: Element, *, analytic: bool) -> Element:
+        """The sign away from kinks.
+
+        Its square is 1 only for an ``analytic`` element. Another, such as relu(x), may vanish on a region.
+        """
         ring = self.ring
         if element.is_zero:
             return element
-        if not any(generator.kind in ("sign", "step") for generator in ring.algebraic):
+        if analytic:
             return self.orientation(element)
-        if not element.to_sympy(named=True).has(sp.sign):
-            return self.orientation(element)
+        if sign := self._ask(element.to_sympy()):
+            return constant(ring, sign)
         for argument, step in self._steps:
             if argument == element:
                 return step

@@ -11,7 +11,7 @@ from typing import NoReturn
 import sympy as sp
 
 from ..errors import GeomattnError
-from .atoms import Sigmoid, SoftmaxWeight
+from .atoms import SoftmaxWeight
 from .branches import Branches
 from .element import Element, constant, dot, from_powers, total
 from .forms import Form
@@ -88,8 +88,7 @@ class Converter:
         if node in survey.weights:
             softmax, logit = survey.weights[node]
             if softmax not in self._softmaxes:
-                build = self._quotients if softmax.through_exponentials else self._weight_generators
-                self._softmaxes[softmax] = build(softmax)
+                self._softmaxes[softmax] = self._weights(softmax)
             weight = self._softmaxes[softmax][logit]
             return 2 * weight - 1 if isinstance(node, sp.tanh) else weight
         if node in survey.angles:
@@ -141,6 +140,24 @@ class Converter:
             value = Element(self.ring, generator.polynomial)
             generator.differentiate = lambda index: value * exponent.diff(index)
         return generator
+
+    def _weights(self, softmax: Softmax) -> dict[Form, Element]:
+        if softmax.through_exponentials:
+            return self._quotients(softmax)
+        node, _ = softmax.atoms[()]
+        return (
+            self._tanh_generator(softmax, node)
+            if isinstance(node, sp.tanh)
+            else self._weight_generators(softmax)
+        )
+
+    def _tanh_generator(self, softmax: Softmax, node: sp.tanh) -> dict[Form, Element]:
+        """The two weights (1 ∓ t) / 2, with the generator t = tanh(x) and ∂t = (1 − t²) ∂x."""
+        argument = self._varying_part(self.forms.of(node.args[0]))
+        generator = self.ring.add_generator(lambda: node, bounded=True)
+        tanh = Element(self.ring, generator.polynomial)
+        generator.differentiate = lambda index: (1 - tanh**2) * argument.diff(index)
+        return dict(zip(softmax.logits, [(1 - tanh) / 2, (1 + tanh) / 2]))
 
     def _quotients(self, softmax: Softmax) -> dict[Form, Element]:
         exponentials = {logit: self._exponential(logit) for logit in softmax.logits}
@@ -208,10 +225,11 @@ class Converter:
         value, *others = [self.convert(arg) for arg in node.args]
         if isinstance(node, sp.Abs):
             return value * self.branches.orientation(value)
-        if isinstance(node, sp.sign):
-            return self.branches.sign(value)
-        if isinstance(node, sp.Heaviside):
-            sign = self.branches.sign(value)
+        if isinstance(node, sp.sign | sp.Heaviside):
+            analytic = self.survey.complete and node.args[0] not in self.survey.opaque
+            sign = self.branches.sign(value, analytic=analytic)
+            if isinstance(node, sp.sign):
+                return sign
             return (sign + sign**2) / 2 + (1 - sign**2) * (others[0] if others else Fraction(1, 2))
         for other in others:
             gap = (other - value) * self.branches.orientation(other - value)
@@ -248,5 +266,4 @@ def _weight(node: sp.Expr, place: int) -> sp.Expr:
     """The weight at a place of the softmax that a node belongs to."""
     if isinstance(node, SoftmaxWeight):
         return SoftmaxWeight(place, *node.logits)
-    gate = Sigmoid(2 * node.args[0]) if isinstance(node, sp.tanh) else node
-    return gate if place else 1 - gate
+    return node if place else 1 - node

@@ -66,10 +66,14 @@ def short_relations(vectors: Iterable[Form], depth: Depth) -> Coordinates:
     return coordinates
 
 
-def are_independent(vectors: Iterable[Form]) -> bool:
-    """Whether the nonzero vectors have no linear relation at all."""
-    rows = [vector for vector in vectors if vector]
-    return _matrix(rows)[0].rank() == len(rows)
+def related(vectors: list[Form]) -> set[Form]:
+    """The nonzero vectors that take part in a linear relation. One that occurs twice does."""
+    vectors = [vector for vector in vectors if vector]
+    if not vectors:
+        return set()
+    echelon, rank = _matrix(vectors)[0].transpose().rref()
+    rows = ([vector for vector, entry in zip(vectors, row) if entry] for row in echelon.tolist()[:rank])
+    return {vector for row in rows if len(row) > 1 for vector in row}
 
 
 def _simplest_first(vectors: Iterable[Form], depth: Depth) -> list[Form]:
@@ -130,10 +134,10 @@ def _reduced(vectors: list[Form], bound: float) -> Coordinates | None:
     rows = (basis * basis.transpose()).solve(basis * fmpq_mat(integers).transpose()).numer_denom()[0]
     # Shortening the rows of coordinates, not the basis, is what keeps the degrees low.
     rows, transform = rows.lll(transform=True)
-    if any(abs(entry) > bound for entry in rows.entries()):
+    if any(abs(int(entry)) > bound for entry in rows.entries()):
         return None
     basis = fmpq_mat(transform).inv().transpose() * basis / denominator
-    forms = [
+    forms: list[Form] = [
         tuple((m, Fraction(int(entry.p), int(entry.q))) for m, entry in zip(monomials, row) if entry)
         for row in basis.tolist()
     ]

@@ -14,7 +14,7 @@ from flint import fmpq, fmpq_mpoly
 from .atoms import plain
 from .ring import Generator, Powers, Ring
 
-_MAX_FACTORED_TERMS = 200
+_MAX_FACTORED_TERMS = 500
 _canonical = cmp_to_key(sp.Basic.compare)
 
 
@@ -70,13 +70,8 @@ def _shortest(ring: Ring, polynomial: fmpq_mpoly) -> tuple[fmpq, fmpq_mpoly]:
     if 1 < len(polynomial) <= _MAX_FACTORED_TERMS:
         for sine in ring.algebraic:
             if sine.kind == "sine" and polynomial.degrees()[sine.slot + 1] >= 2:
-                swapped = ring.context.gens()
-                swapped = [
-                    *swapped[: sine.slot],
-                    swapped[sine.slot + 1],
-                    sine.polynomial,
-                    *swapped[sine.slot + 2 :],
-                ]
+                swapped = list(ring.context.gens())
+                swapped[sine.slot], swapped[sine.slot + 1] = swapped[sine.slot + 1], swapped[sine.slot]
                 other = (polynomial.compose(*swapped) % sine.relation).compose(*swapped)
                 polynomial = min(polynomial, other, key=_clutter)
         if all(coefficient < 0 for coefficient in polynomial.coeffs()):

@@ -131,7 +131,9 @@ class Ring:
     def multiply(self, left: fmpq_mpoly, right: fmpq_mpoly) -> fmpq_mpoly:
         """The product, not yet reduced."""
         self.work.before_product(left, right)
-        return left * right
+        product = left * right
+        self.work.after_product(product)
+        return product
 
     def power(self, base: fmpq_mpoly, exponent: int) -> fmpq_mpoly:
         if exponent <= 1:
@@ -203,7 +205,9 @@ class Ring:
                     mirrored = 2 * norm.subs({generator.slot: 0}) - norm
                     conjugate = self.reduce(self.multiply(conjugate, mirrored))
                     norm = self.reduce(self.multiply(norm, mirrored))
-            self._norms[factor] = None if conjugate.is_one() or norm.is_zero() else (conjugate, norm)
+            # Such a norm is no zero divisor, so the quotient that it gives is the true one.
+            rational = not norm.is_zero() and not any(g.degree for g in self.generators_in(norm))
+            self._norms[factor] = (conjugate, norm) if rational and not conjugate.is_one() else None
         return self._norms[factor]
 
     def factorise(self, polynomial: fmpq_mpoly, max_terms: int = _MAX_FACTORED_TERMS) -> tuple[fmpq, Powers]:

@@ -14,7 +14,7 @@ from sympy.core.function import AppliedUndef, ArgumentIndexError
 from ..errors import GeomattnError
 from .atoms import Sigmoid, SoftmaxWeight
 from .forms import ONE, Form, Forms, Monomial, combine, scaled
-from .lattice import SMALL, Coordinates, are_independent, full_lattice, short_relations
+from .lattice import SMALL, Coordinates, full_lattice, related, short_relations
 from .work import Work
 
 HYPERBOLIC = (sp.sinh, sp.cosh, sp.sech, sp.csch, sp.coth)
@@ -49,6 +49,7 @@ class Survey:
         self.partials: dict[sp.Expr, list[tuple[sp.Expr, sp.Expr]]] = {}  # inner function, outer derivative
         self.rewritten: dict[sp.Expr, sp.Expr] = {}
         self.varying: set[sp.Expr] = set(coordinates)
+        self.opaque: set[sp.Expr] = set()  # may vanish on a region without the ring seeing it
         self.exponent_lattice: Coordinates = {}
         self.angle_lattice: Coordinates = {}
         self.complete = True
@@ -79,9 +80,14 @@ class Survey:
             depth = max(depth, self._depths.get(arg, 0))
             if arg in self.varying:
                 self.varying.add(node)
+            if arg in self.opaque:
+                self.opaque.add(node)
         if not (node.is_Add or node.is_Mul or (node.is_Pow and node.exp.is_Integer)):
             self._classify(node, order)
-            depth += node in self.exponents or node in self.angles or node in self.weights
+            periodic = node in self.exponents or node in self.angles or node in self.weights
+            depth += periodic
+            if not periodic or node.is_Pow:
+                self.opaque.add(node)
         self._depths[node] = depth
 
     def _classify(self, node: sp.Expr, order: int) -> None:
@@ -118,6 +124,7 @@ class Survey:
             _refuse(next(iter(node.atoms(sp.Float))))
         # One spelling for each derivative: SymPy sorts the variables only when it evaluates.
         evaluated = node if isinstance(node, AppliedUndef) else node.doit()
+        self.opaque.add(node)
         symbols = node.free_symbols
         inner = [coordinate for coordinate in self.coordinates if coordinate in symbols]
         if inner:
@@ -164,15 +171,20 @@ class Survey:
             for softmax in self._softmaxes.values()
         }
         everything = bare + [vector for own in vectors.values() for vector in own]
-        lattice = None if generators == "weights" else full_lattice(everything, self._depth, bound)
-        if lattice is None:
-            related = set() if generators == "weights" else self._related(everything)
+        # A softmax that is related to nothing loses nothing by keeping its weights.
+        entangled = set(everything) if generators == "exponentials" else related(everything)
+
+        def expand(those: set[Form]) -> list[Form]:
             for softmax, own in vectors.items():
-                softmax.through_exponentials = not own or not related.isdisjoint(own)
-                bare += own if softmax.through_exponentials else []
-            lattice = self._basis(bare, bound)
-            if not all(softmax.through_exponentials for softmax in vectors):
-                self.complete = self.complete and are_independent(everything)
+                softmax.through_exponentials = not own or not those.isdisjoint(own)
+            return bare + [v for softmax, own in vectors.items() if softmax.through_exponentials for v in own]
+
+        lattice = None if generators == "weights" else full_lattice(expand(entangled), self._depth, bound)
+        if lattice is None:
+            shortly = set() if generators == "weights" else self._shortly_related(everything)
+            lattice = self._basis(expand(shortly), bound)
+            kept = (own for softmax, own in vectors.items() if not softmax.through_exponentials)
+            self.complete = self.complete and all(entangled.isdisjoint(own) for own in kept)
         self.exponent_lattice = lattice
         angles = [self.forms.split_turns(form)[0] for form in self.angles.values()]
         self.angle_lattice = self._basis(angles, bound)
@@ -192,7 +204,7 @@ class Survey:
             return short_relations(vectors, self._depth)
         return lattice
 
-    def _related(self, vectors: list[Form]) -> set[Form]:
+    def _shortly_related(self, vectors: list[Form]) -> set[Form]:
         """The vectors that take part in a short relation."""
         lattice = short_relations(vectors, self._depth)
         uses = Counter(base for vector in vectors if vector for base in lattice[vector])

@@ -63,6 +63,11 @@ class Work:
             self.refuse(f"one product has factors of {len(left):,} and {len(right):,} terms")
         self.charge(cost)
 
+    def after_product(self, product: fmpq_mpoly) -> None:
+        """Count a large result by its bytes, so that the limit bounds the memory of a stage too."""
+        if len(product) > 100_000:
+            self.spent += len(product) * _term_bytes(_words(product), product.context().nvars())
+
     def before_power(self, base: fmpq_mpoly, exponent: int) -> None:
         """Refuse at once a power whose last squaring would be refused."""
         if exponent <= 4 and len(base) < _SMALL and int(base.total_degree()) * exponent <= self.max_degree:
