@@ -1,0 +1,153 @@
+"""Cumulants and moments from a generating function."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sympy
+
+from geomattn.arrays import Array, as_arrays, elementwise, require_count, tidy
+from geomattn.bilinear.signs import vanishes
+from geomattn.errors import GeomattnError, suggestion
+from geomattn.moments.products import MOST_ORDER, require_room
+from geomattn.parsing import parse_expression
+
+_KINDS = ("moment", "cumulant", "characteristic")
+_KINKED = (sympy.Abs, sympy.sign, sympy.Piecewise, sympy.Max, sympy.Min, sympy.Heaviside, sympy.floor)
+
+
+def cumulant_from_generating_function(
+    function: Any, variables: Any, order: int, *, kind: str = "moment"
+) -> Array:
+    r"""The exact cumulant tensor $\partial^r K / \partial t_{a_1} \cdots \partial t_{a_r}$ at $t = 0$.
+
+    Parameters
+    ----------
+    function : SymPy expression or str
+        It may have a removable singularity at 0, as the uniform distribution's does.
+    variables : str, or sequence of names or symbols
+        The arguments $t$; other symbols are parameters.
+    order : int
+        From 1 to 8.
+    kind : {"moment", "cumulant", "characteristic"}
+        Whether `function` is $E[e^{t \cdot X}]$, its logarithm $K$, or $E[e^{i t \cdot X}]$. In the text of
+        a characteristic function, ``i`` and ``I`` are the imaginary unit.
+
+    Returns
+    -------
+    object array with `order` axes of length ``len(variables)``
+
+    Examples
+    --------
+    >>> cumulant_from_generating_function("exp(rate*(exp(t) - 1))", "t", 3).tolist()
+    [[[rate]]]
+    >>> cumulant_from_generating_function("(exp(t) - 1)/t", "t", 2).tolist()
+    [[1/12]]
+    """
+    order = require_count("order", order, most=MOST_ORDER)
+    log_moments, arguments = _read(function, variables, kind)
+    return _derivative_tensor(log_moments, arguments, order)
+
+
+def central_moment_from_generating_function(
+    function: Any, variables: Any, order: int, *, kind: str = "moment"
+) -> Array:
+    r"""The exact tensor $E[(X - \mu)^{\otimes r}]$. Arguments are as in `cumulant_from_generating_function`.
+
+    Examples
+    --------
+    >>> central_moment_from_generating_function("s^2*t^2/2", "t", 4, kind="cumulant").item()
+    3*s**4
+    """
+    order = require_count("order", order, most=MOST_ORDER)
+    log_moments, arguments = _read(function, variables, kind)
+    drift = _derivative_tensor(log_moments, arguments, 1) @ np.array(arguments)
+    return _derivative_tensor(sympy.exp(log_moments - drift), arguments, order)
+
+
+def _read(function: Any, variables: Any, kind: str) -> tuple[Any, list[Any]]:
+    """The cumulant generating function, in real arguments of its own."""
+    if kind not in _KINDS:
+        raise GeomattnError(f"unknown kind {kind!r}. {suggestion(kind, _KINDS)}")
+    if isinstance(variables, str):
+        variables = variables.replace(",", " ").split()
+    names = [str(variable) for variable in np.ravel(np.array(variables, dtype=object))]
+    if not names or len(set(names)) < len(names):
+        raise GeomattnError(f"variables is {variables!r}; expected distinct names, such as 's t'.")
+    if isinstance(function, str):
+        function = parse_expression(function, field="function")
+        if kind == "characteristic":
+            function = function.xreplace({sympy.Symbol(name): sympy.I for name in {"i", "I"} - set(names)})
+    # The unit i is allowed here, so hide it from the check that entries are real.
+    unit = sympy.Dummy()
+    (read,) = as_arrays(
+        function=function.subs(sympy.I, unit) if hasattr(function, "subs") else function, exact=True
+    )
+    if read.ndim:
+        raise GeomattnError(f"function has shape {read.shape}; expected one expression.")
+    arguments = {name: sympy.Dummy(name, real=True) for name in names}
+    function = read.item().subs(unit, sympy.I)
+    function = function.xreplace({s: arguments[s.name] for s in function.free_symbols if s.name in arguments})
+    own = list(arguments.values())
+    if kinks := [part for part in function.atoms(*_KINKED) if part.has(*own)]:
+        raise _not_smooth(f"it holds {type(kinks[0]).__name__}")
+
+    at_zero, expected = _derivatives_at_zero(function, own, 0)(()), int(kind != "cumulant")
+    if not vanishes(at_zero - expected):
+        raise GeomattnError(
+            f"function is {at_zero} at {' = '.join(names)} = 0; expected {expected} for kind {kind!r}: "
+            "check `kind`, and that `variables` names every argument."
+        )
+    if kind == "characteristic":
+        function = function.xreplace({t: -sympy.I * t for t in own})
+    return (function if kind == "cumulant" else sympy.log(function)), own
+
+
+def _not_smooth(detail: str) -> GeomattnError:
+    return GeomattnError(
+        f"function is not smooth at 0 ({detail}), so these moments may not exist; "
+        "pass a generating function that has a Taylor series there."
+    )
+
+
+def _derivative_tensor(function: Any, arguments: list[Any], order: int) -> Array:
+    shape = (len(arguments),) * order
+    require_room(shape, exact=True)
+    at_zero = functools.cache(_derivatives_at_zero(function, arguments, order))
+    entries = [at_zero(tuple(sorted(index))) for index in np.ndindex(shape)]
+    result = elementwise(tidy, np.array(entries, dtype=object).reshape(shape))
+    if any(entry.has(sympy.I) for entry in result.flat):
+        raise GeomattnError("function gives complex moments; check `kind`, which says where the unit i is.")
+    return result
+
+
+def _derivatives_at_zero(function: Any, arguments: list[Any], order: int) -> Callable[[tuple[int, ...]], Any]:
+    @functools.cache
+    def derivative(index: tuple[int, ...]) -> Any:
+        return derivative(index[:-1]).diff(arguments[index[-1]]) if index else function
+
+    series = functools.cache(lambda: _taylor_polynomial(function, arguments, order))
+
+    def at_zero(index: tuple[int, ...]) -> Any:
+        value = derivative(index).xreplace(dict.fromkeys(arguments, sympy.S.Zero))
+        if not value.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo):
+            return value
+        powers = tuple(index.count(i) for i in range(len(arguments)))
+        return series().coeff_monomial(powers) * math.prod(map(math.factorial, powers))
+
+    return at_zero
+
+
+def _taylor_polynomial(function: Any, arguments: list[Any], order: int) -> Any:
+    """Through a removable singularity, by expanding along the ray ε t."""
+    step = sympy.Dummy("epsilon", positive=True)
+    try:
+        series = function.xreplace({t: step * t for t in arguments}).series(step, 0, order + 1).removeO()
+        terms = sympy.Poly(series, step).coeffs()
+        return sympy.Poly(sum(map(sympy.cancel, terms)), *arguments)
+    except (sympy.PolynomialError, sympy.PoleError, NotImplementedError):
+        raise _not_smooth(f"no Taylor polynomial of degree {order} was found") from None
