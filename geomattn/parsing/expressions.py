@@ -62,6 +62,14 @@ def parse_expression(
         raise GeomattnError(f"{field}: cannot read {excerpt(text)}: {error}.") from None
     except RecursionError:
         raise GeomattnError(f"{field}: cannot read {excerpt(text)}: it is nested too deeply.") from None
+    except (
+        ValueError,
+        TypeError,
+        ArithmeticError,
+    ) as error:  # How SymPy reports a pole or a failed ordering.
+        raise GeomattnError(
+            f"{field}: cannot read {excerpt(text)}: part of it has no finite value."
+        ) from error
 
 
 def parse_bound(text: str, symbols: Iterable[sympy.Symbol] = (), *, field: str = "domain") -> sympy.Expr:

@@ -4,29 +4,47 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import sympy
+from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
 from geomattn.parsing import limits
 
 
+def _apply(function: Callable[..., sympy.Expr], *arguments: sympy.Expr) -> sympy.Expr:
+    # SymPy looks for special values by asking about signs and complex parts. On nested calls such as
+    # tanh(1 + tanh(1 + ...)) that takes exponential time, and finds nothing.
+    if any(not x.is_number and limits.function_depth(x) > 1 for x in arguments):
+        return function(*arguments, evaluate=False)
+    return function(*arguments)
+
+
 def _exp(x: sympy.Expr) -> sympy.Expr:
     limits.check_exponential(x)
-    return sympy.exp(x)
+    return _apply(sympy.exp, x)
+
+
+def _log(x: sympy.Expr) -> sympy.Expr:
+    return _apply(sympy.log, x)
 
 
 def _sigmoid(x: sympy.Expr) -> sympy.Expr:
     return 1 / (1 + _exp(-x))
 
 
+def _plainly_real(x: sympy.Expr) -> bool:
+    return all(symbol.is_extended_real for symbol in x.free_symbols) and not x.has(AppliedUndef)
+
+
 def _abs(x: sympy.Expr) -> sympy.Expr:
     # SymPy takes a plain symbol for complex, and would turn |exp(x)| into exp(re(x)).
-    return sympy.Abs(x, evaluate=bool(x.is_extended_real))
+    return _apply(sympy.Abs, x) if _plainly_real(x) else sympy.Abs(x, evaluate=False)
 
 
 def _sign(x: sympy.Expr) -> sympy.Expr:
-    return sympy.sign(x, evaluate=bool(x.is_extended_real))
+    return _apply(sympy.sign, x) if _plainly_real(x) else sympy.sign(x, evaluate=False)
 
 
 def _gamma_like(function: Callable[..., sympy.Expr]) -> Callable[..., sympy.Expr]:
@@ -49,24 +67,27 @@ _AS_IN_SYMPY = (
     "log sin cos tan cot sec csc sinh cosh tanh coth sech csch asin acos atan asinh acosh atanh erf"
 )
 _UNARY: dict[str, Callable[..., sympy.Expr]] = {
-    **{name: getattr(sympy, name) for name in _AS_IN_SYMPY.split()},
-    **{f"arc{name}": getattr(sympy, f"a{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: partial(_apply, getattr(sympy, name)) for name in _AS_IN_SYMPY.split()},
+    **{
+        f"arc{name}": partial(_apply, getattr(sympy, f"a{name}"))
+        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+    },
     "exp": _exp,
     "expm1": lambda x: _exp(x) - 1,
-    "ln": sympy.log,
-    "log1p": lambda x: sympy.log(1 + x),
-    "log2": lambda x: sympy.log(x) / sympy.log(2),
-    "log10": lambda x: sympy.log(x) / sympy.log(10),
+    "ln": _log,
+    "log1p": lambda x: _log(1 + x),
+    "log2": lambda x: _log(x) / sympy.log(2),
+    "log10": lambda x: _log(x) / sympy.log(10),
     "sqrt": lambda x: limits.power(x, sympy.S.Half),
-    "erfc": lambda x: 1 - sympy.erf(x),
+    "erfc": lambda x: 1 - _apply(sympy.erf, x),
     "abs": _abs,
     "Abs": _abs,
     "sign": _sign,
     "sigmoid": _sigmoid,
-    "softplus": lambda x: sympy.log(1 + _exp(x)),
+    "softplus": lambda x: _log(1 + _exp(x)),
     "silu": lambda x: x * _sigmoid(x),
-    "gelu": lambda x: x * (1 + sympy.erf(x / sympy.sqrt(2))) / 2,
-    "relu": lambda x: sympy.Max(x, 0),
+    "gelu": lambda x: x * (1 + _apply(sympy.erf, x / sympy.sqrt(2))) / 2,
+    "relu": lambda x: _apply(sympy.Max, x, sympy.S.Zero),
     "gamma": _gamma_like(sympy.gamma),
     "loggamma": _gamma_like(sympy.loggamma),
     "digamma": _gamma_like(lambda x: sympy.polygamma(0, x)),
@@ -75,8 +96,8 @@ _UNARY: dict[str, Callable[..., sympy.Expr]] = {
 # Name -> the function, and its least and greatest number of arguments.
 FUNCTIONS: dict[str, tuple[Callable[..., sympy.Expr], int, int]] = {
     **{name: (function, 1, 1) for name, function in _UNARY.items()},
-    **dict.fromkeys(("min", "Min"), (sympy.Min, 2, limits.MAX_ARGUMENTS)),
-    **dict.fromkeys(("max", "Max"), (sympy.Max, 2, limits.MAX_ARGUMENTS)),
+    **dict.fromkeys(("min", "Min"), (partial(_apply, sympy.Min), 2, limits.MAX_ARGUMENTS)),
+    **dict.fromkeys(("max", "Max"), (partial(_apply, sympy.Max), 2, limits.MAX_ARGUMENTS)),
     "polygamma": (_gamma_like(_polygamma), 2, 2),
 }
 
@@ -97,16 +118,7 @@ def call(name: str, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
     if not least <= len(arguments) <= most:
         wanted = f"{least} to {most} arguments" if least < most else f"{least} argument{'s' * (least > 1)}"
         raise GeomattnError(f"{name} takes {wanted}, but got {len(arguments)}")
-    try:
-        return function(*arguments)
-    except GeomattnError:
-        raise
-    except (
-        ValueError,
-        TypeError,
-        ArithmeticError,
-    ) as error:  # How SymPy reports a pole or a failed ordering.
-        raise GeomattnError(f"{name} has no real value there") from error
+    return function(*arguments)
 
 
 def _check_undefined(name: str) -> None:

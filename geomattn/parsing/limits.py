@@ -15,6 +15,7 @@ from geomattn.errors import GeomattnError
 
 MAX_LENGTH = 20_000
 MAX_NESTING = 40
+MAX_CONSTANT_NESTING = 6
 MAX_NODES = 50_000
 MAX_DIGITS = 1_000
 MAX_EXPONENT = 1_000
@@ -24,6 +25,7 @@ MAX_POLYGAMMA_ORDER = 20
 MAX_NAMES = 4_096
 
 _LARGEST = 10**MAX_DIGITS
+_MAX_RADICAND_DIGITS = 350
 _MAX_ROOT_DIGITS = 4 * MAX_DIGITS
 _TOO_LARGE = f"a number in it would pass the limit of {MAX_DIGITS:,} digits"
 _EXPONENT_TOO_LARGE = f"an exponent is beyond the limit of ±{MAX_EXPONENT:,}"
@@ -42,7 +44,7 @@ def number(text: str) -> sympy.Rational:
 def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
     """``base ** exponent``, if that stays within the limits."""
     check_exponential(exponent)
-    if exponent.is_number and abs(exponent.evalf()) > MAX_EXPONENT:
+    if exponent.is_number and abs(exponent if exponent.is_Rational else exponent.evalf()) > MAX_EXPONENT:
         raise GeomattnError(_EXPONENT_TOO_LARGE)
     for factor in sympy.Mul.make_args(base):
         inner_base, inner_exponent = factor.as_base_exp()
@@ -83,7 +85,7 @@ def total(terms: Sequence[sympy.Expr]) -> sympy.Expr:
 
 def check_exponential(argument: sympy.Expr) -> None:
     """SymPy rewrites exp(c log(b)) as b^c, so c is an exponent too."""
-    if not argument.has(sympy.log):
+    if argument.is_Atom or not argument.has(sympy.log):
         return
     for term in argument.atoms(sympy.Mul):
         coefficient = term.as_coeff_Mul()[0]
@@ -101,6 +103,11 @@ def check_gamma_argument(argument: sympy.Expr) -> None:
         raise GeomattnError(f"a gamma function's numeric argument is beyond ±{MAX_GAMMA_ARGUMENT}")
 
 
+def function_depth(node: sympy.Basic) -> int:
+    """How many function calls deep the expression goes."""
+    return int(node.is_Function) + max(map(function_depth, node.args), default=0)
+
+
 def _digits(value: sympy.Rational) -> float:
     return math.log10(max(abs(value.p), value.q))
 
@@ -109,14 +116,14 @@ def _check_rational_power(base: sympy.Expr, exponent: sympy.Expr) -> None:
     constant = exponent.as_coeff_Add()[0]
     if not base.is_Rational:
         return
-    if _digits(base) * min(abs(constant), _MAX_ROOT_DIGITS) > MAX_DIGITS:
+    if _digits(base) * min(abs(constant.p) // constant.q, 10**9) > MAX_DIGITS:
         raise GeomattnError(_TOO_LARGE)
     _check_root(_digits(base), constant.q)
 
 
 def _check_root(digits: float, order: int) -> None:
     # To take a q-th root SymPy may raise the base's prime factors to powers up to q, and factor the result.
-    if order > 1 and digits * min(order, 10**9) > _MAX_ROOT_DIGITS:
+    if order > 1 and (digits > _MAX_RADICAND_DIGITS or digits * min(order, 10**9) > _MAX_ROOT_DIGITS):
         raise GeomattnError(
             "a root of a number in it is too costly to keep exact. Use fewer digits, or its decimal value"
         )
@@ -150,6 +157,10 @@ def _check_node(node: sympy.Basic) -> None:
     elif node.is_Pow and node.exp.is_Rational and abs(node.exp) > MAX_EXPONENT:
         raise GeomattnError(_EXPONENT_TOO_LARGE)
     elif node.is_number:
+        if function_depth(node) > MAX_CONSTANT_NESTING:  # evalf's cost doubles with each level.
+            raise GeomattnError(
+                f"a constant in it nests more than the limit of {MAX_CONSTANT_NESTING} functions"
+            )
         value = node.evalf()
         if not value.is_finite:
             raise GeomattnError("it divides by zero or meets a pole, so it has no finite value")
