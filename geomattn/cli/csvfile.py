@@ -20,6 +20,8 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]++[.,]?[0-9]*+|[.,][0-9]++)(?:[eE][-+]?[0-9]
 _FRACTION = re.compile(r"[-+]?[0-9]{1,300} ?/ ?0*[1-9][0-9]{0,300}")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _SPLIT_DECIMAL = re.compile(r"0[0-9]+")
+# Blank lines, Markdown fences and comments, but not a spreadsheet's #N/A or #REF!.
+_NO_DATA = re.compile(r"\s*+(?:$|```|#(?!N/A|[A-Z/0]+[!?]))")
 _TRUTH = {"true": 1, "false": 0}
 _MISSING = {"nan", "inf", "infinity", "na", "n/a", "null", "none"}
 _INDEX_HEADINGS = {"id", "index", "row", "no", "no.", "unnamed: 0"}
@@ -28,6 +30,7 @@ _INDEX_HEADINGS = {"id", "index", "row", "no", "no.", "unnamed: 0"}
 class _Row(NamedTuple):
     line: int
     cells: list[str]
+    empty_at_end: int
 
 
 def read_csv(path: Path) -> np.ndarray:
@@ -51,10 +54,10 @@ def _split(text: str) -> tuple[str, list[_Row]]:
     lines = [
         (number, line)
         for number, line in enumerate(plain_signs(text).split("\n"), 1)
-        if line.strip() and not re.match(r"\s*#(?!N/A|[A-Z/0]+[!?])", line)  # Not a spreadsheet's #REF!
+        if not _NO_DATA.match(line)
     ]
-    # Titles and headers hold commas and spaces of their own, so the last lines choose the delimiter.
-    sample = re.sub(r'"[^"]*"', "", "".join(line for _, line in lines[-1:]))
+    # Titles and headers hold commas and spaces of their own, so the last line chooses the delimiter.
+    sample = re.sub(r'"[^"]*"', "", lines[-1][1] if lines else "")
     delimiter = next((mark for mark in ";\t|," if mark in sample), " ")
     rows = []
     for number, line in lines:
@@ -62,10 +65,9 @@ def _split(text: str) -> tuple[str, list[_Row]]:
         cells = [
             cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
         ]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            rows.append(_Row(number, cells))
+        used = max((i + 1 for i, cell in enumerate(cells) if cell), default=0)
+        if used:
+            rows.append(_Row(number, cells[:used], len(cells) - used))
     return delimiter, rows
 
 
@@ -86,7 +88,8 @@ def _numbers_only(rows: list[_Row]) -> list[_Row]:
     """Drop the margins: empty columns on the left, rows of text on top, and row labels."""
     widths = Counter(len(row.cells) for row in reversed(rows) if _is_number(row.cells[-1]))
     if not widths:
-        raise GeomattnError("expected rows of numbers such as 0.5 or 1/3, but found none.")
+        got = f"line {rows[-1].line} ends in {excerpt(rows[-1].cells[-1])}" if rows else "it is empty"
+        raise GeomattnError(f"expected rows of numbers, with text only above or left of them, but {got}.")
     width = widths.most_common(1)[0][0]
     first = next((i for i, row in enumerate(rows) if not _is_heading(row.cells, width)), len(rows) - 1)
     header, rows = rows[first - 1].cells if first else [], rows[first:]
@@ -100,6 +103,8 @@ def _numbers_only(rows: list[_Row]) -> list[_Row]:
                 f"line {row.line} has {len(row.cells)} entries where other rows have {width}: "
                 f"{excerpt(row.cells)}. Give every row all its numbers, and remove notes and totals."
             )
+    if width < len(header) <= width + rows[0].empty_at_end:
+        raise GeomattnError(f"the column {excerpt(header[width])} has no values. Fill it in, or remove it.")
     if width > 1 and _has_row_labels(header, rows, width):
         rows = _without_first_column(rows)
     if not header and _may_be_numbered_header(rows):
@@ -118,7 +123,7 @@ def _is_heading(cells: list[str], width: int) -> bool:
 
 
 def _without_first_column(rows: list[_Row]) -> list[_Row]:
-    return [_Row(row.line, row.cells[1:]) for row in rows]
+    return [row._replace(cells=row.cells[1:]) for row in rows]
 
 
 def _counts_columns(cells: list[str]) -> bool:
@@ -170,8 +175,8 @@ def _check_decimal_marks(rows: list[_Row], delimiter: str) -> None:
         for row in rows:
             if any(map(_SPLIT_DECIMAL.fullmatch, row.cells[1:])) or "-0" in row.cells[:-1]:
                 raise GeomattnError(
-                    f"on line {row.line}, the commas in {excerpt(','.join(row.cells))} could be decimal marks "
-                    "or separate columns. Write decimals with a point."
+                    f"on line {row.line}, the commas in {excerpt(','.join(row.cells))} could be decimal "
+                    "marks or separate columns. Write decimals with a point."
                 )
 
 

@@ -110,7 +110,7 @@ def _check_version(document: dict[str, Any]) -> None:
             continue
         if isinstance(version, int | float) and version > VERSION:
             raise GeomattnError(
-                f"version: the file is in format {excerpt(version)}, and this geomattn reads format {VERSION}. "
+                f"version: the file is in format {excerpt(version)}, and this geomattn reads {VERSION}. "
                 "Upgrade geomattn."
             )
         raise GeomattnError(f"version: expected {VERSION}, got {excerpt(version)}.")
@@ -122,7 +122,7 @@ def _check_misplaced_keys(keys: dict[str, Any]) -> None:
         for key in keys[table] if isinstance(keys.get(table), dict) else ():
             if key in ("coordinates", "map", "title", "domain", "parameters", *_OPTIONS):
                 raise GeomattnError(
-                    f"{key} is inside [{table}], but belongs to the top level. Move it above the first [table]."
+                    f"{key} is inside [{table}], but is a top-level key. Move it above the first [table]."
                 )
 
 
@@ -134,7 +134,7 @@ def _coordinates(value: Any) -> tuple[sympy.Symbol, ...]:
     coordinates = parse_names(value)
     if len(coordinates) > MAX_COORDINATES:
         raise GeomattnError(
-            f"coordinates: got more than the limit of {MAX_COORDINATES}. Take a slice with origin and directions."
+            f"coordinates: more than the limit of {MAX_COORDINATES}. Take a slice with origin and directions."
         )
     return coordinates
 

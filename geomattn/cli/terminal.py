@@ -6,6 +6,8 @@ import json
 import math
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -33,6 +35,16 @@ def console(*, stderr: bool = False) -> Console:
     if hasattr(stream, "reconfigure"):
         stream.reconfigure(errors="backslashreplace")
     return PlainConsole(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def activity(description: str) -> Iterator[None]:
+    """Show a spinner on standard error while the block runs, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    with console(stderr=True).status(description):
+        yield
 
 
 def print_json(document: object) -> None:

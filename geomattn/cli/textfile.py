@@ -46,9 +46,7 @@ def unreadable(path: Path, error: Exception) -> GeomattnError:
     except OSError:
         similar = []
     hint = suggestion(path.name, similar)
-    return GeomattnError(
-        f"there is no file {path}. {hint if 0 < len(similar) and len(hint) < 200 else ''}".strip()
-    )
+    return GeomattnError(f"there is no file {path}. {hint if similar and len(hint) < 200 else ''}".strip())
 
 
 def _decode(content: bytes) -> str | None:
