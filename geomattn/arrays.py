@@ -230,6 +230,13 @@ def tidy(expression: Any) -> Any:
     return sympy.cancel(expression)
 
 
+def lowest_terms(expression: Any) -> Any:
+    """As `tidy`, but cancel around functions too, so that an elimination does not nest its fractions."""
+    expression = tidy(expression)
+    small = math.prod(_expanded_size(expression)) <= _MOST_TERMS_TO_TIDY
+    return sympy.cancel(expression) if small and expression.has(sympy.Function) else expression
+
+
 @functools.lru_cache(maxsize=4096)
 def _expanded_size(expression: Any) -> tuple[int, int]:
     """Estimate the terms in the numerator and the denominator, without expanding anything."""

@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 from sympy.polys.matrices import DomainMatrix
 
-from geomattn.arrays import Array, elementwise, is_exact, tidy
+from geomattn.arrays import Array, elementwise, is_exact, lowest_terms
 from geomattn.bilinear.signs import vanishes
 
 
@@ -32,8 +32,8 @@ def row_reduce(matrix: Array) -> tuple[Array, list[int]]:
             rows[top:, column] = sympy.S.Zero
             continue
         rows[[top, found]] = rows[[found, top]]
-        pivot_row = elementwise(tidy, rows[top] / rows[top, column])
-        rows = elementwise(tidy, rows - np.outer(rows[:, column], pivot_row))
+        pivot_row = elementwise(lowest_terms, rows[top] / rows[top, column])
+        rows = elementwise(lowest_terms, rows - np.outer(rows[:, column], pivot_row))
         rows[top] = pivot_row
         pivots.append(column)
     return rows, pivots
@@ -98,9 +98,9 @@ def diagonalize_form(form: Array) -> tuple[Array, Array]:
             form[pivot] += form[other]
             form[:, pivot] += form[:, other]
         rest.remove(pivot)
-        values[pivot] = tidy(form[pivot, pivot])
-        ratios = elementwise(tidy, form[rest, pivot] / values[pivot])
+        values[pivot] = lowest_terms(form[pivot, pivot])
+        ratios = elementwise(lowest_terms, form[rest, pivot] / values[pivot])
         block = np.ix_(rest, rest)
-        basis[rest] = elementwise(tidy, basis[rest] - np.outer(ratios, basis[pivot]))
-        form[block] = elementwise(tidy, form[block] - np.outer(ratios, form[pivot, rest]))
+        basis[rest] = elementwise(lowest_terms, basis[rest] - np.outer(ratios, basis[pivot]))
+        form[block] = elementwise(lowest_terms, form[block] - np.outer(ratios, form[pivot, rest]))
     return values, basis

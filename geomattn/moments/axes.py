@@ -83,7 +83,10 @@ def _exact_axes(matrix: Array) -> tuple[list[Any], list[Array]]:
 
 
 def _larger_first(first: Any, second: Any) -> int:
-    return sign(second - first) or (-1 if (first - second).expand().is_nonnegative else 0)
+    coefficient, rest = (second - first).expand().as_coeff_Mul()
+    if rest.is_Pow and rest.exp == sympy.S.Half:  # real eigenvalues differ by a real root
+        return int(sympy.sign(coefficient))
+    return sign(second - first) or 0
 
 
 def mahalanobis_ellipse(centre: Any, covariance: Any, *, radius: Any = 1, angles: Any = None) -> Array:

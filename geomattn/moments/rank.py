@@ -97,7 +97,7 @@ def _rank_one(tensor: Array, tolerance: float) -> RankOneReport:
     if pivot is None:
         return RankOneReport(False, None, None, "rank zero: every entry is 0")
     # The lines through a nonzero entry are the factors, up to scale, if any factors exist.
-    first, *others = (tensor[(*pivot[:axis], slice(None), *pivot[axis + 1 :])] for axis in range(tensor.ndim))
+    first, *others = (np.moveaxis(tensor, i, -1)[pivot[:i] + pivot[i + 1 :]] for i in range(tensor.ndim))
     factors = (first.copy(), *(finish(line / tensor[pivot]) for line in others))
     product = functools.reduce(np.multiply.outer, factors)
     entry = first_index(nonzero(tensor - product, tolerance * largest))

@@ -56,7 +56,7 @@ def plot_ellipse(samples: Any, *, weights: Any = None, radii: Any = (1, 2), ax: 
 
     if ax is None:
         ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
-    ax.scatter(*points.T, s=_MARKER_AREA * mass / mass.max(), color="0.45", linewidths=0)
+    ax.scatter(points[:, 0], points[:, 1], s=_MARKER_AREA * mass / mass.max(), color="0.45", linewidths=0)
     for radius, outline in zip(radii, outlines):
         ax.plot(*outline.T, label=f"distance {radius:g}")
     ax.plot(*np.array([tips[0], centre, tips[1]]).T, color="black", label="principal axes")

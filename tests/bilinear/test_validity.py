@@ -60,6 +60,11 @@ def test_a_symbolic_learned_metric_has_an_exact_null_vector():
     assert [sympy.cancel(entry) for entry in W @ report.witness] == [0, 0]
 
 
+def test_the_softmax_jacobian_is_blind_to_a_common_shift():
+    report = bl.validity_report(bl.softmax_jacobian(["u", "v", 0]))
+    assert (report.rank, report.witness.tolist()) == (2, [1, 1, 1])
+
+
 def test_symbols_decide_what_their_assumptions_allow():
     a = sympy.Symbol("a", positive=True)
     assert bl.validity_report([[a + 1, 1], [1, 1]]).is_metric is True

@@ -97,6 +97,8 @@ def test_exact_principal_axes(matrix):
     matrix = bl.symmetric_part(np.array(matrix, dtype=str))
     variances, directions = mo.principal_axes(matrix)
     assert all(map(vanishes, (directions.T * variances @ directions - matrix).flat))
+    numbers = [float(variance.subs({"a": 1, "b": -1, "c": 3})) for variance in variances]
+    assert numbers == sorted(numbers, reverse=True)
     assert all(map(vanishes, (directions @ directions.T - np.eye(len(matrix), dtype=int)).flat))
 
 
