@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 from typing import Any
 
@@ -13,6 +14,7 @@ from sympy.polys.polyerrors import BasePolynomialError
 
 from geomattn.arrays import Array, elementwise, entry_name, first_index, is_exact, tidy
 from geomattn.errors import GeomattnError
+from geomattn.exact import Field
 
 
 def vanishes(expression: Any) -> bool:
@@ -22,14 +24,12 @@ def vanishes(expression: Any) -> bool:
     if any(_nonzero_value(value) is not None for value in _values_at_trial_points(expression)):
         return False
     plain = _split_logarithms(expression)
-    for form in (plain.rewrite(sympy.exp), plain):
-        if sympy.together(form).as_numer_denom()[0].expand() == 0:
+    with contextlib.suppress(GeomattnError):  # past the work limit, or outside what a field can hold
+        if Field((), [plain], order=0, generators="exponentials").element(plain).is_zero:
             return True
     if expression.is_number:
-        try:
+        with contextlib.suppress(BasePolynomialError, NotImplementedError):
             return bool(sympy.minimal_polynomial(expression).is_Symbol)
-        except (BasePolynomialError, NotImplementedError):
-            pass
     raise GeomattnError(
         f"cannot decide whether {str(expression)[:200]} is zero; "
         "write it in a simpler form, or pass floats instead."

@@ -22,7 +22,7 @@ def differentiated(keys, values, scale, metric):
 
 
 def test_derivatives_are_cumulants_identically():
-    keys, values, scale = [[1, 0], [0, 1]], sympy.symarray("y", (2, 1)), sympy.Symbol("s")
+    keys, values, scale = KEYS[:3], sympy.symarray("y", (3, 1)), sympy.Symbol("s")
     expected = differentiated(keys, values, scale, FORM)
     for function, derivative in zip((mo.head_jacobian, mo.head_hessian), expected):
         assert all(map(vanishes, (function(keys, values, Q, scale=scale, metric=FORM) - derivative).flat))
