@@ -21,6 +21,8 @@ from .ring import Generator, GeneratorMissing, Powers, Ring
 
 Signs = Callable[[sp.Expr], int | None]
 
+_MAX_ASKED_TERMS = 2000
+
 
 class RootTooCoarse(GeneratorMissing):
     """A radicand needs a higher root than its generator is. The new degree has been recorded."""
@@ -50,10 +52,13 @@ class Branches:
         if factor not in self._known_signs:
             ring, polynomial = self.ring, self.ring.factors[factor]
             sign = next((s for s in (1, -1) if _is_plainly_positive(ring, s * polynomial)), None)
-            if sign is None and len(polynomial) < 2000:
+            if sign is None and len(polynomial) < _MAX_ASKED_TERMS:
                 sign = self._ask(polynomial_to_sympy(ring, polynomial, named=False))
             self._known_signs[factor] = sign
         return self._known_signs[factor]
+
+    def _ask_about(self, element: Element) -> int | None:
+        return self._ask(element.to_sympy()) if element.size < _MAX_ASKED_TERMS else None
 
     def _ask(self, expr: sp.Expr) -> int | None:
         if expr.is_number:
@@ -89,7 +94,7 @@ class Branches:
         number, powers = self._split(element)
         odd = [factor for factor, exponent in powers.items() if exponent % 2]
         unknown = sum(self.known_sign(factor) is None for factor in odd)
-        if unknown > 1 and element.size < 2000 and (sign := self._ask(element.to_sympy())):
+        if unknown > 1 and (sign := self._ask_about(element)):
             return constant(self.ring, sign)
         return math.prod(map(self._factor_sign, odd), start=constant(self.ring, 1 if number > 0 else -1))
 
@@ -103,7 +108,7 @@ class Branches:
             return element
         if analytic:
             return self.orientation(element)
-        if sign := self._ask(element.to_sympy()):
+        if sign := self._ask_about(element):
             return constant(ring, sign)
         for argument, step in self._steps:
             if argument == element:

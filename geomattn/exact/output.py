@@ -6,13 +6,15 @@ in the order that SymPy would give them, and equal the expressions built in the 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cmp_to_key
+from operator import add
 
 import sympy as sp
 from flint import fmpq, fmpq_mpoly
 
 from .atoms import plain
-from .ring import Generator, Powers, Ring
+from .ring import Powers, Ring
 
 _MAX_FACTORED_TERMS = 500
 _canonical = cmp_to_key(sp.Basic.compare)
@@ -104,37 +106,41 @@ def _power(base: sp.Expr, exponent: int) -> sp.Expr:
     return base**exponent
 
 
-def _clusters(generators: list[Generator], named: bool) -> list[list[Generator]]:
-    """Group the generators whose powers SymPy merges in a product, as x and sqrt(x)."""
-    clusters: list[tuple[set, list[Generator]]] = []
-    for generator in generators:
-        keys: set = set()
-        for factor in sp.Mul.make_args(generator.named if named else generator.plain):
-            base, exponent = factor.as_base_exp()
-            if base is sp.E:
-                keys.add(frozenset(term.as_coeff_Mul()[1] for term in sp.Add.make_args(exponent)))
-            else:
-                keys.add("number" if base.is_Rational else base)
-        members = [generator]
-        for cluster in [cluster for cluster in clusters if cluster[0] & keys]:
-            clusters.remove(cluster)
-            keys |= cluster[0]
-            members += cluster[1]
-        clusters.append((keys, members))
-    return [members for _, members in clusters]
+def _clusters(pieces: Iterable[sp.Expr]) -> list[list[sp.Expr]]:
+    """Group the pieces whose powers SymPy merges in a product, as x and sqrt(x)."""
+    clusters: dict[object, list[sp.Expr]] = {}
+    for piece in pieces:
+        base, exponent = piece.as_base_exp()
+        if base is sp.E:
+            key: object = frozenset(term.as_coeff_Mul()[1] for term in sp.Add.make_args(exponent))
+        else:
+            key = "number" if base.is_Rational else base
+        clusters.setdefault(key, []).append(piece)
+    return list(clusters.values())
+
+
+def _piece_exponents(ring: Ring, polynomial: fmpq_mpoly, named: bool) -> dict[sp.Expr, list[int]]:
+    """The exponent, in each term, of each factor of a generator. The weights of a softmax share one."""
+    by_slot = list(zip(*polynomial.monoms()))
+    exponents: dict[sp.Expr, list[int]] = {}
+    for generator in ring.generators_in(polynomial):
+        column = list(map(int, by_slot[generator.slot]))
+        for piece in sp.Mul.make_args(generator.named if named else generator.plain):
+            exponents[piece] = list(map(add, exponents[piece], column)) if piece in exponents else column
+    return exponents
 
 
 def polynomial_to_sympy(ring: Ring, polynomial: fmpq_mpoly, named: bool) -> sp.Expr:
     """A polynomial as an expanded sum."""
     if polynomial.is_constant():
         return sp.S.Zero if polynomial.is_zero() else _rational(polynomial.leading_coefficient())
-    exponents = list(zip(*polynomial.monoms()))
+    exponents = _piece_exponents(ring, polynomial, named)
     coefficients = polynomial.coeffs()
     # For each cluster, the powers that it has in each term, and each distinct product of them.
     columns = []
-    for cluster in _clusters(ring.generators_in(polynomial), named):
-        column = list(zip(*(map(int, exponents[generator.slot]) for generator in cluster)))
-        products = {powers: _product(ring, cluster, powers, named) for powers in set(column)}
+    for cluster in _clusters(exponents):
+        column = list(zip(*(exponents[piece] for piece in cluster)))
+        products = {powers: _product(ring, tuple(zip(cluster, powers))) for powers in set(column)}
         columns.append((column, products))
     distinct = {factor for _, products in columns for _, factors in products.values() for factor in factors}
     ordered = sorted(distinct, key=_canonical)
@@ -153,16 +159,13 @@ def polynomial_to_sympy(ring: Ring, polynomial: fmpq_mpoly, named: bool) -> sp.E
     return _sum(terms, ordered)
 
 
-def _product(
-    ring: Ring, cluster: list[Generator], powers: tuple[int, ...], named: bool
-) -> tuple[fmpq | int, tuple[sp.Expr, ...]]:
-    """A product of powers of generators: its rational coefficient and its other factors."""
-    key = (named, *((generator.slot, power) for generator, power in zip(cluster, powers) if power))
-    if key not in ring.products:
-        factors = [_power(g.named if named else g.plain, power) for g, power in zip(cluster, powers) if power]
+def _product(ring: Ring, powers: tuple[tuple[sp.Expr, int], ...]) -> tuple[fmpq, tuple[sp.Expr, ...]]:
+    """A product of powers: its rational coefficient and its other factors."""
+    if powers not in ring.products:
+        factors = [_power(piece, power) for piece, power in powers if power]
         number, rest = (factors[0] if len(factors) == 1 else sp.Mul(*factors)).as_coeff_Mul()
-        ring.products[key] = fmpq(number.p, number.q), () if rest is sp.S.One else sp.Mul.make_args(rest)
-    return ring.products[key]
+        ring.products[powers] = fmpq(number.p, number.q), () if rest is sp.S.One else sp.Mul.make_args(rest)
+    return ring.products[powers]
 
 
 def _sum(terms: dict[tuple[int, ...], fmpq], factors: list[sp.Expr]) -> sp.Expr:

@@ -84,7 +84,7 @@ class Ring:
         self.generator_of: dict[int, Generator] = {}  # for the factors that are one generator
         self.logarithmic_derivatives: dict[tuple[int, int], Element] = {}
         self.aliases: dict[int, tuple[fmpq, Callable[[], sp.Expr]]] = {}  # factor = number * expression
-        self.products: dict[tuple, tuple[fmpq, tuple[sp.Expr, ...]]] = {}  # monomials already in SymPy
+        self.products: dict[tuple, tuple[fmpq, tuple[sp.Expr, ...]]] = {}  # powers already in SymPy
         self._radicand_factors: dict[int, tuple[fmpq, Powers]] = {}
         self._factors_by_length: dict[int, list[int]] = {}
         self._factor_of_slot: dict[int, int] = {}
@@ -268,9 +268,12 @@ class Ring:
 
 
 def _primitive(polynomial: fmpq_mpoly) -> tuple[fmpq, fmpq_mpoly]:
-    """A number, and a polynomial with coprime integer coefficients of which the first is positive."""
+    """A number, and the one multiple of the polynomial that stands for all its multiples.
+
+    Its first coefficient is positive, and all of them, or a sample if they are many, are coprime integers.
+    """
     content = fmpq(0)
-    for coefficient in polynomial.coeffs():
+    for coefficient in map(polynomial.coefficient, range(0, len(polynomial), 1 + len(polynomial) // 2000)):
         content = content.gcd(coefficient)
     if polynomial.leading_coefficient() < 0:
         content = -content

@@ -86,7 +86,7 @@ class Work:
 
     def check_degree(self, degree: int) -> None:
         if degree > self.max_degree:
-            self.refuse(f"it needs a polynomial of degree 10^{math.log10(degree):.1f}")
+            self.refuse(f"it needs a polynomial of degree above {int(self.max_degree):,}")
 
     def check_generators(self, count: int) -> None:
         if count > self.max_generators:
