@@ -40,8 +40,8 @@ class Network:
         return cls(variant, layers, weights)
 
     def member(self, index: int) -> Network:
-        """One seed's network, in float64 for measuring."""
-        weights = {name: weight[index : index + 1].detach().double() for name, weight in self.weights.items()}
+        """One seed, in float64 for measuring. Its weights lose the seed axis, which `vmap` would copy along."""
+        weights = {name: weight[index].detach().double() for name, weight in self.weights.items()}
         return Network(self.variant, self.layers, weights)
 
     def represent(self, sequences: torch.Tensor) -> torch.Tensor:

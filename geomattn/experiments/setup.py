@@ -52,6 +52,6 @@ QUICK_BUDGET = Budget(seeds=2, steps=20, training_size=256, held_out_size=128, g
 
 DESIGNS = {
     "gating": Design((CURVED, LINEAR), (1,), (UNGATED, *GATES.values(), CONTROL), GATING_BUDGET),
-    "depth": Design((CURVED,), tuple(range(1, 9)), (UNGATED, GATES[1]), DEPTH_BUDGET),
+    "depth": Design((CURVED,), (1, 2, 4, 6, 8), (UNGATED, GATES[1]), DEPTH_BUDGET),
 }
 QUICK_DEPTHS = 2

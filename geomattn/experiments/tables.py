@@ -1,0 +1,71 @@
+"""An experiment's results as Markdown tables, which also read well in a terminal."""
+
+from __future__ import annotations
+
+from typing import Any
+
+LABELS = {
+    "accuracy": "accuracy",
+    "proxy": "proxy",
+    "relative_proxy": "proxy / size",
+    "curvature": "median abs(R)",
+    "total_curvature": "total curvature",
+    "size": "size",
+}
+_MAIN = ("proxy", "curvature", "total_curvature")
+_KINDS = {"pearson": "Pearson", "spearman": "Spearman", "between": "between cells", "within": "within cells"}
+
+
+def tables(results: dict[str, Any]) -> dict[str, str]:
+    """Each table under its title. Every entry is an estimate followed by its 95% interval."""
+    summary = results["summary"]
+    varying = ["task" if results["experiment"] == "gating" else "layers", "variant"]
+    labels = [LABELS[name] for name in _MAIN]
+
+    def rows(part: str, cells: list[dict], accuracy_format: str) -> list[list[str]]:
+        return [
+            [str(cell[key]) for key in varying]
+            + [_interval(cell[part]["accuracy"], accuracy_format, 100)]
+            + [_interval(cell[part][name], "#.3g") for name in _MAIN]
+            for cell in cells
+        ]
+
+    changed = [cell for cell in summary if cell["variant"] != "ungated"]
+    found = {
+        "Means over seeds": _table([*varying, "accuracy, %", *labels], rows("mean", summary, ".1f")),
+        "Change from the ungated model with the same seed": _table(
+            [*varying, "accuracy, points", *(f"{label}, ratio" for label in labels)],
+            rows("change", changed, "+.1f"),
+        ),
+        "Correlations": _table(
+            ["task", "pair", *_KINDS.values()],
+            [
+                [row["task"], f"{LABELS[row['x']]}, {LABELS[row['y']]}"]
+                + [_interval(row[kind], "+.2f") for kind in _KINDS]
+                for row in results["correlations"]
+            ],
+        ),
+    }
+    if results["growth"]:
+        names = [*_MAIN, "size"]
+        found["Exponent of growth with depth"] = _table(
+            ["variant", *(LABELS[name] for name in names)],
+            [
+                [row["variant"], *(_interval(row["exponent"][name], "+.2f") for name in names)]
+                for row in results["growth"]
+            ],
+        )
+    return found
+
+
+def _interval(interval: dict[str, float], spec: str, factor: float = 1) -> str:
+    estimate, low, high = (
+        format(factor * interval[end], spec).rstrip(".") for end in ("estimate", "low", "high")
+    )
+    return f"{estimate} ({low}, {high})"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows)]
+    lines = [header, ["-" * width for width in widths], *rows]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -1,0 +1,264 @@
+"""The metric and intrinsic curvature of any PyTorch function of a few coordinates."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from geomattn.arrays import as_floats, require_count, require_shapes
+from geomattn.errors import GeomattnError, import_extra
+
+if TYPE_CHECKING:
+    import torch
+else:
+    torch = import_extra("torch", "models")
+
+from geomattn.models.function_jets import Derivatives
+
+__all__ = ["FunctionGeometry", "function_geometry"]
+
+MAX_COORDINATES = 32
+_TOLERANCES = {torch.float64: 1e-6, torch.float32: 1e-2}
+_JITTERED_RUNS = 3
+_REASONS = np.array(["", "not finite", "not smooth", "degenerate metric", "rounding"])
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionGeometry:
+    """What `function_geometry` found. The tensors are on the function's device.
+
+    Attributes
+    ----------
+    metric : Tensor, shape (..., n, n)
+        g = JᵀJ. NaN where it is not known to the tolerance.
+    rank : Tensor, shape (...)
+        How many directions move the output by more than rounding does; 0 where J is unknown.
+    condition : Tensor, shape (...)
+        The metric's largest eigenvalue over its smallest: infinite where the rank is below n, and NaN
+        where the metric is.
+    scalar_curvature : Tensor, shape (...)
+        R, which is 2K on a surface. NaN where ``reason`` is not empty.
+    error : Tensor, shape (...)
+        An estimate of the absolute rounding error of R.
+    reason : ndarray of str, shape (...)
+        Empty, or why R is NaN: "not finite", "not smooth", "degenerate metric" or "rounding".
+
+    Examples
+    --------
+    >>> import torch
+    >>> line = function_geometry(lambda x: x.sum() * torch.ones(3), [0.0, 0.0])
+    >>> line.rank.item(), line.scalar_curvature.item(), line.reason.item()
+    (1, nan, 'degenerate metric')
+    """
+
+    metric: torch.Tensor
+    rank: torch.Tensor
+    condition: torch.Tensor
+    scalar_curvature: torch.Tensor
+    error: torch.Tensor
+    reason: np.ndarray
+
+
+def function_geometry(
+    function: Callable[[torch.Tensor], torch.Tensor],
+    points: Any,
+    *,
+    dtype: torch.dtype = torch.float64,
+    tolerance: float | None = None,
+    chunk_size: int = 32,
+    progress: bool = False,
+) -> FunctionGeometry:
+    """The metric and scalar curvature of the image of a PyTorch function.
+
+    With J the Jacobian and II the normal part of the second derivatives in an orthonormal frame,
+    g = JᵀJ and, by the Gauss equation, R = ‖tr II‖² − ‖II‖². Derivatives come from `torch.func`.
+
+    Parameters
+    ----------
+    function : callable or torch.nn.Module
+        From one point, of shape (n,), to a real tensor of any shape, which is read as a vector μ.
+    points : array_like or Tensor, shape (..., n)
+        With n at most 32. The work runs on a module's device, or else on that of ``points``.
+    dtype : torch.float64 or torch.float32
+        The precision of the arithmetic, whatever that of the weights, which are left as they are.
+    tolerance : float, optional
+        R is given where its estimated error is at most ``tolerance`` · max(|R|, 1/ℓ²), with
+        ℓ² = max(1, ‖g‖, ‖μ‖²). The default is 1e-6 in float64 and 1e-2 in float32.
+    chunk_size : int
+        How many points are evaluated together. Lower it to save memory.
+    progress : bool
+        Show a progress bar on standard error.
+
+    Returns
+    -------
+    FunctionGeometry
+
+    Examples
+    --------
+    >>> import torch
+    >>> saddle = lambda x: torch.stack([x[0], x[1], x[0] * x[1]])
+    >>> function_geometry(saddle, [[0, 0], [1, 0]]).scalar_curvature
+    tensor([-2.0000, -0.5000], dtype=torch.float64)
+    """
+    _check_options(function, dtype, tolerance, chunk_size)
+    limit = _TOLERANCES[dtype] if tolerance is None else tolerance
+    with torch.inference_mode(False):
+        located = _as_points(points, function, dtype)
+        derivatives = Derivatives(function)
+        chunks = located.reshape(-1, located.shape[-1]).split(int(chunk_size))
+        if progress:
+            chunks = track(chunks, "curvature", console=Console(stderr=True), transient=True)
+        columns = [torch.cat(parts) for parts in zip(*(_geometry(derivatives, c, limit) for c in chunks))]
+    metric, rank, condition, curvature, error, codes = (
+        column.reshape(located.shape[:-1] + column.shape[1:]) for column in columns
+    )
+    return FunctionGeometry(
+        metric, rank, condition, curvature, error, np.asarray(_REASONS[codes.cpu().numpy()])
+    )
+
+
+def _geometry(derivatives: Derivatives, points: torch.Tensor, tolerance: float) -> tuple[torch.Tensor, ...]:
+    """The fields of `FunctionGeometry` for one chunk, with each reason as an index into ``_REASONS``."""
+    runs = [derivatives.at(points, 2, jitter=seed) for seed in (None, *range(_JITTERED_RUNS))]
+    # Axis 0 is the run: the plain one, then the jittered ones, whose spread estimates its error.
+    values, jacobians, hessians = (torch.stack(parts) for parts in zip(*runs))
+    finite = torch.cat(
+        [part.reshape(len(runs), len(points), -1) for part in (values, jacobians, hessians)], 2
+    )
+    finite = finite.isfinite().all(2).all(0)
+    jacobians = jacobians.where(finite[:, None, None], 0)
+    smooth = _matches_differences(derivatives, points, values, jacobians, hessians)
+
+    metrics = jacobians.mT @ jacobians
+    lengths = metrics[0].diagonal(dim1=1, dim2=2).sqrt()
+    resolved = (_spread(metrics) <= tolerance * lengths[:, :, None] * lengths[:, None]).all(2).all(1)
+    metric_known = finite & smooth & resolved
+    rank = _rank(jacobians).where(smooth, 0)
+    full_rank = rank == points.shape[1]
+    stretches = torch.linalg.svdvals(jacobians[0])
+    condition = ((stretches[:, 0] / stretches[:, -1]) ** 2).where(full_rank, math.inf)
+
+    curvatures, roundings = _scalar_curvature(jacobians, hessians)
+    curvature, error = curvatures[0], _spread(curvatures) + roundings[0]
+    squared_length = torch.maximum(stretches[:, 0] ** 2, values[0].square().sum(1)).clamp(min=1)
+    accurate = resolved & (error <= tolerance * torch.maximum(curvature.abs(), 1 / squared_length))
+    passed = torch.stack([finite, smooth, full_rank, accurate & error.isfinite()])
+    known = passed.all(0)
+    return (
+        metrics[0].where(metric_known[:, None, None], math.nan),
+        rank,
+        condition.where(metric_known, math.nan),
+        curvature.where(curvature.abs() > error, 0).where(known, math.nan),
+        error.where(known, math.nan),
+        (1 + passed.int().argmin(0)).where(~known, 0),
+    )
+
+
+def _scalar_curvature(jacobian: torch.Tensor, hessian: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """R by the Gauss equation in an orthonormal frame, and the rounding error of this step alone."""
+    outputs, coordinates = jacobian.shape[-2:]
+    if outputs <= coordinates:
+        return (jacobian.new_zeros(jacobian.shape[:-2]),) * 2
+    tangents, triangle = torch.linalg.qr(jacobian)
+    identity = torch.eye(coordinates, dtype=jacobian.dtype, device=jacobian.device)
+    frame = torch.linalg.solve_triangular(triangle, identity, upper=True)[..., None, :, :]
+    second = frame.mT @ hessian @ frame
+    normal = second - (tangents @ (tangents.mT @ second.flatten(-2))).view_as(second)
+
+    def over_planes(left: torch.Tensor, right: torch.Tensor, sign: int) -> torch.Tensor:
+        # The terms with a = b cancel, and adding them first would cost the digits of a thin surface.
+        terms = torch.einsum("...maa,...mbb->...ab", left, right) + sign * (left * right).sum(-3)
+        return (terms * (1 - identity)).sum((-2, -1))
+
+    slack = 8 * torch.finfo(jacobian.dtype).eps * second.norm(dim=-3, keepdim=True)
+    return over_planes(normal, normal, -1), over_planes(normal.norm(dim=-3, keepdim=True) + slack, slack, 1)
+
+
+def _spread(runs: torch.Tensor) -> torch.Tensor:
+    return (runs[1:] - runs[0]).abs().amax(0)
+
+
+def _rank(jacobians: torch.Tensor) -> torch.Tensor:
+    """Each column is measured in units of its own noise, so the coordinates' units do not matter."""
+    precision = torch.finfo(jacobians.dtype)
+    noise = torch.maximum(_spread(jacobians), precision.eps * jacobians[0].abs()).amax(1, keepdim=True)
+    signal = torch.linalg.svdvals(jacobians[0] / noise.clamp(min=precision.tiny))
+    return (signal > 4 * math.sqrt(jacobians[0, 0].numel())).sum(1)
+
+
+def _matches_differences(
+    derivatives: Derivatives,
+    points: torch.Tensor,
+    values: torch.Tensor,
+    jacobians: torch.Tensor,
+    hessians: torch.Tensor,
+) -> torch.Tensor:
+    """Whether autodiff predicts how μ and J change over a short step.
+
+    It does not at a kink, past a ``detach``, or where a derivative rule is wrong.
+    """
+    epsilon = torch.finfo(points.dtype).eps
+
+    def largest(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.flatten(1).abs().amax(1)
+
+    slope, bend = largest(jacobians[0]), largest(hessians[0])
+    reach = torch.fmin(slope / bend, torch.ones_like(slope)).maximum(epsilon**0.5 * largest(points))
+    # Irrational ratios keep the step off the axes and diagonals, where kinks tend to lie.
+    direction = torch.arange(1, points.shape[1] + 1, dtype=points.dtype, device=points.device).cos()
+    step = epsilon ** (1 / 3) * reach[:, None] * direction
+    ends = points + step, points - step
+    (value_ahead, jacobian_ahead), (value_behind, jacobian_behind) = (derivatives.at(end, 1) for end in ends)
+    chord = ends[0] - ends[1]
+
+    def matches(
+        change: torch.Tensor, rate: torch.Tensor, scale: torch.Tensor, runs: torch.Tensor
+    ) -> torch.Tensor:
+        predicted = torch.einsum("p...a,pa->p...", rate, chord)
+        rounding = largest(_spread(runs)) + epsilon * largest(runs[0])
+        return largest(change - predicted) <= 20 * epsilon ** (1 / 3) * scale * largest(chord) + 10 * rounding
+
+    simpson = (jacobian_ahead + 4 * jacobians[0] + jacobian_behind) / 6
+    first = matches(value_ahead - value_behind, simpson, largest(simpson), values)
+    second = matches(
+        jacobian_ahead - jacobian_behind, hessians[0], torch.fmax(bend, slope / reach), jacobians
+    )
+    # Where J vanishes there is no scale to compare with, and the rank has the last word.
+    return (first & second) | (slope == 0)
+
+
+def _check_options(function: Any, dtype: Any, tolerance: Any, chunk_size: Any) -> None:
+    if not callable(function):
+        raise GeomattnError(
+            f"function must be callable, got {type(function).__name__}. Pass it before points."
+        )
+    if not isinstance(dtype, torch.dtype) or dtype not in _TOLERANCES:
+        raise GeomattnError(f"dtype must be torch.float64 or torch.float32, got {dtype!r}.")
+    if tolerance is not None and not (isinstance(tolerance, Real) and 0 < float(tolerance) <= 0.1):
+        raise GeomattnError(f"tolerance must be a number above 0 and at most 0.1, got {tolerance!r}.")
+    require_count("chunk_size", chunk_size)
+
+
+def _as_points(points: Any, function: Callable, dtype: torch.dtype) -> torch.Tensor:
+    device = points.device if isinstance(points, torch.Tensor) else torch.get_default_device()
+    if isinstance(function, torch.nn.Module):
+        weights = itertools.chain(function.parameters(), function.buffers())
+        device = next((weight.device for weight in weights), device)
+    if device.type == "mps" and dtype == torch.float64:
+        raise GeomattnError("the mps device has no float64. Pass dtype=torch.float32, or move to the CPU.")
+    array = as_floats("points", points)
+    require_shapes(points=(array, "n"))
+    if array.shape[-1] > MAX_COORDINATES:
+        raise GeomattnError(
+            f"points have {array.shape[-1]} coordinates; the limit is {MAX_COORDINATES}. "
+            "Take a slice: lambda x: function(origin + x @ directions)."
+        )
+    return torch.tensor(array.copy(), dtype=dtype, device=device)

@@ -1,0 +1,192 @@
+"""Derivatives of a user's PyTorch function, in a chosen precision and, on request, with coarser rounding."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch.func import jacfwd, vmap
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from geomattn.errors import GeomattnError
+
+JITTER = 16  # in machine epsilons; true rounding is at most a half
+
+
+class Derivatives:
+    """The value and derivatives of ``function`` at a batch of points, in the points' own dtype."""
+
+    def __init__(self, function: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        self._function = function
+        self._batches = True
+
+    def at(self, points: torch.Tensor, order: int, *, jitter: int | None = None) -> list[torch.Tensor]:
+        """Shapes (points, m), (points, m, n) and so on. ``jitter`` seeds random errors in each operation."""
+        jet = self._value
+        for _ in range(order):
+            jet = _one_order_higher(jet)
+        rounding = nullcontext() if jitter is None else _Jitter(jitter)
+        # The fused attention kernels have no forward derivative, nor has SiLU a second one under no_grad.
+        with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), rounding:
+            return [part.detach() for part in self._over_points(jet, points * 1)]
+
+    def _over_points(self, jet: Callable, points: torch.Tensor) -> list[torch.Tensor]:
+        if self._batches:
+            try:
+                return list(vmap(jet)(points))
+            except (RuntimeError, IndexError):  # a branch on the point's value works one point at a time
+                self._batches = False
+        try:
+            return [torch.stack(parts) for parts in zip(*(jet(point.clone()) for point in points))]
+        except (RuntimeError, IndexError) as error:
+            cause = str(error).partition("\n")[0]
+            raise GeomattnError(
+                f"function failed under torch.func on a point of shape {tuple(points.shape[1:])} on "
+                f"{points.device}: {cause.rstrip('.')}. It must take one point, stay in PyTorch operations "
+                "with forward derivatives, and draw no random numbers: call .eval() on modules."
+            ) from error
+
+    def _value(self, point: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        with _Precision(point.dtype):
+            value = self._function(point.clone())
+        if not isinstance(value, torch.Tensor) or not value.is_floating_point() or value.numel() == 0:
+            came = type(value).__name__
+            if isinstance(value, torch.Tensor):
+                came = f"a {value.dtype} tensor of shape {tuple(value.shape)}"
+            raise GeomattnError(
+                f"function returned {came}; expected one real floating-point tensor with at least one entry. "
+                "Join parts with torch.stack or torch.cat, and split complex ones with torch.view_as_real."
+            )
+        return (value.reshape(-1).to(point.dtype),)
+
+
+def _one_order_higher(jet: Callable) -> Callable:
+    def highest_and_all(point: torch.Tensor) -> tuple:
+        parts = jet(point)
+        return parts[-1], parts
+
+    def higher(point: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        derivative, parts = jacfwd(highest_and_all, has_aux=True)(point)
+        return (*parts, derivative)
+
+    return higher
+
+
+def _layer_norm(
+    input: torch.Tensor,
+    normalized_shape: Any,
+    weight: Any = None,
+    bias: Any = None,
+    eps: float = 1e-5,
+    *_: Any,
+) -> torch.Tensor:
+    axes = tuple(range(-len(normalized_shape), 0))
+    centred = input - input.mean(axes, keepdim=True)
+    normed = centred * torch.rsqrt((centred * centred).mean(axes, keepdim=True) + eps)
+    scaled = normed if weight is None else normed * weight
+    return scaled if bias is None else scaled + bias
+
+
+def _gelu(input: torch.Tensor, approximate: str = "none") -> torch.Tensor:
+    if approximate == "tanh":
+        return input / 2 * (1 + torch.tanh(math.sqrt(2 / math.pi) * (input + 0.044715 * input**3)))
+    return input / 2 * torch.erfc(-input / math.sqrt(2))
+
+
+# Forward mode applied twice to PyTorch's layer norm gives wrong numbers without complaint (seen in 2.13),
+# and the GELU kernel cancels digits where jitter cannot see it.
+_SPELLED_OUT: dict[Any, Callable] = {
+    functional.layer_norm: _layer_norm,
+    torch.layer_norm: _layer_norm,
+    functional.gelu: _gelu,
+}
+_CASTS = (torch.Tensor.double, torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16)
+
+
+class _Precision(TorchFunctionMode):
+    """Every operation in one dtype, whatever the weights' dtype and the casts on the way."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._dtype = dtype
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in ("__get__", "__set__", "size", "dim"):
+            return func(*args, **(kwargs or {}))
+        if func in _CASTS:
+            return args[0].to(self._dtype)
+        options = {key: self._convert(value) for key, value in (kwargs or {}).items()}
+        # The target of an in-place operation stays as it is: a write to a copy would be lost in silence.
+        kept = int(name == "__setitem__" or (name.endswith("_") and not name.endswith("__")))
+        result = _SPELLED_OUT.get(func, func)(*args[:kept], *map(self._convert, args[kept:]), **options)
+        # A fresh torch.zeros(3) has to be converted now, or assignments to it would land in a copy.
+        return self._convert(result) if isinstance(result, torch.Tensor) else result
+
+    def _convert(self, value: Any) -> Any:
+        if isinstance(value, torch.nn.Parameter):
+            value = value.detach()
+        if isinstance(value, torch.Tensor) and value.is_floating_point() and value.dtype != self._dtype:
+            return value.to(self._dtype)
+        if isinstance(value, torch.dtype) and value.is_floating_point:
+            return self._dtype
+        if type(value) in (list, tuple):
+            return type(value)(map(self._convert, value))
+        return value
+
+
+# These select, move or count, and later steps may test their results for equality.
+_EXACT = {
+    "_to_copy", "_unsafe_view", "abs", "amax", "amin", "cat", "ceil", "clamp", "clamp_max", "clamp_min",
+    "clone", "copy", "fill", "floor", "full_like", "gather", "index", "index_select", "masked_fill", "max",
+    "maximum", "median", "min", "minimum", "neg", "new_full", "new_ones", "ones_like", "relu", "round",
+    "sgn", "sign", "stack", "trunc", "where",
+}  # fmt: skip
+
+
+class _Jitter(TorchDispatchMode):
+    """Stochastic arithmetic: a small random relative error on the result of every operation that rounds.
+
+    It acts below autodiff, so it reaches the 1 − s of a saturated sigmoid's derivative. Moving the input
+    would not: there s rounds to the same number every time.
+    """
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self._random = random.Random(seed)
+        self._factors: dict[tuple, torch.Tensor] = {}
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = func.overloadpacket.__name__
+        rounds = (
+            isinstance(result, torch.Tensor)
+            and result.is_floating_point()
+            and result.layout == torch.strided
+            and not result._is_zerotensor()
+            and any(isinstance(argument, torch.Tensor) for argument in args)
+            and not func.is_view
+            and torch.Tag.inplace_view not in func.tags
+            and name.rstrip("_") not in _EXACT
+        )
+        if not rounds:
+            return result
+        target = result if name.endswith("_") else torch.empty_like(result)
+        return torch.mul(result, self._factors_like(result), out=target)
+
+    def _factors_like(self, result: torch.Tensor) -> torch.Tensor:
+        """A random window on one pool of factors: drawing new ones would cost more than the function."""
+        count, kind = result.numel(), (result.dtype, result.device)
+        if len(self._factors.get(kind, ())) < 2 * count + 1:
+            generator = torch.Generator().manual_seed(self._random.getrandbits(32))
+            uniform = torch.rand(3 * count + 4096, generator=generator, device="cpu").to(result)
+            self._factors[kind] = 1 + JITTER * torch.finfo(result.dtype).eps * (2 * uniform - 1)
+        start = self._random.randrange(len(self._factors[kind]) - count)
+        return self._factors[kind][start : start + count].view(result.shape)
