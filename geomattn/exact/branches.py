@@ -17,7 +17,7 @@ from sympy.core.evalf import PrecisionExhausted
 from ..errors import GeomattnError
 from .element import Element, constant, from_powers, total
 from .output import gather_radicands, polynomial_to_sympy
-from .ring import Generator, GeneratorMissing, Powers, Ring
+from .ring import Generator, GeneratorMissing, Powers, Ring, is_number
 
 Signs = Callable[[sp.Expr], int | None]
 
@@ -57,9 +57,6 @@ class Branches:
             self._known_signs[factor] = sign
         return self._known_signs[factor]
 
-    def _ask_about(self, element: Element) -> int | None:
-        return self._ask(element.to_sympy()) if element.size < _MAX_ASKED_TERMS else None
-
     def _ask(self, expr: sp.Expr) -> int | None:
         if expr.is_number:
             try:
@@ -94,7 +91,7 @@ class Branches:
         number, powers = self._split(element)
         odd = [factor for factor, exponent in powers.items() if exponent % 2]
         unknown = sum(self.known_sign(factor) is None for factor in odd)
-        if unknown > 1 and (sign := self._ask_about(element)):
+        if unknown > 1 and element.size < _MAX_ASKED_TERMS and (sign := self._ask(element.to_sympy())):
             return constant(self.ring, sign)
         return math.prod(map(self._factor_sign, odd), start=constant(self.ring, 1 if number > 0 else -1))
 
@@ -108,7 +105,12 @@ class Branches:
             return element
         if analytic:
             return self.orientation(element)
-        if sign := self._ask_about(element):
+        # A sign on the domain does not rule out zeros, but the sign of a number does.
+        if (
+            element.size < _MAX_ASKED_TERMS
+            and (expr := element.to_sympy()).is_number
+            and (sign := self._ask(expr))
+        ):
             return constant(ring, sign)
         for argument, step in self._steps:
             if argument == element:
@@ -179,7 +181,7 @@ class Branches:
             )
             new.kind = "root"
             new.logarithm = lambda: self.logarithm(base) / degree
-            if not radicand.is_constant():
+            if not is_number(radicand):
                 new.differentiate = lambda i: (
                     _relative_slope(base, i) * Element(ring, new.polynomial / degree)
                 )

@@ -10,7 +10,7 @@ import sympy as sp
 from flint import fmpq, fmpq_mpoly
 
 from .output import to_sympy
-from .ring import Powers, Ring
+from .ring import Powers, Ring, is_number
 
 
 class Element:
@@ -237,7 +237,7 @@ def _merge(left: Powers, right: Powers) -> Powers:
 def _cancel(
     ring: Ring, numerator: fmpq_mpoly, denominator: Powers, *, thorough: bool = False
 ) -> tuple[fmpq_mpoly, Powers]:
-    if not denominator or numerator.is_zero() or (numerator.is_constant() and not thorough):
+    if not denominator or numerator.is_zero() or (is_number(numerator) and not thorough):
         return numerator, denominator
     left = {}
     for factor, exponent in denominator.items():

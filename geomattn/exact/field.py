@@ -42,7 +42,7 @@ class Field:
     work_limit
         How many products of terms one stage may take.
     signs
-        Gives the sign of an expression on the domain: 1, −1, or None if it is not known.
+        Gives the sign of an expression on the domain, apart from its zeros: 1, −1, or None if unknown.
 
     Attributes
     ----------

@@ -14,7 +14,7 @@ import sympy as sp
 from flint import fmpq, fmpq_mpoly
 
 from .atoms import plain
-from .ring import Powers, Ring
+from .ring import Powers, Ring, is_number
 
 _MAX_FACTORED_TERMS = 500
 _canonical = cmp_to_key(sp.Basic.compare)
@@ -24,7 +24,7 @@ def to_sympy(ring: Ring, numerator: fmpq_mpoly, denominator: Powers, named: bool
     """A fraction as a product of powers of its factors."""
     if numerator.is_zero():
         return sp.S.Zero
-    if numerator.is_constant() and not denominator:
+    if is_number(numerator) and not denominator:
         return _rational(numerator.leading_coefficient())
     if len(numerator) > ring.work.max_output_terms:
         ring.work.refuse(f"the result has {len(numerator):,} terms")
@@ -111,12 +111,16 @@ def _clusters(pieces: Iterable[sp.Expr]) -> list[list[sp.Expr]]:
     clusters: dict[object, list[sp.Expr]] = {}
     for piece in pieces:
         base, exponent = piece.as_base_exp()
-        if base is sp.E:
-            key: object = frozenset(term.as_coeff_Mul()[1] for term in sp.Add.make_args(exponent))
-        else:
-            key = "number" if base.is_Rational else base
+        key = _direction(exponent) if base is sp.E else "number" if base.is_Rational else base
         clusters.setdefault(key, []).append(piece)
     return list(clusters.values())
+
+
+def _direction(exponent: sp.Expr) -> frozenset:
+    """The same for two exponents exactly when one is a rational multiple of the other."""
+    terms = [term.as_coeff_Mul() for term in sp.Add.make_args(exponent)]
+    scale, _ = min(terms, key=lambda term: _canonical(term[1]))
+    return frozenset((number / scale, rest) for number, rest in terms)
 
 
 def _piece_exponents(ring: Ring, polynomial: fmpq_mpoly, named: bool) -> dict[sp.Expr, list[int]]:
@@ -132,7 +136,7 @@ def _piece_exponents(ring: Ring, polynomial: fmpq_mpoly, named: bool) -> dict[sp
 
 def polynomial_to_sympy(ring: Ring, polynomial: fmpq_mpoly, named: bool) -> sp.Expr:
     """A polynomial as an expanded sum."""
-    if polynomial.is_constant():
+    if is_number(polynomial):
         return sp.S.Zero if polynomial.is_zero() else _rational(polynomial.leading_coefficient())
     exponents = _piece_exponents(ring, polynomial, named)
     coefficients = polynomial.coeffs()

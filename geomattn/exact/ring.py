@@ -214,23 +214,23 @@ class Ring:
         """A nonzero polynomial as a number times known factors. A costly one is left whole."""
         powers: Powers = {}
         monomial = polynomial.term_content()
-        if not monomial.is_constant():
+        if not is_number(monomial):
             polynomial = polynomial / monomial
             for slot, degree in enumerate(monomial.degrees()):
                 if degree:
                     powers[self._factor_of_slot[slot]] = int(degree)
         for factor, divisor in enumerate(self.factors):
-            if polynomial.is_constant():
+            if is_number(polynomial):
                 break
             if factor not in self.generator_of:
                 # Division by a unit, such as 1 + sqrt(2), would never end.
                 norm = self._norm(factor) if self.algebraic else None
-                thorough = norm is not None and not norm[1].is_constant()
+                thorough = norm is not None and not is_number(norm[1])
                 if len(divisor) <= 4 * len(polynomial):
                     polynomial, count = self.divide_out(polynomial, factor, 1000, thorough=thorough)
                     if count:
                         powers[factor] = count
-        if polynomial.is_constant():
+        if is_number(polynomial):
             return polynomial.leading_coefficient(), powers
         if polynomial.total_degree() > 1 and self.work.allows_factoring(polynomial, max_terms):
             number, parts = polynomial.factor()
@@ -265,6 +265,11 @@ class Ring:
         similar.append(len(self.factors))
         self.factors.append(polynomial)
         return similar[-1]
+
+
+def is_number(polynomial: fmpq_mpoly) -> bool:
+    """FLINT's own test reads every term."""
+    return len(polynomial) <= 1 and polynomial.is_constant()
 
 
 def _primitive(polynomial: fmpq_mpoly) -> tuple[fmpq, fmpq_mpoly]:

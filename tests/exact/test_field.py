@@ -317,3 +317,10 @@ def test_bad_options_are_refused():
         Field([x], [], work_limit=0)
     with pytest.raises(GeomattnError, match="lacks"):
         Field([x], []).element(exp(x))
+
+
+def test_a_sign_on_the_domain_does_not_rule_out_a_region_of_zeros():
+    def signs(expr):
+        return 1 if expr.has(sign) else None
+
+    assert convert(sign(Max(x, 0)), signs=signs).to_sympy().subs(x, -1) == 0
