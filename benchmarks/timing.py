@@ -19,7 +19,11 @@ BENCHMARKS = Path(__file__).resolve().parent
 
 
 def best_of(
-    work: Callable[[], object], *, repeats: int = 5, budget: float = 10, before: Callable[[], object] | None = None
+    work: Callable[[], object],
+    *,
+    repeats: int = 5,
+    budget: float = 10,
+    before: Callable[[], object] | None = None,
 ) -> float:
     """The least time of several runs, in seconds. No new run starts once ``budget`` seconds are spent.
 
@@ -38,7 +42,9 @@ def best_of(
 def has_peer(peer: str) -> bool:
     """Whether the peer is installed. If not, say how to install it."""
     if not interpreter(peer).exists():
-        progress(f"{peer} is not installed, so it is left out. Run: python benchmarks/peers/install.py {peer}")
+        progress(
+            f"{peer} is not installed, so it is left out. Run: python benchmarks/peers/install.py {peer}"
+        )
     return interpreter(peer).exists()
 
 
@@ -47,7 +53,11 @@ def run_script(script: str, *arguments: object, peer: str | None = None, cap: fl
 
     Returns the JSON on the last line of its output, or None if it was stopped after ``cap`` seconds.
     """
-    command = [str(interpreter(peer) if peer else sys.executable), str(BENCHMARKS / script), *map(str, arguments)]
+    command = [
+        str(interpreter(peer) if peer else sys.executable),
+        str(BENCHMARKS / script),
+        *map(str, arguments),
+    ]
     environment = os.environ | {"PYTHONPATH": str(BENCHMARKS), "OGREPY_DISABLE_UPDATE_CHECK": "True"}
     try:
         done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, timeout=cap, check=True)

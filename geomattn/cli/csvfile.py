@@ -20,8 +20,8 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]++[.,]?[0-9]*+|[.,][0-9]++)(?:[eE][-+]?[0-9]
 _FRACTION = re.compile(r"[-+]?[0-9]{1,300} ?/ ?0*[1-9][0-9]{0,300}")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _SPLIT_DECIMAL = re.compile(r"0[0-9]+")
-# Blank lines, Markdown fences and comments, but not a spreadsheet's #N/A or #REF!.
-_NO_DATA = re.compile(r"\s*+(?:$|```|#(?!N/A|[A-Z/0]+[!?]))")
+# Blank lines and comments, but not a spreadsheet's #N/A or #REF!.
+_NO_DATA = re.compile(r"\s*+(?:$|#(?!N/A|[A-Z/0]+[!?]))")
 _TRUTH = {"true": 1, "false": 0}
 _MISSING = {"nan", "inf", "infinity", "na", "n/a", "null", "none"}
 _INDEX_HEADINGS = {"id", "index", "row", "no", "no.", "unnamed: 0"}

@@ -16,7 +16,10 @@ from geomattn.parsing.limits import MAX_DIGITS
 from geomattn.parsing.tokens import excerpt
 
 # A CSV file cannot tell a vector from a matrix with one row, so the key's name decides.
-_VECTOR_KEYS = ("map", "origin", "mask", "bias", "gain")
+_VECTOR_KEYS = (
+    "map origin covariance mask gate_bias a b c d key_weights value_weights positions frames metric_gate "
+    "frequencies"
+)
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,11 @@ class Entries:
     def argument(self, value: Any, key: str) -> Any:
         """A constructor's argument. Files are loaded; other text is the constructor's to read."""
         if names_a_file(value):
-            return load_array(value, self.folder, field=key, vector=key.endswith(_VECTOR_KEYS))
+            vector = key.rpartition(".")[2] in _VECTOR_KEYS.split()
+            return load_array(value, self.folder, field=key, vector=vector)
         if isinstance(value, list):
             return [self.argument(entry, key) for entry in value]
-        if isinstance(value, str | bool | float):
+        if isinstance(value, str | bool):
             return value
         return _finite(value, key)
 

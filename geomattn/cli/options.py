@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -49,7 +50,7 @@ def _assignments(entries: Iterable[str], option: str) -> list[tuple[str, str]]:
 
 def _split(text: str) -> list[str]:
     text = plain_signs(text).strip()
-    if text[:1] + text[-1:] in ("()", "[]") and _depths(text).index(0) == len(text) - 1:
+    if text[:1] + text[-1:] in ("()", "[]") and all(_depths(text)[:-1]):
         text = text[1:-1]
     if ";" in text:
         return [re.sub(r"(?<=\d),(?=\d)", ".", entry) for entry in text.split(";")]
@@ -60,9 +61,5 @@ def _split(text: str) -> list[str]:
 
 
 def _depths(text: str) -> list[int]:
-    """The number of open brackets after each character, taken as 0 after the last."""
-    depth, depths = 0, []
-    for character in text:
-        depth += (character in "([") - (character in ")]")
-        depths.append(depth)
-    return [*depths[:-1], 0]
+    """The number of open brackets after each character."""
+    return list(itertools.accumulate((character in "([") - (character in ")]") for character in text))

@@ -54,7 +54,7 @@ class Spec:
     build: Callable[..., Manifold] = field(repr=False)
 
 
-def load_spec(path: str | os.PathLike[str], *, work_limit: int | None = None) -> Spec:
+def load_spec(path: str | os.PathLike[str], *, work_limit: float | None = None) -> Spec:
     """Read a spec file. Every fault in it, or in the arrays that it names, is a `GeomattnError`."""
     path = Path(path)
     document = read_document(path)
@@ -83,7 +83,7 @@ def parameter_values(
     return values
 
 
-def _spec(document: dict[str, Any], path: Path, work_limit: int | None) -> Spec:
+def _spec(document: dict[str, Any], path: Path, work_limit: float | None) -> Spec:
     _check_version(document)
     keys = match_keys(document, _KEYS, "top level")
     title = keys.get("title", path.stem)
@@ -150,7 +150,7 @@ def _range(bounds: object, symbols: tuple[sympy.Symbol, ...], where: str) -> tup
     if not isinstance(bounds, list) or len(bounds) != 2:
         raise GeomattnError(f'{where}: expected [low, high], such as [0, "inf"], got {excerpt(bounds)}.')
     return tuple(
-        parse_bound(repr(bound) if type(bound) is float else bound, symbols, field=where)
+        parse_bound(str(bound), symbols, field=where)
         if isinstance(bound, str | float)
         else exact_number(bound, where)
         for bound in bounds

@@ -34,7 +34,8 @@ def read_text(path: Path) -> str:
     text = _decode(content)
     if text is None or "\0" in text:
         raise GeomattnError(f"{path} is not a text file. Save it as plain text in UTF-8.")
-    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
+    text = re.sub(r"\r\r?\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
+    return re.sub(r"^```\w*$", "", text, flags=re.MULTILINE)  # Left over from copying out of Markdown.
 
 
 def unreadable(path: Path, error: Exception) -> GeomattnError:

@@ -126,6 +126,7 @@ def _check_undefined(name: str) -> None:
         raise GeomattnError(
             f"{name} is not available in text. Write it out with exp, log, sqrt, abs, max, ^ and the like"
         )
+    nearest: list[str]
     if name == "Gamma" or len(name) < 3:
         nearest = [known for known in ("gamma", "ln") if known == name.lower()]
     else:

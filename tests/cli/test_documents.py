@@ -25,6 +25,7 @@ def read(tmp_path):
     "save",
     [
         lambda text: text,
+        lambda text: f"```text\n{text}\n```\n",
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: text.encode("utf-16-le"),
