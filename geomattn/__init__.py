@@ -1,1 +1,56 @@
-"""The geometry of attention."""
+"""The geometry of attention: exact curvature, proofs of flatness, and accurate NumPy."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from geomattn import bilinear, families, moments, ops
+    from geomattn.attention.gate import Gated
+    from geomattn.attention.head import Head
+    from geomattn.attention.layers import LayerNorm, MultiHead, ResidualStack, RMSNorm
+    from geomattn.attention.self_attention import FixedPattern, Mixture, SelfAttention
+    from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, WorkLimitError
+    from geomattn.families import fisher_rao
+    from geomattn.geometry.fisher import output_manifold, weight_manifold
+    from geomattn.geometry.manifold import Manifold
+    from geomattn.geometry.tensor import Tensor
+    from geomattn.geometry.verdict import Verdict
+
+__all__ = [
+    "DegenerateMetricError", "FixedPattern", "Gated", "GeomattnError", "Head", "LayerNorm", "Manifold",
+    "Mixture", "MultiHead", "RMSNorm", "ResidualStack", "SelfAttention", "SingularPointWarning", "Tensor",
+    "Verdict", "WorkLimitError", "bilinear", "families", "fisher_rao", "moments", "ops", "output_manifold",
+    "weight_manifold",
+]  # fmt: skip
+
+# Names load on first use, so that the command line starts without SymPy.
+_HOMES = {
+    "attention.gate": ("Gated",),
+    "attention.head": ("Head",),
+    "attention.layers": ("LayerNorm", "MultiHead", "ResidualStack", "RMSNorm"),
+    "attention.self_attention": ("FixedPattern", "Mixture", "SelfAttention"),
+    "errors": ("DegenerateMetricError", "GeomattnError", "SingularPointWarning", "WorkLimitError"),
+    "families": ("fisher_rao",),
+    "geometry.fisher": ("output_manifold", "weight_manifold"),
+    "geometry.manifold": ("Manifold",),
+    "geometry.tensor": ("Tensor",),
+    "geometry.verdict": ("Verdict",),
+}
+_MODULES = ("bilinear", "derive", "experiments", "families", "models", "moments", "ops", "plot", "theorems")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"geomattn.{name}")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("geomattn")
+    for home, names in _HOMES.items():
+        if name in names:
+            return globals().setdefault(name, getattr(importlib.import_module(f"geomattn.{home}"), name))
+    raise AttributeError(f"module 'geomattn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_MODULES})

@@ -1,0 +1,1 @@
+"""Attention layers as maps. Each is written once, and runs on numbers, symbols and jets."""

@@ -1,0 +1,120 @@
+"""Sigmoid gates on a map's output."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+
+from geomattn import ops
+from geomattn.errors import GeomattnError
+from geomattn.geometry.maps import read_vector, stated_bound, symbols_in
+from geomattn.numeric.constant import Constant, as_array
+from geomattn.numeric.direct import on_any_input
+from geomattn.numeric.jet import Jet
+
+
+class Gate:
+    """Multiplies y by 1 + α (σ(W x + b) − 1). One row of W gates all of y; a row for each output, each entry."""
+
+    def __init__(self, weights: Any, bias: Any, strength: Any, symbols: Sequence[sympy.Symbol]) -> None:
+        rows = as_array(weights, "gate")
+        self.weights = Constant(rows[None] if rows.ndim == 1 else rows, "gate", ndim=2, symbols=symbols)
+        self.strength = Constant(
+            1 if strength is None else strength, "gate_strength", ndim=0, symbols=symbols
+        )
+        self.bias = None
+        if bias is not None:
+            is_number = not as_array(bias, "gate_bias").ndim
+            self.bias = read_vector([bias] if is_number else bias, "gate_bias", symbols)
+            if len(self.bias) not in (1, len(self.weights)):
+                raise GeomattnError(
+                    f"gate_bias has {len(self.bias)} entries, but gate has {len(self.weights)} rows. "
+                    "Give one bias for each row, or one for all."
+                )
+
+    @classmethod
+    def optional(
+        cls,
+        weights: Any,
+        bias: Any,
+        strength: Any,
+        symbols: Sequence[sympy.Symbol],
+        *,
+        inputs: int,
+        outputs: int,
+    ) -> Gate | None:
+        """The gate of a head with these sizes, or None if it was given none."""
+        if weights is None:
+            for name, value in (("gate_bias", bias), ("gate_strength", strength)):
+                if value is not None:
+                    raise GeomattnError(
+                        f"{name} was given, but there is no gate. Give gate, or leave {name} out."
+                    )
+            return None
+        gate = cls(weights, bias, strength, symbols)
+        gate.check(inputs, outputs)
+        return gate
+
+    def check(self, inputs: int, outputs: int) -> None:
+        if self.weights.shape not in ((1, inputs), (outputs, inputs)):
+            raise GeomattnError(
+                f"gate has shape {self.weights.shape}, but must be ({outputs}, {inputs}) to gate each output, "
+                f"or (1, {inputs}) to gate them all at once."
+            )
+
+    def logits(self, x: Jet) -> Jet:
+        return x @ self.weights.T if self.bias is None else x @ self.weights.T + self.bias
+
+    def __call__(self, x: Jet, y: Jet) -> Jet:
+        strength = self.strength.exact.item()
+        if strength == 0:
+            return y
+        opening = ops.sigmoid(self.logits(x))
+        return y * (opening if strength == 1 else opening * self.strength + (1 - strength))
+
+    def is_constant(self, parameters: Mapping[Any, Any]) -> bool:
+        return self.strength.exact.item().xreplace(parameters) == 0 or not self.weights.rank_bound(parameters)
+
+
+class Gated:
+    r"""Any map $y(x)$ times a gate: $y \odot (1 + \alpha(\sigma(Wx + b) - 1))$.
+
+    ``gate`` is $W$: one row gates the whole output, a row for each output gates each entry.
+
+    >>> plane = lambda x: ops.stack([x[0], x[1], 1 + x[0] + x[1]])
+    >>> Gated(plane, [[1, 0], [0, 1], [1, -1]])([0, 0])
+    array([0. , 0. , 0.5])
+    """
+
+    def __init__(
+        self, map: Callable[[Any], Any], gate: Any, *, gate_bias: Any = None, gate_strength: Any = None
+    ) -> None:
+        if not callable(map):
+            raise GeomattnError(f"map must be a function of one vector, but got {map!r:.60}.")
+        self._map = map
+        self._gate = Gate(gate, gate_bias, gate_strength, symbols_in(gate, gate_bias, gate_strength))
+
+    @on_any_input
+    def __call__(self, x: Any) -> Any:
+        check_input(x, self._gate.weights.shape[1], "the input", "gate")
+        y = x.like(self._map(x))
+        y = y if y.ndim else y[np.newaxis]
+        self._gate.check(x.shape[-1], y.shape[-1])
+        return self._gate(x, y)
+
+    def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
+        """A constant gate is linear, so it cannot enlarge the image's affine hull."""
+        return (
+            stated_bound(self._map, "hull_bound", parameters) if self._gate.is_constant(parameters) else None
+        )
+
+
+def check_input(x: Jet, size: int, name: str, owner: str) -> None:
+    if x.shape[-1:] != (size,):
+        raise GeomattnError(
+            f"{name} has shape {x.shape}, but to match {owner} its last axis must have size {size}. "
+            f"A manifold needs {size} coordinates, or directions with {size} columns."
+        )

@@ -1,0 +1,134 @@
+"""What stands around heads: norms, an output projection, and the residual stream."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from geomattn import ops
+from geomattn.errors import GeomattnError
+from geomattn.geometry.maps import stated_bound, symbols_in
+from geomattn.numeric.constant import Constant
+from geomattn.numeric.direct import on_any_input
+from geomattn.numeric.jet import Jet
+
+Layer = Callable[[Any], Any]
+
+
+class MultiHead:
+    r"""Heads side by side, then an output projection: $y = (y_1, \dots, y_H)\, W_O$.
+
+    >>> from geomattn import Head
+    >>> MultiHead([Head([[0]], [[1]]), Head([[0]], [[2]])], W_O=[[1], [10]])([0])
+    array([21.])
+    """
+
+    def __init__(self, heads: Iterable[Layer], W_O: Any = None) -> None:
+        self._heads = _functions(heads, "heads")
+        if not self._heads:
+            raise GeomattnError("heads is empty. Give at least one.")
+        self._projection = None if W_O is None else Constant(W_O, "W_O", ndim=2)
+
+    @on_any_input
+    def __call__(self, x: Any) -> Any:
+        joined = ops.concatenate([x.like(head(x)) for head in self._heads], axis=-1)
+        if self._projection is None:
+            return joined
+        if len(self._projection) != joined.shape[-1]:
+            raise GeomattnError(
+                f"W_O has {len(self._projection)} rows, but the heads have {joined.shape[-1]} outputs in all. "
+                "It is applied as y @ W_O; transpose a PyTorch weight."
+            )
+        return joined @ self._projection
+
+    def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
+        bounds = [stated_bound(head, "hull_bound", parameters) for head in self._heads]
+        return None if None in bounds else sum(bound or 0 for bound in bounds)
+
+    rank_bound = hull_bound
+
+
+class ResidualStack:
+    r"""Layers on a residual stream: $x \leftarrow x + f_l(x)$ for each layer in turn.
+
+    A ``SelfAttention`` layer keeps the context that it was given, so give each its own.
+
+    >>> ResidualStack([ops.relu, ops.relu])([1, -1])
+    array([ 4., -1.])
+    """
+
+    def __init__(self, layers: Iterable[Layer]) -> None:
+        self._layers = _functions(layers, "layers")
+
+    @on_any_input
+    def __call__(self, x: Any) -> Any:
+        for depth, layer in enumerate(self._layers):
+            update = x.like(layer(x))
+            if update.shape != x.shape:
+                raise GeomattnError(
+                    f"layer {depth} gives shape {update.shape}, but the stream has shape {x.shape}. "
+                    "Project its output to the stream's size, for instance with MultiHead's W_O."
+                )
+            x = x + update
+        return x
+
+
+class RMSNorm:
+    r"""$\gamma\, x / \sqrt{\operatorname{mean}(x^2) + \epsilon}$, as a layer.
+
+    >>> RMSNorm(gain=[1, 2], eps=0)([3, 3])
+    array([1., 2.])
+    """
+
+    def __init__(self, *, gain: Any = 1, eps: Any = 1e-6) -> None:
+        symbols = symbols_in(gain, eps)
+        self._gain, self._eps = Constant(gain, "gain", symbols=symbols), _read_eps(eps, symbols)
+
+    @on_any_input
+    def __call__(self, x: Any) -> Any:
+        return ops.rms_norm(x, _per_channel(self._gain, x), eps=self._eps)
+
+
+class LayerNorm:
+    r"""$\gamma\,(x - \bar x) / \sqrt{\operatorname{var}(x) + \epsilon} + \beta$, as a layer.
+
+    >>> LayerNorm(bias=10, eps=0)([1, 5])
+    array([ 9., 11.])
+    """
+
+    def __init__(self, *, gain: Any = 1, bias: Any = 0, eps: Any = 1e-5) -> None:
+        symbols = symbols_in(gain, bias, eps)
+        self._gain, self._bias = (
+            Constant(gain, "gain", symbols=symbols),
+            Constant(bias, "bias", symbols=symbols),
+        )
+        self._eps = _read_eps(eps, symbols)
+
+    @on_any_input
+    def __call__(self, x: Any) -> Any:
+        return ops.layer_norm(x, _per_channel(self._gain, x), _per_channel(self._bias, x), eps=self._eps)
+
+
+def _read_eps(eps: Any, symbols: Any) -> Constant:
+    constant = Constant(eps, "eps", ndim=0, symbols=symbols)
+    if constant.exact.item().is_negative:
+        raise GeomattnError(f"eps must not be negative, but got {eps}.")
+    return constant
+
+
+def _per_channel(constant: Constant, x: Jet) -> Constant:
+    if constant.shape not in ((), x.shape[-1:]):
+        raise GeomattnError(
+            f"{constant.name} has shape {constant.shape}, but the input has shape {x.shape}. "
+            "Give one number, or one for each channel."
+        )
+    return constant
+
+
+def _functions(given: Iterable[Layer], name: str) -> tuple[Layer, ...]:
+    functions = tuple(given) if np.iterable(given) else None
+    if functions is None or not all(map(callable, functions)):
+        raise GeomattnError(f"{name} must be a list of heads or functions, but got {given!r:.60}.")
+    return functions

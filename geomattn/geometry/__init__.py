@@ -1,0 +1,1 @@
+"""Manifolds, tensors, curvature and verdicts. Nothing here knows of attention."""

@@ -1,0 +1,163 @@
+"""The formulas of Riemannian geometry, from a metric's 2-jet, in any arithmetic."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from geomattn.geometry.algebra import Algebra, determinant, divide, is_zero, symmetric_inverse
+from geomattn.geometry.symmetry import (
+    Index,
+    components,
+    last_two_antisymmetric,
+    last_two_symmetric,
+    riemann_symmetry,
+    symmetric,
+)
+from geomattn.lazy import lazy
+
+
+def _metric_derivative_symmetry(index: Index) -> tuple[int, Index]:
+    return 1, (*sorted(index[:2]), *sorted(index[2:]))
+
+
+class Geometry:
+    """Each method gives one component. ``entry(a, b)`` is g_ab as a function that can be differentiated."""
+
+    def __init__(self, dimension: int, algebra: Algebra, entry: Callable[[int, int], Any]) -> None:
+        self.dimension = dimension
+        self.algebra = algebra
+        self.axes = range(dimension)
+        self.planes = list(itertools.combinations(self.axes, 2))
+        self.known_components: dict[Any, Any] = {}
+        self._entry = entry
+
+    @components(_metric_derivative_symmetry)
+    def _metric_function(self, a: int, b: int, *by: int) -> Any:
+        if by:
+            return self.algebra.partial(self._metric_function(a, b, *by[:-1]), by[-1])
+        return self.algebra.tidy(self._entry(a, b))
+
+    @components(_metric_derivative_symmetry)
+    def metric_derivative(self, a: int, b: int, *by: int) -> Any:
+        return self.algebra.value(self._metric_function(a, b, *by))
+
+    @components(symmetric)
+    def metric(self, a: int, b: int) -> Any:
+        return self.metric_derivative(a, b)
+
+    @lazy
+    def metric_rows(self) -> list[list[Any]]:
+        return [[self.metric(a, b) for b in self.axes] for a in self.axes]
+
+    @lazy
+    def _inverse_rows(self) -> list[list[Any]]:
+        return symmetric_inverse(self.metric_rows, self.algebra)
+
+    def inverse_metric(self, a: int, b: int) -> Any:
+        return self._inverse_rows[a][b]
+
+    @components()
+    def determinant(self) -> Any:
+        return determinant(self.metric_rows, self.algebra)
+
+    def _sum(self, pairs: Any) -> Any:
+        return self.algebra.tidy(self.algebra.dot(pairs))
+
+    def _raised(self, a: int, lowered: Callable[[int], Any]) -> Any:
+        """g^ae T_e, which asks only for the components of T that it needs."""
+        return self._sum((g, lowered(e)) for e in self.axes if not is_zero(g := self.inverse_metric(a, e)))
+
+    @components(last_two_symmetric)
+    def christoffel_first_kind(self, a: int, b: int, c: int) -> Any:
+        """Γ_abc = ½ (∂_b g_ac + ∂_c g_ab − ∂_a g_bc)"""
+        g = self.metric_derivative
+        return self._half(g(a, c, b) + g(a, b, c) - g(b, c, a))
+
+    @components(last_two_symmetric)
+    def christoffel(self, a: int, b: int, c: int) -> Any:
+        """Γ^a_bc = g^ae Γ_ebc"""
+        return self._raised(a, lambda e: self.christoffel_first_kind(e, b, c))
+
+    @components(riemann_symmetry)
+    def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Any:
+        """R_abcd = (second derivatives) + Γ_ead Γ^e_bc − Γ_eac Γ^e_bd"""
+        first, second = self.christoffel_first_kind, self.christoffel
+        return self._sum(
+            [
+                (self._second_derivatives(a, b, c, d), 1),
+                *((first(e, a, d), second(e, b, c)) for e in self.axes),
+                *((-first(e, a, c), second(e, b, d)) for e in self.axes),
+            ]
+        )
+
+    def _second_derivatives(self, a: int, b: int, c: int, d: int) -> Any:
+        """½ (∂_b∂_c g_ad + ∂_a∂_d g_bc − ∂_b∂_d g_ac − ∂_a∂_c g_bd)"""
+        g = self.metric_derivative
+        return self._half(g(a, d, b, c) + g(b, c, a, d) - g(a, c, b, d) - g(b, d, a, c))
+
+    @components(last_two_antisymmetric)
+    def riemann(self, a: int, b: int, c: int, d: int) -> Any:
+        """R^a_bcd = g^ae R_ebcd"""
+        return self._raised(a, lambda e: self.riemann_lowered(e, b, c, d))
+
+    @components(symmetric)
+    def ricci(self, b: int, d: int) -> Any:
+        """Ric_bd = g^ac R_cbad"""
+        return self._sum(
+            (g, self.riemann_lowered(c, b, a, d))
+            for a, c in itertools.product(self.axes, repeat=2)
+            if not is_zero(g := self.inverse_metric(a, c))
+        )
+
+    @components()
+    def scalar_curvature(self) -> Any:
+        """R = g^bd Ric_bd, which up to three dimensions needs no inverse but 1/det g."""
+        if self.dimension > 3:
+            return self._sum(
+                (g * (1 + (b < d)), self.ricci(b, d))
+                for b, d in itertools.combinations_with_replacement(self.axes, 2)
+                if not is_zero(g := self.inverse_metric(b, d))
+            )
+        total = self._sum(
+            (self._plane_cofactor(p, q) * (2 + 2 * (p < q)), self.riemann_lowered(*p, *q))
+            for p, q in itertools.combinations_with_replacement(self.planes, 2)
+        )
+        return self.algebra.tidy(divide(total, self.determinant()))
+
+    def _plane_cofactor(self, p: Index, q: Index) -> Any:
+        """det g · (g^ac g^bd − g^ad g^bc) for p = ab and q = cd, by Jacobi's theorem on minors."""
+        return self.metric(3 - sum(p), 3 - sum(q)) * (-1) ** sum(p + q) if self.dimension == 3 else 1
+
+    def gaussian_curvature(self) -> Any:
+        return self._half(self.scalar_curvature())
+
+    def sectional_curvature(self, x: Sequence[Any], y: Sequence[Any]) -> Any:
+        """K = R(x, y, x, y) / (g(x, x) g(y, y) − g(x, y)²)"""
+        g = self.metric
+        spans = {(a, b): x[a] * y[b] - x[b] * y[a] for a, b in self.planes}
+        used = [plane for plane in self.planes if not is_zero(spans[plane])]
+        weights = [(*p, *q, spans[p] * spans[q]) for p in used for q in used]
+        area = self._sum((w, g(a, c) * g(b, d) - g(a, d) * g(b, c)) for a, b, c, d, w in weights)
+        bending = self._sum((w, self.riemann_lowered(a, b, c, d)) for a, b, c, d, w in weights)
+        return self.algebra.tidy(divide(bending, area))
+
+    @components()
+    def _curvature_operator(self, a: int, b: int, c: int, d: int) -> Any:
+        """R^ab_cd"""
+        return self._raised(b, lambda e: self.riemann(a, e, c, d))
+
+    @components()
+    def kretschmann(self) -> Any:
+        """R_abcd R^abcd = R^ab_cd R^cd_ab"""
+        if self.dimension <= 2:
+            return self.scalar_curvature() * self.scalar_curvature()
+        operator = self._curvature_operator
+        return self._sum(
+            (operator(*p, *q) * (4 + 4 * (p < q)), operator(*q, *p))
+            for p, q in itertools.combinations_with_replacement(self.planes, 2)
+        )
+
+    def _half(self, scalar: Any) -> Any:
+        return 0 if is_zero(scalar) else self.algebra.tidy(scalar / 2)

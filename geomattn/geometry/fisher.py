@@ -1,0 +1,170 @@
+"""The Fisher-Rao manifolds of a map: of its outputs as a Gaussian's mean, and of its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import arb
+
+from geomattn.errors import GeomattnError
+from geomattn.geometry.manifold import Manifold, from_setting
+from geomattn.geometry.maps import (
+    Composition,
+    Fixed,
+    Probe,
+    as_map,
+    is_function,
+    read_coordinates,
+    symbols_in,
+    vector_map,
+)
+from geomattn.geometry.matrices import exact_precision, read_symmetric
+from geomattn.geometry.rank import format_point
+from geomattn.geometry.setting import Setting
+from geomattn.geometry.sources import Gaussian, Map, Source, VaryingGaussian, Weights
+from geomattn.numeric.balls import precision
+from geomattn.numeric.constant import Constant
+from geomattn.numeric.expressions import ExpressionMap
+from geomattn.numeric.jet import Jet
+
+
+def output_manifold(
+    map: Any,
+    coordinates: Any,
+    *,
+    covariance: Any = None,
+    origin: Any = None,
+    directions: Any = None,
+    domain: Mapping[Any, Any] | None = None,
+    work_limit: float | None = None,
+) -> Manifold:
+    r"""The outputs of a map, read as Gaussians $N(\mu, \Sigma)$, with their Fisher-Rao metric.
+
+    $$g_{ab} = \partial_a\mu^\top \Sigma^{-1} \partial_b\mu
+    + \tfrac12 \operatorname{tr}(\Sigma^{-1} \partial_a\Sigma\, \Sigma^{-1} \partial_b\Sigma)$$
+
+    Parameters
+    ----------
+    map
+        A head, any function of one vector written with ``geomattn.ops``, or a list of formulas.
+    coordinates
+        Names such as ``"u v"``, or SymPy symbols.
+    covariance
+        One variance, a variance for each output, or a matrix; the identity by default. It may use
+        the coordinates, or be a function of them.
+    origin, directions
+        A slice: the map's input is ``origin + coordinates @ directions``.
+    domain, work_limit
+        As for ``Manifold``.
+
+    Examples
+    --------
+    >>> output_manifold(["u", "v", "u*v"], "u v").gaussian_curvature
+    -1/(u**2 + v**2 + 1)**2
+    """
+    symbols = read_coordinates(coordinates, map, covariance)
+    known = symbols_in(map, covariance, origin, directions)
+    mean, outputs = vector_map(map, symbols, origin=origin, directions=directions, symbols=known)
+    source = Gaussian(mean) if covariance is None else _gaussian(mean, outputs, covariance, symbols, known)
+    return from_setting(Setting(source, symbols, domain, work_limit))
+
+
+def _gaussian(
+    mean: Map,
+    outputs: int,
+    covariance: Any,
+    coordinates: Sequence[sympy.Symbol],
+    known: Sequence[sympy.Symbol],
+) -> Source:
+    if is_function(covariance):
+        function = as_map(covariance, coordinates, "covariance")
+        shape = Probe().run(function, len(coordinates)).shape
+        _check_covariance_shape(shape, outputs)
+        return VaryingGaussian(mean, Composition(_CovarianceShape(outputs), function))
+    symbols = [*known, *coordinates]
+    spread = Constant(covariance, "covariance", symbols=symbols)
+    _check_covariance_shape(spread.shape, outputs)
+    if spread.ndim == 2:
+        spread = read_symmetric(spread, "covariance", outputs, "output", symbols)
+        if not any(spread.entries[~np.eye(outputs, dtype=bool)]):
+            spread = Constant(spread.entries.diagonal(), "covariance")
+    elif spread.ndim == 0:
+        spread = Constant(np.broadcast_to(spread.entries, outputs), "covariance")
+    if spread.is_rational:
+        if spread.ndim == 1 and all(variance == 1 for variance in spread.entries):
+            return Gaussian(mean)
+        return Gaussian(mean, Fixed(exact_precision(spread)), inverted=True)
+    if spread.free_symbols.isdisjoint(coordinates):
+        return Gaussian(mean, Fixed(spread))
+    return VaryingGaussian(mean, ExpressionMap(spread.exact, coordinates))
+
+
+def _check_covariance_shape(shape: tuple[int, ...], outputs: int) -> None:
+    if shape not in ((), (outputs,), (outputs, outputs)):
+        raise GeomattnError(
+            f"covariance has shape {shape}, but the map has {outputs} outputs. Give one variance, "
+            f"{outputs} of them, or a matrix of shape ({outputs}, {outputs})."
+        )
+
+
+class _CovarianceShape:
+    """One variance becomes a diagonal; of a matrix, the symmetric part is the covariance."""
+
+    def __init__(self, outputs: int) -> None:
+        self.outputs = outputs
+
+    def __call__(self, covariance: Jet) -> Jet:
+        return (
+            (covariance + covariance.T) / 2
+            if covariance.ndim == 2
+            else covariance.broadcast_to((self.outputs,))
+        )
+
+
+def weight_manifold(
+    head: Any,
+    coordinates: Any,
+    *,
+    origin: Any = None,
+    directions: Any = None,
+    domain: Mapping[Any, Any] | None = None,
+    work_limit: float | None = None,
+) -> Manifold:
+    r"""Attention weights $a_i$ as a distribution: $g_{ab} = \sum_i \partial_a a_i\, \partial_b a_i / a_i$.
+
+    ``head`` is anything with a ``weights`` method, or a function or list of formulas that gives
+    positive numbers with sum 1. The other arguments are those of ``output_manifold``.
+
+    Examples
+    --------
+    >>> import geomattn as ga
+    >>> weight_manifold(ga.Head([[0, 0], [1, 0], [0, 1]], [[1], [2], [3]]), "u v").scalar_curvature
+    1/2
+    """
+    weights = getattr(head, "attended_weights", None) or getattr(head, "weights", head)
+    symbols = read_coordinates(coordinates, weights)
+    known = symbols_in(weights, origin, directions)
+    function, _ = vector_map(
+        weights, symbols, origin=origin, directions=directions, symbols=known, name="weights"
+    )
+    setting = Setting(Weights(function), symbols, domain, work_limit)
+    if not hasattr(head, "attended_weights"):
+        _check_sum(setting)
+    return from_setting(setting)
+
+
+def _check_sum(setting: Setting) -> None:
+    for values in setting.samples(3):
+        with precision(128):
+            try:
+                total = setting.in_balls(values, 0)[1][0].value.sum()
+            except ZeroDivisionError:
+                continue
+            if total != arb(1):
+                raise GeomattnError(
+                    f"weights must sum to 1, but at {format_point(setting, values)} they sum to "
+                    f"{float(total):.17g}. Normalise them, or use output_manifold."
+                )

@@ -1,0 +1,164 @@
+"""The geometry of a map into a flat space: curvature from the map's 2-jet, by the Gauss equation."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from geomattn.geometry.algebra import Algebra, divide, is_zero, minors, without
+from geomattn.geometry.curvature import Geometry
+from geomattn.geometry.symmetry import components, last_two_symmetric, riemann_symmetry, symmetric
+from geomattn.lazy import lazy
+
+_CROSS_PRODUCT_UP_TO = 3
+
+
+class Embedding(Geometry):
+    """``image`` is the map μ; ``precision`` is Σ⁻¹ as a matrix or its diagonal, or None for the identity."""
+
+    def __init__(self, dimension: int, algebra: Algebra, image: Any, precision: Any = None) -> None:
+        super().__init__(dimension, algebra, lambda a, b: None)
+        self._image = image
+        self._precision = None if precision is None else algebra.value(precision)
+        self.outputs = image.shape[0]
+        # A hypersurface has one normal, the cross product, which needs no division.
+        self._has_one_normal = (
+            precision is None and 2 <= self.outputs - 1 == dimension <= _CROSS_PRODUCT_UP_TO
+        )
+
+    def _lowered(self, vector: Any) -> Any:
+        if self._precision is None:
+            return vector
+        return self._precision @ vector if len(self._precision.shape) == 2 else vector * self._precision
+
+    def _inner(self, left: Any, right: Any) -> Any:
+        """⟨left, right⟩ = leftᵀ Σ⁻¹ right"""
+        return self.algebra.tidy(self.algebra.inner(left, self._lowered(right)))
+
+    @components(symmetric)
+    def _image_function(self, *by: int) -> Any:
+        return self.algebra.partial(self._image_function(*by[:-1]), by[-1]) if by else self._image
+
+    @components(symmetric)
+    def derivative(self, *by: int) -> Any:
+        """μ, ∂_a μ or ∂_a∂_b μ, as a vector."""
+        return self.algebra.value(self._image_function(*by))
+
+    def output(self, i: int) -> Any:
+        return self.derivative()[i]
+
+    def jacobian(self, i: int, a: int) -> Any:
+        return self.derivative(a)[i]
+
+    @components()
+    def squared_length(self) -> Any:
+        return self._inner(self.derivative(), self.derivative())
+
+    @components(symmetric)
+    def metric(self, a: int, b: int) -> Any:
+        """g_ab = ⟨∂_a μ, ∂_b μ⟩"""
+        return self._inner(self.derivative(a), self.derivative(b))
+
+    @components(last_two_symmetric)
+    def christoffel_first_kind(self, a: int, b: int, c: int) -> Any:
+        """Γ_abc = ⟨∂_a μ, ∂_b∂_c μ⟩"""
+        return self._inner(self.derivative(a), self.derivative(b, c))
+
+    @components()
+    def determinant(self) -> Any:
+        if self._has_one_normal:
+            return self._sum(zip(self._normal, self._normal))
+        if self.algebra.is_exact or self.dimension > self.outputs:
+            return super().determinant()
+        product = 1
+        for _, squared_length in self._frame:
+            product = squared_length * product
+        return product
+
+    @components(riemann_symmetry)
+    def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Any:
+        """R_abcd = ⟨II_ac, II_bd⟩ − ⟨II_ad, II_bc⟩"""
+        if self._has_one_normal:
+            h = self._normal_component
+            return self.algebra.tidy(
+                divide(self._sum([(h(a, c), h(b, d)), (-h(a, d), h(b, c))]), self.determinant())
+            )
+        if self.algebra.is_exact:
+            # The same, with the projections multiplied out: smaller polynomials, but it cancels in floats.
+            return super().riemann_lowered(a, b, c, d)
+        return self._gauss(self._normal_part, a, b, c, d)
+
+    def _second_derivatives(self, a: int, b: int, c: int, d: int) -> Any:
+        return self._gauss(self.derivative, a, b, c, d)
+
+    def _gauss(self, form: Callable[[int, int], Any], a: int, b: int, c: int, d: int) -> Any:
+        return self._inner(form(a, c), form(b, d)) - self._inner(form(a, d), form(b, c))
+
+    @components()
+    def scalar_curvature(self) -> Any:
+        if self.algebra.is_exact or self.dimension <= 3:
+            return super().scalar_curvature()
+        # |tr II|² − |II|² takes n³ vector operations, where Riemann has n⁴ components.
+        shape = self._shape_operator
+        terms = [
+            self._inner(shape(a, a), shape(b, b)) - self._inner(shape(a, b), shape(b, a))
+            for a, b in self.planes
+        ]
+        return self._sum((term, 2) for term in terms)
+
+    @lazy
+    def _normal(self) -> list[Any]:
+        minor = minors([[self.jacobian(i, a) for i in range(self.outputs)] for a in self.axes], self.algebra)
+        return [minor(tuple(self.axes), without(self.outputs, i)) * (-1) ** i for i in range(self.outputs)]
+
+    @components(symmetric)
+    def _normal_component(self, a: int, b: int) -> Any:
+        return self._sum((self._normal[i], self.derivative(a, b)[i]) for i in range(self.outputs))
+
+    @lazy
+    def _frame(self) -> list[tuple[Any, Any]]:
+        """Orthogonal tangent vectors, with their squared lengths: Gram-Schmidt, which needs no root."""
+        frame: list[tuple[Any, Any]] = []
+        for a in self.axes:
+            vector = self._perpendicular(self.derivative(a), frame)
+            frame.append((vector, self._inner(vector, vector)))
+        return frame
+
+    def _perpendicular(self, vector: Any, frame: list[tuple[Any, Any]]) -> Any:
+        for direction, squared_length in frame:
+            vector = vector - direction * divide(self._inner(direction, vector), squared_length)
+        return vector
+
+    @components(symmetric)
+    def _normal_part(self, a: int, b: int) -> Any:
+        """II_ab = ∂_a∂_b μ − Γ^c_ab ∂_c μ"""
+        if not self.algebra.is_exact:
+            return self._perpendicular(self.derivative(a, b), self._frame)
+        vector = self.derivative(a, b)
+        for c in self.axes:
+            vector = vector - self.derivative(c) * self.christoffel(c, a, b)
+        return vector
+
+    @components()
+    def _shape_operator(self, a: int, b: int) -> Any:
+        """II^a_b, as a vector."""
+        raised = [(c, g) for c in self.axes if not is_zero(g := self.inverse_metric(a, c))]
+        terms = [self._normal_part(c, b) * g for c, g in raised]
+        return sum(terms[1:], terms[0])
+
+    def second_fundamental_form(self, a: int, b: int, i: int) -> Any:
+        if self._has_one_normal:
+            return self.algebra.tidy(
+                divide(self._normal_component(a, b) * self._normal[i], self.determinant())
+            )
+        return self.algebra.tidy(self._normal_part(a, b)[i])
+
+    def mean_curvature(self, i: int) -> Any:
+        """H = g^ab II_ab / n"""
+        trace = self._sum(
+            (g * (1 + (a < b)), self.second_fundamental_form(a, b, i))
+            for a, b in itertools.combinations_with_replacement(self.axes, 2)
+            if not is_zero(g := self.inverse_metric(a, b))
+        )
+        return 0 if is_zero(trace) else trace / self.dimension

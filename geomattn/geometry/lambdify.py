@@ -1,0 +1,194 @@
+"""A quantity as a function of arrays of points, under the accuracy promise."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy
+
+from geomattn.errors import GeomattnError, SingularPointWarning, import_extra, suggestion
+from geomattn.geometry.algebra import Algebra
+from geomattn.geometry.gauss import Embedding
+from geomattn.geometry.quantities import Quantity
+from geomattn.geometry.setting import Setting
+from geomattn.geometry.symmetry import Index
+from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.balls import PRECISIONS, to_mpmath
+from geomattn.numeric.constant import Constant, as_array, object_array
+from geomattn.numeric.evaluator import ConditionFailed, Evaluator, Task
+from geomattn.numeric.expressions import ExpressionMap
+from geomattn.numeric.jet import Jet
+from geomattn.progress import progress
+
+BACKENDS = ("numpy", "numba", "mpmath")
+MAX_DIGITS = 100_000
+MAX_COMPONENTS = 2**20
+
+
+class _Formula:
+    """A quantity's independent components, then the gauges ℓ², g_00, g_11, ..., then the conditions."""
+
+    def __init__(self, setting: Setting, quantity: Quantity, plane: Constant | None) -> None:
+        self.source = setting.source
+        self.name, self.order = quantity.name, quantity.order
+        self.indices = quantity.independent(setting)
+        self.plane = plane and ExpressionMap(plane.exact, setting.coordinates)
+
+    def __call__(self, arithmetic: Arithmetic, point: Any) -> list[Any]:
+        n = point.shape[0]
+        if self.name == "output":
+            output = self.source.maps[0](Jet.variables(arithmetic, 0, point)).value
+            return [*(output[index] for index in self.indices), output @ output]
+        geometry, ingredients = self.source.at(arithmetic, point, self.order)
+        vectors = []
+        if self.plane:
+            rows = self.plane(Jet.variables(arithmetic, 0, point)).value
+            vectors = [[rows[k, a] for a in range(n)] for k in (0, 1)]
+        owner = geometry if hasattr(geometry, self.name) else Embedding(n, Algebra(), ingredients[0])
+        results = [getattr(owner, self.name)(*index, *vectors) for index in self.indices]
+        diagonal = [geometry.metric(a, a) for a in range(n)]
+        # A bound on ℓ², the largest of 1, ‖g‖ and ‖μ‖². The trace bounds the norm of a definite metric.
+        if isinstance(geometry, Embedding) and len(ingredients) == 1:
+            size = sum(diagonal, geometry.squared_length() + 1)
+        else:
+            size = sum((abs(entry) for row in geometry.metric_rows for entry in row), 1)
+            size = size + ingredients[0].value @ ingredients[0].value if self.source.image else size
+        return [*results, size, *diagonal, *self.source.conditions(ingredients)]
+
+
+def _floor(quantity: Quantity, index: Index, dimension: int) -> list[tuple[int, float]]:
+    """Powers of the gauges with the component's own units: what its error is compared with near zero."""
+    if quantity.name == "output":
+        return [(0, 0.5)]
+    if quantity.name == "determinant":
+        return [(0, -20.0), *((1 + a, 1.0) for a in range(dimension))]
+    powers = [
+        (1 + a, 0.5 if kind == "l" else -0.5) for a, kind in zip(index, quantity.indices) if kind != "o"
+    ]
+    return powers + [(0, -quantity.curvature_units / 2)] * bool(quantity.curvature_units)
+
+
+def evaluator(
+    setting: Setting, quantity: Quantity, plane: Constant | None, *, compiled: bool = False
+) -> Evaluator:
+    for name in (*setting.symbols, *setting.functions):
+        Arithmetic(setting.values).parameter(name)
+    if math.prod(quantity.shape(setting)) > MAX_COMPONENTS:
+        raise GeomattnError(
+            f"{quantity.name} has shape {quantity.shape(setting)}, past the limit of {MAX_COMPONENTS} "
+            "components. Ask for scalar_curvature or sectional_curvature, or take a slice."
+        )
+    formula = _Formula(setting, quantity, plane)
+    task = Task(
+        formula,
+        setting.dimension,
+        setting.values,
+        floors=[_floor(quantity, index, setting.dimension) for index in formula.indices],
+        largest_floor=1.0 if quantity.curvature_units else math.inf,
+        conditions=0 if quantity.name == "output" else setting.source.condition_count(setting.shapes),
+    )
+    return Evaluator(task, compiled=compiled)
+
+
+class Lambdified:
+    """Call it on points of shape ``(..., n)``. A tensor's axes come after the batch axes."""
+
+    def __init__(
+        self, setting: Setting, quantity: Quantity, plane: Constant | None, backend: str, digits: int | None
+    ) -> None:
+        if backend not in BACKENDS:
+            raise GeomattnError(f"there is no backend {backend!r}. {suggestion(backend, BACKENDS)}")
+        if digits is not None and backend != "mpmath":
+            raise GeomattnError(f'digits needs backend="mpmath": the {backend} backend gives float64.')
+        if digits is not None and not (isinstance(digits, int | np.integer) and 1 <= digits <= MAX_DIGITS):
+            raise GeomattnError(f"digits must be a whole number from 1 to {MAX_DIGITS}, but got {digits!r}.")
+        if backend == "numba":
+            import_extra("numba", "numba")
+        self._setting, self._name, self._backend, self._digits = setting, quantity.name, backend, digits
+        self._evaluator = evaluator(setting, quantity, plane, compiled=backend == "numba")
+        self._shape = quantity.shape(setting)
+        columns = {index: column for column, index in enumerate(quantity.independent(setting))}
+        related = [quantity.symmetry(index) for index in itertools.product(*map(range, self._shape))]
+        self._signs = np.array([sign for sign, _ in related])
+        self._columns = np.array([columns[index] if sign else 0 for sign, index in related])
+
+    def __call__(self, points: Any) -> Any:
+        array = self._read(points)
+        rows = array.reshape(-1, array.shape[-1])
+        try:
+            values = self._in_mpmath(rows) if self._backend == "mpmath" else self._in_floats(rows)
+        except ConditionFailed as failure:
+            raise GeomattnError(
+                f"the covariance is not positive definite at {failure.args[0]}. Keep to points and "
+                "parameters where it is."
+            ) from None
+        if values.shape[1]:
+            self._warn(rows, values[:, 0] != values[:, 0])
+        else:
+            values = np.full((len(rows), 1), mpmath.mpf(0) if self._backend == "mpmath" else 0.0)
+        if self._shape:
+            values = values[:, self._columns]
+            if self._backend == "mpmath":
+                with mpmath.workdps((self._digits or mpmath.mp.dps) + 20):
+                    values = values * self._signs.astype(object)
+            else:
+                values *= self._signs
+                values += 0.0  # no negative zeros
+        return values.reshape(array.shape[:-1] + self._shape)[()]
+
+    def _read(self, points: Any) -> np.ndarray:
+        n = self._setting.dimension
+        try:
+            plain = self._backend != "mpmath" and not np.iscomplexobj(points)
+            array = np.asarray(points, dtype=float) if plain else as_array(points, "points")
+        except (TypeError, ValueError, RuntimeError):
+            array = as_array(points, "points")
+        if array.shape[-1:] != (n,):
+            raise GeomattnError(
+                f"points has shape {array.shape}, but its last axis must hold the {n} coordinates "
+                f"{', '.join(map(str, self._setting.coordinates[:8]))}: shape (..., {n})."
+            )
+        return array
+
+    def _in_floats(self, rows: np.ndarray) -> np.ndarray:
+        if rows.dtype != np.float64 or not np.isfinite(rows).all():
+            rows = _numbers(rows).entries.astype(float)
+        self._setting.domain.check_points(self._setting.coordinates, rows, self._setting.values)
+        return self._evaluator.floats(rows)
+
+    def _in_mpmath(self, rows: np.ndarray) -> np.ndarray:
+        digits, count = self._digits or mpmath.mp.dps, len(self._evaluator.task.floors)
+        values = np.full((len(rows), count), mpmath.nan, dtype=object)
+        for row, point in enumerate(progress(list(_numbers(rows).exact), "points")):
+            self._setting.domain.check(self._setting.values | dict(zip(self._setting.coordinates, point)))
+            balls = self._evaluator.balls(lambda balls, point=point: balls.expressions_of(point), digits)  # type: ignore[misc]
+            if balls is not None:
+                with mpmath.workdps(digits + 3):
+                    values[row] = object_array((+to_mpmath(value) for value in balls), (count,))
+        return values
+
+    def _warn(self, rows: np.ndarray, missing: np.ndarray) -> None:
+        if missing.any():
+            warnings.warn(
+                f"{self._name} is NaN at {missing.sum()} of {len(rows)} points, such as "
+                f"{rows[missing.argmax()].tolist()}. They are singular (the metric is degenerate, infinite or "
+                f"not smooth there), or need more than {PRECISIONS[-1]} bits.",
+                SingularPointWarning,
+                stacklevel=3,
+            )
+
+    def __repr__(self) -> str:
+        return f"<{self._name} of points (..., {self._setting.dimension}), on {self._backend}>"
+
+
+def _numbers(rows: np.ndarray) -> Constant:
+    points = Constant(rows, "points")
+    if points.free_symbols:
+        names = ", ".join(sorted(map(sympy.sstr, points.free_symbols)))
+        raise GeomattnError(f"points must be numbers, but use {names}. For a symbolic point use M.at.")
+    return points

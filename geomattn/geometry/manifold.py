@@ -1,0 +1,272 @@
+"""The manifold: a metric in a chart, and everything that is reached from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sympy
+
+from geomattn.errors import GeomattnError
+from geomattn.geometry.closed_form import ClosedForm, closed_form
+from geomattn.geometry.lambdify import Lambdified
+from geomattn.geometry.maps import read_coordinates, symbols_in, vector_map
+from geomattn.geometry.matrices import read_symmetric
+from geomattn.geometry.point import Point, read_point, witness_at_point
+from geomattn.geometry.quantities import Quantities, Quantity, find_quantity, read_plane
+from geomattn.geometry.rank import Rank, degenerate_error, find_rank, restricted
+from geomattn.geometry.setting import Setting
+from geomattn.geometry.sources import GivenMetric
+from geomattn.geometry.verdict import Verdict, decide
+from geomattn.lazy import lazy
+from geomattn.numeric.constant import Constant
+from geomattn.numeric.expressions import ExpressionMap, UnknownFunctionError
+
+if TYPE_CHECKING:
+    from geomattn.derive import Derivation
+
+Parameters = Mapping[Any, Any] | None
+
+
+class Manifold(Quantities):
+    r"""A metric $g_{ab}(x)$ of any signature. Immutable; each result is computed once, on first use.
+
+    Parameters
+    ----------
+    metric
+        A symmetric matrix of numbers, SymPy expressions, or formulas in strings.
+    coordinates
+        Names such as ``"t p"``, or SymPy symbols. Every other symbol is a parameter.
+    domain
+        Open ranges by name, for coordinates and parameters, such as ``{"t": (0, "pi")}``.
+    work_limit
+        The most products of two terms that one closed form may take.
+
+    Examples
+    --------
+    >>> sphere = Manifold([["1", "0"], ["0", "sin(t)^2"]], "t p", domain={"t": (0, "pi")})
+    >>> sphere.riemann[0, 1, 0, 1], sphere.scalar_curvature
+    (sin(t)**2, 2)
+    >>> sphere.flatness().status
+    'curved'
+    """
+
+    def __init__(
+        self,
+        metric: Any,
+        coordinates: Any,
+        *,
+        domain: Mapping[Any, Any] | None = None,
+        work_limit: float | None = None,
+    ) -> None:
+        symbols = read_coordinates(coordinates, metric)
+        matrix = read_symmetric(metric, "metric", len(symbols), "coordinate", [*symbols_in(metric), *symbols])
+        self._setting = Setting(
+            GivenMetric(ExpressionMap(matrix.exact, symbols)), symbols, domain, work_limit
+        )
+
+    @property
+    def parameters(self) -> tuple[sympy.Symbol, ...]:
+        """The symbols other than the coordinates, in alphabetical order."""
+        return self._setting.parameters
+
+    @property
+    def domain(self) -> dict[sympy.Symbol, tuple[sympy.Expr, sympy.Expr]]:
+        r"""The range $(\mathrm{low}, \mathrm{high})$ of each symbol that was given one."""
+        return {s: ends for s, ends in self._setting.domain.ranges.items() if s not in self._setting.values}
+
+    def subs(self, parameters: Parameters) -> Manifold:
+        """The manifold on which some parameters have values: $g(x; a)$ at a given $a$.
+
+        >>> Manifold([["r^2", 0], [0, "r^2*sin(t)^2"]], "t p").subs({"r": 2}).gaussian_curvature
+        1/4
+        """
+        setting = self._setting.given(parameters)
+        return self if setting is self._setting else from_setting(setting)
+
+    def at(self, point: Any, parameters: Parameters = None) -> Point:
+        """The same quantities at one point $x$, exact, without the closed form.
+
+        >>> Manifold([[1, 0], [0, "1 + a*u^2"]], "u v").at([0, 0]).gaussian_curvature
+        -a
+        """
+        return Point(self._setting.given(parameters), point)
+
+    def flatness(self, parameters: Parameters = None) -> Verdict:
+        """A proof that $R_{abcd} = 0$, or that it is not. A rank-deficient map gets its image's verdict.
+
+        >>> Manifold([[1, 0], [0, "r^2"]], "r t").flatness().status
+        'flat'
+        """
+        return self.subs(parameters)._verdict
+
+    def rank(self, parameters: Parameters = None) -> int:
+        r"""$\operatorname{rank} g$ at a generic point, proved from both sides.
+
+        >>> Manifold([[1, 1], [1, "1 + a"]], "u v").rank({"a": 0})
+        1
+        """
+        rank = self.subs(parameters)._rank
+        if rank.lower < rank.upper:
+            raise GeomattnError(
+                f"the rank is at least {rank.lower}, but could not be proved to be less than {rank.upper}. "
+                "Drop the redundant coordinates yourself, or raise work_limit."
+            )
+        return rank.lower
+
+    def reduced(self, *, at: Any = None, parameters: Parameters = None) -> Manifold:
+        r"""A chart on the image of a rank-deficient map: $\operatorname{rank} g$ of the coordinates.
+
+        The others are frozen at the point ``at``, or else at the origin if the rank is full there.
+
+        >>> import geomattn as ga
+        >>> ga.output_manifold(["u + w", "v", "(u + w)*v"], "u v w").reduced().coordinates
+        (u, v)
+        """
+        manifold = self.subs(parameters)
+        setting, rank, witness = manifold._setting, manifold.rank(), manifold._rank.witness
+        if rank == self.dimension:
+            return manifold
+        if not (rank and setting.source.image):
+            raise degenerate_error(setting, witness)
+        frozen = witness.values
+        if at is not None:
+            point = read_point(at, setting)
+            witness, frozen = witness_at_point(setting, point, rank), dict(zip(self.coordinates, point))
+            if len(witness.kept) < rank:
+                raise degenerate_error(setting, witness, where=f" at {point}")
+        return from_setting(restricted(setting, witness.kept, frozen))
+
+    def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Manifold:
+        r"""The metric $\partial_a \phi^i\, g_{ij}(\phi)\, \partial_b \phi^j$ along a map $\phi$ into this chart.
+
+        ``map`` is a callable or a list of formulas in the new coordinates. A change of chart is one.
+
+        >>> Manifold([[1, 0], [0, 1]], "x y").pullback(["r*cos(t)", "r*sin(t)"], "r t").metric
+        g[r, r] = 1
+        g[t, t] = r**2
+        """
+        setting = self._setting
+        symbols = read_coordinates(coordinates, map)
+        chart, size = vector_map(map, symbols, symbols=[*setting.symbols, *symbols_in(map)])
+        if size != self.dimension:
+            raise GeomattnError(
+                f"map has {size} outputs, but needs one for each of {self.dimension} coordinates."
+            )
+        inherited = {
+            symbol.name: ends
+            for symbol, ends in setting.domain.ranges.items()
+            if symbol in setting.symbols and not any(end.has(*self.coordinates) for end in ends)
+        }
+        pulled = Setting(
+            setting.source.after(chart), symbols, {**inherited, **(domain or {})}, setting.work_limit
+        )
+        return from_setting(pulled.with_values(setting.values))
+
+    def lambdify(
+        self,
+        quantity: str,
+        *,
+        parameters: Parameters = None,
+        backend: str = "numpy",
+        digits: int | None = None,
+        plane: Any = None,
+    ) -> Callable[[Any], Any]:
+        r"""A quantity as a function of points of shape ``(..., n)``; a tensor adds trailing axes.
+
+        A curvature is within $10^{-9} \max(|R|, 1/\ell^2)$, with $\ell^2 = \max(1, \|g\|, \|\mu\|^2)$.
+        Singular points give NaN and one ``SingularPointWarning``.
+
+        Parameters
+        ----------
+        quantity
+            The name of an attribute, such as ``"scalar_curvature"``.
+        parameters
+            A value for each parameter.
+        backend
+            ``"numpy"``; ``"numba"``, compiled and threaded; or ``"mpmath"``, correct to ``digits``.
+        digits
+            For mpmath; by default its working precision.
+        plane
+            For ``"sectional_curvature"``, the two tangent vectors.
+
+        Examples
+        --------
+        >>> Manifold([[1, 0], [0, "exp(2*u)"]], "u v").lambdify("gaussian_curvature")([[0, 0], [400, 1]])
+        array([-1., -1.])
+        """
+        manifold = self.subs(parameters)
+        setting = manifold._setting
+        found = find_quantity(quantity, setting)
+        if quantity == "sectional_curvature":
+            plane = np.eye(2) if plane is None and self.dimension == 2 else plane
+            if not np.iterable(plane) or len(plane) != 2:
+                raise GeomattnError("sectional_curvature needs plane=(x, y), two tangent vectors.")
+            plane = read_plane(plane[0], plane[1], setting)
+        elif plane is not None:
+            raise GeomattnError(f"plane applies to sectional_curvature, not to {quantity}. Leave it out.")
+        function = Lambdified(setting, found, plane, backend, digits)
+        if found.needs_inverse:
+            manifold._require_regular()
+        return function
+
+    def derivation(
+        self, *, title: str | None = None, at: Any = None, parameters: Parameters = None
+    ) -> Derivation:
+        r"""The steps from the map or metric to $R$ and the verdict, with numbers ``at`` a point.
+
+        >>> bool(Manifold([[1, 0], [0, "r^2"]], "r t").derivation().steps)
+        True
+        """
+        from geomattn.derive import derive_manifold
+
+        return derive_manifold(self, title=title, at=at, parameters=parameters)
+
+    def plot(self, *arguments: Any, **options: Any) -> Any:
+        """Draw the curvature $R$ over a slice; ``geomattn.plot.curvature`` has the options."""
+        from geomattn.plot import curvature
+
+        return curvature(self, *arguments, **options)
+
+    @lazy
+    def _rank(self) -> Rank:
+        return find_rank(self._setting)
+
+    @lazy
+    def _verdict(self) -> Verdict:
+        return decide(self._setting, self._rank)
+
+    @lazy
+    def _closed_form(self) -> ClosedForm:
+        return closed_form(self._setting)
+
+    def _require_regular(self) -> None:
+        if self._rank.lower < self.dimension:
+            raise degenerate_error(self._setting, self._rank.witness)
+
+    def _closed(self, quantity: Quantity, plane: Constant | None) -> tuple[ClosedForm, list[Any]]:
+        if quantity.needs_inverse:
+            try:
+                self._require_regular()
+            except UnknownFunctionError:
+                pass  # balls cannot check this metric; the field still refuses to divide by zero
+        if plane is None:
+            return self._closed_form, []
+        vectors = [[entry.xreplace(self._setting.values) for entry in vector] for vector in plane.exact]
+        closed = (
+            self._closed_form
+            if plane.is_rational
+            else closed_form(self._setting, extra=[*vectors[0], *vectors[1]])
+        )
+        return closed, [[closed.field.element(entry) for entry in vector] for vector in vectors]
+
+    def __repr__(self) -> str:
+        parameters = f"; parameters {', '.join(map(str, self.parameters))}" if self.parameters else ""
+        return f"<{type(self).__name__} in {', '.join(map(str, self.coordinates))}{parameters}>"
+
+
+def from_setting(setting: Setting) -> Manifold:
+    manifold = object.__new__(Manifold)
+    manifold._setting = setting
+    return manifold

@@ -1,0 +1,260 @@
+"""The quantities that a manifold has, both as functions of its coordinates and at one point."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+
+from geomattn.errors import GeomattnError, suggestion
+from geomattn.geometry import symmetry
+from geomattn.geometry.closed_form import ClosedForm
+from geomattn.geometry.gauss import Embedding
+from geomattn.geometry.maps import read_vector
+from geomattn.geometry.setting import Setting
+from geomattn.geometry.sources import Gaussian, VaryingGaussian
+from geomattn.geometry.symmetry import Index, Symmetry
+from geomattn.geometry.tensor import Tensor
+from geomattn.lazy import lazy, without_caches
+from geomattn.numeric.constant import Constant
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """``order`` counts derivatives of the metric, and ``curvature_units`` powers of inverse length."""
+
+    name: str
+    letter: str
+    indices: str
+    order: int
+    symmetry: Symmetry = symmetry.no_symmetry
+    curvature_units: int = 0
+    needs_inverse: bool = True
+
+    def outputs(self, setting: Setting) -> int:
+        return setting.shapes[0][0] if "o" in self.indices else 0
+
+    def shape(self, setting: Setting) -> tuple[int, ...]:
+        return tuple(self.outputs(setting) if kind == "o" else setting.dimension for kind in self.indices)
+
+    def independent(self, setting: Setting) -> list[Index]:
+        return list(symmetry.independent(self.shape(setting), self.symmetry))
+
+
+QUANTITIES = {
+    quantity.name: quantity
+    for quantity in (
+        Quantity("output", r"\mu", "o", 0, needs_inverse=False),
+        Quantity("jacobian", "J", "ol", 0, needs_inverse=False),
+        Quantity("metric", "g", "ll", 0, symmetry.symmetric, needs_inverse=False),
+        Quantity("determinant", r"\det g", "", 0, needs_inverse=False),
+        Quantity("inverse_metric", "g", "uu", 0, symmetry.symmetric),
+        Quantity("christoffel_first_kind", r"\Gamma", "lll", 1, symmetry.last_two_symmetric, 1, False),
+        Quantity("christoffel", r"\Gamma", "ull", 1, symmetry.last_two_symmetric, 1),
+        Quantity("second_fundamental_form", r"\mathrm{II}", "llo", 1, symmetry.first_two_symmetric, 1),
+        Quantity("mean_curvature", "H", "o", 1, curvature_units=1),
+        Quantity("riemann_lowered", "R", "llll", 2, symmetry.riemann_symmetry, 2),
+        Quantity("riemann", "R", "ulll", 2, symmetry.last_two_antisymmetric, 2),
+        Quantity("ricci", r"\mathrm{Ric}", "ll", 2, symmetry.symmetric, 2),
+        Quantity("scalar_curvature", "R", "", 2, curvature_units=2),
+        Quantity("gaussian_curvature", "K", "", 2, curvature_units=2),
+        Quantity("sectional_curvature", "K", "", 2, curvature_units=2),
+        Quantity("kretschmann", r"\mathcal{K}", "", 2, curvature_units=4),
+    )
+}
+
+
+def find_quantity(name: str, setting: Setting) -> Quantity:
+    """The quantity of this name, if this manifold has it."""
+    if not isinstance(name, str) or name not in QUANTITIES:
+        raise GeomattnError(f"there is no quantity {name!r}. {suggestion(name, QUANTITIES)}")
+    quantity, n = QUANTITIES[name], setting.dimension
+    if name == "gaussian_curvature" and n != 2:
+        raise GeomattnError(
+            f"Gaussian curvature belongs to a surface, but this manifold has dimension {n}. "
+            "Use scalar_curvature or sectional_curvature."
+        )
+    if name == "sectional_curvature" and n < 2:
+        raise GeomattnError("sectional curvature belongs to a plane, and with one coordinate there is none.")
+    kinds = (Gaussian, VaryingGaussian) if quantity.order == 0 else (Gaussian,)
+    if "o" in quantity.indices and not isinstance(setting.source, kinds):
+        constant = " with a constant covariance" * bool(quantity.order)
+        raise GeomattnError(f"{name} belongs to a map into a flat space. Use output_manifold{constant}.")
+    return quantity
+
+
+def read_plane(x: Any, y: Any, setting: Setting) -> Constant:
+    """Two tangent vectors, as the rows of a matrix."""
+    known = [*setting.coordinates, *setting.symbols]
+    vectors = [read_vector(vector, "a vector of the plane", known) for vector in (x, y)]
+    if any(len(vector) != setting.dimension for vector in vectors):
+        raise GeomattnError(
+            f"the plane's vectors have {len(vectors[0])} and {len(vectors[1])} entries, but need "
+            f"{setting.dimension} each, one for each coordinate."
+        )
+    plane = Constant([vector.exact.tolist() for vector in vectors], "the plane")
+    if plane.rank_bound(setting.values) < 2:
+        raise GeomattnError("the two vectors are parallel, so they span no plane. Give independent ones.")
+    return plane
+
+
+def to_sympy(scalar: Any) -> sympy.Expr:
+    return sympy.Integer(scalar) if isinstance(scalar, int) else scalar.to_sympy()
+
+
+class Quantities:
+    """Every quantity as SymPy, computed on first use. Subclasses say in which exact geometry."""
+
+    _setting: Setting
+
+    @property
+    def coordinates(self) -> tuple[sympy.Symbol, ...]:
+        """The coordinates $x^a$, as SymPy symbols."""
+        return self._setting.coordinates
+
+    @property
+    def dimension(self) -> int:
+        """The number $n$ of coordinates."""
+        return self._setting.dimension
+
+    @lazy
+    def _lock(self) -> Any:
+        """The exact field keeps tables that one thread at a time may change."""
+        return threading.RLock()
+
+    def _closed(self, quantity: Quantity, plane: Constant | None) -> tuple[ClosedForm, list[Any]]:
+        """The exact geometry for a quantity, and the plane's vectors in its field."""
+        raise NotImplementedError
+
+    def _components(self, quantity: Quantity, plane: Constant | None) -> Callable[[Index], sympy.Expr]:
+        with self._lock:
+            closed, vectors = self._closed(quantity, plane)
+            closed.field.stage = quantity.name
+            method = getattr(closed.geometry, quantity.name, None) or _of_the_mean(closed, quantity.name)
+            try:
+                scalars = {index: method(*index, *vectors) for index in quantity.independent(self._setting)}
+            except ZeroDivisionError:
+                what = (
+                    "the plane is null or its vectors are parallel"
+                    if vectors
+                    else "the metric has no inverse"
+                )
+                raise GeomattnError(f"{quantity.name} is undefined: {what}.") from None
+
+        def component(index: Index) -> sympy.Expr:
+            with self._lock:
+                closed.field.stage = quantity.name
+                return to_sympy(scalars[index])
+
+        return component
+
+    def _quantity(self, name: str, plane: Constant | None = None) -> Any:
+        quantity = find_quantity(name, self._setting)
+        component = self._components(quantity, plane)
+        if not quantity.indices:
+            return component(())
+        outputs = quantity.outputs(self._setting)
+        return Tensor(
+            component,
+            self.coordinates,
+            quantity.indices,
+            letter=quantity.letter,
+            symmetry=quantity.symmetry,
+            outputs=outputs,
+        )
+
+    @lazy
+    def output(self) -> Tensor:
+        r"""The map $\mu^i$."""
+        return self._quantity("output")
+
+    @lazy
+    def jacobian(self) -> Tensor:
+        r"""$J^i{}_a = \partial_a \mu^i$."""
+        return self._quantity("jacobian")
+
+    @lazy
+    def metric(self) -> Tensor:
+        """$g_{ab}$."""
+        return self._quantity("metric")
+
+    @lazy
+    def determinant(self) -> sympy.Expr:
+        r"""$\det g$."""
+        return self._quantity("determinant")
+
+    @lazy
+    def inverse_metric(self) -> Tensor:
+        r"""$g^{ab}$, with $g^{ac} g_{cb} = \delta^a_b$."""
+        return self._quantity("inverse_metric")
+
+    @lazy
+    def christoffel_first_kind(self) -> Tensor:
+        r"""$\Gamma_{abc} = \frac12 (\partial_b g_{ac} + \partial_c g_{ab} - \partial_a g_{bc})$."""
+        return self._quantity("christoffel_first_kind")
+
+    @lazy
+    def christoffel(self) -> Tensor:
+        r"""$\Gamma^a{}_{bc} = g^{ae} \Gamma_{ebc}$."""
+        return self._quantity("christoffel")
+
+    @lazy
+    def riemann(self) -> Tensor:
+        r"""$R^a{}_{bcd} = \partial_c \Gamma^a_{db} + \Gamma^a_{ce} \Gamma^e_{db} - (c \leftrightarrow d)$."""
+        return self._quantity("riemann")
+
+    @lazy
+    def riemann_lowered(self) -> Tensor:
+        """$R_{abcd} = g_{ae} R^e{}_{bcd}$."""
+        return self._quantity("riemann_lowered")
+
+    @lazy
+    def ricci(self) -> Tensor:
+        r"""$\mathrm{Ric}_{bd} = R^a{}_{bad}$."""
+        return self._quantity("ricci")
+
+    @lazy
+    def scalar_curvature(self) -> sympy.Expr:
+        r"""$R = g^{bd} \mathrm{Ric}_{bd}$, which is 2 on the unit sphere."""
+        return self._quantity("scalar_curvature")
+
+    @lazy
+    def gaussian_curvature(self) -> sympy.Expr:
+        """$K = R/2$, on a surface."""
+        return self._quantity("gaussian_curvature")
+
+    @lazy
+    def kretschmann(self) -> sympy.Expr:
+        """$R_{abcd} R^{abcd}$."""
+        return self._quantity("kretschmann")
+
+    @lazy
+    def second_fundamental_form(self) -> Tensor:
+        r"""$\mathrm{II}_{ab} = \partial_a \partial_b \mu - \Gamma^c{}_{ab} \partial_c \mu$, a vector on the last axis."""
+        return self._quantity("second_fundamental_form")
+
+    @lazy
+    def mean_curvature(self) -> Tensor:
+        r"""The vector $H = g^{ab} \mathrm{II}_{ab} / n$."""
+        return self._quantity("mean_curvature")
+
+    def sectional_curvature(self, x: Any, y: Any) -> sympy.Expr:
+        """$K = R(x, y, x, y) / (g(x, x) g(y, y) - g(x, y)^2)$, for the plane of two tangent vectors.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([["1/s^2", 0], [0, "2/s^2"]], "m s").sectional_curvature([1, 0], [3, 2])
+        -1/2
+        """
+        find_quantity("sectional_curvature", self._setting)
+        return self._quantity("sectional_curvature", read_plane(x, y, self._setting))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return without_caches(self)
+
+
+def _of_the_mean(closed: ClosedForm, name: str) -> Callable[..., Any]:
+    """The output or Jacobian of a map whose covariance varies, and which is thus no embedding."""
+    return getattr(Embedding(closed.geometry.dimension, closed.geometry.algebra, closed.ingredients[0]), name)

@@ -1,0 +1,206 @@
+"""The rank of a metric: balls bound it from below, structure or exact algebra from above."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import sympy
+from flint import arb
+
+from geomattn.errors import DegenerateMetricError, GeomattnError, WorkLimitError
+from geomattn.geometry.algebra import row_rank
+from geomattn.geometry.closed_form import closed_form
+from geomattn.geometry.maps import Slice, least
+from geomattn.geometry.setting import Setting, Values
+from geomattn.numeric.balls import precision
+from geomattn.numeric.constant import Constant
+
+# Pairs of a precision and a number of samples. Nearly every metric is settled by the first.
+QUICK_SEARCH = ((128, 3),)
+WIDE_SEARCH = ((512, 16),)
+DEEP_SEARCH = ((4096, 4), (32768, 2))
+
+
+@dataclass(frozen=True)
+class Witness:
+    """A sample at which the ``kept`` coordinates span a part of the metric that is proved invertible."""
+
+    values: Values
+    kept: tuple[int, ...]
+    null_direction: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Rank:
+    """The rank at a generic point is at least that of the witness, and at most ``upper``."""
+
+    witness: Witness
+    upper: int
+
+    @property
+    def lower(self) -> int:
+        return len(self.witness.kept)
+
+
+def search(
+    setting: Setting, plan: Sequence[tuple[int, int]], point: Sequence[sympy.Expr] | None = None
+) -> Iterator[tuple[int, Values]]:
+    """Each precision with each of its samples, without repeats."""
+    for bits, count in plan:
+        seen: list[Values] = []
+        for values in setting.samples(count, point):
+            if values not in seen:
+                seen.append(values)
+                yield bits, values
+
+
+def witness_at(setting: Setting, values: Values, bits: int) -> Witness | None:
+    """None where the metric has no finite value, or the covariance is not positive definite."""
+    with precision(bits):
+        try:
+            geometry, ingredients = setting.in_balls(values, 0)
+            rows = [[arb(entry) for entry in row] for row in geometry.metric_rows]
+            conditions = setting.source.conditions(ingredients)
+        except ZeroDivisionError:
+            return None
+        finite = all(entry.is_finite() for jet in ingredients for entry in jet.value.flat)
+        if not (
+            finite and all(x.is_finite() for row in rows for x in row) and all(c > 0 for c in conditions)
+        ):
+            return None
+        return Witness(values, *_pivots(rows))
+
+
+def _pivots(rows: list[list[arb]]) -> tuple[tuple[int, ...], tuple[float, ...]]:
+    """Independent columns, and a vector that the matrix sends to zero if they are all there is."""
+    n = len(rows)
+    lengths = [abs(rows[a][a]).mid() for a in range(n)]
+    free_rows, free_columns = list(range(n)), list(range(n))
+    pivots: list[tuple[int, int]] = []
+    while free_columns:
+        # Earlier coordinates come first, unless little of them is left beside the others.
+        shares = {
+            a: rows[a][a].abs_lower() / lengths[a] for a in free_columns if a in free_rows and rows[a][a] != 0
+        }
+        best = max((share.mid() for share in shares.values() if share.is_finite()), default=arb(0))
+        diagonal = [(a, a) for a, share in shares.items() if share.mid() * 1000 >= best]
+        anywhere = ((r, c) for c in free_columns for r in free_rows if rows[r][c] != 0)
+        pivot = diagonal[0] if diagonal else next(anywhere, None)
+        if pivot is None:
+            break
+        row, column = pivot
+        free_rows.remove(row)
+        free_columns.remove(column)
+        pivots.append(pivot)
+        for r in free_rows:
+            factor = rows[r][column] / rows[row][column]
+            for c in free_columns:
+                rows[r][c] -= factor * rows[row][c]
+    null = dict.fromkeys(free_columns[:1], arb(1))
+    for row, column in reversed(pivots if null else []):
+        null[column] = -sum(rows[row][c] * x for c, x in null.items()) / rows[row][column]
+    direction = [0.0 if a not in null or null[a].contains(0) else float(null[a]) for a in range(n)]
+    return tuple(sorted(column for _, column in pivots)), tuple(direction)
+
+
+def best_witness(
+    setting: Setting,
+    plan: Sequence[tuple[int, int]],
+    enough: int,
+    best: Witness | None = None,
+    point: Sequence[sympy.Expr] | None = None,
+) -> Witness | None:
+    for bits, values in search(setting, plan, point):
+        if best is not None and len(best.kept) >= enough:
+            break
+        found = witness_at(setting, values, bits)
+        if found is not None and (best is None or len(found.kept) > len(best.kept)):
+            best = found
+    return best
+
+
+def find_rank(setting: Setting) -> Rank:
+    source, n = setting.source, setting.dimension
+    outputs = sum(math.prod(setting.shapes[i]) for i in source.image) if source.image else n
+    upper = least([n, outputs, source.bound("rank_bound", setting.values)]) or 0
+    witness = best_witness(setting, QUICK_SEARCH, upper)
+    witness = best_witness(setting, WIDE_SEARCH, upper, witness)
+    if witness is None:
+        covariance = " and the covariance positive definite" * (len(source.maps) > 1)
+        raise GeomattnError(
+            f"found no point where the metric is real and finite{covariance}. "
+            "Check the formulas, or say with domain where the coordinates and parameters lie."
+        )
+    if len(witness.kept) < upper:
+        upper = min(upper, _exact_rank_bound(setting, len(witness.kept)))
+    return Rank(best_witness(setting, DEEP_SEARCH, upper, witness) or witness, upper)
+
+
+def _exact_rank_bound(setting: Setting, hoped: int) -> int:
+    """The rank of the Jacobian in the exact field, or of the metric if there is no map."""
+    bound = setting.dimension
+    for generators in ("auto", "exponentials"):
+        try:
+            closed = closed_form(setting, generators=generators)
+            closed.field.stage = "the rank"
+            algebra, image = closed.geometry.algebra, setting.source.image
+            rows = [
+                [entry for i in image for entry in algebra.partial(closed.ingredients[i], a).flat]
+                for a in range(setting.dimension)
+            ]
+            bound = row_rank(rows if image else closed.geometry.metric_rows, algebra)
+        except WorkLimitError:
+            break
+        if bound <= hoped or closed.field.complete:
+            break
+    return bound
+
+
+def degenerate_error(setting: Setting, witness: Witness, *, where: str = "") -> DegenerateMetricError:
+    n, rank = setting.dimension, len(witness.kept)
+    remedy = "M.reduced() gives a chart on the image" if setting.source.image else "Drop a coordinate"
+    if where:
+        remedy = "Choose another point, or see M.rank()"
+    elif not rank:
+        remedy = "The image is one point, so there is nothing to measure"
+    place = "" if where else f" at {format_point(setting, witness.values)}"
+    return DegenerateMetricError(
+        f"the metric is degenerate{where}: it has rank {rank} in {n} coordinates, with null direction "
+        f"{_format_direction(witness.null_direction)}{place}. {remedy}."
+    )
+
+
+def format_number(value: sympy.Expr) -> str:
+    short = value.is_Rational and sympy.Rational(repr(float(value))) == value
+    return str(value) if value.is_Integer or not short else repr(float(value))
+
+
+def format_point(setting: Setting, values: Values) -> str:
+    return ", ".join(f"{symbol} = {format_number(values[symbol])}" for symbol in setting.coordinates)
+
+
+def _format_direction(direction: Sequence[float]) -> str:
+    def one(x: float) -> str:
+        near = Fraction(x).limit_denominator(100) if math.isfinite(x) else math.nan
+        return str(near) if abs(near - x) <= 1e-12 * abs(x) else f"{x:.4g}"
+
+    return f"({', '.join([*map(one, direction[:8]), *['…'] * (len(direction) > 8)])})"
+
+
+def restricted(setting: Setting, kept: Sequence[int], frozen: Values) -> Setting:
+    """The slice along some coordinates. The others take their ``frozen`` values, or become parameters."""
+    dropped = {c: frozen.get(c, c) for a, c in enumerate(setting.coordinates) if a not in kept}
+    origin = Constant([dropped.get(c, 0) for c in setting.coordinates], "origin")
+    directions = Constant([[int(a == b) for b in range(setting.dimension)] for a in kept], "directions")
+    ranges: dict[Any, Any] = {
+        symbol: tuple(end.xreplace(dropped) for end in ends)
+        for symbol, ends in setting.domain.ranges.items()
+        if dropped.get(symbol, symbol) == symbol
+    }
+    coordinates = [setting.coordinates[a] for a in kept]
+    chart = Setting(setting.source.after(Slice(origin, directions)), coordinates, ranges, setting.work_limit)
+    return chart.with_values(setting.values)

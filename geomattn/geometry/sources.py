@@ -1,0 +1,170 @@
+"""Where a metric comes from: given outright, pulled back, or the Fisher-Rao metric of a map."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from geomattn.geometry.algebra import Algebra, determinant, symmetric_inverse
+from geomattn.geometry.curvature import Geometry
+from geomattn.geometry.gauss import Embedding
+from geomattn.geometry.maps import Composition, Identity, stated_bound
+from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.jet import Jet
+
+Map = Callable[[Jet], Jet]
+
+
+class Source:
+    """``maps`` are functions of the coordinates, and their values the ingredients of the metric."""
+
+    # How many more derivatives of the ingredients than of the metric a formula needs.
+    extra_order = 0
+    # Which ingredients make up the image. With none, a degenerate metric has no chart to reduce to.
+    image: tuple[int, ...] = ()
+    # Whether the second ingredient is a covariance that may fail to be positive definite.
+    has_unchecked_covariance = False
+
+    def __init__(self, *maps: Map) -> None:
+        self.maps = maps
+
+    def order(self, metric_order: int, *, exact: bool = False) -> int:
+        """The derivatives of the ingredients needed for this many of the metric."""
+        return metric_order + self.extra_order
+
+    def ingredients(self, x: Jet) -> list[Jet]:
+        return [function(x) for function in self.maps]
+
+    def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Geometry:
+        raise NotImplementedError
+
+    def at(self, arithmetic: Arithmetic, point: Any, metric_order: int) -> tuple[Geometry, list[Jet]]:
+        """The geometry at a point given in some numeric arithmetic, and its ingredients."""
+        ingredients = self.ingredients(Jet.variables(arithmetic, self.order(metric_order), point))
+        return self.geometry(point.shape[0], Algebra(), ingredients), ingredients
+
+    def conditions(self, ingredients: Sequence[Jet]) -> list[Any]:
+        """Scalars that are positive where the covariance is positive definite."""
+        return _leading_minors(ingredients[1]) if self.has_unchecked_covariance else []
+
+    def condition_count(self, shapes: Sequence[tuple[int, ...]]) -> int:
+        return shapes[1][0] if self.has_unchecked_covariance else 0
+
+    def after(self, chart: Map) -> Source:
+        """The pullback along a map into these coordinates."""
+        source = copy.copy(self)
+        source.maps = tuple(Composition(function, chart) for function in self.maps)
+        return source
+
+    def bound(self, name: str, parameters: Mapping[Any, Any]) -> int | None:
+        """The map's own ``rank_bound`` or ``hull_bound``, if it has one that holds for this metric."""
+        return None
+
+
+class GivenMetric(Source):
+    """One map, whose value is the matrix g."""
+
+    def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Geometry:
+        return Geometry(dimension, algebra, lambda a, b: ingredients[0][a, b])
+
+    def after(self, chart: Map) -> Source:
+        return PulledBackMetric(Identity(), *self.maps).after(chart)
+
+
+class _FromTangents(Source):
+    """A metric that is a quadratic form in the first derivatives of the ingredients."""
+
+    extra_order = 1
+    image: tuple[int, ...] = (0,)
+
+    def bound(self, name: str, parameters: Mapping[Any, Any]) -> int | None:
+        return stated_bound(self.maps[0], name, parameters) if name == "rank_bound" else None
+
+
+class PulledBackMetric(_FromTangents):
+    """φ, and the metric G at φ: g_ab = ∂_a φ · G ∂_b φ."""
+
+    def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Geometry:
+        image, metric = ingredients
+        tangents = [algebra.partial(image, a) for a in range(dimension)]
+        lowered = [metric @ tangent for tangent in tangents]
+        return Geometry(dimension, algebra, lambda a, b: algebra.inner(tangents[a], lowered[b]))
+
+
+class Weights(_FromTangents):
+    """Probabilities p: g_ab = Σ ∂_a p ∂_b p / p, which is the metric of the map 2√p."""
+
+    def order(self, metric_order: int, *, exact: bool = False) -> int:
+        return metric_order + 1 if exact else min(2, metric_order + 1)
+
+    def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Geometry:
+        (weights,) = ingredients
+        if not algebra.is_exact:
+            return Embedding(dimension, algebra, 2 * weights.apply("sqrt"))
+        tangents = [algebra.partial(weights, a) for a in range(dimension)]
+        scores = [algebra.stack([algebra.tidy(score) for score in tangent / weights]) for tangent in tangents]
+        return Geometry(dimension, algebra, lambda a, b: algebra.inner(tangents[a], scores[b]))
+
+
+class Gaussian(Source):
+    """The mean μ of a Gaussian and, unless it is the identity, its constant covariance or precision."""
+
+    image = (0,)
+
+    def __init__(self, mean: Map, spread: Map | None = None, *, inverted: bool = False) -> None:
+        super().__init__(*([mean] if spread is None else [mean, spread]))
+        self.inverted = inverted
+        self.has_unchecked_covariance = spread is not None and not inverted
+
+    def order(self, metric_order: int, *, exact: bool = False) -> int:
+        return min(2, metric_order + 1)
+
+    def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Geometry:
+        mean, *spread = ingredients
+        if not spread or self.inverted:
+            return Embedding(dimension, algebra, mean, *spread)
+        return Embedding(dimension, algebra, mean, _precision(spread[0], algebra))
+
+    def bound(self, name: str, parameters: Mapping[Any, Any]) -> int | None:
+        return stated_bound(self.maps[0], name, parameters)
+
+
+class VaryingGaussian(Source):
+    """μ and Σ: g_ab = ∂_a μ · Σ⁻¹ ∂_b μ + ½ tr(Σ⁻¹ ∂_aΣ Σ⁻¹ ∂_bΣ). A vector Σ is a diagonal."""
+
+    extra_order = 1
+    image = (0, 1)
+    has_unchecked_covariance = True
+
+    def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Geometry:
+        mean, covariance = ingredients
+        precision = _precision(covariance, algebra)
+
+        def whitened(array: Any) -> Any:
+            return precision @ array if covariance.ndim == 2 else array * precision
+
+        moves = [algebra.partial(mean, a) for a in range(dimension)]
+        lowered = [whitened(move) for move in moves]
+        spreads = [whitened(algebra.partial(covariance, a)) for a in range(dimension)]
+
+        def entry(a: int, b: int) -> Any:
+            trace = algebra.inner(spreads[a].reshape(-1), spreads[b].T.reshape(-1))
+            return algebra.inner(moves[a], lowered[b]) + trace / 2
+
+        return Geometry(dimension, algebra, entry)
+
+
+def _precision(covariance: Any, algebra: Algebra) -> Any:
+    if covariance.ndim == 1:
+        return 1 / covariance
+    rows = symmetric_inverse([list(row) for row in covariance], algebra)
+    return algebra.stack([algebra.stack(row) for row in rows])
+
+
+def _leading_minors(covariance: Jet) -> list[Any]:
+    value, size = covariance.value, len(covariance)
+    if covariance.ndim == 1:
+        return [value[i] for i in range(size)]
+    rows = [[value[a, b] for b in range(size)] for a in range(size)]
+    return [determinant([row[:k] for row in rows[:k]], Algebra()) for k in range(1, size + 1)]

@@ -1,0 +1,1 @@
+"""Jets, and the arithmetics that they run on: floats, balls, symbols and traced graphs."""

@@ -1,0 +1,117 @@
+"""What a jet needs of the arrays that it holds, and the plain float version of that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+
+from geomattn.errors import GeomattnError
+from geomattn.numeric.constant import Constant, object_array
+from geomattn.numeric.functions import function
+
+
+class MissingParameterError(GeomattnError):
+    """Numbers were asked for, and a symbol has none."""
+
+
+class Arithmetic:
+    """A kind of number. Its arrays have ``+ - *``; all else that a jet does with them goes through here.
+
+    ``parameters`` maps symbols to their values, and undefined functions to ``sympy.Lambda``s.
+    This base class works on NumPy arrays of scalar objects.
+    """
+
+    # Arithmetics with the same key share converted constants. None shares nothing.
+    key: Hashable = None
+    is_symbolic = False
+
+    def __init__(self, parameters: Mapping[Any, Any] | None = None) -> None:
+        self.parameters = dict(parameters or {})
+        self.functions_used: set[str] = set()
+        self._converted: dict[Constant, Any] = {}
+
+    def rational(self, number: sympy.Rational) -> Any:
+        raise NotImplementedError
+
+    def scalar_function(self, name: str) -> Callable[[Any], Any]:
+        raise NotImplementedError
+
+    def parameter(self, symbol: Any) -> Any:
+        if symbol not in self.parameters:
+            raise MissingParameterError(
+                f"the parameter {symbol} has no value, and numbers need one. "
+                f"Pass parameters={{{str(symbol)!r}: ...}}, or add it to the spec's [parameters] table."
+            )
+        return self.parameters[symbol]
+
+    def irrational(self, number: sympy.Expr) -> Any:
+        """A named constant such as pi, as an array without axes."""
+        raise NotImplementedError
+
+    def rationals(self, constant: Constant) -> Any:
+        return object_array(map(self.rational, constant.exact.flat), constant.shape)
+
+    def constant(self, constant: Constant) -> Any:
+        shared = self.key is not None and constant.is_rational
+        cache, key = (constant.conversions, self.key) if shared else (self._converted, constant)
+        if key not in cache:
+            cache[key] = (
+                self.rationals(constant) if constant.is_rational else self.expressions_of(constant.exact)
+            )
+        return cache[key]
+
+    def expressions_of(self, expressions: np.ndarray) -> Any:
+        from geomattn.numeric.expressions import interpret  # which is written on jets
+
+        return interpret(expressions, {}, self).value
+
+    def array(self, part: Any) -> Any:
+        """NumPy unwraps a result that has no axes; this wraps it again."""
+        return part if isinstance(part, np.ndarray) else object_array([part], ())
+
+    def zeros(self, shape: tuple[int, ...]) -> Any:
+        return np.full(shape, self.rational(sympy.S.Zero), dtype=object)
+
+    def apply(self, name: str, part: Any) -> Any:
+        return object_array(map(self.scalar_function(name), part.flat), part.shape)
+
+    def rearrange(self, move: Callable[..., Any], *parts: Any) -> Any:
+        """Apply a NumPy function that only moves entries about: indexing, stacking, reshaping."""
+        return move(*parts)
+
+    def matmul(self, left: Any, right: Any) -> Any:
+        return left @ right
+
+    def sum(self, part: Any, axis: int) -> Any:
+        return part.sum(axis=axis)
+
+    def centred(self, logits: Any, derivatives: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        """Logits with the same softmax along the last axis, whose exponentials do not overflow."""
+        return logits, derivatives
+
+
+class Floats(Arithmetic):
+    """Plain float64, with no account of error: a forward pass."""
+
+    key = "floats"
+
+    def rationals(self, constant: Constant) -> Any:
+        return np.asarray(constant.entries, dtype=float)
+
+    def irrational(self, number: sympy.Expr) -> Any:
+        return np.asarray(float(number))
+
+    def array(self, part: Any) -> Any:
+        return np.asarray(part)
+
+    def zeros(self, shape: tuple[int, ...]) -> Any:
+        return np.zeros(shape)
+
+    def apply(self, name: str, part: Any) -> Any:
+        return function(name).floats(part)
+
+    def centred(self, logits: Any, derivatives: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        return logits - logits.max(axis=-1, keepdims=True), derivatives

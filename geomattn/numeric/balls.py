@@ -1,0 +1,127 @@
+"""Arb's balls: every result encloses the true value."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import flint
+import mpmath
+import numpy as np
+import sympy
+from flint import arb, arb_mat
+
+from geomattn.errors import GeomattnError
+from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.constant import Constant, object_array
+from geomattn.numeric.functions import function
+
+# The precisions tried in turn, in bits. The last is the cap.
+PRECISIONS = (128, 512, 2048, 8192, 32768)
+
+_PRECISION_LOCK = threading.RLock()
+_MATRIX_PRODUCT_SIZE = 256
+
+
+@contextmanager
+def precision(bits: int) -> Iterator[None]:
+    """Arb's precision is one setting for the whole process: hold it, and put it back."""
+    with _PRECISION_LOCK:
+        before = flint.ctx.prec
+        try:
+            flint.ctx.prec = bits
+            with np.errstate(all="ignore"):  # NumPy would report the flags that Arb's own floats raise
+                yield
+        finally:
+            flint.ctx.prec = before
+
+
+def ball(number: float) -> arb:
+    """A ball around a float's shortest decimal."""
+    return arb(number) if number.is_integer() and abs(number) < 2**53 else arb(repr(number))
+
+
+def to_mpmath(exact: arb) -> mpmath.mpf:
+    """A ball's midpoint, with no rounding."""
+    mantissa, exponent = exact.mid().man_exp()
+    return mpmath.mp.make_mpf(mpmath.libmp.from_man_exp(int(mantissa), int(exponent)))
+
+
+class Balls(Arithmetic):
+    """Create and use it inside ``precision``. A parameter's value may be a wide ball, to cover a box."""
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__(parameters)
+        self.key = ("balls", flint.ctx.prec)
+        self._matrices: dict[int, tuple[np.ndarray, arb_mat]] = {}
+        self._constant_ids: set[int] = set()
+
+    def rational(self, number: Any) -> arb:
+        return arb(flint.fmpq(number.numerator, number.denominator))
+
+    def rationals(self, constant: Constant) -> Any:
+        if constant.entries.dtype == object:
+            return super().rationals(constant)
+        return object_array(map(ball, constant.entries.ravel().tolist()), constant.shape)
+
+    def irrational(self, number: sympy.Expr) -> Any:
+        if number in _NAMED:
+            return self.array(_NAMED[number]())
+        if number.func is sympy.zeta and len(number.args) == 1 and number.args[0].is_Rational:
+            return self.array(self.rational(number.args[0]).zeta())
+        raise GeomattnError(f"cannot enclose the constant {number} in a ball. Give it as a decimal.")
+
+    def scalar_function(self, name: str) -> Callable[[Any], Any]:
+        return _keep_either if name == "peak" else function(name).ball
+
+    def matmul(self, left: Any, right: Any) -> Any:
+        if max(left.ndim, right.ndim) != 2 or max(left.size, right.size) < _MATRIX_PRODUCT_SIZE:
+            return left @ right
+        inner = right.shape[0]
+        product = self._matrix(left, (left.size // inner, inner)) * self._matrix(right, (inner, -1))
+        return object_array(product.entries(), left.shape[:-1] + right.shape[1:])
+
+    def _matrix(self, array: np.ndarray, shape: tuple[int, int]) -> arb_mat:
+        if array.ndim < 2:
+            return arb_mat(array.reshape(shape).tolist())
+        if id(array) not in self._matrices:
+            self._matrices[id(array)] = (array, arb_mat(array.tolist()))
+        return self._matrices[id(array)][1]
+
+    def forget_matrices(self) -> None:
+        """Drop the matrices of the last point, and keep those of the map's constants."""
+        self._matrices = {key: pair for key, pair in self._matrices.items() if key in self._constant_ids}
+
+    def constant(self, constant: Constant) -> Any:
+        array = super().constant(constant)
+        self._constant_ids.add(id(array))
+        return array
+
+    def centred(self, logits: Any, derivatives: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        """Relative to the largest logit, so that the leading weight's derivative does not cancel."""
+        middles = np.array([float(logit) for logit in logits.flat]).reshape(logits.shape)
+        peak = np.nan_to_num(middles, nan=-math.inf).argmax(axis=-1, keepdims=True)
+
+        def relative(part: np.ndarray) -> np.ndarray:
+            moved = part - np.take_along_axis(part, peak, axis=-1)
+            np.put_along_axis(moved, peak, np.array(arb(0), dtype=object), axis=-1)
+            return moved
+
+        return relative(logits), [relative(part) for part in derivatives]
+
+
+def _keep_either(*logits: arb) -> arb:
+    """Any shift of the logits will do for balls, which do not overflow."""
+    return arb(0)
+
+
+_NAMED = {
+    sympy.pi: arb.pi,
+    sympy.E: arb.const_e,
+    sympy.EulerGamma: arb.const_euler,
+    sympy.Catalan: arb.const_catalan,
+    sympy.GoldenRatio: lambda: (1 + arb(5).sqrt()) / 2,
+}

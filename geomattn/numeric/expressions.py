@@ -1,0 +1,157 @@
+"""SymPy expressions run on jets, so that a formula is a map like any other."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import arb
+from sympy.core.function import AppliedUndef
+
+from geomattn.errors import GeomattnError
+from geomattn.exact.atoms import Sigmoid, SoftmaxWeight, restructure
+from geomattn.lazy import lazy, without_caches
+from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.constant import Constant, object_array
+from geomattn.numeric.functions import is_elementary
+from geomattn.numeric.jet import Jet, join
+
+
+class UnknownFunctionError(GeomattnError):
+    """An expression uses a function that has no numeric form here."""
+
+
+def softmax(logits: Jet) -> Jet:
+    """Softmax along the last axis."""
+    arithmetic = logits.arithmetic
+    if arithmetic.is_symbolic:
+        rows = logits.value.reshape(-1, logits.shape[-1])
+        weights = (SoftmaxWeight(i, *row) for row in rows for i in range(len(row)))
+        here = Jet(arithmetic, logits.order, {(): object_array(weights, logits.shape)})
+        if not logits.order:
+            return here
+        # softmax(l + h) = a eʰ / Σ a eʰ with Σ a = 1: the derivatives are polynomials in the weights.
+        moved = here * Jet(arithmetic, logits.order, logits.parts | {(): logits.value * 0}).apply("exp")
+        total = moved.sum(-1, keepdims=True)
+        return moved / Jet(arithmetic, total.order, total.parts | {(): arithmetic.zeros(total.shape) + 1})
+    keys = [key for key in logits.parts if key]
+    value, derivatives = arithmetic.centred(logits.value, [logits.parts[key] for key in keys])
+    powers = Jet(arithmetic, logits.order, {(): value, **dict(zip(keys, derivatives))}).apply("exp")
+    return powers / powers.sum(-1, keepdims=True)
+
+
+def _larger(x: Jet, y: Jet) -> Jet:
+    return y + (x - y).apply("relu")
+
+
+_COMPOUNDS: dict[Any, Callable[..., Jet]] = {
+    sympy.Add: lambda *terms: reduce(operator.add, terms),
+    sympy.Mul: lambda *factors: reduce(operator.mul, factors),
+    sympy.tan: lambda x: x.apply("sin") / x.apply("cos"),
+    sympy.cot: lambda x: x.apply("cos") / x.apply("sin"),
+    sympy.sec: lambda x: 1 / x.apply("cos"),
+    sympy.csc: lambda x: 1 / x.apply("sin"),
+    sympy.coth: lambda x: 1 / x.apply("tanh"),
+    sympy.sech: lambda x: 1 / x.apply("cosh"),
+    sympy.csch: lambda x: 1 / x.apply("sinh"),
+    sympy.Abs: abs,
+    sympy.Heaviside: lambda x, *_: (x.apply("sign") + 1) / 2,
+    sympy.Max: lambda *xs: reduce(lambda x, y: _larger(y, x), xs),
+    sympy.Min: lambda *xs: -reduce(lambda x, y: _larger(y, x), (-x for x in xs)),
+    sympy.beta: lambda x, y: x.apply("gamma") * y.apply("gamma") / (x + y).apply("gamma"),
+    sympy.factorial: lambda x: (x + 1).apply("gamma"),
+    Sigmoid: lambda x: x.apply("sigmoid"),
+}
+
+
+class _Interpreter:
+    def __init__(self, bindings: Mapping[sympy.Symbol, Jet], arithmetic: Arithmetic, order: int) -> None:
+        self.known: dict[Any, Jet] = dict(bindings)
+        self.arithmetic = arithmetic
+        self.order = order
+
+    def __call__(self, expression: sympy.Expr) -> Jet:
+        if expression not in self.known:
+            self.known[expression] = self._evaluate(expression)
+        return self.known[expression]
+
+    def _constant(self, value: Any) -> Jet:
+        return Jet(self.arithmetic, self.order, {(): value})
+
+    def _evaluate(self, expression: sympy.Expr) -> Jet:
+        head, arguments = expression.func, expression.args
+        if expression.is_Rational:
+            return self._constant(self.arithmetic.rationals(Constant(expression, "a number")))
+        if expression.is_NumberSymbol:
+            return self._constant(self.arithmetic.irrational(expression))
+        if expression.is_Symbol:
+            value = self.arithmetic.parameter(expression)
+            if isinstance(value, arb) or value == expression:
+                return self._constant(value)
+            return _Interpreter({}, self.arithmetic, self.order)(value)
+        if isinstance(expression, AppliedUndef | sympy.Derivative | sympy.Subs):
+            return self._undefined(expression)
+        if expression.is_Pow:
+            base, exponent = arguments
+            return self(base) ** (exponent if exponent.is_Rational else self(exponent))
+        if head is SoftmaxWeight:
+            if arguments[1:] not in self.known:
+                self.known[arguments[1:]] = softmax(join(np.stack, [self(x) for x in arguments[1:]]))
+            return self.known[arguments[1:]][int(arguments[0])]
+        if head is sympy.polygamma and arguments[0].is_Integer and arguments[0] >= 0:
+            return self(arguments[1]).apply(f"polygamma{arguments[0]}")
+        if head in _COMPOUNDS:
+            return _COMPOUNDS[head](*map(self, arguments))
+        if is_elementary(head.__name__) and len(arguments) == 1:
+            return self(arguments[0]).apply(head.__name__)
+        if expression.is_number and expression.is_real:
+            return self._constant(self.arithmetic.irrational(expression))
+        raise UnknownFunctionError(
+            f"cannot evaluate {str(expression)[:80]}: {head.__name__} is not among the functions that "
+            "geomattn knows. Rewrite it with exp, log, powers, abs, or trigonometric functions."
+        )
+
+    def _undefined(self, expression: sympy.Expr) -> Jet:
+        for undefined in {call.func for call in expression.atoms(AppliedUndef)}:
+            expression = expression.replace(undefined, self.arithmetic.parameter(undefined))
+        done = expression.doit()
+        if done.has(sympy.Derivative, sympy.Subs):
+            raise GeomattnError(f"cannot evaluate the derivative in {str(done)[:80]}. Write it out.")
+        return self(done)
+
+
+def evaluate(expression: sympy.Expr, bindings: Mapping[sympy.Symbol, Jet], arithmetic: Arithmetic) -> Jet:
+    """One expression without derivatives, entry by entry over the arrays bound to its symbols."""
+    return _Interpreter(bindings, arithmetic, 0)(expression)
+
+
+def interpret(expressions: np.ndarray, bindings: Mapping[sympy.Symbol, Jet], arithmetic: Arithmetic) -> Jet:
+    """An array of expressions as one jet, with some symbols bound to jets that have no axes."""
+    order = min((jet.order for jet in bindings.values()), default=0)
+    if hasattr(arithmetic, "substitute"):
+        return arithmetic.substitute(expressions, bindings, order)
+    interpreter = _Interpreter(bindings, arithmetic, order)
+    return join(np.stack, [interpreter(entry) for entry in expressions.flat]).reshape(expressions.shape)
+
+
+class ExpressionMap:
+    """An array of expressions in some coordinates, as a function of a jet of those coordinates."""
+
+    def __init__(self, expressions: np.ndarray, coordinates: Sequence[sympy.Symbol]) -> None:
+        self.expressions = expressions
+        self.coordinates = tuple(coordinates)
+
+    @lazy
+    def structured(self) -> np.ndarray:
+        """With sigmoids and softmaxes recognised, so that they are evaluated without overflow."""
+        return object_array(map(restructure, self.expressions.flat), self.expressions.shape)
+
+    def __call__(self, x: Jet) -> Jet:
+        return interpret(self.structured, dict(zip(self.coordinates, x)), x.arithmetic)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return without_caches(self)

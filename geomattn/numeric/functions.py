@@ -1,0 +1,184 @@
+"""The elementary functions: each in floats, balls and symbols, with its first derivative."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import arb
+
+from geomattn.exact.atoms import Sigmoid
+
+
+@dataclass(frozen=True)
+class Function:
+    """``derivative(x, y)`` is f'(x) as a jet, given the jets x and y = f(x); None where it is zero.
+
+    ``reach(x)`` is a distance over which the slope keeps its size, and ``slope(x)`` a bound on it
+    for a function whose derivative has zeros. ``ulps`` bounds the rounding error of ``floats``,
+    which works in float64 alone unless ``wide``.
+    """
+
+    floats: Callable[[Any], Any]
+    ball: Callable[[arb], arb]
+    symbolic: Callable[[sympy.Expr], sympy.Expr]
+    derivative: Callable[[Any, Any], Any] | None
+    reach: Callable[[Any], Any] = lambda x: 1.0
+    slope: Callable[[Any], Any] | None = None
+    ulps: float = 4.0
+    wide: bool = True
+
+
+def _special(name: str, *leading: int) -> Callable[[Any], Any]:
+    def call(x: Any) -> Any:
+        import scipy.special
+
+        return getattr(scipy.special, name)(*leading, x)
+
+    return call
+
+
+def _sigmoid(x: Any) -> Any:
+    small = np.exp(-np.abs(x))
+    return np.where(x >= 0, 1, small) / (1 + small)
+
+
+def _ball_reciprocal(x: arb) -> arb:
+    if x.is_zero():
+        raise ZeroDivisionError  # no precision can mend this one
+    return 1 / x
+
+
+def _ball_sign(x: arb) -> arb:
+    if x.is_zero():
+        raise ZeroDivisionError  # exactly on a kink
+    return arb(1) if x > 0 else arb(-1) if x < 0 else arb.nan()
+
+
+def _ball_relu(x: arb) -> arb:
+    return x if x > 0 else arb(0) if x <= 0 else x.nonnegative_part()
+
+
+def _ball_softplus(x: arb) -> arb:
+    return x + (-x).exp().log1p() if x > 0 else x.exp().log1p()
+
+
+def _gaussian(x: Any) -> Any:
+    return (-(x * x)).apply("exp") * (2 / sympy.sqrt(sympy.pi))
+
+
+def _to_unit(x: Any) -> Any:
+    return np.abs(1 - np.abs(x))
+
+
+def _on_positives(x: Any) -> Any:
+    return np.maximum(x, 0)
+
+
+_FUNCTIONS = {
+    "reciprocal": Function(
+        lambda x: 1 / x, _ball_reciprocal, lambda x: 1 / x, lambda x, y: -(y * y), np.abs, ulps=1
+    ),
+    "exp": Function(np.exp, arb.exp, sympy.exp, lambda x, y: y),
+    "log": Function(np.log, arb.log, sympy.log, lambda x, y: 1 / x, np.abs),
+    "sqrt": Function(np.sqrt, arb.sqrt, sympy.sqrt, lambda x, y: 0.5 / y, np.abs, ulps=1),
+    "sin": Function(np.sin, arb.sin, sympy.sin, lambda x, y: x.apply("cos"), slope=lambda x: 1.0),
+    "cos": Function(np.cos, arb.cos, sympy.cos, lambda x, y: -x.apply("sin"), slope=lambda x: 1.0),
+    "sinh": Function(np.sinh, arb.sinh, sympy.sinh, lambda x, y: x.apply("cosh")),
+    "cosh": Function(np.cosh, arb.cosh, sympy.cosh, lambda x, y: x.apply("sinh"), slope=np.cosh),
+    # Not 1 - y² and y (1 - y), which lose every digit once y saturates.
+    "tanh": Function(np.tanh, arb.tanh, sympy.tanh, lambda x, y: (1 / x.apply("cosh")) ** 2),
+    "sigmoid": Function(
+        _sigmoid, lambda x: 1 / (1 + (-x).exp()), Sigmoid, lambda x, y: y * (-x).apply("sigmoid"), ulps=6
+    ),
+    "softplus": Function(
+        lambda x: np.logaddexp(0, x),
+        _ball_softplus,
+        lambda x: sympy.log(1 + sympy.exp(x)),
+        lambda x, y: x.apply("sigmoid"),
+        ulps=8,
+    ),
+    "sign": Function(np.sign, _ball_sign, sympy.sign, None, np.abs, ulps=0),
+    "abs": Function(np.abs, abs, sympy.Abs, lambda x, y: x.apply("sign"), np.abs, ulps=0),
+    "relu": Function(
+        _on_positives,
+        _ball_relu,
+        lambda x: sympy.Max(x, 0),
+        lambda x, y: (x.apply("sign") + 1) / 2,
+        np.abs,
+        ulps=0,
+    ),
+    "atan": Function(np.arctan, arb.atan, sympy.atan, lambda x, y: 1 / (1 + x * x)),
+    "asin": Function(np.arcsin, arb.asin, sympy.asin, lambda x, y: (1 - x * x) ** -0.5, _to_unit),
+    "acos": Function(np.arccos, arb.acos, sympy.acos, lambda x, y: -((1 - x * x) ** -0.5), _to_unit),
+    "asinh": Function(np.arcsinh, arb.asinh, sympy.asinh, lambda x, y: (1 + x * x) ** -0.5),
+    "acosh": Function(np.arccosh, arb.acosh, sympy.acosh, lambda x, y: (x * x - 1) ** -0.5, _to_unit),
+    "atanh": Function(np.arctanh, arb.atanh, sympy.atanh, lambda x, y: 1 / (1 - x * x), _to_unit),
+    "erf": Function(
+        _special("erf"),
+        arb.erf,
+        sympy.erf,
+        lambda x, y: _gaussian(x),
+        lambda x: 1 / (1 + np.abs(x)),
+        ulps=32,
+        wide=False,
+    ),
+    "erfc": Function(
+        _special("erfc"),
+        arb.erfc,
+        lambda x: 1 - sympy.erf(x),
+        lambda x, y: -_gaussian(x),
+        lambda x: 1 / (1 + np.abs(x)),
+        ulps=64,
+        wide=False,
+    ),
+    "gamma": Function(
+        _special("gamma"),
+        arb.gamma,
+        sympy.gamma,
+        lambda x, y: y * x.apply("polygamma0"),
+        lambda x: np.clip(x, 0, 1),
+        lambda x: _special("gamma")(x) * (np.abs(np.log(x)) + 1 / x),
+        ulps=64,
+        wide=False,
+    ),
+    "loggamma": Function(
+        _special("gammaln"),
+        arb.lgamma,
+        sympy.loggamma,
+        lambda x, y: x.apply("polygamma0"),
+        _on_positives,
+        lambda x: np.abs(np.log(x)) + 1 / x,
+        ulps=64,
+        wide=False,
+    ),
+}
+
+
+@cache
+def _polygamma(order: int) -> Function:
+    def ball(x: arb) -> arb:
+        return arb(order + 1).zeta(x) * arb.fac_ui(order) * (-1) ** (order + 1) if order else x.digamma()
+
+    return Function(
+        _special("polygamma", order),
+        ball,
+        lambda x: sympy.polygamma(order, x),
+        lambda x, y: x.apply(f"polygamma{order + 1}"),
+        _on_positives,
+        ulps=64,
+        wide=False,
+    )
+
+
+def function(name: str) -> Function:
+    """The function of this name; ``polygamma0``, ``polygamma1`` and so on are made on demand."""
+    return _FUNCTIONS.get(name) or _polygamma(int(name.removeprefix("polygamma")))
+
+
+def is_elementary(name: str) -> bool:
+    return name in _FUNCTIONS

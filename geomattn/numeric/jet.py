@@ -1,0 +1,325 @@
+"""An array together with its partial derivatives, up to some order, in any arithmetic."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache, reduce
+from typing import Any, NoReturn
+
+import numpy as np
+
+from geomattn.errors import GeomattnError
+from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.constant import Constant, as_array
+from geomattn.numeric.functions import function
+
+# The coordinates that a part is differentiated by, sorted: () is the value, (0, 1) is ∂₀∂₁.
+Key = tuple[int, ...]
+
+_UFUNCS = {
+    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
+    "matmul": operator.matmul, "power": operator.pow, "negative": operator.neg, "positive": operator.pos,
+    "absolute": abs, "square": lambda x: x * x,
+}  # fmt: skip
+_NUMPY_NAMES = {"exp", "log", "sqrt", "sin", "cos", "sinh", "cosh", "tanh"}
+
+
+class Jet:
+    """``parts[key]`` is one derivative of the whole array. A part that is missing is zero."""
+
+    _op_priority = 100.0  # so that a SymPy symbol times a jet is a jet
+
+    def __init__(self, arithmetic: Arithmetic, order: int, parts: dict[Key, Any]) -> None:
+        self.arithmetic = arithmetic
+        self.order = order
+        self.parts = {key: arithmetic.array(part) for key, part in parts.items()}
+        self.value = self.parts[()]
+
+    @classmethod
+    def variables(cls, arithmetic: Arithmetic, order: int, point: Any) -> Jet:
+        """The coordinates themselves, at a point given as an array of this arithmetic."""
+        axes = _axes(point.shape[0]) if order else []
+        return cls(
+            arithmetic, order, {(): point} | {(a,): arithmetic.constant(e) for a, e in enumerate(axes)}
+        )
+
+    def like(self, other: Any) -> Jet:
+        """Anything that a map may combine with this jet, as a jet."""
+        if isinstance(other, Jet):
+            return other
+        if type(other) in (int, float):
+            other = _number(other)
+        elif not isinstance(other, Constant):
+            if isinstance(other, list | tuple | np.ndarray) and find_jet(other) is not None:
+                return join(np.stack, [self.like(entry) for entry in _rows(other)])
+            other = _constant(other)
+        return Jet(self.arithmetic, self.order, {(): self.arithmetic.constant(other)})
+
+    def derivative(self, *coordinates: int) -> Any:
+        part = self.parts.get(tuple(sorted(coordinates)))
+        return self.arithmetic.zeros(self.shape) if part is None else part
+
+    def partial(self, coordinate: int) -> Jet:
+        """The derivative by one coordinate, as a jet of one order less."""
+        parts = {_without(key, coordinate): part for key, part in self.parts.items() if coordinate in key}
+        return Jet(self.arithmetic, self.order - 1, {(): self.derivative(coordinate)} | parts)
+
+    def truncated(self, order: int) -> Jet:
+        return Jet(self.arithmetic, order, {k: part for k, part in self.parts.items() if len(k) <= order})
+
+    # Shape
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.value.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> Jet:
+        return self.rearranged(np.transpose)
+
+    def _linear(self, operation: Callable[[Any], Any]) -> Jet:
+        return Jet(self.arithmetic, self.order, {key: operation(part) for key, part in self.parts.items()})
+
+    def rearranged(self, move: Callable[[np.ndarray], Any]) -> Jet:
+        return self._linear(lambda part: self.arithmetic.rearrange(move, part))
+
+    def __getitem__(self, index: Any) -> Jet:
+        return self.rearranged(lambda array: array[index])
+
+    def reshape(self, *shape: Any) -> Jet:
+        return self.rearranged(lambda array: array.reshape(*shape))
+
+    def swapaxes(self, first: int, second: int) -> Jet:
+        return self.rearranged(lambda array: array.swapaxes(first, second))
+
+    def broadcast_to(self, shape: tuple[int, ...]) -> Jet:
+        return self if shape == self.shape else self.rearranged(lambda array: np.broadcast_to(array, shape))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a single value has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Jet]:
+        return (self[index] for index in range(len(self)))
+
+    def sum(self, axis: int | None = None, keepdims: bool = False, **_numpy_defaults: None) -> Jet:
+        if axis is None:
+            return self.reshape(-1).sum(0).reshape((1,) * self.ndim * keepdims)
+        total = self._linear(lambda part: self.arithmetic.sum(part, axis))
+        return total.rearranged(lambda array: np.expand_dims(array, axis)) if keepdims else total
+
+    def mean(self, axis: int | None = None, keepdims: bool = False, **_numpy_defaults: None) -> Jet:
+        return self.sum(axis, keepdims) / (self.size if axis is None else self.shape[axis])
+
+    # Arithmetic
+
+    def __add__(self, other: Any) -> Jet:
+        other = self.like(other)
+        order = min(self.order, other.order)
+        shape = self.shape if self.shape == other.shape else np.broadcast_shapes(self.shape, other.shape)
+        parts = dict(self.broadcast_to(shape).parts)
+        for key, part in other.broadcast_to(shape).parts.items():
+            parts[key] = parts[key] + part if key in parts else part
+        return Jet(self.arithmetic, order, {key: part for key, part in parts.items() if len(key) <= order})
+
+    def __neg__(self) -> Jet:
+        return self._linear(operator.neg)
+
+    def __pos__(self) -> Jet:
+        return self
+
+    def _product(self, other: Jet, multiply: Callable[[Any, Any], Any]) -> Jet:
+        order = min(self.order, other.order)
+        parts = {
+            key: _leibniz(key, self.parts, other.parts, multiply)
+            for key in _products(self.parts, other.parts, order)
+        }
+        return Jet(self.arithmetic, order, parts)
+
+    def __mul__(self, other: Any) -> Jet:
+        return self._product(self.like(other), operator.mul)
+
+    def __matmul__(self, other: Any) -> Jet:
+        other = self.like(other)
+        if not (self.ndim and other.ndim) or self.shape[-1] != other.shape[-min(2, other.ndim)]:
+            raise GeomattnError(
+                f"cannot multiply shapes {self.shape} @ {other.shape}: the inner sizes differ."
+            )
+        return self._product(other, self.arithmetic.matmul)
+
+    def __truediv__(self, other: Any) -> Jet:
+        other = self.like(other)
+        inverse = self.arithmetic.array(self.arithmetic.apply("reciprocal", other.value))
+        order = min(self.order, other.order)
+        top = self.broadcast_to(np.broadcast_shapes(self.shape, other.shape)).parts
+        parts: dict[Key, Any] = {}
+        for degree in range(order + 1):
+            for key in sorted(k for k in {*top, *_products(parts, other.parts, degree)} if len(k) == degree):
+                known = _leibniz(key, parts, other.parts, operator.mul)
+                rest = top[key] if known is None else top[key] - known if key in top else -known
+                parts[key] = self.arithmetic.array(self.arithmetic.array(rest) * inverse)
+        return Jet(self.arithmetic, order, parts)
+
+    def __pow__(self, exponent: Any) -> Jet:
+        if isinstance(exponent, Jet) or np.ndim(exponent) or not _constant(exponent).is_rational:
+            return (self.apply("log") * exponent).apply("exp")
+        power = _constant(exponent).exact.item()
+        if power < 0:
+            return (1 / self) ** -power
+        if power.q > 1:
+            return self.apply("sqrt") ** power.p if power.q == 2 else (self.apply("log") * power).apply("exp")
+        if power <= 1:
+            return self if power else self.like(np.ones(self.shape))
+        half = self ** (power.p // 2)
+        return half * half * self if power.p % 2 else half * half
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __sub__(self, other: Any) -> Jet:
+        return self + -self.like(other)
+
+    def __rsub__(self, other: Any) -> Jet:
+        return -self + other
+
+    def __rtruediv__(self, other: Any) -> Jet:
+        return self.like(other) / self
+
+    def __rmatmul__(self, other: Any) -> Jet:
+        return self.like(other) @ self
+
+    def __rpow__(self, base: Any) -> Jet:
+        return self.like(base) ** self
+
+    def __abs__(self) -> Jet:
+        return self.apply("abs")
+
+    def apply(self, name: str) -> Jet:
+        """An elementary function of each entry: the chain rule, one order at a time."""
+        self.arithmetic.functions_used.add(name)
+        result = Jet(self.arithmetic, self.order, {(): self.arithmetic.apply(name, self.value)})
+        derivative = function(name).derivative
+        if derivative is None:
+            return result
+        partials = {a: self.partial(a).parts for a in sorted({a for key in self.parts for a in key})}
+        for degree in range(self.order if partials else 0):
+            slope = derivative(self.truncated(degree), result.truncated(degree)).parts
+            for a, inner in partials.items():
+                for key in _products(slope, inner, degree):
+                    if len(key) == degree and key[:1] >= (a,)[:degree]:
+                        result.parts[a, *key] = self.arithmetic.array(
+                            _leibniz(key, slope, inner, operator.mul)
+                        )
+        return result
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        name = ufunc.__name__
+        if method == "__call__" and not options:
+            if name in _UFUNCS:
+                return _UFUNCS[name](self.like(inputs[0]), *inputs[1:])  # type: ignore[operator]
+            if name in _NUMPY_NAMES:
+                return self.apply(name)
+        raise GeomattnError(f"a map cannot use numpy.{name}. Write it with arithmetic and geomattn.ops.")
+
+    def _refuse_branch(self, *_: Any) -> NoReturn:
+        raise GeomattnError(
+            "a map cannot compare or branch on its input, as it must hold at all points at once. "
+            "Write the cases with ops.relu or abs."
+        )
+
+    __bool__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse_branch
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"Jet(shape={self.shape}, order={self.order})"
+
+
+def find_jet(nested: Any) -> Jet | None:
+    """The first jet in nested lists and arrays."""
+    if isinstance(nested, np.ndarray):
+        nested = list(nested.flat) if nested.dtype == object else ()
+    if isinstance(nested, list | tuple):
+        return next((jet for jet in map(find_jet, nested) if jet is not None), None)
+    return nested if isinstance(nested, Jet) else None
+
+
+def join(move: Callable[[Sequence[np.ndarray]], Any], jets: Sequence[Jet]) -> Jet:
+    """Stack or concatenate jets, with ``move`` the NumPy function that does so for arrays."""
+    arithmetic, order = jets[0].arithmetic, min(jet.order for jet in jets)
+    parts = {
+        key: arithmetic.rearrange(lambda *arrays: move(arrays), *(jet.derivative(*key) for jet in jets))
+        for key in sorted({key for jet in jets for key in jet.parts if len(key) <= order})
+    }
+    return Jet(arithmetic, order, parts)
+
+
+def _rows(nested: Any) -> Sequence[Any]:
+    return nested.tolist() if isinstance(nested, np.ndarray) else nested
+
+
+def _without(key: Key, coordinate: int) -> Key:
+    place = key.index(coordinate)
+    return key[:place] + key[place + 1 :]
+
+
+def _products(left: dict[Key, Any], right: dict[Key, Any], order: int) -> list[Key]:
+    """The parts of a product that need not be zero."""
+    up_to = [[key for key in right if len(key) <= degree] for degree in range(order + 1)]
+    return sorted({tuple(sorted(i + j)) for i in left if len(i) <= order for j in up_to[order - len(i)]})
+
+
+@cache
+def _splits(key: Key) -> list[tuple[Key, Key, int]]:
+    """Each way to share the derivatives in ``key`` between two factors, and how often it arises."""
+    counts = Counter(
+        (tuple(itertools.compress(key, sides)), tuple(a for a, side in zip(key, sides) if not side))
+        for sides in itertools.product((True, False), repeat=len(key))
+    )
+    return [(i, j, count) for (i, j), count in counts.items()]
+
+
+def _leibniz(
+    key: Key, left: dict[Key, Any], right: dict[Key, Any], multiply: Callable[[Any, Any], Any]
+) -> Any:
+    terms = [
+        multiply(left[i], right[j]) if count == 1 else multiply(left[i], right[j]) * count
+        for i, j, count in _splits(key)
+        if i in left and j in right
+    ]
+    return reduce(operator.add, terms) if terms else None
+
+
+@lru_cache(maxsize=8)
+def _axes(dimension: int) -> list[Constant]:
+    return [Constant(row, "an axis") for row in np.eye(dimension)]
+
+
+@lru_cache(maxsize=256, typed=True)
+def _number(value: float) -> Constant:
+    return Constant(value, "a number in the map")
+
+
+@lru_cache(maxsize=16)
+def _floats(data: bytes, shape: tuple[int, ...]) -> Constant:
+    return Constant(np.frombuffer(data).reshape(shape), "an array in the map")
+
+
+def _constant(entries: Any) -> Constant:
+    """Plain float arrays are remembered by content: turning a large one into balls takes a while."""
+    array = as_array(entries, "an array in the map")
+    if array.dtype.kind == "f" and array.size:
+        return _floats(array.astype(np.float64).tobytes(), array.shape)
+    return Constant(array, "an array in the map")

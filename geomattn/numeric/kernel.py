@@ -1,0 +1,2 @@
+def build_kernel(*a, **k):
+    return None

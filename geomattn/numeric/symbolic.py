@@ -1,0 +1,117 @@
+"""Jets of SymPy expressions, with a bound on how large they may grow."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import sympy
+
+from geomattn.errors import WorkLimitError
+from geomattn.exact.atoms import restructure
+from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.constant import Constant, object_array
+from geomattn.numeric.functions import function
+from geomattn.numeric.jet import Jet
+
+
+class Symbolic(Arithmetic):
+    """``budget`` bounds the SymPy operations, and ten times it the size of one expression as a tree."""
+
+    is_symbolic = True
+
+    def __init__(self, parameters: Mapping[Any, Any] | None = None, budget: float = math.inf) -> None:
+        super().__init__(parameters)
+        self._budget = self._left = budget
+        self._sizes: dict[sympy.Basic, int] = {}
+
+    def rational(self, number: sympy.Rational) -> Any:
+        return number
+
+    def scalar_function(self, name: str) -> Callable[[Any], Any]:
+        return function(name).symbolic
+
+    def rationals(self, constant: Constant) -> Any:
+        self._spend(constant.entries.size)
+        return constant.exact
+
+    def expressions_of(self, expressions: np.ndarray) -> Any:
+        return object_array((restructure(self._bound(e)) for e in expressions.flat), expressions.shape)
+
+    def substitute(self, expressions: np.ndarray, bindings: Mapping[sympy.Symbol, Jet], order: int) -> Jet:
+        """Expressions composed with jets, by SymPy's own derivatives, which know every function."""
+        bound = object_array(map(self._bound, expressions.flat), expressions.shape)
+        point = {symbol: jet.value.item() for symbol, jet in bindings.items() if jet.value.item() != symbol}
+        # Real stand-ins: SymPy differentiates abs(x) of a complex x into re and im.
+        real = {symbol: sympy.Dummy(real=True) for symbol in bindings} if order else {}
+        point = {real[symbol]: jet.value.item() for symbol, jet in bindings.items()} if order else point
+        derivatives = {(): object_array((e.xreplace(real) for e in bound.flat), bound.shape)}
+        result = Jet(self, order, {(): _at(derivatives[()], point)})
+        steps = {symbol: jet - Jet(self, order, {(): jet.value}) for symbol, jet in bindings.items()}
+        for degree in range(1, order + 1):
+            for key in itertools.combinations_with_replacement(bindings, degree):
+                self._spend(bound.size)
+                lower = derivatives[key[:-1]]
+                derivatives[key] = object_array((e.diff(real[key[-1]]) for e in lower.flat), bound.shape)
+                if any(entry != 0 for entry in derivatives[key].flat):
+                    repeats = math.prod(math.factorial(key.count(symbol)) for symbol in set(key))
+                    term = Jet(self, order, {(): _at(derivatives[key], point)}) / repeats
+                    result = result + math.prod((steps[symbol] for symbol in key), start=term)
+        return result
+
+    def _bound(self, expression: sympy.Expr) -> sympy.Expr:
+        for name, value in self.parameters.items():
+            if isinstance(value, sympy.Lambda) and expression.has(name):
+                expression = expression.replace(name, value).doit()
+        symbols = {name: value for name, value in self.parameters.items() if isinstance(name, sympy.Symbol)}
+        return expression.xreplace(symbols)
+
+    def array(self, part: Any) -> Any:
+        array = super().array(part)
+        if self._budget < math.inf and any(self._size(entry) > 10 * self._budget for entry in array.flat):
+            self._spend(math.inf)
+        return array
+
+    def apply(self, name: str, part: Any) -> Any:
+        self._spend(part.size)
+        return super().apply(name, part)
+
+    def matmul(self, left: Any, right: Any) -> Any:
+        rows = left[..., None, :] if right.ndim > 1 and left.ndim > 1 else left
+        columns = right.swapaxes(-1, -2) if right.ndim > 1 else right
+        columns = columns[..., None, :, :] if right.ndim > 1 and left.ndim > 1 else columns
+        self._spend(math.prod(np.broadcast_shapes(rows.shape, columns.shape)))
+        return self.sum(rows * columns, -1)
+
+    def sum(self, part: Any, axis: int) -> Any:
+        # One Add for a whole row: adding term by term is quadratic.
+        rows = np.moveaxis(part, axis, -1)
+        return object_array((sympy.Add(*rows[i]) for i in np.ndindex(rows.shape[:-1])), rows.shape[:-1])
+
+    def _size(self, expression: sympy.Basic) -> int:
+        if not expression.args:
+            return 1
+        if expression not in self._sizes:
+            self._spend(1)
+            self._sizes[expression] = 1 + sum(map(self._size, expression.args))
+        return self._sizes[expression]
+
+    def _spend(self, operations: float) -> None:
+        self._left -= operations
+        if self._left < 0:
+            raise WorkLimitError(
+                "the map is too large to write out as a formula. Use at, lambdify, flatness or derivation, "
+                "which need none, or raise work_limit."
+            )
+
+
+def _at(expressions: np.ndarray, point: Mapping[sympy.Symbol, sympy.Expr]) -> np.ndarray:
+    def one(entry: sympy.Expr) -> sympy.Expr:
+        if not point:
+            return entry
+        return entry.subs(point, simultaneous=True) if entry.has(sympy.Derivative) else entry.xreplace(point)
+
+    return object_array(map(one, expressions.flat), expressions.shape)
