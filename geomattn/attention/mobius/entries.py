@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,11 @@ _UNIT = sympy.Symbol("i")
 _DIGITS_TO_TELL_FROM_ZERO = 1000
 
 
-def complex_entry(value: Any, name: str) -> sympy.Expr:
+def complex_entry(value: Any, name: str, symbols: Iterable[sympy.Symbol] = ()) -> sympy.Expr:
     """A finite complex number or expression, exactly. In text, ``i`` is the imaginary unit."""
     if isinstance(value, str):
-        entry = parse_expression(_IMAGINARY_NUMERAL.sub(r"\1*i", value), field=name).subs(_UNIT, sympy.I)
+        text, others = _IMAGINARY_NUMERAL.sub(r"\1*i", value), [s for s in symbols if s.name != _UNIT.name]
+        entry = parse_expression(text, others, field=name).subs(_UNIT, sympy.I)
     elif isinstance(value, sympy.Expr) and not value.is_Matrix:
         entry = value.xreplace({x: _decimal(float(x)) for x in value.atoms(sympy.Float)})
     elif isinstance(value, numbers.Rational) and not isinstance(value, bool):

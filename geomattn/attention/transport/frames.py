@@ -12,6 +12,10 @@ from geomattn.arrays import as_arrays, entry_name, first_index, is_exact, requir
 from geomattn.attention.transport.angles import tidied, tidy_fraction
 from geomattn.attention.transport.generators import exponential, skew
 from geomattn.errors import GeomattnError
+from geomattn.lazy import lazy, without_caches
+from geomattn.numeric.arithmetic import Floats
+from geomattn.numeric.constant import Constant
+from geomattn.numeric.jet import Jet
 
 
 def inverse_frames(frames: np.ndarray, name: str) -> np.ndarray:
@@ -25,10 +29,9 @@ def inverse_frames(frames: np.ndarray, name: str) -> np.ndarray:
         return np.linalg.inv(frames)
     inverses = np.empty_like(frames)
     for index in np.ndindex(frames.shape[:-2]):
-        adjugate, determinant = _adjugate(sympy.Matrix(frames[index]))
-        if determinant == 0:
+        if (inverse := _exact_inverse(frames[index])) is None:
             raise _singular(name, index)
-        inverses[index] = tidied(adjugate / determinant)
+        inverses[index] = inverse
     return inverses
 
 
@@ -37,11 +40,15 @@ def _balanced(frames: np.ndarray, axis: int) -> np.ndarray:
     return frames / np.where(largest > 0, largest, 1)
 
 
-def _adjugate(frame: sympy.Matrix) -> tuple[sympy.Matrix, sympy.Expr]:
+def _exact_inverse(frame: np.ndarray) -> np.ndarray | None:
+    matrix = DomainMatrix.from_Matrix(sympy.Matrix(frame), composite=True)
+    if all(entry.is_Rational for entry in frame.flat):
+        matrix = matrix.to_field().to_dense()
+        return np.array(matrix.inv().to_Matrix()) if matrix.det() else None
     # Division-free, so that no pivot can be a zero in disguise.
-    matrix = DomainMatrix.from_Matrix(frame, composite=True)
-    adjugate, determinant = matrix.adj_det()
-    return adjugate.to_Matrix(), tidy_fraction(matrix.domain.to_sympy(determinant))
+    adjugate, scaled = matrix.adj_det()
+    determinant = tidy_fraction(matrix.domain.to_sympy(scaled))
+    return None if determinant == 0 else tidied(adjugate.to_Matrix() / determinant)
 
 
 def _singular(name: str, index: tuple[int, ...]) -> GeomattnError:
@@ -49,6 +56,46 @@ def _singular(name: str, index: tuple[int, ...]) -> GeomattnError:
         f"{entry_name(name, index)} is singular: its columns are linearly dependent, so it gives no "
         "metric and no transport. A frame must be an invertible matrix."
     )
+
+
+class TokenFrames:
+    """A frame for each token: matrices of shape (..., n, d, d), or multiples of I of shape (n, 1, 1)."""
+
+    def __init__(self, frames: Constant, inverses: Constant) -> None:
+        self._frames = frames
+        self._inverses = inverses
+        self.shape = frames.shape[:-2]
+
+    @classmethod
+    def read(cls, frames: Any, size: int) -> TokenFrames:
+        given = Constant(frames, "frames")
+        if given.ndim == 1:
+            given = given[:, None, None]
+        elif given.ndim < 3 or given.shape[-2:] != (size, size):
+            raise GeomattnError(
+                f"frames has shape {given.shape}, but must hold a {size}×{size} matrix for each token, "
+                "or a number t for each token, which stands for t times the identity."
+            )
+        return cls(given, Constant(inverse_frames(given.entries, "frames"), "frames"))
+
+    def __getitem__(self, tokens: slice) -> TokenFrames:
+        return TokenFrames(self._frames[tokens], self._inverses[tokens])
+
+    @lazy
+    def _exact_inverses(self) -> Constant:
+        if is_exact(self._frames.entries):
+            return self._inverses
+        return Constant(inverse_frames(self._frames.exact, "frames"), "frames")
+
+    def components(self, vectors: Jet) -> Jet:
+        """T⁻¹v for each token's row v. Only a forward pass on floats may use a rounded inverse."""
+        inverses = self._inverses if type(vectors.arithmetic) is Floats else self._exact_inverses
+        if inverses.shape[-1] == 1:
+            return vectors * inverses[..., 0]
+        return (vectors.like(inverses) @ vectors[..., None])[..., 0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return without_caches(self)
 
 
 def frame_metric(frame: Any, /) -> Any:

@@ -23,14 +23,19 @@ from geomattn.errors import GeomattnError, suggestion
 _LAYOUTS = ("half", "interleaved")
 # B X Bᵀ computed in floats is skew only up to rounding.
 _SKEW_TOLERANCE = 1e-12
+_LARGEST_EXACT_BLOCK = 8
+
+
+class NoClosedFormError(GeomattnError):
+    """The exponential of a generator cannot be written with square roots, sines and cosines."""
 
 
 class Modes(NamedTuple):
     """exp(tX) = Σ_l cos(t angles[l]) projectors[l] + sin(t angles[l]) turns[l], an angle to each row."""
 
-    angles: np.ndarray
-    projectors: np.ndarray
-    turns: np.ndarray
+    angles: Any
+    projectors: Any
+    turns: Any
 
 
 def so4_generators() -> tuple[np.ndarray, np.ndarray]:
@@ -144,7 +149,10 @@ def skew(generator: np.ndarray, name: str) -> np.ndarray:
 def exact_modes(generator: np.ndarray, name: str) -> Modes:
     """Split an exact skew matrix into commuting rotations, block by block."""
     matrix, size = sympy.Matrix(generator), len(generator)
-    blocks = [(rows, _block_modes(matrix[rows, rows], name)) for rows in matrix.connected_components()]
+    components = matrix.connected_components()
+    if (largest := max(map(len, components))) > _LARGEST_EXACT_BLOCK:
+        raise _no_closed_form(name, largest)
+    blocks = [(rows, _block_modes(matrix[rows, rows], name)) for rows in components]
     count = max(len(found) for _, found in blocks)
     shapes = (count, size), (count, size, size), (count, size, size)
     modes = Modes(*(np.full(shape, sympy.S.Zero) for shape in shapes))
@@ -175,11 +183,22 @@ def _eigenvalues(square: sympy.Matrix, name: str) -> list[sympy.Expr]:
     polynomial = square.charpoly()
     factors = sympy.factor_list(polynomial.as_expr(), polynomial.gen)[1]
     if any(sympy.degree(factor, polynomial.gen) > 2 for factor, _ in factors):
-        raise GeomattnError(
-            f"{name} couples {square.rows} coordinates, and its rotation angles need more than square roots, "
-            "so its exponential has no closed form here. Use floats, or blocks of size at most 5."
-        )
+        raise _no_closed_form(name, square.rows)
     return [root for factor, _ in factors for root in sympy.roots(factor, polynomial.gen)]
+
+
+def _no_closed_form(name: str, size: int) -> NoClosedFormError:
+    return NoClosedFormError(
+        f"{name} couples {size} coordinates, and no closed form was found for its exponential. "
+        "Use floats, or a generator that splits into blocks of size at most 5."
+    )
+
+
+def float_modes(generator: np.ndarray) -> Modes:
+    """The same split in floats, with one mode for each eigenvector of the Hermitian matrix iX."""
+    rates, vectors = np.linalg.eigh(1j * generator)
+    outer = vectors.T[:, :, None] * vectors.T.conj()[:, None, :]
+    return Modes(np.broadcast_to(rates[:, None], generator.shape), outer.real, outer.imag)
 
 
 def rotation(generator: Any, angle: Any = 1) -> Any:

@@ -114,7 +114,7 @@ class PaTESO:
         return matrix
 
     def _scores(self, queries: Jet, keys: Jet, targets: Constant, sources: Constant) -> Jet:
-        """qᵀPk for rows of queries and keys, from a few arrays that hold one number for each pair."""
+        """$q^\\top P k$ for every pair of rows, as `TransportHead` needs it: one number for each pair."""
         start, end = sources[..., None, :, :], targets[..., :, None, :]
         angles = self._form(queries.like(start), queries.like(end))
         if self._left[0] is self._left[1]:

@@ -7,6 +7,7 @@ from scipy.linalg import expm
 
 from geomattn.attention.transport import bracket, rope_generator, rotation, so4_generators
 from geomattn.errors import GeomattnError
+from tests.attention.transport.reference import gptj_rotation, llama_rotation
 
 LEFT, RIGHT = so4_generators()
 t = sympy.Symbol("t")
@@ -97,24 +98,6 @@ def test_a_generator_with_no_closed_form_is_refused():
 def test_bad_generators_are_refused_by_name(generator, message, angle):
     with pytest.raises(GeomattnError, match=message):
         rotation(generator, angle)
-
-
-def llama_rotation(queries, keys):
-    from transformers.models.llama import modeling_llama as llama
-
-    config = llama.LlamaConfig(
-        hidden_size=16, num_attention_heads=2, rope_parameters={"rope_type": "default", "rope_theta": 500.0}
-    )
-    positions = queries.new_tensor(range(queries.shape[0])).long()[None]
-    cos, sin = llama.LlamaRotaryEmbedding(config)(queries, positions)
-    return [x[0, 0] for x in llama.apply_rotary_pos_emb(queries[None, None], keys[None, None], cos, sin)]
-
-
-def gptj_rotation(queries, keys):
-    from transformers.models.gptj import modeling_gptj as gptj
-
-    sin, cos = gptj.create_sinusoidal_positions(*queries.shape)[None].chunk(2, dim=-1)
-    return [gptj.apply_rotary_pos_emb(x[None, :, None], sin, cos)[0, :, 0] for x in (queries, keys)]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,125 @@
+"""How a head carries a key to the query, between orthonormal frames: along a generator, or by a sandwich."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any, Protocol
+
+import numpy as np
+
+from geomattn import ops
+from geomattn.attention.transport.forms import SYMPLECTIC, Form
+from geomattn.attention.transport.generators import Modes, NoClosedFormError, exact_modes, float_modes, skew
+from geomattn.errors import GeomattnError
+from geomattn.lazy import lazy, without_caches
+from geomattn.numeric.arithmetic import Floats
+from geomattn.numeric.constant import Constant
+from geomattn.numeric.jet import Jet
+
+
+class Connection(Protocol):
+    def _scores(self, queries: Jet, keys: Jet, targets: Constant, sources: Constant) -> Jet:
+        """qᵀUk of shape (..., m, n), for m queries at ``targets`` and n keys at ``sources``."""
+
+
+class Generator:
+    """A constant skew matrix X, and exp(tX) for many t at once, with no matrix for any one of them."""
+
+    def __init__(self, generator: Any, size: int) -> None:
+        given = Constant(generator, "generator", ndim=2)
+        if given.shape != (size, size):
+            raise GeomattnError(
+                f"generator has shape {given.shape}, but the head's queries have size {size}."
+            )
+        self._matrix = Constant(skew(given.entries, "generator"), "generator")
+
+    @lazy
+    def _exact(self) -> list[Modes] | NoClosedFormError:
+        try:
+            return _as_constants(exact_modes(self._matrix.exact, "generator"))
+        except NoClosedFormError as error:
+            return error
+
+    @lazy
+    def _rounded(self) -> list[Modes]:
+        return _as_constants(float_modes(self._matrix.entries.astype(float)))
+
+    def _modes(self, like: Jet) -> list[Modes]:
+        if not isinstance(self._exact, NoClosedFormError):
+            return self._exact
+        if type(like.arithmetic) is Floats and not self._matrix.free_symbols:
+            return self._rounded
+        raise NoClosedFormError(
+            f"{self._exact} A manifold needs that closed form; a forward pass on floats does not. "
+            "A flat transport can also be given as frames=rotation(generator, positions)."
+        )
+
+    def turn(self, vectors: Jet, amounts: Jet) -> Jet:
+        """exp(tX) v for each row v, with its own t."""
+        return _total(
+            ops.cos(amounts[..., None] * angles) * (vectors @ projector.T)
+            + ops.sin(amounts[..., None] * angles) * (vectors @ turn.T)
+            for angles, projector, turn in self._modes(vectors)
+        )
+
+    def bilinear(self, queries: Jet, keys: Jet, amounts: Jet) -> Jet:
+        """qᵀ exp(tX) k for each pair of rows, with its own t."""
+
+        def terms(angles: Constant, projector: Constant, turn: Constant) -> Any:
+            parts = (keys @ projector.T).swapaxes(-1, -2), (keys @ turn.T).swapaxes(-1, -2)
+            for angle in dict.fromkeys(angles.entries):
+                rows = np.flatnonzero(angles.entries == angle)
+                phases = amounts * angles[rows[0]]
+                for wave, part in zip((ops.cos, ops.sin), parts):
+                    yield wave(phases) * (queries[..., rows] @ part[..., rows, :])
+
+        return _total(term for mode in self._modes(queries) for term in terms(*mode))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return without_caches(self)
+
+
+class Flat:
+    """U = exp((p_m − p_n) X), or the identity if there is no generator."""
+
+    def __init__(self, size: int, *, generator: Any = None) -> None:
+        self._generator = None if generator is None else Generator(generator, size)
+
+    def _scores(self, queries: Jet, keys: Jet, targets: Constant, sources: Constant) -> Jet:
+        if self._generator is not None:
+            if any((points.entries[..., 1] != 0).any() for points in (targets, sources)):
+                raise GeomattnError(
+                    "positions are 2-D, but RoPE and a flat generator need one number for each token. "
+                    'For positions in the plane use transport="pateso".'
+                )
+            # Only differences matter. From the last query, its own turn is the identity.
+            origin = queries.like(targets[..., -1:, 0])
+            queries = self._generator.turn(queries, origin - targets[..., 0])
+            keys = self._generator.turn(keys, origin - sources[..., 0])
+        return queries @ keys.swapaxes(-1, -2)
+
+
+class Sandwich:
+    """U = exp(λ Ω_nm X), with Ω_nm a number for each pair of positions."""
+
+    def __init__(
+        self, size: int, *, generator: Any = None, coupling: Any = 1, form: Any = SYMPLECTIC
+    ) -> None:
+        if generator is None:
+            raise GeomattnError('transport="sandwich" needs a generator: a skew matrix of the head\'s size.')
+        self._generator = Generator(generator, size)
+        self._coupling = Constant(coupling, "coupling", ndim=0)
+        self._form = Form(form)
+
+    def _scores(self, queries: Jet, keys: Jet, targets: Constant, sources: Constant) -> Jet:
+        angles = self._form(queries.like(sources[..., None, :, :]), queries.like(targets[..., :, None, :]))
+        return self._generator.bilinear(queries, keys, angles * self._coupling)
+
+
+def _as_constants(modes: Modes) -> list[Modes]:
+    return [Modes(*(Constant(part, "generator") for part in mode)) for mode in zip(*modes)]
+
+
+def _total(terms: Any) -> Jet:
+    return functools.reduce(operator.add, terms)

@@ -1,0 +1,43 @@
+"""Attention over a whole sequence, or over a context and one moving token, on jets."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from geomattn import ops
+from geomattn.errors import GeomattnError
+from geomattn.numeric.jet import Jet
+
+
+def softmax_rows(scores: Jet, *, causal: bool) -> Jet:
+    """Weights from scores of shape (..., n, n). With ``causal``, token m sees only tokens up to m."""
+    if not isinstance(causal, bool | np.bool_):
+        raise GeomattnError(f"causal must be True or False, but is {causal!r}.")
+    if not causal:
+        return ops.softmax(scores)
+    *batch, count, _ = scores.shape
+    zeros = scores.like(0).broadcast_to((*batch, count))
+    rows = [
+        ops.concatenate([ops.softmax(scores[..., m, : m + 1]), zeros[..., m + 1 :]], -1) for m in range(count)
+    ]
+    return ops.stack(rows, -2)
+
+
+def mix(weights: Jet, values: Sequence[Jet]) -> Jet:
+    """``weights @ values`` with the rows of values in pieces, so that a batch shares one fixed context."""
+    ends = np.cumsum([piece.shape[-2] for piece in values])
+    products = (weights[..., end - piece.shape[-2] : end] @ piece for end, piece in zip(ends, values))
+    return functools.reduce(operator.add, products)
+
+
+def require_tokens(array: Any, name: str, size: int) -> None:
+    """Check for the shape (..., n, size), with at least one token."""
+    if array.ndim < 2 or array.shape[-1] != size or not array.shape[-2]:
+        raise GeomattnError(
+            f"{name} has shape {array.shape}, but must have shape (..., n, {size}), a row to a token."
+        )
