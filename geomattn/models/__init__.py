@@ -1,0 +1,28 @@
+"""The intrinsic curvature of trained models. Only measuring needs the ``models`` extra."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from geomattn.models.batch import scan_texts
+from geomattn.models.formats import load_scan
+from geomattn.models.manifold import head_manifold
+from geomattn.models.result import Scan
+from geomattn.models.scanning import scan
+
+if TYPE_CHECKING:
+    from geomattn.models.function import function_geometry
+
+__all__ = ["Scan", "function_geometry", "head_manifold", "load_scan", "scan", "scan_texts"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "function_geometry":
+        from geomattn.models.function import function_geometry
+
+        return function_geometry
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

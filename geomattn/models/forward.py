@@ -1,0 +1,159 @@
+"""The model's own forward pass, in float64, on a stand-in that shares its weights.
+
+Curvature magnifies the rounding of a float32 or bfloat16 pass, and a check against such a pass would have to
+be loose. The stand-in leaves the user's model untouched, and lets threads scan one model at once.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from geomattn.errors import GeomattnError
+from geomattn.models.architectures import exact
+from geomattn.models.layer import AttentionLayer, Rotation
+from geomattn.models.loading import LanguageModel
+
+_NARROW = (torch.float32, torch.float16, torch.bfloat16)
+_CASTS = (Tensor.float, Tensor.half, Tensor.bfloat16)
+# These pick rows out of a large table, so it is their result that is widened.
+_LOOKUPS = (torch.nn.functional.embedding, Tensor.__getitem__)
+
+
+class Observation(NamedTuple):
+    """A layer with what the model fed it, its ``heads`` (tokens, heads · size) and their projected sum."""
+
+    index: int  # type: ignore[assignment]
+    layer: AttentionLayer
+    inputs: Tensor
+    heads: Tensor
+    total: Tensor
+
+
+def _widened(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.double() if value.dtype in _NARROW else value
+    if type(value) in (list, tuple):
+        return type(value)(map(_widened, value))
+    return torch.float64 if isinstance(value, torch.dtype) and value in _NARROW else value
+
+
+class _Float64(TorchFunctionMode):
+    """Every operation in float64. A weight is widened as it is used, so the model is never held twice."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if function in _CASTS:
+            return args[0].double()
+        if function not in _LOOKUPS and getattr(function, "__name__", "") != "__get__":
+            args, kwargs = _widened(args), {name: _widened(value) for name, value in kwargs.items()}
+        return _widened(function(*args, **kwargs))
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.__exit__(None, None, None)
+        try:
+            yield
+        finally:
+            self.__enter__()
+
+
+def _stand_in(module: Any, configs: dict[int, Any]) -> Any:
+    """A copy of the tree of modules, in evaluation mode, with its own hooks and configuration."""
+    twin = object.__new__(type(module))
+    state = vars(twin)
+    state.update({k: copy.copy(v) if isinstance(v, dict | set) else v for k, v in vars(module).items()})
+    state["training"] = False
+    state["_modules"] = {
+        name: None if child is None else _stand_in(child, configs) for name, child in module._modules.items()
+    }
+    state.pop("_compiled_call_impl", None)
+    if "_hf_hook" in state:  # accelerate's wrapper is bound to the original module
+        state.pop("forward", None)
+    if "reorder_and_upcast_attn" in state:  # GPT-2's guard against float16, which insists on float32
+        state["reorder_and_upcast_attn"] = False
+    if hasattr(config := state.get("config"), "_attn_implementation"):
+        if id(config) not in configs:
+            configs[id(config)] = _float64_config(config)
+        state["config"] = configs[id(config)]
+    return twin
+
+
+def _float64_config(config: Any) -> Any:
+    """Fused kernels have no float64. An attention function of the user's own is kept, and so is checked."""
+    config = copy.deepcopy(config)
+    if any(kernel in str(config._attn_implementation) for kernel in ("flash", "flex")):
+        config._attn_implementation = "sdpa"
+    config._experts_implementation = "eager"
+    config.output_attentions = config.output_hidden_states = False
+    return config
+
+
+class _FinishedError(Exception):
+    """Leaves the forward pass after the last layer that is wanted."""
+
+
+def observe(
+    model: LanguageModel, ids: Sequence[int], layers: Sequence[int], visit: Callable[[Observation], None]
+) -> None:
+    """Run the model on ``ids``, and call ``visit`` as it passes each of ``layers``."""
+    architecture = model.architecture
+    body = _stand_in(model.body, {})
+    mode = _Float64()
+    waiting = set(layers)
+
+    def watch(index: int, block: Any) -> None:
+        seen: dict[str, Any] = {}
+
+        def entering(_: Any, args: Any, kwargs: Any) -> None:
+            seen["inputs"] = args[0] if args else kwargs["hidden_states"]
+            seen["angles"] = kwargs.get("position_embeddings")
+
+        def leaving(_: Any, args: Any, result: Any) -> None:
+            if "heads" not in seen:
+                return
+            with mode.paused():
+                total = result[0] if isinstance(result, tuple) else result
+                inputs, heads, total = (exact(part[0]) for part in (seen["inputs"], seen["heads"], total))
+                if not (inputs.isfinite().all() and total.isfinite().all()):
+                    raise GeomattnError(
+                        f"the model gives NaN or infinity by layer {index}. Check its weights."
+                    )
+                rotation = Rotation(*(exact(part[0]) for part in seen["angles"])) if seen["angles"] else None
+                seen.clear()
+                visit(Observation(index, _read(model, index, block, rotation), inputs, heads, total))
+            waiting.remove(index)
+            if not waiting:
+                raise _FinishedError
+
+        block.register_forward_pre_hook(entering, with_kwargs=True)
+        projection = block.get_submodule(architecture.projection)
+        projection.register_forward_pre_hook(lambda _, args: seen.update(heads=args[0]))
+        block.get_submodule(architecture.total).register_forward_hook(leaving)
+
+    for index in layers:
+        watch(index, body.get_submodule(architecture.blocks)[index])
+    device = body.get_input_embeddings().weight.device
+    with torch.no_grad(), torch.autocast(device.type, enabled=False), suppress(_FinishedError), mode:
+        body(input_ids=torch.tensor([list(ids)], device=device), use_cache=False)
+    if waiting:
+        raise GeomattnError(
+            f"the forward pass of {model.name} did not go through the attention of layer {min(waiting)} "
+            "in the usual way, so a mismatch with the scan cannot be ruled out. Undo any patch to `forward`."
+        )
+
+
+def _read(model: LanguageModel, index: int, block: Any, rotation: Rotation | None) -> AttentionLayer:
+    try:
+        return model.architecture.read(block, rotation)
+    except (AttributeError, RuntimeError) as error:
+        raise GeomattnError(
+            f"layer {index} of {model.name} does not match the usual layout of its architecture ({error}). "
+            "For an altered model, pass a function of it to geomattn.models.function_geometry."
+        ) from error

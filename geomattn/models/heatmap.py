@@ -1,0 +1,45 @@
+"""A layer-by-head picture of a scan."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from geomattn.errors import import_extra
+from geomattn.models.result import CURVATURES, Scan
+
+
+def heat_map(scan: Scan, quantity: str, values: np.ndarray, subtitle: str, ax: Any) -> Any:
+    matplotlib = import_extra("matplotlib", "plot")
+    pyplot = import_extra("matplotlib.pyplot", "plot")
+    layers, heads = values.shape
+    if ax is None:
+        size = (min(14, max(5.5, 2.5 + 0.35 * heads)), min(14, max(3, 1.6 + 0.28 * layers)))
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+
+    colours, scale = "viridis", None
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    if quantity in CURVATURES:
+        # Curvature spans many decades in either sign, and one saturated head must not set the scale.
+        linear, limit = np.quantile(sizes, [0.2, 0.95]) if sizes.size else (1.0, 1.0)
+        linear = 10 ** np.floor(np.log10(linear))
+        colours, scale = "RdBu_r", matplotlib.colors.SymLogNorm(linear, vmin=-limit, vmax=limit)
+    elif quantity == "condition" and sizes.size:
+        scale = matplotlib.colors.LogNorm()
+    palette = matplotlib.colormaps[colours].with_extremes(bad="0.6")
+    image = ax.imshow(values, cmap=palette, norm=scale, aspect="auto", interpolation="nearest")
+    label = quantity.replace("_", " ")
+    ax.figure.colorbar(
+        image,
+        ax=ax,
+        extend="both" if quantity in CURVATURES else "neither",
+        label=f"curvature, {label}" if quantity.startswith("frozen") else label,
+    )
+    ax.set_xticks(range(0, heads, 1 + heads // 33))
+    ax.set_yticks(range(layers), map(str, scan.layers))
+    ax.set(xlabel="head", ylabel="layer")
+    note = "; grey is NaN" if np.isnan(values).any() else ""
+    name = scan.model if len(scan.model) <= 40 else f"…{scan.model[-39:]}"
+    ax.set_title(f"{name}\n{subtitle}{note}", parse_math=False, usetex=False)
+    return ax.figure

@@ -1,0 +1,69 @@
+"""One head of a trained model, at one token, as an ordinary `Manifold`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from geomattn.errors import GeomattnError
+from geomattn.models.result import checked_index
+from geomattn.models.scanning import open_model
+
+if TYPE_CHECKING:
+    from geomattn.geometry import Manifold
+
+
+def head_manifold(
+    model: Any,
+    text: str,
+    *,
+    layer: int,
+    head: int,
+    token: int,
+    directions: ArrayLike | None = None,
+    tokenizer: Any = None,
+    projected: bool = True,
+) -> Manifold:
+    r"""The surface that `scan` measures at one layer, head and token, for verdicts, derivations and plots.
+
+    The coordinates are ``u v``, or ``u1 ... uk``: the layer's input is :math:`x + \varphi B`, so the scan's
+    entry is the curvature at the origin. The output is :math:`F y`, where :math:`F^\top F = W_O^\top W_O`:
+    what the head writes, in an orthonormal basis of the part of the residual stream that it can reach.
+    The weights are multiplied out in float64, and a verdict is a proof about those rounded numbers. The
+    manifold holds no reference to the model, and needs no PyTorch.
+
+    Parameters
+    ----------
+    model, text, directions, tokenizer, projected
+        As for `scan`.
+    layer, head, token : int
+        The model's own numbers, from 0. A negative one counts from the end.
+
+    Examples
+    --------
+    >>> surface = head_manifold("distilbert/distilgpt2", "The cat sat on the mat.", layer=2, head=5, token=3)
+    >>> surface.flatness().status
+    'curved'
+    """
+    opened = open_model(model, tokenizer)
+    from geomattn import output_manifold
+    from geomattn.models.forward import Observation, observe
+    from geomattn.models.head_map import head_map
+    from geomattn.models.measure import measure_layer
+    from geomattn.models.planes import checked_directions, principal_directions
+
+    ids = opened.tokenize(text)
+    chosen = opened.checked_layers([layer])
+    head, token = checked_index("head", head, opened.heads), checked_index("token", token, len(ids))
+    plane = checked_directions(directions, opened.width, opened.head_size)
+    seen: list[Observation] = []
+    observe(opened, ids, chosen, seen.append)
+    if plane is None and (plane := principal_directions(seen[0].inputs)) is None:
+        raise GeomattnError(
+            f"the {len(ids)} tokens do not fix two principal directions in layer {layer}. "
+            "Give a text with three different tokens after the first, or give directions."
+        )
+    measure_layer(seen[0], plane, frozen=False)  # for its check against the model
+    names = ["u", "v"] if len(plane) == 2 else [f"u{index + 1}" for index in range(len(plane))]
+    return output_manifold(head_map(seen[0], plane, head, token, projected), " ".join(names))

@@ -1,0 +1,162 @@
+"""What a scan found. Nothing here needs PyTorch."""
+
+from __future__ import annotations
+
+import operator
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from geomattn.errors import GeomattnError, suggestion
+
+FORMAT_VERSION = 1
+
+DEGENERATE = "degenerate"
+UNRELIABLE = "unreliable"
+NO_PLANE = "no plane"
+NOT_COMPUTED = "not computed"
+REASONS = (DEGENERATE, UNRELIABLE, NO_PLANE, NOT_COMPUTED)
+
+# Each curvature, and the array that says why an entry of it is NaN.
+CURVATURES = {
+    "curvature": "reason",
+    "frozen_pattern": "frozen_pattern_reason",
+    "frozen_gate": "frozen_gate_reason",
+    "frozen_norm": "frozen_norm_reason",
+}
+NUMBERS = (*CURVATURES, "rank", "condition", "entropy")
+ARRAYS = (*NUMBERS, *CURVATURES.values())
+
+
+def blank_arrays(shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    arrays: dict[str, np.ndarray] = {name: np.full(shape, np.nan) for name in NUMBERS}
+    arrays["rank"] = np.zeros(shape, dtype=np.int64)
+    return arrays | {name: np.zeros(shape, dtype=np.array(REASONS).dtype) for name in CURVATURES.values()}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Scan:
+    r"""The result of `scan`. Arrays have shape (layers, heads, tokens) unless stated.
+
+    A curvature :math:`R` that is not NaN has an estimated error below
+    :math:`10^{-6} \max(|R|, 1/\ell^2)`, where :math:`\ell^2` is the largest of 1, :math:`\|g\|` and
+    :math:`\|\mu\|^2`.
+
+    Attributes
+    ----------
+    model, text : str
+        What was scanned.
+    tokens : tuple of str
+        The tokens, as the tokenizer spells them.
+    layers : tuple of int
+        The model's number for each entry of the first axis.
+    projected : bool
+        Whether the heads were measured after the output projection.
+    directions : ndarray, shape (layers, k, d_model), or None
+        The plane of each layer. A CSV file does not hold it.
+    curvature : ndarray
+        The scalar curvature; twice the Gaussian curvature on a plane.
+    frozen_pattern, frozen_gate, frozen_norm : ndarray
+        The same with the attention weights, the gate, or the scale of the layer's norm held still. Where the
+        model has no such part, it equals ``curvature``.
+    rank, condition : ndarray
+        The numerical rank of the metric, and its largest eigenvalue over its smallest, in an orthonormal
+        basis of the plane. The condition is NaN where the rank is below k.
+    entropy : ndarray
+        :math:`-\sum_j a_j \log a_j` of the attention weights, in nats.
+    reason, frozen_pattern_reason, frozen_gate_reason, frozen_norm_reason : ndarray of str
+        Empty where that curvature has a value, and otherwise "degenerate", "unreliable", "no plane" or
+        "not computed".
+
+    Examples
+    --------
+    >>> from geomattn.models import scan
+    >>> result = scan("distilbert/distilgpt2", "The cat sat on the mat.", layers=2)
+    >>> result.tokens[:2], result.median().shape
+    (('The', 'Ġcat'), (1, 12))
+    >>> float(result.frozen_norm[0, 0, 0])  # the first token sees only itself, and then the head is affine
+    0.0
+    """
+
+    model: str
+    text: str
+    tokens: tuple[str, ...]
+    layers: tuple[int, ...]
+    projected: bool
+    directions: np.ndarray | None
+    curvature: np.ndarray
+    frozen_pattern: np.ndarray
+    frozen_gate: np.ndarray
+    frozen_norm: np.ndarray
+    rank: np.ndarray
+    condition: np.ndarray
+    entropy: np.ndarray
+    reason: np.ndarray
+    frozen_pattern_reason: np.ndarray
+    frozen_gate_reason: np.ndarray
+    frozen_norm_reason: np.ndarray
+
+    def __repr__(self) -> str:
+        layers, heads, tokens = self.curvature.shape
+        missing = np.isnan(self.curvature).sum()
+        return f"<Scan of {self.model}: {layers} layers × {heads} heads × {tokens} tokens, {missing} NaN>"
+
+    def median(self, quantity: str = "curvature") -> np.ndarray:
+        """The median of a quantity over the tokens at which it has a value, with shape (layers, heads)."""
+        values = np.ma.masked_invalid(self._numbers(quantity))
+        return np.ma.median(values, axis=-1).filled(np.nan)
+
+    def plot(self, quantity: str = "curvature", *, token: int | None = None, ax: Any = None) -> Any:
+        """Draw a layer-by-head heat map, and return its Matplotlib figure.
+
+        Parameters
+        ----------
+        quantity : str
+            The name of any numeric array. Curvatures get a symmetric logarithmic scale; NaN is grey.
+        token : int, optional
+            The position to show. By default, the median over tokens.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+        """
+        from geomattn.models.heatmap import heat_map
+
+        if token is None:
+            return heat_map(self, quantity, self.median(quantity), "median over tokens", ax)
+        token = checked_index("token", token, len(self.tokens))
+        values = self._numbers(quantity)[..., token]
+        return heat_map(self, quantity, values, f"token {token}, {self.tokens[token]!r}", ax)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a ``.csv``, ``.json`` or ``.npz`` file, which `load_scan` reads."""
+        from geomattn.models.formats import save_scan
+
+        return save_scan(self, path)
+
+    def _numbers(self, quantity: str) -> np.ndarray:
+        if quantity not in NUMBERS:
+            raise GeomattnError(f"a scan has no quantity {quantity!r}. {suggestion(quantity, NUMBERS)}")
+        return getattr(self, quantity).astype(float)
+
+
+def checked_index(what: str, index: Any, count: int) -> int:
+    """A position among ``count``; a negative one counts from the end."""
+    try:
+        number = operator.index(None if isinstance(index, bool) else index)  # type: ignore[arg-type]
+    except TypeError:
+        raise GeomattnError(
+            f"a {what} must be a whole number from 0 to {count - 1}, not {index!r}."
+        ) from None
+    if not -count <= number < count:
+        raise GeomattnError(f"{what} {number} is out of range: there are {count}, numbered 0 to {count - 1}.")
+    return number % count
+
+
+def check_version(version: object) -> None:
+    if str(version) not in (str(FORMAT_VERSION), str(float(FORMAT_VERSION))):
+        raise GeomattnError(
+            f"the format version is {version}, and this geomattn reads version {FORMAT_VERSION}. "
+            "If the file is newer, upgrade geomattn."
+        )

@@ -1,0 +1,129 @@
+"""The curvature of every head of a trained model, at every token of a text."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from geomattn.errors import SingularPointWarning, import_extra
+from geomattn.models.result import NO_PLANE, Scan
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from geomattn.models.loading import LanguageModel
+
+
+def scan(
+    model: Any,
+    text: str,
+    *,
+    layers: int | Iterable[int] | None = None,
+    directions: ArrayLike | None = None,
+    tokenizer: Any = None,
+    projected: bool = True,
+    frozen: bool = True,
+    progress: bool = True,
+) -> Scan:
+    r"""Measure the intrinsic curvature of each attention head at each token.
+
+    The layer's input at one token moves as :math:`x + \varphi B` while the other tokens stay. The head then
+    writes :math:`\mu(\varphi) = W_O\, y(\varphi)` into the residual stream, and the scan gives the scalar
+    curvature of the metric :math:`g = J^\top J` at :math:`\varphi = 0`, from exact derivatives in float64.
+
+    Parameters
+    ----------
+    model : str, path, transformers model, or (model, tokenizer)
+        A hub name, a folder or a loaded model, which is left as it is. Remote code is never run.
+    text : str
+        At most as many tokens as the model has positions.
+    layers : int or iterable of int, optional
+        By default, every layer with softmax attention. A negative number counts from the end.
+    directions : array_like, shape (k, d_model), optional
+        The rows of :math:`B`: independent, from 2 to the size of a head. Only their span matters. By default,
+        each layer's two leading principal directions, from its inputs at all tokens but the first.
+    tokenizer : transformers tokenizer, str or path, optional
+        Needed with a loaded model.
+    projected : bool
+        False measures :math:`y`, before the output projection. That changes if values are rescaled against
+        the projection, although the model does not.
+    frozen : bool
+        False skips the three frozen curvatures, which take about half of the time.
+    progress : bool
+        Show a progress bar when standard error is a terminal.
+
+    Returns
+    -------
+    Scan
+
+    Raises
+    ------
+    GeomattnError
+        For an unsupported architecture, an empty or overlong text, a layer out of range, or heads whose
+        outputs differ from the model's own.
+
+    Examples
+    --------
+    >>> result = scan("distilbert/distilgpt2", "The cat sat on the mat.", layers=[0, 1])
+    >>> result.curvature.shape
+    (2, 12, 7)
+    """
+    opened = open_model(model, tokenizer)
+    from geomattn.models.forward import Observation, observe
+    from geomattn.models.measure import measure_layer
+    from geomattn.models.planes import checked_directions
+
+    ids = opened.tokenize(text)
+    chosen = opened.checked_layers(layers)
+    plane = checked_directions(directions, opened.width, opened.head_size)
+    measured = {}
+    with progress_bar("layers", len(chosen), progress) as advance:
+
+        def visit(seen: Observation) -> None:
+            measured[seen.index] = measure_layer(seen, plane, projected=projected, frozen=frozen)
+            advance()
+
+        observe(opened, ids, chosen, visit)
+    if planeless := [index for index in chosen if measured[index]["reason"][0, 0] == NO_PLANE]:
+        warnings.warn(
+            f"the {len(ids)} tokens do not fix two principal directions in layers {planeless}, so "
+            "the curvature there is NaN. Give three different tokens after the first, or give directions.",
+            SingularPointWarning,
+            stacklevel=2,
+        )
+    return Scan(
+        model=opened.name,
+        text=text,
+        tokens=tuple(opened.tokenizer.convert_ids_to_tokens(ids)),
+        layers=tuple(chosen),
+        projected=bool(projected),
+        **{name: np.stack([measured[index][name] for index in chosen]) for name in measured[chosen[0]]},
+    )
+
+
+def open_model(model: Any, tokenizer: Any) -> LanguageModel:
+    """Import PyTorch and transformers only now, so that saved scans can be read without them."""
+    import_extra("torch", "models")
+    import_extra("transformers", "models")
+    from geomattn.models import loading
+
+    return loading.open_model(model, tokenizer)
+
+
+@contextmanager
+def progress_bar(what: str, total: int, wanted: bool) -> Iterator[Callable[[], None]]:
+    console = Console(stderr=True)
+    if not (wanted and console.is_terminal):
+        yield lambda: None
+        return
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task(f"Scanning {what}", total=total)
+        yield lambda: bar.advance(task)
