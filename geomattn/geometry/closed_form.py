@@ -73,7 +73,10 @@ class _FieldArithmetic(Arithmetic):
         return {"reciprocal": lambda element: 1 / element}[name]
 
     def converted(self, jet: Jet) -> Jet:
-        parts = {key: object_array(map(self.field.element, part.flat), part.shape) for key, part in jet.parts.items()}
+        parts = {
+            key: object_array(map(self.field.element, part.flat), part.shape)
+            for key, part in jet.parts.items()
+        }
         return Jet(self, jet.order, parts)
 
 

@@ -20,9 +20,10 @@ from geomattn.geometry.symmetry import Index
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
 from geomattn.numeric.constant import Constant, as_array, object_array
-from geomattn.numeric.evaluator import ConditionFailed, Evaluator, Task
+from geomattn.numeric.evaluator import ConditionFailed, Evaluator
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
+from geomattn.numeric.task import Task
 from geomattn.progress import progress
 
 BACKENDS = ("numpy", "numba", "mpmath")

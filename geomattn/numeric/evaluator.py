@@ -3,46 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from flint import arb
 
 from geomattn.lazy import lazy, without_caches
-from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.balls import PRECISIONS, Balls, ball, precision
 from geomattn.numeric.bounded import Bounded, BoundedFloats
 from geomattn.numeric.constant import object_array
 from geomattn.numeric.graph import Graph, Program, TooLargeToTrace
+from geomattn.numeric.kernel import build_kernel
+from geomattn.numeric.task import TOLERANCE, Task
 from geomattn.progress import progress
-
-# Half of the promised 1e-9, to leave room for the estimate's own rounding.
-TOLERANCE = 5e-10
 
 # For fewer points than this, balls cost less than setting up arrays.
 _FEW_POINTS = 12
 # Floats to a working array of the array route: small enough for the cache.
 _CHUNK_FLOATS = 2**16
 _WIDE_FLOATS = [np.longdouble] if np.finfo(np.longdouble).eps < np.finfo(float).eps else []
-
-
-@dataclass(frozen=True)
-class Task:
-    """What to compute, and how well.
-
-    ``compute(arithmetic, point)`` gives the results, then some gauges, then ``conditions`` scalars that
-    must be positive. Result ``i`` is good once its error is small beside its own size or beside its
-    floor: the product of |gauge k| ** power over ``floors[i]``, at most ``largest_floor``.
-    """
-
-    compute: Callable[[Arithmetic, Any], list[Any]]
-    dimension: int
-    parameters: Mapping[Any, Any]
-    floors: Sequence[Sequence[tuple[int, float]]]
-    largest_floor: float = 1.0
-    conditions: int = 0
 
 
 class ConditionFailed(Exception):
@@ -68,9 +48,7 @@ class Evaluator:
 
     @lazy
     def _kernel(self) -> Any:
-        from geomattn.numeric.kernel import build_kernel
-
-        return self._program and build_kernel(self._program, self.task, TOLERANCE, compiled=self._compiled)
+        return self._program and build_kernel(self._program, self.task, compiled=self._compiled)
 
     @lazy
     def _ball_routes(self) -> dict[tuple[int, bool], Callable[[Any], list[Any]]]:
@@ -83,6 +61,7 @@ class Evaluator:
         with np.errstate(all="ignore"):
             if len(points) > _FEW_POINTS and self._kernel:
                 pending = np.flatnonzero(~self._kernel(points, values))
+                values[pending] = np.nan
             for dtype in (np.float64, *_WIDE_FLOATS):
                 if len(pending) > (_FEW_POINTS if self._program else 0):
                     pending = self._in_bounded_floats(dtype, points, pending, values)

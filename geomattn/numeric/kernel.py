@@ -1,2 +1,99 @@
-def build_kernel(*a, **k):
-    return None
+"""A traced program and its error estimate as NumPy calls, on chunks that stay in the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from geomattn.lazy import lazy
+from geomattn.numeric.estimate import NoEstimate, with_estimate
+from geomattn.numeric.graph import Program
+from geomattn.numeric.task import Task
+from geomattn.progress import progress
+
+_NUMPY_NAMES = {"add": "add", "sub": "subtract", "mul": "multiply", "neg": "negative"}
+# Long enough to dwarf the cost of a NumPy call, and short enough for the live slots to fit the cache.
+_CHUNK = 4096
+_MOST_FLOATS = 2**23
+
+# Fills values (points, results) from points (points, dimension), and says which rows are good.
+Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def build_kernel(program: Program, task: Task, *, compiled: bool) -> Kernel | None:
+    """None if the program needs a rule that the cheap estimate lacks."""
+    try:
+        if compiled:
+            from geomattn.numeric.compiled import compile_kernel
+
+            kernel = compile_kernel(with_estimate(program, task, checks_range=True), task)
+            if kernel is not None:
+                return kernel
+        return _NumpyKernel(program, task)
+    except (NoEstimate, OverflowError):
+        return None
+
+
+class _NumpyKernel:
+    def __init__(self, program: Program, task: Task) -> None:
+        self._program, self._task = program, task
+        self._unchecked = with_estimate(program, task, checks_range=False)
+        self._chunk = max(64, min(_CHUNK, _MOST_FLOATS // self._unchecked.slots))
+        _Workspace(self._unchecked, 1)  # a constant past the range of floats fails here, and not in use
+
+    @lazy
+    def _checked(self) -> Program:
+        return with_estimate(self._program, self._task, checks_range=True)
+
+    def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+        good = np.empty(len(points), dtype=bool)
+        size = min(self._chunk, len(points))
+        quick, careful = _Workspace(self._unchecked, size), None
+        for start in progress(range(0, len(points), size), "batches of points"):
+            rows = slice(min(start, len(points) - size), start + size)
+            try:
+                # The processor's flags tell for free whether any point of the chunk left the range of floats.
+                with np.errstate(under="raise", over="raise", divide="ignore", invalid="ignore"):
+                    good[rows] = quick.run(points[rows], values[rows])
+            except FloatingPointError:
+                careful = careful or _Workspace(self._checked, size)
+                with np.errstate(all="ignore"):
+                    good[rows] = careful.run(points[rows], values[rows])
+        return good
+
+
+class _Workspace:
+    """A program bound to arrays of its own, so that running it allocates nothing."""
+
+    def __init__(self, program: Program, size: int) -> None:
+        memory = np.empty(program.slots * (size + 8) + 8)
+        aligned = memory[-memory.ctypes.data % 64 // 8 :]
+        stride = (size + 7) // 8 * 8 + 8 * (size % 8 == 0)
+        slots: list[Any] = [aligned[i * stride : i * stride + size] for i in range(program.slots)]
+        self._inputs = []
+        for slot, (kind, value) in enumerate(program.leaves):
+            if kind == "input":
+                self._inputs.append((slots[slot], value))
+            else:
+                slots[slot] = np.array(float(value))
+        self._steps = [
+            partial(getattr(np, _NUMPY_NAMES.get(name, name)), *(slots[s] for s in sources), out=slots[target])
+            for name, target, sources in program.steps
+        ]
+        self._outputs = [slots[slot] for slot in program.outputs]
+
+    def run(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+        for slot, column in self._inputs:
+            slot[:] = points[:, column]
+        for step in self._steps:
+            step()
+        count = values.shape[1]
+        good = np.ones(len(points), dtype=bool)
+        for column, result in enumerate(self._outputs[:count]):
+            values[:, column] = result
+        for margin in self._outputs[count:]:
+            good &= margin >= 0
+        return good
