@@ -33,10 +33,13 @@ class _Atom(sp.Function):
     _eval_is_real = _eval_is_positive
 
     def _eval_evalf(self, prec: int) -> sp.Expr | None:
-        if not self.is_number:
-            return None
-        digits = mpmath.libmp.prec_to_dps(prec) + 1
-        return self._eval_rewrite_as_exp(*self.args).evalf(digits)
+        return _evaluate(self, prec) if self.is_number else None
+
+
+@sp.cacheit
+def _evaluate(atom: _Atom, prec: int) -> sp.Expr:
+    # SymPy evaluates a constant again and again whenever it asks for a sign.
+    return atom._eval_rewrite_as_exp(*atom.args).evalf(mpmath.libmp.prec_to_dps(prec) + 1)
 
 
 class Sigmoid(_Atom):

@@ -14,7 +14,7 @@ from ..errors import GeomattnError
 from .atoms import SoftmaxWeight
 from .branches import Branches
 from .element import Element, constant, dot, from_powers, total
-from .forms import Form
+from .forms import Form, combine
 from .ring import Generator, GeneratorMissing, Ring
 from .survey import KINKED, REAL_PARTS, Softmax, Survey
 
@@ -169,6 +169,7 @@ class Converter:
         ring, counts = self.ring, softmax.logits
         logits = {logit: self._varying_part(logit) for logit in counts}
         weights: dict[Form, Element] = {}
+        slots: list[int] = []
         first, *others = counts
 
         @cache
@@ -180,12 +181,18 @@ class Converter:
                 lambda: _weight(*softmax.atoms[logit]), positive=True, bounded=True
             )
             weights[logit] = Element(ring, generator.polynomial)
+            generator.odds = lambda: self.forms.exponential(combine([(1, logit), (-1, first)]))
+            slots.append(generator.slot)
             if any(logits.values()):
                 generator.differentiate = lambda i: weights[logit] * (logits[logit].diff(i) - mean_slope(i))
 
         for logit in reversed(others):
             add(logit)
-        weights[first] = (1 - total(ring, [weights[form] * counts[form] for form in others])) / counts[first]
+        taken = total(ring, [weights[form] * counts[form] for form in others])
+        weights[first] = (1 - taken) / counts[first]
+        # With a logarithm in a logit the odds are no plain exponential.
+        if others and not any(self.forms.split_logarithms(logit)[1] for logit in counts):
+            ring.softmaxes.append((slots, (counts[first] + taken).numerator))
         if others:
             number, (factor,) = ring.factorise(weights[first].numerator)
             ring.aliases[factor] = 1 / number, lambda: _weight(*softmax.atoms[first])

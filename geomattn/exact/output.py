@@ -6,17 +6,22 @@ in the order that SymPy would give them, and equal the expressions built in the 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import cmp_to_key
-from operator import add
+from operator import add, attrgetter
 
 import sympy as sp
 from flint import fmpq, fmpq_mpoly
 
 from .atoms import plain
-from .ring import Powers, Ring, is_number
+from .ring import Generator, Powers, Ring, is_number
+
+Spelling = Callable[[Generator], sp.Expr]
 
 _MAX_FACTORED_TERMS = 500
+_MAX_CLEARED_TERMS = 150
 _canonical = cmp_to_key(sp.Basic.compare)
 
 
@@ -28,25 +33,58 @@ def to_sympy(ring: Ring, numerator: fmpq_mpoly, denominator: Powers, named: bool
         return _rational(numerator.leading_coefficient())
     if len(numerator) > ring.work.max_output_terms:
         ring.work.refuse(f"the result has {len(numerator):,} terms")
+    spell: Spelling = attrgetter("named" if named else "plain")
     with ring.temporary_factors():
         number, powers = ring.factorise(numerator, _MAX_FACTORED_TERMS)
         for factor, exponent in denominator.items():
             powers[factor] = powers.get(factor, 0) - exponent
         number, powers = gather_radicands(ring, number, powers, ("sine", "root"))
+        aliases = ring.aliases
+        if not named and (cleared := _in_odds(ring, number, powers)):
+            (number, powers), spell, aliases = cleared, attrgetter("exponential"), {}
         factors = []
         for factor, exponent in powers.items():
-            if factor in ring.aliases:
-                scale, describe = ring.aliases[factor]
+            if factor in aliases:
+                scale, describe = aliases[factor]
                 base = describe() if named else plain(describe())
             else:
                 scale, polynomial = _shortest(ring, ring.factors[factor])
                 if len(powers) == 1 and exponent == 1:
                     # SymPy would spread the number over the sum.
-                    return polynomial_to_sympy(ring, polynomial * (scale * number), named)
-                base = polynomial_to_sympy(ring, polynomial, named)
+                    return _spelled(ring, polynomial * (scale * number), spell)
+                base = _spelled(ring, polynomial, spell)
             number *= scale**exponent
             factors.append(_power(base, exponent))
     return sp.Mul(_rational(number), *factors)
+
+
+def _in_odds(ring: Ring, number: fmpq, powers: Powers) -> tuple[fmpq, Powers] | None:
+    """A short product with a_i = e_i / Z for each weight, so that it is one fraction of exponentials.
+
+    In the result the variable of a_i stands for the odds e_i. None if the product is, or would get, long.
+    """
+    if not ring.softmaxes:
+        return None
+    cleared: Counter[int] = Counter()
+    for factor, exponent in powers.items():
+        polynomial = ring.factors[factor]
+        parts = []
+        for slots, partition in ring.softmaxes:
+            if len(polynomial) > _MAX_CLEARED_TERMS:
+                return None
+            by_degree: dict[int, dict] = {}
+            for monomial, coefficient in polynomial.terms():
+                by_degree.setdefault(int(sum(monomial[slot] for slot in slots)), {})[monomial] = coefficient
+            top = max(by_degree)
+            if math.comb(top + len(slots), top) > _MAX_CLEARED_TERMS:
+                return None
+            polynomial = sum(ring.context.from_dict(t) * partition ** (top - d) for d, t in by_degree.items())
+            parts += [(partition, -top * exponent)] if top else []
+        for part, count in [*parts, (polynomial, exponent)]:
+            scale, found = ring.factorise(part, 0)
+            number *= scale**count
+            cleared.update({key: power * count for key, power in found.items()})
+    return number, {factor: exponent for factor, exponent in cleared.items() if exponent}
 
 
 def gather_radicands(ring: Ring, number: fmpq, powers: Powers, kinds: tuple[str, ...]) -> tuple[fmpq, Powers]:
@@ -123,22 +161,26 @@ def _direction(exponent: sp.Expr) -> frozenset:
     return frozenset((number / scale, rest) for number, rest in terms)
 
 
-def _piece_exponents(ring: Ring, polynomial: fmpq_mpoly, named: bool) -> dict[sp.Expr, list[int]]:
+def _piece_exponents(ring: Ring, polynomial: fmpq_mpoly, spell: Spelling) -> dict[sp.Expr, list[int]]:
     """The exponent, in each term, of each factor of a generator. The weights of a softmax share one."""
     by_slot = list(zip(*polynomial.monoms()))
     exponents: dict[sp.Expr, list[int]] = {}
     for generator in ring.generators_in(polynomial):
         column = list(map(int, by_slot[generator.slot]))
-        for piece in sp.Mul.make_args(generator.named if named else generator.plain):
+        for piece in sp.Mul.make_args(spell(generator)):
             exponents[piece] = list(map(add, exponents[piece], column)) if piece in exponents else column
     return exponents
 
 
 def polynomial_to_sympy(ring: Ring, polynomial: fmpq_mpoly, named: bool) -> sp.Expr:
     """A polynomial as an expanded sum."""
+    return _spelled(ring, polynomial, attrgetter("named" if named else "plain"))
+
+
+def _spelled(ring: Ring, polynomial: fmpq_mpoly, spell: Spelling) -> sp.Expr:
     if is_number(polynomial):
         return sp.S.Zero if polynomial.is_zero() else _rational(polynomial.leading_coefficient())
-    exponents = _piece_exponents(ring, polynomial, named)
+    exponents = _piece_exponents(ring, polynomial, spell)
     coefficients = polynomial.coeffs()
     # For each cluster, the powers that it has in each term, and each distinct product of them.
     columns = []

@@ -44,6 +44,8 @@ class Generator:
     degree: int = 0
     radicand: fmpq_mpoly | None = None
     derivatives: dict[int, Element] = field(default_factory=dict)
+    # For a softmax weight a_i: a_i / a_0 as an exponential.
+    odds: Callable[[], sp.Expr] | None = None
 
     @cached_property
     def named(self) -> sp.Expr:
@@ -52,6 +54,10 @@ class Generator:
     @cached_property
     def plain(self) -> sp.Expr:
         return plain(self.named)
+
+    @cached_property
+    def exponential(self) -> sp.Expr:
+        return self.plain if self.odds is None else plain(self.odds())
 
     @cached_property
     def relation(self) -> fmpq_mpoly:
@@ -84,6 +90,7 @@ class Ring:
         self.generator_of: dict[int, Generator] = {}  # for the factors that are one generator
         self.logarithmic_derivatives: dict[tuple[int, int], Element] = {}
         self.aliases: dict[int, tuple[fmpq, Callable[[], sp.Expr]]] = {}  # factor = number * expression
+        self.softmaxes: list[tuple[list[int], fmpq_mpoly]] = []  # slots of a_1 … a_n, and 1 / a_0 in odds
         self.products: dict[tuple, tuple[fmpq, tuple[sp.Expr, ...]]] = {}  # powers already in SymPy
         self._radicand_factors: dict[int, tuple[fmpq, Powers]] = {}
         self._factors_by_length: dict[int, list[int]] = {}

@@ -324,3 +324,10 @@ def test_a_sign_on_the_domain_does_not_rule_out_a_region_of_zeros():
         return 1 if expr.has(sign) else None
 
     assert convert(sign(Max(x, 0)), signs=signs).to_sympy().subs(x, -1) == 0
+
+
+def test_short_results_in_weights_come_back_as_one_fraction():
+    assert convert(Sigmoid(x)).diff(0).to_sympy() == exp(x) / (1 + exp(x)) ** 2
+    slope = convert(SoftmaxWeight(1, 0, x, y)).diff(0)
+    assert slope.to_sympy() == exp(x) * (1 + exp(y)) / (1 + exp(x) + exp(y)) ** 2
+    assert slope.to_sympy(named=True).atoms(SoftmaxWeight) == {SoftmaxWeight(1, 0, x, y)}
