@@ -36,6 +36,7 @@ class Formulas:
 
     components: dict[str, str] | None = None
     left_out: str | None = None
+    is_long: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ def examine(
         origin = (sympy.S.Zero,) * manifold.dimension
         chart, frozen = _chart_on_image(chart.subs(parameters), [origin, verdict.point, *points])
     formulas = {"metric": _formulas(chart, "metric", "g", full)}
-    if verdict.status == "flat":  # The proof gives the formula, however long the algebra would be.
+    # A proof of flatness gives the formula without the algebra, unless it used values that formulas do not.
+    if verdict.status == "flat" and not any(symbol.name in parameters for symbol in chart.parameters):
         formulas["scalar_curvature"] = Formulas({"R": "0"})
     else:
         formulas["scalar_curvature"] = _formulas(chart, "scalar_curvature", "R", full)
@@ -152,11 +154,11 @@ def _formulas(chart: Manifold, quantity: str, letter: str, full: bool) -> Formul
                 for index, entry in result.nonzero().items()
             }
     except WorkLimitError:
-        return Formulas(left_out="past the work limit" if full else "too long to read")
+        return Formulas(left_out="past the work limit" if full else "too long to read", is_long=True)
     except DegenerateMetricError:
         return Formulas(left_out="the metric has no inverse in these coordinates")
     if not (full or _is_readable(components.values())):
-        return Formulas(left_out="too long to read")
+        return Formulas(left_out="too long to read", is_long=True)
     return Formulas({label: _text(entry) for label, entry in components.items()} or {letter: "0"})
 
 

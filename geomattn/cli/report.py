@@ -89,10 +89,11 @@ def show(found: Findings) -> None:
 def _show_formulas(console: Console, found: Findings) -> None:
     if found.frozen:
         frozen = _listed(f"{name} = {_exact(value)}" for name, value in found.frozen.items())
-        console.print(f"\nFormulas are for the image, in the chart with {frozen}.")
+        console.print()
+        _paragraph(console, f"Formulas are for the image, in the chart with {frozen}.")
     for name, formulas in found.formulas.items():
         _show_quantity(console, _HEADINGS[name], formulas)
-    if any(formulas.components is None for formulas in found.formulas.values()):
+    if any(formulas.is_long for formulas in found.formulas.values()):
         console.print("\n`geomattn derive` writes long formulas in named parts. --full prints them")
         console.print("expanded, up to a --work-limit that you can raise.")
 

@@ -86,7 +86,7 @@ def parameter_values(
 def _spec(document: dict[str, Any], path: Path, work_limit: float | None) -> Spec:
     _check_version(document)
     keys = match_keys(document, _KEYS, "top level")
-    title = keys.get("title", path.stem)
+    title = keys.get("title") or path.stem
     if not isinstance(title, str):
         raise GeomattnError(f"title: expected text in quotes, got {excerpt(title)}.")
     _check_misplaced_keys(keys)

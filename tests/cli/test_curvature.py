@@ -101,6 +101,12 @@ def test_set_decides_again():
     assert "reduced to rank 2" in text("rank_drop.toml")
 
 
+def test_a_formula_is_general_even_where_the_given_values_are_flat(write):
+    found = report(write(coordinates="u v", map=["u", "v", "a*u*v"], parameters={"a": 0}))
+    formula = parse_expression(found["formulas"]["scalar_curvature"]["R"])
+    assert found["verdict"] == "flat" and formula.subs({"u": 0, "v": 0, "a": 3}) == -18
+
+
 def test_a_reduced_map_is_evaluated_at_the_specs_own_point(write):
     found = report(write(coordinates="u v w", map=["u + w", "v", "(u + w)*v"]), "--at", "1,2,3")
     assert found["points"][0]["at"] == [1, 2, 3] and found["frozen"] == {"w": "0"}
