@@ -1,0 +1,30 @@
+"""Families of distributions as manifolds, under the Fisher-Rao metric."""
+
+from geomattn.families.catalogue import (
+    bernoulli,
+    beta,
+    categorical,
+    cauchy,
+    dirichlet,
+    exponential,
+    gamma,
+    laplace,
+    logistic,
+    multinomial,
+    multivariate_normal,
+    normal,
+    poisson,
+    student_t,
+    weibull,
+)
+from geomattn.families.connection import AlphaConnection
+from geomattn.families.construct import fisher_rao
+from geomattn.families.errors import NoClosedFormError, QuadratureWarning
+from geomattn.families.family import Family
+from geomattn.families.quadrature import Estimate
+
+__all__ = [
+    "AlphaConnection", "Estimate", "Family", "NoClosedFormError", "QuadratureWarning", "bernoulli", "beta",
+    "categorical", "cauchy", "dirichlet", "exponential", "fisher_rao", "gamma", "laplace", "logistic",
+    "multinomial", "multivariate_normal", "normal", "poisson", "student_t", "weibull",
+]  # fmt: skip

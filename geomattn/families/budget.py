@@ -1,0 +1,56 @@
+"""A limit on the work of a SymPy routine that has none of its own."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import TypeVar
+
+from geomattn.families.region import NoStructure
+
+T = TypeVar("T")
+
+
+class _Exhausted(BaseException):
+    """Not an ``Exception``, because SymPy catches those and tries something else."""
+
+
+def within_calls(limit: int, task: Callable[[], T]) -> T:
+    """Run ``task``, and give up after ``limit`` Python function calls.
+
+    Counting calls needs no signal, thread or process, so it works in any thread and leaves nothing running.
+    """
+    left = limit
+
+    def count(frame: FrameType, event: str, argument: object) -> None:
+        nonlocal left
+        left -= 1
+        # Python discards an exception raised in a finaliser, and the tracer with it. Generators and code
+        # outside SymPy may be running as finalisers, or hold the import lock.
+        if (
+            left < 0
+            and not frame.f_code.co_flags & inspect.CO_GENERATOR
+            and frame.f_globals.get("__name__", "").startswith("sympy.core.")
+            and not _importing(frame)
+        ):
+            raise _Exhausted
+
+    previous = sys.gettrace()
+    sys.settrace(count)
+    try:
+        return task()
+    except _Exhausted:
+        raise NoStructure from None
+    finally:
+        sys.settrace(previous)
+
+
+def _importing(frame: FrameType | None) -> bool:
+    """Whether SymPy is building state that lasts: a module, or its table of Meijer G-functions."""
+    while frame is not None and frame.f_code is not within_calls.__code__:
+        if frame.f_code.co_name in ("<module>", "_create_lookup_table"):
+            return True
+        frame = frame.f_back
+    return False

@@ -1,0 +1,291 @@
+"""The standard families. Each is given by its density alone, and `fisher_rao` derives the metric."""
+
+from __future__ import annotations
+
+from itertools import combinations_with_replacement
+from numbers import Integral
+from typing import Any
+
+import sympy as sp
+
+from geomattn.errors import GeomattnError
+from geomattn.families.construct import fisher_rao
+from geomattn.families.distances import symmetric_matrix
+from geomattn.families.family import Family
+from geomattn.families.stats import gaussian_log_density, simplex
+from geomattn.numeric.constant import exact
+
+_LINE, _POSITIVE, _UNIT = (-sp.oo, sp.oo), (0, sp.oo), (0, 1)
+_X = sp.Dummy("x", real=True)
+_MU, _SIGMA = sp.symbols("mu sigma")
+_Z = (_X - _MU) / _SIGMA
+_MOST_OUTCOMES = 12
+_MOST_VARIABLES = 4
+
+
+def _location_scale(standard: sp.Expr, domain: dict[Any, Any] | None = None) -> Family:
+    """The family (1/σ) f((x − μ)/σ), from log f at z = (x − μ)/σ."""
+    domain = {_SIGMA: _POSITIVE, **(domain or {})}
+    return fisher_rao(standard - sp.log(_SIGMA), [_MU, _SIGMA], support={_X: _LINE}, domain=domain)
+
+
+def _count(value: Any, name: str, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise GeomattnError(
+            f"{name} is {value!r}; expected a whole number from {least} to {most}. "
+            "For a larger family, pass its density to fisher_rao."
+        )
+    return int(value)
+
+
+def _positive(value: Any, name: str, taken: list[sp.Symbol]) -> tuple[sp.Expr, dict[Any, Any]]:
+    """A positive number or a symbol that stands for one, and the range of that symbol."""
+    constant = exact(value, name)
+    if constant.is_Symbol and constant.name not in [symbol.name for symbol in taken]:
+        return constant, {constant: _POSITIVE}
+    if not (constant.is_number and constant.is_positive):
+        raise GeomattnError(
+            f"{name} is {value!r}; expected a positive number, or a name that is not a coordinate's."
+        )
+    return constant, {}
+
+
+def normal() -> Family:
+    """The normal family in (``mu``, ``sigma``): g = (dμ² + 2 dσ²)/σ², of curvature −1/2.
+
+    Examples
+    --------
+    >>> normal().gaussian_curvature
+    -1/2
+    """
+    return _location_scale(-(_Z**2) / 2 - sp.log(2 * sp.pi) / 2)
+
+
+def cauchy() -> Family:
+    """The Cauchy family in (``mu``, ``sigma``): p = 1/(πσ(1 + z²)), with z = (x − μ)/σ.
+
+    Examples
+    --------
+    >>> cauchy().gaussian_curvature
+    -2
+    """
+    return _location_scale(-sp.log(sp.pi) - sp.log(1 + _Z**2))
+
+
+def student_t(nu: Any = "nu") -> Family:
+    """Student's t family in (``mu``, ``sigma``): p ∝ (1 + z²/ν)^(−(ν + 1)/2), with z = (x − μ)/σ.
+
+    Parameters
+    ----------
+    nu
+        The degrees of freedom, held fixed: a positive number, or a name for a parameter.
+
+    Examples
+    --------
+    >>> student_t().gaussian_curvature
+    -(nu + 3)/(2*nu)
+    """
+    nu, domain = _positive(nu, "nu", [_MU, _SIGMA])
+    halves = [sp.loggamma(half, evaluate=False) for half in ((nu + 1) / 2, nu / 2)]
+    constant = halves[0] - halves[1] - sp.log(nu * sp.pi) / 2
+    return _location_scale(constant - (nu + 1) / 2 * sp.log(1 + _Z**2 / nu), domain)
+
+
+def laplace() -> Family:
+    """The Laplace family in (``mu``, ``sigma``): p = exp(−|x − μ|/σ)/(2σ).
+
+    Examples
+    --------
+    >>> laplace().gaussian_curvature
+    -1
+    """
+    return _location_scale(-sp.Abs(_X - _MU, evaluate=False) / _SIGMA - sp.log(2))
+
+
+def logistic() -> Family:
+    """The logistic family in (``mu``, ``sigma``): p = e^(−z)/(σ(1 + e^(−z))²), with z = (x − μ)/σ.
+
+    Examples
+    --------
+    >>> logistic().gaussian_curvature
+    -9/(3 + pi**2)
+    """
+    return _location_scale(-_Z - 2 * sp.log(1 + sp.exp(-_Z)))
+
+
+def weibull() -> Family:
+    """The Weibull family in shape ``k`` and scale ``lambda``: p = (k/λ)(x/λ)^(k − 1) exp(−(x/λ)^k).
+
+    Examples
+    --------
+    >>> weibull().gaussian_curvature
+    -6/pi**2
+    """
+    k, scale = coordinates = sp.symbols("k lambda")
+    log_density = sp.log(k) - sp.log(scale) + (k - 1) * sp.log(_X / scale) - (_X / scale) ** k
+    return _on_positives(log_density, coordinates)
+
+
+def gamma() -> Family:
+    """The gamma family in shape ``k`` and scale ``theta``: p = x^(k − 1) e^(−x/θ)/(Γ(k) θ^k).
+
+    Examples
+    --------
+    >>> gamma().metric[0, 0]
+    polygamma(1, k)
+    """
+    k, theta = coordinates = sp.symbols("k theta")
+    return _on_positives((k - 1) * sp.log(_X) - _X / theta - sp.loggamma(k) - k * sp.log(theta), coordinates)
+
+
+def exponential() -> Family:
+    """The exponential family of waiting times, in the rate ``lambda``: p = λ e^(−λx).
+
+    Examples
+    --------
+    >>> exponential().metric[0, 0]
+    lambda**(-2)
+    """
+    rate = sp.Symbol("lambda")
+    return _on_positives(sp.log(rate) - rate * _X, [rate])
+
+
+def poisson() -> Family:
+    """The Poisson family in the mean ``lambda``: p = λ^x e^(−λ)/x!.
+
+    Examples
+    --------
+    >>> poisson().metric[0, 0]
+    1/lambda
+    """
+    rate = sp.Symbol("lambda")
+    return _on_positives(_X * sp.log(rate) - rate - sp.loggamma(_X + 1), [rate], discrete=True)
+
+
+def _on_positives(log_density: sp.Expr, coordinates: Any, *, discrete: bool = False) -> Family:
+    domain = dict.fromkeys(coordinates, _POSITIVE)
+    return fisher_rao(log_density, coordinates, support={_X: _POSITIVE}, discrete=discrete, domain=domain)
+
+
+def beta() -> Family:
+    """The beta family in (``alpha``, ``beta``): p = x^(α − 1) (1 − x)^(β − 1)/B(α, β).
+
+    Examples
+    --------
+    >>> beta().metric[0, 1]
+    -polygamma(1, alpha + beta)
+    """
+    return _dirichlet(sp.symbols("alpha beta"))
+
+
+def dirichlet(outcomes: int = 3) -> Family:
+    """The Dirichlet family in (``alpha_1``, …): p = Γ(Σα) Π x_i^(α_i − 1)/Γ(α_i) on the simplex.
+
+    Parameters
+    ----------
+    outcomes
+        The number of components, and of coordinates: 2 to 12.
+
+    Examples
+    --------
+    >>> dirichlet(3).metric[0, 1]
+    -polygamma(1, alpha_1 + alpha_2 + alpha_3)
+    """
+    return _dirichlet(sp.symbols(f"alpha_1:{_count(outcomes, 'outcomes', 2, _MOST_OUTCOMES) + 1}"))
+
+
+def _dirichlet(alphas: tuple[sp.Symbol, ...]) -> Family:
+    xs = sp.symbols(f"x:{len(alphas) - 1}", cls=sp.Dummy, real=True)
+    terms = [(a - 1) * sp.log(x) - sp.loggamma(a) for a, x in zip(alphas, [*xs, 1 - sp.Add(*xs)])]
+    log_density = sp.Add(*terms, sp.loggamma(sp.Add(*alphas)))
+    return fisher_rao(
+        log_density, alphas, support=simplex(xs, sp.S.One), domain=dict.fromkeys(alphas, _POSITIVE)
+    )
+
+
+def bernoulli() -> Family:
+    """The Bernoulli family in the probability ``p``: g = 1/(p(1 − p)).
+
+    Examples
+    --------
+    >>> bernoulli().at([0.5]).metric[0, 0]
+    4
+    """
+    p = sp.Symbol("p")
+    return fisher_rao([p, 1 - p], [p], domain={p: _UNIT})
+
+
+def categorical(outcomes: int = 3) -> Family:
+    """The categorical family, in all the probabilities but the last: (``p_1``, …). Its curvature is 1/4.
+
+    Parameters
+    ----------
+    outcomes
+        The number of outcomes: 2 to 12.
+
+    Examples
+    --------
+    >>> categorical(3).gaussian_curvature
+    1/4
+    """
+    p = sp.symbols(f"p_1:{_count(outcomes, 'outcomes', 2, _MOST_OUTCOMES)}")
+    return fisher_rao([*p, 1 - sp.Add(*p)], p, domain=dict.fromkeys(p, _UNIT))
+
+
+def multinomial(outcomes: int = 3, draws: Any = "n") -> Family:
+    """The multinomial family in (``p_1``, …): p = n! Π p_i^x_i / x_i!. Its curvature is 1/(4n).
+
+    Parameters
+    ----------
+    outcomes
+        The number of outcomes: 2 to 12. Two give the binomial family.
+    draws
+        The number of draws, held fixed: a whole number, or a name for a parameter.
+
+    Examples
+    --------
+    >>> multinomial(3).gaussian_curvature
+    1/(4*n)
+    """
+    p = sp.symbols(f"p_1:{_count(outcomes, 'outcomes', 2, _MOST_OUTCOMES)}")
+    n, domain = _positive(draws, "draws", list(p))
+    if n.is_number and not n.is_Integer:
+        raise GeomattnError(f"draws is {draws!r}; expected a whole number.")
+    xs = sp.symbols(f"x:{len(p)}", cls=sp.Dummy, real=True)
+    pairs = zip([*xs, n - sp.Add(*xs)], [*p, 1 - sp.Add(*p)])
+    terms = [x * sp.log(chance) - sp.loggamma(x + 1) for x, chance in pairs]
+    log_mass = sp.Add(sp.loggamma(n + 1, evaluate=False), *terms)
+    return fisher_rao(
+        log_mass, p, support=simplex(xs, n), discrete=True, domain=dict.fromkeys(p, _UNIT) | domain
+    )
+
+
+def multivariate_normal(dimension: int = 2, *, fixed_mean: bool = False) -> Family:
+    """The normal family on ℝⁿ, with g = dμᵀΣ⁻¹dμ + ½ tr(Σ⁻¹dΣ Σ⁻¹dΣ) and scalar curvature −n(n + 1)²/4.
+
+    The coordinates are the mean (``mu_1``, …), then the upper triangle of Σ row by row (``Sigma_11``,
+    ``Sigma_12``, …).
+
+    Parameters
+    ----------
+    dimension
+        n, from 1 to 4.
+    fixed_mean
+        Leave out the mean. The scalar curvature is then −n(n − 1)(n + 2)/4.
+
+    Examples
+    --------
+    >>> multivariate_normal(2).scalar_curvature
+    -9/2
+    """
+    n = _count(dimension, "dimension", 1, _MOST_VARIABLES)
+    xs = sp.symbols(f"x:{n}", cls=sp.Dummy, real=True)
+    mean = () if fixed_mean else sp.symbols(f"mu_1:{n + 1}")
+    entries = [sp.Symbol(f"Sigma_{i}{j}") for i, j in combinations_with_replacement(range(1, n + 1), 2)]
+    covariance = symmetric_matrix(entries)
+    return fisher_rao(
+        gaussian_log_density(xs, sp.Matrix(mean or [0] * n), covariance),
+        [*mean, *entries],
+        support=dict.fromkeys(xs, _LINE),
+        domain=dict.fromkeys(covariance.diagonal(), _POSITIVE),
+    )

@@ -1,0 +1,123 @@
+"""A family's symbols: the user's own, and the real ones that stand for them while deriving."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sympy as sp
+
+from geomattn.errors import GeomattnError
+from geomattn.families.region import NoStructure, Point, Range, Region, describe, value_at
+from geomattn.geometry.domain import Domain, find_symbol
+from geomattn.geometry.maps import read_vector
+from geomattn.numeric.constant import exact
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Everything here is in the real symbols. ``real`` maps the user's symbols to them."""
+
+    coordinates: tuple[sp.Symbol, ...]
+    parameters: tuple[sp.Symbol, ...]
+    real: dict[sp.Symbol, sp.Symbol]
+    region: Region
+    declared: frozenset[sp.Symbol]
+    values: Point
+
+    @classmethod
+    def read(cls, coordinates: Sequence[sp.Symbol], used: Iterable[sp.Symbol], domain: Any) -> Chart:
+        parameters = sorted(set(used) - set(coordinates), key=sp.default_sort_key)
+        symbols = [*coordinates, *parameters]
+        names = [symbol.name for symbol in symbols]
+        for name in names:
+            if names.count(name) > 1:
+                raise GeomattnError(
+                    f"two different symbols are named {name}. They only look alike; use one symbol throughout."
+                )
+        real, given = {symbol: real_twin(symbol) for symbol in symbols}, Domain(domain, symbols)
+        ranges, conditions = {}, []
+        for symbol in symbols:
+            ends = [end.xreplace(real) for end in given.range(symbol)]
+            conditions += [
+                side * (end - real[symbol]) for side, end in zip((-1, 1), ends) if end.free_symbols
+            ]
+            low, high = (side * sp.oo if end.free_symbols else end for side, end in zip((-1, 1), ends))
+            ranges[real[symbol]] = (low, high)
+        region = Region(ranges)
+        try:
+            for condition in conditions:
+                region.require(condition)
+        except NoStructure:
+            raise GeomattnError(
+                f"domain: no point was found with {condition} > 0. Check the ranges."
+            ) from None
+        twins = tuple(real.values())
+        declared = frozenset(real[symbol] for symbol in given.ranges)
+        return cls(twins[: len(coordinates)], twins[len(coordinates) :], real, region, declared, {})
+
+    def restricted(self, region: Region, what: str) -> Chart:
+        return replace(self, region=region.narrowed(self.declared, what))
+
+    def outward(self, expr: Any) -> Any:
+        """In the user's symbols, with the values that parameters have been given."""
+        return expr.xreplace({twin: symbol for symbol, twin in self.real.items()} | self.values)
+
+    def domain(self, kept: Iterable[sp.Symbol]) -> dict[sp.Symbol, Range]:
+        """The ranges that speak only of these of the user's symbols."""
+        ranges = self.outward(sp.Tuple(*self.region.as_domain(self.coordinates).items()))
+        return {symbol: tuple(ends) for symbol, ends in ranges if ends.free_symbols | {symbol} <= set(kept)}
+
+    def limits(self, region: Region | None = None) -> list[sp.Expr]:
+        """Expressions that are all positive just inside the region."""
+        region = region or self.region
+        ends = [(symbol - low, high - symbol) for symbol, (low, high) in region.ranges.items()]
+        return [*(gap for pair in ends for gap in pair if not gap.has(sp.oo, -sp.oo)), *region.conditions]
+
+    def given(self, parameters: Mapping[Any, Any] | None) -> Chart:
+        """The same, with values for some parameters."""
+        if not isinstance(parameters or {}, Mapping):
+            raise GeomattnError(f"parameters must map names to values, but got {parameters!r:.60}.")
+        values = dict(self.values)
+        for key, given in (parameters or {}).items():
+            symbol = find_symbol(key, self.parameters, "parameters")
+            value = exact(given, f"parameter {symbol}")
+            if value.free_symbols:
+                raise GeomattnError(f"parameter {symbol} must be a number, but got {value}.")
+            if values.setdefault(symbol, value) != value:
+                raise GeomattnError(f"parameter {symbol} is already {values[symbol]} here, not {value}.")
+        self.check(values, "parameters")
+        return replace(self, values=values)
+
+    def point(self, point: Any, name: str) -> Point:
+        """A point inside the region, with the values of the parameters. It may hold the user's symbols."""
+        if hasattr(point, "items"):
+            named = {find_symbol(key, self.coordinates, name): value for key, value in point.items()}
+            point = [named[symbol] for symbol in self.coordinates if symbol in named]
+        vector = read_vector(point, name, self.real)
+        if len(vector) != len(self.coordinates):
+            names = ", ".join(map(str, self.coordinates))
+            raise GeomattnError(
+                f"{name} has {len(vector)} entries, but needs {len(self.coordinates)}: {names}."
+            )
+        given = {symbol: self.values[twin] for symbol, twin in self.real.items() if twin in self.values}
+        values = {x: entry.xreplace(given) for x, entry in zip(self.coordinates, vector.exact)} | self.values
+        self.check(values, name)
+        return {twin: symbol for symbol, twin in self.real.items()} | values
+
+    def check(self, values: Point, name: str) -> None:
+        for limit in self.limits():
+            value = value_at(limit, values)
+            if value.is_number and not value.is_positive:
+                raise GeomattnError(
+                    f"{name}: {describe(values)} is outside the family's domain, where {limit} > 0. "
+                    "Stay inside it."
+                )
+
+
+def real_twin(symbol: sp.Symbol) -> sp.Symbol:
+    """SymPy takes a plain symbol for complex, and then neither splits logarithms nor differentiates |x|."""
+    if symbol.is_real is False:
+        raise GeomattnError(f"the symbol {symbol} is declared not real, and a family's symbols must be real.")
+    return symbol if symbol.is_real else type(symbol)(symbol.name, **symbol.assumptions0, real=True)

@@ -1,0 +1,174 @@
+"""Amari's α-connections, Γ⁽ᵅ⁾_abc = Γ_abc − (α/2) T_abc, and their curvature."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import sympy as sp
+
+from geomattn.errors import GeomattnError, suggestion
+from geomattn.geometry import symmetry
+from geomattn.geometry.algebra import Algebra
+from geomattn.geometry.curvature import Geometry
+from geomattn.geometry.lambdify import Lambdified
+from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.quantities import QUANTITIES, Quantities, Quantity
+from geomattn.geometry.sources import Source
+from geomattn.geometry.symmetry import components
+from geomattn.geometry.tensor import Tensor
+from geomattn.lazy import lazy, without_caches
+
+_SHARED = ("christoffel_first_kind", "christoffel", "riemann", "scalar_curvature", "gaussian_curvature")
+_NAMES = (*_SHARED, "ricci", "sectional_curvature")
+# Unlike a metric connection's, this Ricci tensor need not be symmetric.
+_RICCI = replace(QUANTITIES["ricci"], symmetry=symmetry.no_symmetry)
+SHIFT = Quantity("shift", "T", "lll", 0, symmetry.symmetric, curvature_units=1, needs_inverse=False)
+
+
+class _ShiftedGeometry(Geometry):
+    """The connection Γ − S for a symmetric tensor S. Its dual is Γ + S."""
+
+    def __init__(self, dimension: int, algebra: Algebra, metric: Any, shift: Any) -> None:
+        super().__init__(dimension, algebra, lambda a, b: metric[a, b])
+        self._shift = shift
+
+    @components(symmetry.symmetric)
+    def shift(self, a: int, b: int, c: int) -> Any:
+        return self.algebra.value(self._shift[a, b, c])
+
+    @components(symmetry.last_two_symmetric)
+    def christoffel_first_kind(self, a: int, b: int, c: int) -> Any:
+        return self.algebra.tidy(super().christoffel_first_kind(a, b, c) - self.shift(a, b, c))
+
+    @components(symmetry.last_two_symmetric)
+    def _dual(self, a: int, b: int, c: int) -> Any:
+        return self.algebra.tidy(super().christoffel_first_kind(a, b, c) + self.shift(a, b, c))
+
+    @components(symmetry.last_two_antisymmetric)
+    def _curvature(self, a: int, b: int, c: int, d: int) -> Any:
+        """R_abcd = ∂_c Γ_adb − ∂_d Γ_acb + Γ*_ead Γ^e_bc − Γ*_eac Γ^e_bd"""
+        value, partial = self.algebra.value, self.algebra.partial
+        slopes = value(partial(self._shift[a, b, c], d)) - value(partial(self._shift[a, b, d], c))
+        return self._sum(
+            [
+                (self._second_derivatives(a, b, c, d), 1),
+                (slopes, 1),
+                *((self._dual(e, a, d), self.christoffel(e, b, c)) for e in self.axes),
+                *((-self._dual(e, a, c), self.christoffel(e, b, d)) for e in self.axes),
+            ]
+        )
+
+    @components(symmetry.riemann_symmetry)
+    def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Any:
+        """The part of R_abcd that is antisymmetric in ab: all that scalar and sectional curvature see."""
+        return self._half(self._curvature(a, b, c, d) - self._curvature(b, a, c, d))
+
+    @components(symmetry.last_two_antisymmetric)
+    def riemann(self, a: int, b: int, c: int, d: int) -> Any:
+        return self._raised(a, lambda e: self._curvature(e, b, c, d))
+
+    @components()
+    def ricci(self, b: int, d: int) -> Any:
+        return self._sum((self.riemann(a, b, a, d), 1) for a in self.axes)
+
+    @components()
+    def scalar_curvature(self) -> Any:
+        pairs = itertools.product(self.axes, repeat=2)
+        return self._sum((self.inverse_metric(b, d), self.ricci(b, d)) for b, d in pairs)
+
+
+class ShiftedMetric(Source):
+    """Two maps: the metric, and the tensor S that is taken from its Christoffel symbols."""
+
+    def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Geometry:
+        return _ShiftedGeometry(dimension, algebra, *ingredients)
+
+
+class AlphaConnection:
+    r"""The connection $\Gamma^{(\alpha)}_{abc} = \Gamma_{abc} - \frac{\alpha}{2} T_{abc}$ of a family.
+
+    ``Family.alpha_connection`` makes these. α = 1 is the exponential connection, α = −1 the mixture
+    connection, and α = 0 that of the metric. Indices are in the same order as on a ``Manifold``.
+
+    Examples
+    --------
+    >>> from geomattn.families import normal
+    >>> normal().alpha_connection("1/2").gaussian_curvature
+    -3/8
+    """
+
+    def __init__(self, alpha: sp.Expr, quantities: Quantities) -> None:
+        self.alpha, self._quantities = alpha, quantities
+
+    @property
+    def christoffel_first_kind(self) -> Tensor:
+        r"""$\Gamma^{(\alpha)}_{abc}$, with the lowered index first."""
+        return self._quantities.christoffel_first_kind
+
+    @property
+    def christoffel(self) -> Tensor:
+        r"""$\Gamma^{a}{}_{bc} = g^{ae} \Gamma^{(\alpha)}_{ebc}$."""
+        return self._quantities.christoffel
+
+    @property
+    def riemann(self) -> Tensor:
+        """$R^a{}_{bcd}$. The connection is flat if ``riemann.nonzero()`` is empty."""
+        return self._quantities.riemann
+
+    @lazy
+    def ricci(self) -> Tensor:
+        r"""$\mathrm{Ric}_{bd} = R^a{}_{bad}$, which need not be symmetric."""
+        component = self._quantities._components(_RICCI, None)
+        return Tensor(component, self._quantities.coordinates, _RICCI.indices, letter=_RICCI.letter)
+
+    @property
+    def scalar_curvature(self) -> sp.Expr:
+        r"""$R = g^{bd} \mathrm{Ric}_{bd}$, which is the same for α and −α."""
+        return self._quantities.scalar_curvature
+
+    @property
+    def gaussian_curvature(self) -> sp.Expr:
+        """$K = R/2$, on a surface."""
+        return self._quantities.gaussian_curvature
+
+    def sectional_curvature(self, x: Any, y: Any) -> sp.Expr:
+        """$K = R(x, y, x, y)/(g(x, x) g(y, y) - g(x, y)^2)$, with R the mean of those for α and −α."""
+        return self._quantities.sectional_curvature(x, y)
+
+    def at(self, point: Any, parameters: Mapping[Any, Any] | None = None) -> AlphaConnection:
+        """The same quantities at one point, exact, without the closed form."""
+        return AlphaConnection(self.alpha, self._manifold("at").at(point, parameters))
+
+    def lambdify(
+        self,
+        quantity: str,
+        *,
+        parameters: Mapping[Any, Any] | None = None,
+        backend: str = "numpy",
+        digits: int | None = None,
+        plane: Any = None,
+    ) -> Callable[[Any], Any]:
+        """One of the quantities above as a function of points, as ``Manifold.lambdify`` gives it."""
+        if quantity not in _NAMES:
+            raise GeomattnError(f"a connection has no quantity {quantity!r}. {suggestion(quantity, _NAMES)}")
+        manifold = self._manifold("lambdify").subs(parameters)
+        function = manifold.lambdify(quantity, backend=backend, digits=digits, plane=plane)
+        return (
+            Lambdified(manifold._setting, _RICCI, None, backend, digits) if quantity == "ricci" else function
+        )
+
+    def _manifold(self, method: str) -> Manifold:
+        if not isinstance(self._quantities, Manifold):
+            raise GeomattnError(
+                f"this connection is already at one point. Call {method} before choosing one."
+            )
+        return self._quantities
+
+    def __getstate__(self) -> dict[str, Any]:
+        return without_caches(self)
+
+    def __repr__(self) -> str:
+        return f"<the α-connection with α = {self.alpha}>"

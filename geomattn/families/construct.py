@@ -1,0 +1,265 @@
+"""From each kind of input to a family, by the first route that works."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from geomattn.errors import GeomattnError, suggestion
+from geomattn.exact import DEFAULT_WORK_LIMIT
+from geomattn.families import stats
+from geomattn.families.chart import Chart, real_twin
+from geomattn.families.density import Density, Support, check_mass, moving_support, prepare, restrict_to_real
+from geomattn.families.errors import NoClosedFormError, QuadratureWarning
+from geomattn.families.estimated import EstimatedFamily
+from geomattn.families.family import Family
+from geomattn.families.integrated import Integrated
+from geomattn.families.models import Exponential, Finite, Known, Model
+from geomattn.families.numerical import Quadrature
+from geomattn.families.region import NoStructure, Region, describe, value_at
+from geomattn.families.sources import FormulaSource, ScipySource
+from geomattn.families.supports import read_density
+from geomattn.geometry.maps import is_function, read_coordinates, read_vector, symbols_in
+from geomattn.numeric.constant import exact
+
+_METHODS = ("auto", "exact", "quadrature")
+_CHECKED_POINTS = 6
+
+
+def fisher_rao(
+    distribution: Any,
+    coordinates: Any,
+    *,
+    support: Mapping[Any, Any] | None = None,
+    discrete: bool = False,
+    log_partition: bool = False,
+    domain: Mapping[Any, Any] | None = None,
+    method: str = "auto",
+    work_limit: float | None = None,
+) -> Family:
+    r"""The manifold of a family of distributions: $g_{ab} = E[\partial_a \log p\, \partial_b \log p]$.
+
+    Parameters
+    ----------
+    distribution
+        One of: a log-density, with ``support``; a list of probabilities; a ``sympy.stats`` variable; a
+        log-partition function, with ``log_partition=True``; a ``scipy.stats`` distribution, frozen or not;
+        or a function from the coordinates to a frozen one.
+    coordinates
+        Names such as ``"mu sigma"``, or symbols. Every other symbol is a parameter. For a SciPy
+        distribution, the names of the arguments that vary.
+    support
+        For each variable of a log-density, ``(low, high)``, a ``range``, a set of values or a SymPy set.
+        An end may use the variables before it.
+    discrete
+        Each ``(low, high)`` stands for the integers from low to high, both included.
+    log_partition
+        ``distribution`` is ψ(θ) of an exponential family, and the coordinates its natural parameters.
+    domain
+        Open ranges by name. A symbol without one gets the range on which the derivation holds.
+    method
+        ``"auto"`` seeks a closed form, and warns and uses quadrature if it finds none. ``"exact"`` raises
+        `NoClosedFormError` instead. ``"quadrature"`` does not seek one.
+    work_limit
+        As for ``Manifold``.
+
+    Raises
+    ------
+    GeomattnError
+        If the density does not come to 1, or its support moves with the coordinates.
+
+    Examples
+    --------
+    >>> fisher_rao("log(a) - a*x", "a", support={"x": (0, "inf")}).metric
+    g[a, a] = a**(-2)
+    >>> fisher_rao(["p", "q", "1 - p - q"], "p q").gaussian_curvature
+    1/4
+    >>> fisher_rao("exp(t)", "t", log_partition=True).metric
+    g[t, t] = exp(t)
+    """
+    if method not in _METHODS:
+        raise GeomattnError(f"there is no method {method!r}. {suggestion(method, _METHODS)}")
+    if work_limit is not None and not (isinstance(work_limit, int | float) and work_limit > 0):
+        raise GeomattnError(f"work_limit must be a positive number, but got {work_limit!r}.")
+    limit = DEFAULT_WORK_LIMIT if work_limit is None else work_limit
+    options = {"support": support is not None, "discrete": discrete, "log_partition": log_partition}
+    options |= {'method="exact"': method == "exact", 'method="quadrature"': method == "quadrature"}
+
+    def accept(kind: str, *names: str) -> None:
+        for name, given in options.items():
+            if given and name not in names:
+                raise GeomattnError(f"{name} does not apply to {kind}. Leave it out.")
+
+    if stats.is_random_variable(distribution):
+        accept("a sympy.stats variable", 'method="exact"', 'method="quadrature"')
+        distribution, support = stats.read_random_variable(distribution)
+        if support is None:
+            accept("a variable with finitely many values", 'method="exact"')
+            return _from_table(distribution, coordinates, domain, limit)
+    elif stats.is_scipy(distribution) or is_function(distribution):
+        accept("a scipy.stats family", 'method="quadrature"')
+        return _from_scipy(distribution, coordinates, domain)
+    elif (np.iterable(distribution) and not isinstance(distribution, str)) or hasattr(distribution, "shape"):
+        accept("a list of probabilities", 'method="exact"')
+        return _from_probabilities(distribution, coordinates, domain, limit)
+    elif log_partition:
+        accept("a log-partition function", "log_partition", 'method="exact"')
+        return _from_log_partition(distribution, coordinates, domain, limit)
+    elif support is None:
+        raise GeomattnError(
+            'distribution is a single formula. For a log-density add its support, as in support={"x": '
+            '("-inf", "inf")}; for a log-partition function add log_partition=True.'
+        )
+    given = [distribution] if isinstance(distribution, sp.Expr) else None
+    symbols = read_coordinates(coordinates, given)
+    density = read_density(distribution, support, discrete, [*symbols, *symbols_in(given)])
+    return _from_density(density, symbols, domain, method, limit)
+
+
+def _chart(coordinates: Sequence[sp.Symbol], used: set[sp.Symbol], domain: Any) -> Chart:
+    chart = Chart.read(coordinates, used, domain)
+    for symbol in coordinates:
+        if symbol not in used:
+            names = sorted(map(str, used))
+            raise GeomattnError(
+                f"coordinates: the distribution does not depend on {symbol}. {suggestion(symbol, names)}"
+            )
+    return chart
+
+
+def _from_table(table: dict[sp.Expr, sp.Expr], coordinates: Any, domain: Any, limit: float) -> Family:
+    for symbol in read_coordinates(coordinates, list(table)):
+        if sp.Tuple(*table).has(symbol):
+            raise moving_support("{" + ", ".join(map(str, table)) + "}", str(symbol))
+    return _from_probabilities(list(table.values()), coordinates, domain, limit)
+
+
+def _from_probabilities(entries: Any, coordinates: Any, domain: Any, limit: float) -> Family:
+    symbols = read_coordinates(coordinates, entries)
+    vector = read_vector(entries, "distribution", [*symbols, *symbols_in(entries)])
+    chart = _chart(symbols, set(vector.free_symbols), domain)
+    region = chart.region.copy()
+    model = _finite([entry.xreplace(chart.real) for entry in vector.exact], chart, region)
+    return Family(
+        model, chart.restricted(region, "a probability"), model.score_moments(2, region, limit), limit
+    )
+
+
+def _finite(probabilities: list[sp.Expr], chart: Chart, region: Region) -> Finite:
+    model = Finite(probabilities, chart.coordinates)
+    for probability in model.probabilities:
+        restrict_to_real(probability, region)
+        try:
+            region.require(probability)
+        except NoStructure:
+            raise GeomattnError(
+                f"distribution: no point of the domain was found where the probability {probability} is "
+                "positive along with the others. Check its sign and the ranges in domain."
+            ) from None
+    check_mass(sp.Add(*probabilities), region, "sums")
+    return model
+
+
+def _from_log_partition(formula: Any, coordinates: Any, domain: Any, limit: float) -> Family:
+    given = [formula] if isinstance(formula, sp.Expr) else None
+    symbols = read_coordinates(coordinates, given)
+    psi = exact(formula, "distribution", symbols)
+    chart = _chart(symbols, psi.free_symbols, domain)
+    psi, region = psi.xreplace(chart.real), chart.region.copy()
+    restrict_to_real(psi, region)
+    model = Exponential(chart.coordinates, psi, chart.coordinates)
+    metric, size = model.score_moments(2, region, limit), range(len(symbols))
+    for point in () if psi.has(sp.core.function.AppliedUndef) else region.samples(_CHECKED_POINTS):
+        values = {index: complex(value_at(entry, point)) for index, entry in metric.items()}
+        hessian = np.array([[values[min(a, b), max(a, b)] for b in size] for a in size])
+        if not np.isfinite(hessian).all():
+            continue
+        if hessian.imag.any() or np.linalg.eigvalsh(hessian.real)[0] < -1e-10 * np.abs(hessian).max():
+            raise GeomattnError(
+                f"distribution: {formula} is not convex at {describe(point)}, and a log-partition function "
+                "is. Check its sign; if those values are not meant, exclude them in domain."
+            )
+    return Family(model, chart.restricted(region, "the log-partition function"), metric, limit)
+
+
+def _from_scipy(distribution: Any, coordinates: Any, domain: Any) -> Family:
+    symbols = read_coordinates(coordinates)
+    freeze, ranges, member = stats.read_scipy(distribution, symbols)
+    chart = Chart.read(symbols, (), domain)
+    region = chart.region.copy()
+    for symbol, (low, high) in ranges.items():
+        for gap in (chart.real[symbol] - low, high - chart.real[symbol]):
+            restrict_to_real(sp.S.Zero if gap.has(sp.oo) else sp.log(gap), region)
+    chart = chart.restricted(region, "scipy.stats")
+    quadrature = Quadrature(ScipySource(freeze, chart.coordinates), chart)
+    _try_somewhere(quadrature, chart.region, [] if member is None else [np.array(member)])
+    return EstimatedFamily(quadrature, chart)
+
+
+def _from_density(given: Density, coordinates: Any, domain: Any, method: str, limit: float) -> Family:
+    for variable in set(given.support) & set(coordinates):
+        raise GeomattnError(f"{variable} is both a coordinate and a variable in support. Rename one.")
+    used = given.log.free_symbols.union(*(support.free_symbols for support in given.support.values()))
+    chart = _chart(coordinates, used - set(given.support), domain)
+    real = chart.real | {variable: real_twin(variable) for variable in given.support}
+
+    def converted(support: Support) -> Support:
+        values = support.values and tuple(value.xreplace(real) for value in support.values)
+        return Support(support.low.xreplace(real), support.high.xreplace(real), support.discrete, values)
+
+    region = chart.region.copy()
+    density = Density(given.log.xreplace(real), {real[x]: converted(s) for x, s in given.support.items()})
+    density = prepare(density, chart.coordinates, region)
+    chart = chart.restricted(region, "the log-density")
+    for route in () if method == "quadrature" else _routes(density, chart):
+        region = chart.region.copy()
+        try:
+            model = route(region)
+            metric = model.score_moments(2, region, limit)
+        except NoStructure:
+            continue
+        return Family(model, chart.restricted(region, "a finite Fisher information"), metric, limit, density)
+    quadrature = Quadrature(FormulaSource(density, chart.coordinates, chart.parameters), chart)
+    _try_somewhere(quadrature, chart.region, [])
+    if method == "exact":
+        raise NoClosedFormError(
+            'no closed form was found for the Fisher information of this density. Use method="quadrature".'
+        )
+    if method == "auto":
+        warnings.warn(
+            "no closed form was found for the Fisher information of this density, so it is computed by "
+            'quadrature; `estimate` gives each result with its error. method="quadrature" skips the search.',
+            QuadratureWarning,
+            stacklevel=3,
+        )
+    return EstimatedFamily(quadrature, chart)
+
+
+def _routes(density: Density, chart: Chart) -> Iterator[Callable[[Region], Model]]:
+    yield lambda region: Known(density, chart.coordinates, region)
+    yield lambda region: _finite(density.probabilities(), chart, region)
+    if len(density.support) > 1:
+        return
+    # These two routes take the density to be normalised, so quadrature checks that first.
+    quadrature = Quadrature(FormulaSource(density, chart.coordinates, chart.parameters), chart)
+    for point in chart.region.samples(_CHECKED_POINTS):
+        quadrature.check(quadrature.values(point))
+    yield lambda region: Exponential.from_density(density, chart.coordinates)
+    if all(support.values is None for support in density.support.values()):
+        yield lambda region: Integrated(density, chart)
+
+
+def _try_somewhere(quadrature: Quadrature, region: Region, members: list[Any]) -> None:
+    """Refuse now a family that fails wherever it is tried. Each later evaluation repeats the checks."""
+    errors = []
+    for values in members or map(quadrature.values, region.samples(_CHECKED_POINTS)):
+        try:
+            quadrature.score_moments(values, 2)
+            return
+        except GeomattnError as error:
+            errors.append(error)
+    raise errors[0]

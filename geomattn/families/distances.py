@@ -1,0 +1,205 @@
+"""Closed-form geodesic distances, for metrics that are exactly those of a known space."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement, product
+
+import sympy as sp
+
+from geomattn.errors import GeomattnError
+from geomattn.exact import Field
+from geomattn.families.algebra import inverse_and_minors, lowest_terms
+from geomattn.families.budget import within_calls
+from geomattn.families.region import NoStructure, Point, Region, value_at
+
+# From two points, each with the values of any parameters, to their distance.
+Distance = Callable[[Point, Point], sp.Expr]
+
+_MOST_CALLS = 500_000
+
+
+@dataclass(frozen=True)
+class Space:
+    """A metric, and the probabilities of the outcomes where there are finitely many."""
+
+    metric: sp.Matrix
+    coordinates: Sequence[sp.Symbol]
+    region: Region
+    probabilities: Sequence[sp.Expr] = ()
+
+    def constants(self, expressions: Sequence[sp.Expr]) -> list[sp.Expr] | None:
+        """The expressions in lowest terms, if none of them depends on the coordinates."""
+        reduced = lowest_terms(expressions)
+        return None if any(expr.has(*self.coordinates) for expr in reduced) else reduced
+
+    def multiple_of(self, entry: Callable[[int, int], sp.Expr]) -> sp.Expr | None:
+        """The constant c, if the metric is c times the one with these entries."""
+        scale = self.constants([self.metric[0, 0] / entry(0, 0)]) if entry(0, 0) != 0 else None
+        if scale is None:
+            return None
+        pairs = combinations_with_replacement(range(len(self.coordinates)), 2)
+        gaps = [self.metric[a, b] - scale[0] * entry(a, b) for a, b in pairs]
+        field = Field([], gaps, order=0)
+        return scale[0] if all(field.element(gap).is_zero for gap in gaps) else None
+
+
+def find_distance(space: Space) -> Distance:
+    for recognise in (_euclidean, _product, _sphere, _half_plane, _covariances, _line):
+        distance = recognise(space)
+        if distance is not None:
+            return distance
+    raise NoStructure
+
+
+def _gap(exprs: Sequence[sp.Expr], p: Point, q: Point) -> sp.Matrix:
+    return sp.Matrix([expr.xreplace(q) - expr.xreplace(p) for expr in exprs])
+
+
+def _euclidean(space: Space) -> Distance | None:
+    if space.metric.has(*space.coordinates):
+        return None
+
+    def distance(p: Point, q: Point) -> sp.Expr:
+        gap = _gap(space.coordinates, p, q)
+        return sp.sqrt(gap.dot(space.metric.xreplace(p) * gap))
+
+    return distance
+
+
+def _product(space: Space) -> Distance | None:
+    """Independent blocks, by Pythagoras."""
+    metric, coordinates = space.metric, space.coordinates
+    axes = range(len(coordinates))
+    links = [(a, b) for a in axes for b in axes if metric[a, b] != 0 or metric[a, :].has(coordinates[b])]
+    blocks = [sorted(block) for block in sp.utilities.iterables.connected_components((axes, links))]
+    if len(blocks) == 1:
+        return None
+    parts = [
+        find_distance(
+            replace(space, metric=metric[b, b], coordinates=[coordinates[a] for a in b], probabilities=())
+        )
+        for b in blocks
+    ]
+    return lambda p, q: sp.sqrt(sp.Add(*(part(p, q) ** 2 for part in parts)))
+
+
+def _sphere(space: Space) -> Distance | None:
+    """c Σ dp²/p on a whole simplex is a sphere of radius 2√c, through p ↦ √p."""
+    coordinates = space.coordinates
+    exponentials = [*map(sp.exp, coordinates), sp.S.One]
+    for masses in (
+        space.probabilities,
+        [*coordinates, 1 - sp.Add(*coordinates)],
+        [term / sp.Add(*exponentials) for term in exponentials],
+    ):
+        if len(masses) == len(coordinates) + 1 and (distance := _on_simplex(space, masses)):
+            return distance
+    return None
+
+
+def _on_simplex(space: Space, masses: Sequence[sp.Expr]) -> Distance | None:
+    x = space.coordinates
+    scale = space.multiple_of(lambda a, b: sp.Add(*(p.diff(x[a]) * p.diff(x[b]) / p for p in masses)))
+    if scale is None:
+        return None
+
+    def distance(p: Point, q: Point) -> sp.Expr:
+        overlap = sp.Add(*(sp.sqrt(mass.xreplace(p) * mass.xreplace(q)) for mass in masses))
+        return 2 * sp.sqrt(scale.xreplace(p)) * sp.acos(overlap)
+
+    return distance
+
+
+def _half_plane(space: Space) -> Distance | None:
+    """(a dm² + 2c dm ds + b ds²)/s² is hyperbolic, with curvature −1/r² where r² = b − c²/a.
+
+    The scale s may be given as a variance, a precision, a rate or a logarithm, and m as its exponential.
+    """
+    if len(space.coordinates) != 2:
+        return None
+    for i, j in ((0, 1), (1, 0)):
+        x, y = space.coordinates[i], space.coordinates[j]
+        positive = [space.region.ranges[symbol][0].is_nonnegative for symbol in (x, y)]
+        locations = [x, sp.log(x)] if positive[0] else [x]
+        powers = [y, sp.sqrt(y), 1 / y, 1 / sp.sqrt(y)] if positive[1] else []
+        for m, s in product(locations, [*powers, sp.exp(y), sp.exp(y / 2)]):
+            dm, ds = m.diff(x) / s, s.diff(y) / s
+            metric = space.metric
+            entries = space.constants([metric[i, i] / dm**2, metric[j, j] / ds**2, metric[i, j] / (dm * ds)])
+            if entries is not None and entries[0] != 0:
+                return _hyperbolic(m, s, *entries)
+    return None
+
+
+def _hyperbolic(m: sp.Expr, s: sp.Expr, a: sp.Expr, b: sp.Expr, c: sp.Expr) -> Distance:
+    (radius_squared,) = lowest_terms([b - c**2 / a])
+
+    def distance(p: Point, q: Point) -> sp.Expr:
+        dm, ds = _gap([m, s], p, q)
+        ratios = [(entry / radius_squared).xreplace(p) for entry in (a, b, c)]
+        chord = ratios[0] * dm**2 + ratios[1] * ds**2 + 2 * ratios[2] * dm * ds
+        angle = sp.asinh(sp.sqrt(chord / (4 * s.xreplace(p) * s.xreplace(q))))
+        return 2 * sp.sqrt(radius_squared.xreplace(p)) * angle
+
+    return distance
+
+
+def symmetric_matrix(entries: Sequence[sp.Expr]) -> sp.Matrix:
+    """The symmetric matrix whose upper triangle, row by row, is ``entries``."""
+    n = math.isqrt(2 * len(entries))
+    upper = dict(zip(combinations_with_replacement(range(n), 2), entries))
+    return sp.Matrix(n, n, lambda i, j: upper[min(i, j), max(i, j)])
+
+
+def _covariances(space: Space) -> Distance | None:
+    """c tr(S⁻¹dS S⁻¹dS) on positive matrices gives √(c Σ log² λ_i), with λ the eigenvalues of S⁻¹S′."""
+    x, n = space.coordinates, math.isqrt(2 * len(space.coordinates))
+    if n * (n + 1) != 2 * len(x) or not all(space.metric.has(symbol) for symbol in x):
+        return None
+    matrix = symmetric_matrix(x)
+    inverse = sp.Matrix(inverse_and_minors(matrix.tolist())[0])
+    slopes = [inverse * matrix.diff(symbol) for symbol in x]
+    scale = space.multiple_of(lambda a, b: sp.Add(*slopes[a].multiply_elementwise(slopes[b].T)))
+    if scale is None:
+        return None
+
+    def distance(p: Point, q: Point) -> sp.Expr:
+        pencil = (inverse.xreplace(p) * matrix.xreplace(q)).charpoly()
+        if n <= 2:
+            eigenvalues = sp.roots(pencil, multiple=True)
+        elif pencil.domain.is_QQ or pencil.domain.is_ZZ:
+            eigenvalues = pencil.real_roots()
+        else:
+            raise GeomattnError(
+                f"the distance between {n} × {n} covariances goes through the roots of a polynomial, so it "
+                "needs rational points. Give numbers for p and q."
+            )
+        return sp.sqrt(scale.xreplace(p) * sp.Add(*(sp.log(value) ** 2 for value in eigenvalues)))
+
+    return distance
+
+
+def _line(space: Space) -> Distance | None:
+    """In one dimension the distance is |∫ √g|."""
+    from sympy.integrals.manualintegrate import manualintegrate
+
+    if len(space.coordinates) != 1:
+        return None
+    (x,), speed = space.coordinates, sp.sqrt(space.metric[0, 0])
+    positive = space.region.positive_twins()
+    integrand = sp.sqrt(space.metric[0, 0].xreplace(positive))
+    length = within_calls(_MOST_CALLS, lambda: manualintegrate(integrand, positive.get(x, x)))
+    length = length.xreplace({new: old for old, new in positive.items()})
+    # A logarithm of a negative number only adds a constant.
+    length = length.replace(sp.log, lambda argument: sp.log(sp.Abs(argument)))
+    # Antiderivatives with these in them can jump.
+    if length.has(sp.Integral, sp.Piecewise, sp.tan, sp.cot, sp.sign):
+        return None
+    for point in space.region.samples(12):
+        slope = value_at(length.diff(x) / speed, point, digits=30)
+        if not (value_at(length, point).is_real and slope.is_real and abs(slope - 1) < 1e-20):
+            return None
+    return lambda p, q: sp.Abs(_gap([length], p, q)[0])

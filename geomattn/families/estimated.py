@@ -1,0 +1,187 @@
+"""A family that is known only by quadrature. It gives numbers with errors, and never a proof."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+import sympy as sp
+
+from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, suggestion
+from geomattn.families.chart import Chart
+from geomattn.families.errors import NoClosedFormError, QuadratureWarning
+from geomattn.families.estimates import NAMES, read_plane
+from geomattn.families.family import Family
+from geomattn.families.numerical import Quadrature
+from geomattn.families.quadrature import Array
+from geomattn.families.sources import MappedSource
+from geomattn.geometry.closed_form import ClosedForm
+from geomattn.geometry.manifold import Parameters
+from geomattn.geometry.maps import Probe, read_coordinates, symbols_in, vector_map
+from geomattn.geometry.quantities import QUANTITIES, Quantities, Quantity
+from geomattn.geometry.setting import Setting
+from geomattn.geometry.sources import GivenMetric
+from geomattn.geometry.verdict import Verdict
+from geomattn.numeric.arithmetic import Floats
+from geomattn.numeric.constant import Constant
+from geomattn.numeric.jet import Jet
+from geomattn.progress import progress
+
+_PROMISE = 1e-9
+
+
+def _refuse() -> NoReturn:
+    raise NoClosedFormError(
+        "this family is known only by quadrature, so it has no formulas and no proofs. `estimate` gives a "
+        "quantity at a point with its error, and `at` and `lambdify` give numbers."
+    )
+
+
+class _Opaque:
+    """Stands for the metric: it shows its shape and parameters, and refuses every exact computation."""
+
+    def __init__(self, dimension: int, parameters: list[sp.Symbol]) -> None:
+        self._dimension, self._parameters = dimension, parameters
+
+    def __call__(self, x: Jet) -> Jet:
+        if not isinstance(x.arithmetic, Probe):
+            _refuse()
+        x.arithmetic.symbols.update(self._parameters)
+        return x.like(np.eye(self._dimension))
+
+
+class EstimatedFamily(Family):
+    """Results whose estimated error is past the accuracy promise come with a `QuadratureWarning`."""
+
+    method = "quadrature"
+
+    def __init__(self, quadrature: Quadrature, chart: Chart) -> None:
+        self._integrator, self._chart = quadrature, chart
+        symbols, n = list(chart.real), len(chart.coordinates)
+        self._setting = Setting(GivenMetric(_Opaque(n, symbols[n:])), symbols[:n], chart.domain(symbols))
+
+    _quadrature = property(lambda self: self._integrator)  # type: ignore[assignment]
+    _skewness = _distance = property(lambda self: _refuse())  # type: ignore[assignment]
+    _divergence = None  # type: ignore[assignment]
+
+    def at(self, point: Any, parameters: Parameters = None) -> Any:
+        return _EstimatedPoint(self.subs(parameters), point)
+
+    def flatness(self, parameters: Parameters = None) -> Verdict:
+        self.subs(parameters)
+        if self.dimension == 1:
+            return Verdict("flat", "A curve has no intrinsic curvature.", method="dimension")
+        return Verdict(
+            "undecided",
+            "The metric is known only by quadrature, whose error is estimated and not bounded, so it proves "
+            'nothing. estimate("scalar_curvature", point) gives the numerical evidence.',
+        )
+
+    def lambdify(
+        self,
+        quantity: str,
+        *,
+        parameters: Parameters = None,
+        backend: str = "numpy",
+        digits: int | None = None,
+        plane: Any = None,
+    ) -> Callable[[Any], Any]:
+        if backend != "numpy" or digits is not None:
+            raise GeomattnError('quadrature works in float64. Use backend="numpy", without digits.')
+        if quantity not in NAMES:
+            raise GeomattnError(f"there is no quantity {quantity!r}. {suggestion(quantity, NAMES)}")
+        read_plane(quantity, plane, self.dimension)
+        family = self.subs(parameters)
+        return lambda points: _evaluate(family, quantity, points, plane)
+
+    def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Family:
+        symbols, old = read_coordinates(coordinates, map), self._chart
+        function, size = vector_map(map, symbols, symbols=[*self.parameters, *symbols_in(map)])
+        if size != self.dimension:
+            raise GeomattnError(
+                f"map has {size} outputs, but needs one for each of {self.dimension} coordinates."
+            )
+        probe = Probe()
+        probe.run(function, len(symbols))
+        inherited = {s.name: ends for s, ends in self.domain.items() if s in self.parameters}
+        chart = Chart.read(symbols, {*self.parameters, *probe.symbols}, {**inherited, **(domain or {})})
+
+        def located(values: Array) -> tuple[Array, Array, Array]:
+            given = {s: sp.Rational(v) for s, v in list(zip(chart.real, values))[len(symbols) :]}
+            jet = function(Jet.variables(Floats(given), 1, values[: len(symbols)]))
+            fixed = old.given({symbol: given[symbol] for symbol in self.parameters})
+            image = self._quadrature.values(fixed.point(jet.value, "the map's value"))
+            jacobian = np.stack([jet.derivative(a) for a in range(len(symbols))], axis=1)
+            return image, jacobian, self._quadrature.room(image)
+
+        return EstimatedFamily(Quadrature(MappedSource(self._quadrature.source, located), chart), chart)
+
+
+class _EstimatedPoint(Quantities):
+    """The quantities at one point, as floats."""
+
+    def __init__(self, family: Family, point: Any) -> None:
+        self._family, self._setting = family, family._setting
+        self.point = tuple(family._chart.point(point, "the point")[x] for x in family._chart.coordinates)
+
+    def _closed(self, quantity: Quantity, plane: Constant | None) -> tuple[ClosedForm, list[Any]]:
+        _refuse()
+
+    def _components(self, quantity: Quantity, plane: Constant | None) -> Callable[[Any], sp.Expr]:
+        estimate = self._family.estimate(quantity.name, self.point, plane=plane)
+        _warn(quantity.name, [_excess(self._family, quantity.name, self.point, *estimate)])
+        return lambda index: sp.Float(np.asarray(estimate.value)[index])
+
+    def __repr__(self) -> str:
+        return f"<the quantities at {self.point}, by quadrature>"
+
+
+def _evaluate(family: Family, name: str, points: Any, plane: Any) -> Any:
+    n, array = family.dimension, Constant(points, "points").entries
+    if array.shape[-1:] != (n,):
+        raise GeomattnError(
+            f"points has shape {array.shape}, but its last axis must hold the {n} coordinates."
+        )
+    rows, shape = array.reshape(-1, n), (n,) * len(_indices(name))
+    values, excesses, singular = np.full((len(rows), *shape), np.nan), [], []
+    for row, point in enumerate(progress(list(rows), "quadrature")):
+        try:
+            values[row], error = family.estimate(name, point, plane=plane)
+            excesses.append(_excess(family, name, point, values[row], error))
+        except DegenerateMetricError:
+            singular.append(point.tolist())
+    if singular:
+        message = (
+            f"{name} is NaN at {len(singular)} of {len(rows)} points, such as {singular[0]}: g is singular."
+        )
+        warnings.warn(message, SingularPointWarning, stacklevel=3)
+    _warn(name, excesses)
+    return values.reshape(array.shape[:-1] + shape)[()]
+
+
+def _indices(name: str) -> str:
+    return "lll" if name == "amari_chentsov" else QUANTITIES[name].indices
+
+
+def _excess(family: Family, name: str, point: Any, value: Any, error: Any) -> float:
+    """The largest error that is past the accuracy promise, or zero."""
+    diagonal = np.diag(value if name == "metric" else family.estimate("metric", point).value)
+    units = 1 if name == "amari_chentsov" else QUANTITIES[name].curvature_units
+    with np.errstate(all="ignore"):
+        floor = np.asarray(0.0 if name == "determinant" else max(1.0, diagonal.sum()) ** (-units / 2))
+        for kind in _indices(name):
+            floor = np.multiply.outer(floor, diagonal ** (0.5 if kind == "l" else -0.5))
+    return float(np.where(error > _PROMISE * np.maximum(np.abs(value), floor), error, 0.0).max())
+
+
+def _warn(name: str, excesses: list[float]) -> None:
+    if any(excesses):
+        where = f" at {np.count_nonzero(excesses)} of {len(excesses)} points" * (len(excesses) > 1)
+        warnings.warn(
+            f"{name} comes from quadrature, and its estimated error, up to {max(excesses):.1g}, is past the "
+            f"usual relative {_PROMISE:g}{where}. `estimate` gives the error at each point.",
+            QuadratureWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,308 @@
+"""A manifold that carries its distributions."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import sympy as sp
+
+from geomattn.errors import GeomattnError
+from geomattn.families.algebra import collected
+from geomattn.families.chart import Chart
+from geomattn.families.connection import SHIFT, AlphaConnection, ShiftedMetric
+from geomattn.families.decoder import FamilyMetric
+from geomattn.families.density import Density
+from geomattn.families.distances import Distance, Space, find_distance
+from geomattn.families.divergences import off_centre_divergence
+from geomattn.families.errors import NoClosedFormError, QuadratureWarning
+from geomattn.families.estimates import estimate
+from geomattn.families.models import Components, Model
+from geomattn.families.numerical import Quadrature
+from geomattn.families.quadrature import Estimate
+from geomattn.families.region import NoStructure, Region
+from geomattn.families.sources import FormulaSource
+from geomattn.geometry.domain import find_symbol
+from geomattn.geometry.lambdify import Lambdified
+from geomattn.geometry.manifold import Manifold, Parameters, from_setting
+from geomattn.geometry.point import Point
+from geomattn.geometry.setting import Setting
+from geomattn.geometry.symmetry import symmetric
+from geomattn.geometry.tensor import Tensor
+from geomattn.lazy import lazy
+from geomattn.numeric.constant import exact, object_array
+from geomattn.numeric.expressions import ExpressionMap
+
+
+class Family(Manifold):
+    r"""A ``Manifold`` of distributions, with $g_{ab} = E[\partial_a \log p\, \partial_b \log p]$.
+
+    `fisher_rao` and the functions of ``geomattn.families`` make these.
+
+    Attributes
+    ----------
+    method
+        How the expectations are taken: ``"known integrals"``, ``"known sums"``, ``"finite sum"``,
+        ``"log-partition function"``, ``"symbolic integration"`` or ``"quadrature"``.
+
+    Examples
+    --------
+    >>> from geomattn.families import normal
+    >>> family = normal()
+    >>> family.method, family.kl_divergence([0, 1], [1, 1])
+    ('known integrals', 1/2)
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        chart: Chart,
+        metric: Components,
+        work_limit: float,
+        density: Density | None = None,
+    ) -> None:
+        self.method = model.method
+        self._model, self._chart, self._density, self._metric = model, chart, density, metric
+        entries = self._as_map(metric)
+        kept = set(entries.coordinates).union(*(entry.free_symbols for entry in entries.expressions.flat))
+        limits = [chart.outward(limit) for limit in chart.limits() if limit.has(*chart.coordinates)]
+        source = FamilyMetric(entries, [limit for limit in limits if limit.free_symbols <= kept])
+        self._setting = Setting(source, entries.coordinates, chart.domain(kept), work_limit)
+
+    @lazy
+    def amari_chentsov(self) -> Tensor:
+        r"""$T_{abc} = E[\partial_a \log p\, \partial_b \log p\, \partial_c \log p]$.
+
+        >>> from geomattn.families import normal
+        >>> normal().amari_chentsov
+        T[mu, mu, sigma] = 2/sigma**3
+        T[sigma, sigma, sigma] = 8/sigma**3
+        """
+        entries = {index: self._chart.outward(entry) for index, entry in self._skewness.items()}
+        return Tensor(entries.__getitem__, self.coordinates, "lll", letter="T", symmetry=symmetric)
+
+    def alpha_connection(self, alpha: Any) -> AlphaConnection:
+        r"""The connection $\Gamma_{abc} - \frac{\alpha}{2} T_{abc}$, for a number, a name or a symbol α.
+
+        >>> from geomattn.families import categorical
+        >>> categorical(3).alpha_connection("a").gaussian_curvature
+        -(a - 1)*(a + 1)/4
+        """
+        alpha = exact(alpha, "alpha", self._chart.real)
+        for symbol in alpha.free_symbols:
+            if symbol.name in [coordinate.name for coordinate in self.coordinates]:
+                raise GeomattnError(f"alpha uses {symbol}, which is a coordinate here. Choose another name.")
+        return AlphaConnection(alpha, from_setting(self._shifted(alpha / 2)))
+
+    def kl_divergence(self, p: Any, q: Any, *, parameters: Parameters = None) -> sp.Expr:
+        r"""$\mathrm{KL}(p \,\|\, q) = E_p[\log p - \log q]$, for two points of numbers or symbols.
+
+        With no closed form it is a float from quadrature, and a `QuadratureWarning` gives its error.
+
+        >>> from geomattn.families import exponential
+        >>> exponential().kl_divergence(["a"], ["b"])
+        log(a) - log(b) - (a - b)/a
+        """
+        chart = self._chart.given(parameters)
+        first, second = chart.point(p, "p"), chart.point(q, "q")
+        if self._divergence is not None:
+            formula, region = self._divergence
+            both = first | {twin: second[symbol] for symbol, twin in self._primed.items()}
+            if region.violated(both) is None:
+                return formula.xreplace(both)
+        if not all(value.is_number for value in (*first.values(), *second.values())):
+            raise NoClosedFormError(
+                "no closed form was found for this family's KL divergence. Give numbers for p, q and the "
+                "parameters, and it is computed by quadrature."
+            )
+        value, error = self.estimate("kl_divergence", p, to=q, parameters=parameters)
+        warnings.warn(
+            f"no closed form was found for this KL divergence. Quadrature gives it with an estimated error of "
+            f'{error:.1g}; estimate("kl_divergence", p, to=q) returns both.',
+            QuadratureWarning,
+            stacklevel=2,
+        )
+        return sp.Float(value)
+
+    def closed_form_distance(self, p: Any, q: Any, *, parameters: Parameters = None) -> sp.Expr:
+        r"""The geodesic distance as a formula, such as $2 \arccos \sum_i \sqrt{p_i q_i}$.
+
+        There is one where the metric is exactly that of a line, a flat space, a sphere, a hyperbolic plane,
+        the covariance matrices, or a product of those. It is the distance in that whole space, even if the
+        shortest path leaves a narrower ``domain``. Otherwise `NoClosedFormError` is raised.
+
+        >>> from geomattn.families import poisson
+        >>> poisson().closed_form_distance([1], [9])
+        4
+        """
+        chart = self._chart.given(parameters)
+        return self._distance(chart.point(p, "p"), chart.point(q, "q"))
+
+    def estimate(
+        self,
+        quantity: str,
+        point: Any,
+        *,
+        parameters: Parameters = None,
+        alpha: float = 0,
+        plane: Any = None,
+        to: Any = None,
+    ) -> Estimate:
+        r"""A quantity at one point by quadrature of $E[\,\cdot\,]$, with an estimate of its error.
+
+        It uses the density alone, so it also serves as a check on a closed form.
+
+        Parameters
+        ----------
+        quantity
+            The name of a ``Manifold`` quantity, ``"amari_chentsov"`` or ``"kl_divergence"``.
+        point, parameters
+            Numbers.
+        alpha
+            Take Christoffel symbols and curvature from the α-connection.
+        plane
+            For ``"sectional_curvature"``, the two tangent vectors.
+        to
+            For ``"kl_divergence"``, the second point.
+
+        Examples
+        --------
+        >>> from geomattn.families import normal
+        >>> normal().estimate("metric", [50, 1]).value.round(9) + 0
+        array([[1., 0.],
+               [0., 2.]])
+        """
+        return estimate(self._quadrature, self._chart.given(parameters), quantity, point, alpha, plane, to)
+
+    def subs(self, parameters: Parameters) -> Family:
+        """The family in which some parameters have values.
+
+        >>> from geomattn.families import student_t
+        >>> student_t().subs({"nu": 3}).gaussian_curvature
+        -1
+        """
+        if not parameters:
+            return self
+        if not isinstance(parameters, Mapping):
+            raise GeomattnError(f"parameters must map names to values, but got {parameters!r:.60}.")
+        # A parameter of the density may be absent from the metric.
+        setting, known = self._setting, [*self._chart.parameters, *self._setting.functions]
+        family = copy.copy(self)
+        family._chart = self._chart.given(_only(parameters, known, self._chart.parameters))
+        family._setting = setting.given(_only(parameters, known, [*setting.symbols, *setting.functions]))
+        return family
+
+    def at(self, point: Any, parameters: Parameters = None) -> Point:
+        """The same quantities at one point $x$ of the family's domain, exact, without the closed form.
+
+        >>> from geomattn.families import normal
+        >>> normal().at([50, 1]).metric.tolist()
+        [[1, 0], [0, 2]]
+        """
+        family = self.subs(parameters)
+        family._chart.point(point, "the point")
+        return Manifold.at(family, point)
+
+    def lambdify(
+        self,
+        quantity: str,
+        *,
+        parameters: Parameters = None,
+        backend: str = "numpy",
+        digits: int | None = None,
+        plane: Any = None,
+    ) -> Callable[[Any], Any]:
+        """As ``Manifold.lambdify``, with ``"amari_chentsov"``, $T_{abc}$, as a further quantity.
+
+        >>> from geomattn.families import poisson
+        >>> poisson().lambdify("amari_chentsov")([2.0])
+        array([[[0.25]]])
+        """
+        if quantity == "amari_chentsov" and plane is None:
+            return Lambdified(self.subs(parameters)._shifted(sp.S.One), SHIFT, None, backend, digits)
+        return super().lambdify(quantity, parameters=parameters, backend=backend, digits=digits, plane=plane)
+
+    def _as_map(self, components: Components, scale: sp.Expr = sp.S.One) -> ExpressionMap:
+        """A symmetric tensor in the user's symbols. Parameters stay symbols: a setting holds their values."""
+        users = {twin: symbol for symbol, twin in self._chart.real.items()}
+        entries = {index: scale * entry.xreplace(users) for index, entry in components.items()}
+        shape = (len(self._chart.coordinates),) * len(next(iter(entries)))
+        array = object_array(
+            (entries[tuple(sorted(i))] for i in itertools.product(*map(range, shape))), shape
+        )
+        return ExpressionMap(array, [users[twin] for twin in self._chart.coordinates])
+
+    def _shifted(self, scale: sp.Expr) -> Setting:
+        own, shift = self._setting, self._as_map(self._skewness, scale)
+        setting = Setting(
+            ShiftedMetric(own.source.maps[0], shift), own.coordinates, own.domain.ranges, own.work_limit
+        )
+        values = {s: self._chart.values[t] for s, t in self._chart.real.items() if t in self._chart.values}
+        return setting.with_values(own.values | values)
+
+    @lazy
+    def _skewness(self) -> Components:
+        region = self._chart.region.copy()
+        try:
+            moments = self._model.score_moments(3, region, self._setting.work_limit)
+        except NoStructure:
+            raise NoClosedFormError(
+                "no closed form was found for the Amari-Chentsov tensor, which may be infinite. "
+                'estimate("amari_chentsov", point) and estimate(quantity, point, alpha=...) use quadrature.'
+            ) from None
+        for condition in region.conditions[len(self._chart.region.conditions) :]:
+            if self._chart.outward(condition).is_positive is not True:
+                raise GeomattnError(
+                    f"the Amari-Chentsov tensor is finite only where {condition} > 0. Narrow the domain to that."
+                )
+        return moments
+
+    @lazy
+    def _primed(self) -> dict[sp.Symbol, sp.Symbol]:
+        return {symbol: sp.Dummy(symbol.name, **symbol.assumptions0) for symbol in self._chart.coordinates}
+
+    @lazy
+    def _divergence(self) -> tuple[sp.Expr, Region] | None:
+        """The formula for KL, and the pairs of points for which it holds."""
+        region = self._chart.region.doubled(self._primed)
+        try:
+            return collected(self._model.divergence(self._primed, region)), region
+        except NoStructure:
+            region = self._chart.region.doubled(self._primed)
+        try:
+            return (off_centre_divergence(self._density, self._primed), region) if self._density else None
+        except NoStructure:
+            return None
+
+    @lazy
+    def _distance(self) -> Distance:
+        chart, n = self._chart, self.dimension
+        metric = sp.Matrix(n, n, lambda a, b: self._metric[min(a, b), max(a, b)])
+        try:
+            return find_distance(
+                Space(metric, chart.coordinates, chart.region, getattr(self._model, "probabilities", ()))
+            )
+        except NoStructure:
+            raise NoClosedFormError(
+                "no closed form is known for this family's distance: its metric is not that of a line, a flat "
+                "space, a sphere, a hyperbolic plane or the covariance matrices. `distance` solves for the geodesic."
+            ) from None
+
+    @lazy
+    def _quadrature(self) -> Quadrature:
+        chart = self._chart
+        if self._density is None:
+            raise GeomattnError(
+                f"this family comes from a {self.method}, so it has no density to integrate. Use `at`, which is exact."
+            )
+        return Quadrature(FormulaSource(self._density, chart.coordinates, chart.parameters), chart)
+
+
+def _only(parameters: Any, known: list[Any], wanted: Any) -> dict[Any, Any]:
+    names = [symbol.name for symbol in wanted]
+    return {
+        key: value for key, value in parameters.items() if find_symbol(key, known, "parameters").name in names
+    }

@@ -1,0 +1,83 @@
+"""The last exact route: SymPy's general integration and summation, limited and then checked."""
+
+from __future__ import annotations
+
+import sympy as sp
+
+from geomattn.errors import GeomattnError
+from geomattn.families.budget import within_calls
+from geomattn.families.chart import Chart
+from geomattn.families.density import Density
+from geomattn.families.models import Components, Primed, sorted_indices
+from geomattn.families.numerical import Quadrature
+from geomattn.families.region import NoStructure, Region, value_at
+from geomattn.families.series import Side, exponentiate
+from geomattn.families.sources import FormulaSource
+
+_MOST_CALLS = 1_000_000
+_CHECKED_POINTS = 6
+_UNUSABLE = (sp.Piecewise, sp.Integral, sp.Sum, sp.Limit, sp.hyper, sp.meijerg, sp.exp_polar, sp.I, sp.nan)
+
+
+class Integrated:
+    """SymPy's integrals are sometimes wrong, so one counts only if quadrature agrees with it."""
+
+    method = "symbolic integration"
+
+    def __init__(self, density: Density, chart: Chart) -> None:
+        self._density, self._chart = density, chart
+
+    def score_moments(self, order: int, region: Region, work_limit: float) -> Components:
+        scores = [self._density.log.diff(coordinate) for coordinate in self._chart.coordinates]
+        indices = list(sorted_indices(len(scores), order))
+        means = dict(zip(indices, self._means([sp.Mul(*(scores[a] for a in i)) for i in indices], region)))
+        quadrature = self._quadrature()
+        for point in region.samples(_CHECKED_POINTS):
+            try:
+                value, error = quadrature.score_moments(quadrature.values(point), order)
+            except GeomattnError:
+                raise NoStructure from None
+            for index, mean in means.items():
+                _confirm(value_at(mean, point), value[index], error[index] + 1e-10 * abs(value).max())
+        return means
+
+    def divergence(self, primed: Primed, region: Region) -> sp.Expr:
+        (mean,) = self._means([self._density.log - self._density.log.xreplace(primed)], region)
+        quadrature = self._quadrature()
+        for point in region.samples(_CHECKED_POINTS):
+            other = point | {symbol: point[twin] for symbol, twin in primed.items()}
+            try:
+                value, error = quadrature.divergence(quadrature.values(point), quadrature.values(other))
+            except GeomattnError:
+                raise NoStructure from None
+            _confirm(value_at(mean, point), value, error + 1e-10 * value)
+        return mean
+
+    def _quadrature(self) -> Quadrature:
+        chart = self._chart
+        return Quadrature(FormulaSource(self._density, chart.coordinates, chart.parameters), chart)
+
+    def _means(self, integrands: list[sp.Expr], region: Region) -> list[sp.Expr]:
+        ((variable, support),) = self._density.support.items()
+        positive = region.positive_twins()
+        limits = tuple(sp.Tuple(variable, support.low, support.high).xreplace(positive))
+        operation = sp.summation if support.discrete else sp.integrate
+
+        def mean(integrand: sp.Expr) -> sp.Expr:
+            integrand = (exponentiate(self._density.log) * integrand).replace(Side, sp.sign)
+            try:
+                result = operation(integrand.xreplace(positive), limits)
+            except Exception:  # SymPy's integrators fail with errors of every kind.
+                raise NoStructure from None
+            # Branches for isolated values are dropped: the metric is continuous through them.
+            result = result.replace(sp.Ne, lambda *_: sp.true).replace(sp.Eq, lambda *_: sp.false)
+            if result.has(*_UNUSABLE):
+                raise NoStructure
+            return result.xreplace({new: old for old, new in positive.items()})
+
+        return within_calls(_MOST_CALLS, lambda: [mean(integrand) for integrand in integrands])
+
+
+def _confirm(claimed: sp.Expr, value: float, error: float) -> None:
+    if not (claimed.is_real and abs(float(claimed) - value) <= 10 * error):
+        raise NoStructure

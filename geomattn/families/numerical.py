@@ -1,0 +1,141 @@
+"""The geometry of a family from quadrature, each result with an estimate of its error."""
+
+from __future__ import annotations
+
+from itertools import combinations, combinations_with_replacement, permutations
+
+import numpy as np
+
+from geomattn.errors import DegenerateMetricError, GeomattnError
+from geomattn.families.chart import Chart
+from geomattn.families.density import not_normalised
+from geomattn.families.differences import central
+from geomattn.families.quadrature import Array, Estimate, Function, Measure, expectations
+from geomattn.families.region import Point, describe
+from geomattn.families.sources import Source
+
+_MASS_TOLERANCE = 1e-7
+_WORST_ERROR = 1e-3
+# Neighbouring points of a stencil are about this far apart in the metric.
+_STEP = 0.02
+_OFFSETS = range(-5, 6)
+
+
+class Quadrature:
+    """Moments of the scores and their derivatives. ``values`` lists the coordinates, then the parameters."""
+
+    def __init__(self, source: Source, chart: Chart) -> None:
+        self.source, self._dimension = source, len(chart.coordinates)
+        self.symbols = (*chart.coordinates, *chart.parameters)
+        self._ends = np.array([chart.region.ranges[symbol] for symbol in chart.coordinates], dtype=float)
+
+    def values(self, point: Point) -> Array:
+        """A point with its parameters, as floats."""
+        for symbol in self.symbols:
+            if not point.get(symbol, symbol).is_number:
+                raise GeomattnError(
+                    f"quadrature needs numbers, but {symbol} is {point.get(symbol, 'missing')}. Give a "
+                    "numerical point, and values for the rest in parameters."
+                )
+        return np.array([point[symbol] for symbol in self.symbols], dtype=float)
+
+    def check(self, values: Array) -> None:
+        """Refuse a density that does not come to 1 here."""
+        self._expect(self.source.measure(values), lambda x: np.empty((0, len(x))), values)
+
+    def score_moments(self, values: Array, order: int) -> Estimate:
+        """E[∂_a log p ∂_b log p …] with ``order`` factors."""
+        indices = np.array(list(combinations_with_replacement(range(self._dimension), order)))
+        measure, scores = self.source.measure(values), self.source.scores(values, self.room(values))
+
+        def rows(x: Array) -> Array:
+            value, error = scores(x)
+            exact = value[indices].prod(axis=1)
+            if np.ndim(error) == 0:
+                return exact
+            return np.vstack([exact, (np.abs(value) + error)[indices].prod(axis=1) - np.abs(exact)])
+
+        value, error = self._expect(measure, rows, values, len(indices))
+        result = np.empty((2, *(self._dimension,) * order))
+        for row, index in enumerate(indices):
+            for permuted in permutations(index):
+                result[(slice(None), *permuted)] = value[row], error[row]
+        scale = np.abs(value).max()
+        if not np.isfinite(error).all() or (order == 2 and error.max() > _WORST_ERROR * scale):
+            what = "the Fisher information" if order == 2 else "the Amari-Chentsov tensor"
+            raise GeomattnError(
+                f"quadrature of {what} does not converge at {self._describe(values)}. It is probably "
+                "infinite there: restrict the domain to where the scores have that moment."
+            )
+        return Estimate(*result)
+
+    def jet(self, values: Array, order: int, *, second: bool = True) -> list[Estimate]:
+        """``score_moments`` and its derivatives by finite differences, their axes last."""
+        n, centre = self._dimension, self.score_moments(values, order)
+        lengths = np.sqrt(np.diag((centre if order == 2 else self.score_moments(values, 2)).value))
+        largest = np.minimum(self.room(values), np.maximum(np.abs(values[:n]), 1.0)) / 32
+        steps = 2.0 ** np.floor(np.log2(np.minimum(largest, _STEP / np.maximum(lengths, 1e-300))))
+
+        def line(*axes: int) -> tuple[Array, Array]:
+            step = np.zeros(len(values))
+            step[list(axes)] = steps[list(axes)]
+            samples = np.array(
+                [self.score_moments(values + k * step, order) if k else centre for k in _OFFSETS]
+            )
+            return samples[:, 0], samples[:, 1]
+
+        lines = [line(axis) for axis in range(n)]
+        slopes = np.stack([central(value, 1, error) for value, error in lines], axis=-1) / steps
+        if not second:
+            return [centre, Estimate(*slopes)]
+        bends = np.empty((*slopes.shape, n))
+        for axis, (value, error) in enumerate(lines):
+            bends[..., axis, axis] = central(value, 2, error)
+        for a, b in combinations(range(n), 2):
+            value, error = line(a, b)
+            along, (value, error) = bends[..., a, a] + bends[..., b, b], central(value, 2, error)
+            bends[..., a, b] = bends[..., b, a] = (value - along[0]) / 2, (error + along[1]) / 2
+        return [centre, Estimate(*slopes), Estimate(*(bends / np.outer(steps, steps)))]
+
+    def require_regular(self, metric: Estimate, values: Array) -> None:
+        lengths = np.sqrt(np.outer(np.diag(metric.value), np.diag(metric.value)))
+        if not lengths.all() or (
+            np.linalg.eigvalsh(metric.value / lengths)[0] <= 4 * len(lengths) * (metric.error / lengths).max()
+        ):
+            raise DegenerateMetricError(
+                f"the Fisher information at {self._describe(values)} is singular to within its error, so the "
+                "density does not identify all the coordinates there. Hold some of them constant."
+            )
+
+    def divergence(self, first: Array, second: Array) -> Estimate:
+        """E[log p − log q] under p."""
+        p, q = self.source.measure(first), self.source.measure(second)
+        self.check(second)
+        both = Measure(p.log_density, p.low, p.high, p.discrete, np.append(p.hints, q.hints), p.values)
+
+        def rows(x: Array) -> Array:
+            log_p, log_q = p.log_density(x), q.log_density(x)
+            return np.array([log_p - log_q, np.finfo(float).eps * (np.abs(log_p) + np.abs(log_q))])
+
+        value, error = self._expect(both, rows, first, 1)
+        if not np.isfinite(error[0]):
+            raise GeomattnError(
+                f"quadrature of the divergence from {self._describe(first)} to {self._describe(second)} does "
+                "not converge. It is infinite, or the second density underflows where the first has mass."
+            )
+        return Estimate(float(value[0]), float(error[0]))
+
+    def _expect(self, measure: Measure, rows: Function, values: Array, count: int = 0) -> Estimate:
+        """The means of the first ``count`` rows. Any further rows are those rows' own errors."""
+        mass, (value, error) = expectations(measure, rows, steering=count)
+        if not abs(mass.value - 1) <= _MASS_TOLERANCE + min(4 * mass.error, _WORST_ERROR):
+            found = f"{mass.value:.9g} ± {mass.error:.1g}" if np.isfinite(mass.error) else "no finite value"
+            raise not_normalised(found, self._describe(values), "sums" if measure.discrete else "integrates")
+        return Estimate(value[:count], error[:count] + (value[count:] if len(value) > count else 0.0))
+
+    def room(self, values: Array) -> Array:
+        """How far each coordinate is from the nearer end of its range."""
+        return np.abs(self._ends - values[: self._dimension, None]).min(axis=1)
+
+    def _describe(self, values: Array) -> str:
+        return describe({symbol: f"{value:.6g}" for symbol, value in zip(self.symbols, values)})

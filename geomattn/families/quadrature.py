@@ -1,0 +1,219 @@
+"""Numerical expectations over one variable, with an estimate of their error.
+
+No window is assumed. The support is cut at its ends, at the peaks of the density and at any hints, and each
+stretch is integrated in the logarithm of the distance from its cut. That sees every scale that a float can,
+so narrow peaks, singular ends and heavy tails are all the same case. All rows of an integrand are evaluated
+at all nodes in one call, which SciPy's ``quad`` and ``quad_vec`` cannot do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Function = Callable[[Array], Array]
+Weighted = Callable[[Array, Any], Array]
+
+EPSILON = float(np.finfo(float).eps)
+_LOG_REACH = 690.0
+_NEGLIGIBLE = 1e-19
+_TOLERANCE = 1e-14
+_MOST_PANELS = 4000
+_MOST_PEAKS = 16
+_MOST_TERMS = 2**21
+_COARSE, _FINE = (np.polynomial.legendre.leggauss(order) for order in (12, 19))
+
+
+class Estimate(NamedTuple):
+    """A numerical result with an estimate of its absolute error, entry by entry.
+
+    The error is an estimate, not a bound, so nothing is proved by it.
+
+    Examples
+    --------
+    >>> from geomattn.families import normal
+    >>> value, error = normal().estimate("gaussian_curvature", [50, 1])
+    >>> bool(abs(value + 0.5) <= error < 1e-6)
+    True
+    """
+
+    value: Any
+    error: Any
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A density on an interval, on the integers in it, or on the listed ``values``."""
+
+    log_density: Function
+    low: float
+    high: float
+    discrete: bool
+    hints: Array
+    values: Array | None = None
+
+
+def expectations(measure: Measure, integrand: Function, *, steering: int) -> tuple[Estimate, Estimate]:
+    """The total mass, and the integral against it of each row of ``integrand(x)``.
+
+    The first ``steering`` rows decide where nodes go. The rest may be rough, and are only summed.
+    """
+
+    def weighted(x: Array, log_step: Array | float) -> Array:
+        weight = np.exp(measure.log_density(x) + log_step)
+        rows = np.vstack([np.ones_like(x), integrand(x)])
+        return np.where(weight == 0, 0.0, rows * weight)
+
+    with np.errstate(all="ignore"):
+        if measure.values is not None:
+            terms = weighted(measure.values, 0.0)
+            value, error, size = terms.sum(axis=1), 0.0 * terms[:, 0], np.abs(terms).sum(axis=1)
+        else:
+            value, error, size = (_sum if measure.discrete else _integrate)(measure, weighted, steering + 1)
+        # Mass that is missing, or rounding in the density, shows in the total: charge it to every row.
+        error = error + size * (4 * abs(value[0] - 1) + 16 * EPSILON) * (np.arange(len(size)) > 0)
+    error = np.where(np.isfinite(value + error), error, np.inf)
+    return Estimate(value[0], error[0]), Estimate(value[1:], error[1:])
+
+
+def survey(measure: Measure) -> Array:
+    """Points of the support at every scale around its ends, its hints and zero, in order."""
+    if measure.values is not None:
+        return measure.values
+    anchors = np.array([0.0, measure.low, measure.high, *measure.hints])
+    distances = np.exp(np.arange(-_LOG_REACH, _LOG_REACH, 2.0))
+    offsets = np.concatenate([-distances, [0.0], distances])
+    return _inside(measure, (anchors[np.isfinite(anchors), None] + offsets).ravel())
+
+
+def _inside(measure: Measure, x: Array) -> Array:
+    if measure.discrete:
+        x = np.round(x[np.abs(x) < 2.0**52])
+        return np.unique(x[(x >= measure.low) & (x <= measure.high)])
+    return np.unique(x[(x > measure.low) & (x < measure.high)])
+
+
+def _peaks(measure: Measure) -> list[float]:
+    """The highest point of the survey, and each local peak too narrow for it, found by zooming in."""
+
+    def heights(x: Array) -> Array:
+        return np.nan_to_num(measure.log_density(x), nan=-1e308, neginf=-1e308, posinf=-1e308)
+
+    x = survey(measure)
+    if len(x) < 3:
+        return list(x)
+    height = heights(x)
+    left, middle, right = height[:-2], height[1:-1], height[2:]
+    sharp = (middle >= left) & (middle >= right) & (middle > np.minimum(left, right) + 1)
+    peaks = [float(x[np.argmax(height)])] if measure.discrete else []
+    for index in sorted(np.flatnonzero(sharp), key=lambda i: -middle[i])[:_MOST_PEAKS]:
+        grid, best = x[index : index + 3], 1
+        for _ in range(12):
+            bracket = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 129)
+            grid = _inside(measure, np.append(bracket, grid[best]))
+            values = heights(grid)
+            best = int(np.argmax(values))
+            if len(grid) <= 3 or np.ptp(values[max(best - 1, 0) : best + 2]) < 0.1:
+                break
+        # Rounding makes false peaks far out in a tail, where the density is zero as a float.
+        if values[best] > -2 * _LOG_REACH:
+            peaks.append(float(grid[best]))
+    return peaks
+
+
+def _integrate(measure: Measure, weighted: Weighted, steering: int) -> tuple[Array, Array, Array]:
+    inner = _inside(measure, np.array([0.0, *measure.hints, *_peaks(measure)]))
+    cuts = [measure.low, *inner, measure.high]
+    rays = [
+        (anchor, direction, min(np.log((b - a) / 2), _LOG_REACH))
+        for a, b in zip(cuts, cuts[1:])
+        for anchor, direction in ((a, 1.0), (b, -1.0))
+        if np.isfinite(anchor)
+    ]
+    panels, (value, error) = _first_panels(rays, weighted, steering)
+    size, spent = np.abs(value), 0
+    while len(panels):
+        anchor, direction, start, stop = panels.T[:, :, None]
+        s = (start + stop) / 2 + (stop - start) / 2 * np.concatenate([_COARSE[0], _FINE[0]])
+        rows = weighted((anchor + direction * np.exp(s)).ravel(), s.ravel()).reshape(-1, *s.shape)
+        rows = rows * (stop - start) / 2
+        coarse, fine = np.split(rows, [len(_COARSE[0])], axis=2)
+        parts, sizes = fine @ _FINE[1], np.abs(fine) @ _FINE[1]
+        gaps = np.abs(parts - coarse @ _COARSE[1])
+        scale = (size + sizes.sum(axis=1))[:, None]
+        spent += len(panels)
+        # Halving does not help against rounding, which is what a small gap on a short panel is.
+        noise = (gaps < 1e-9 * scale) & ((stop - start).T < 0.3)
+        split = ((gaps > _TOLERANCE * scale) & ~noise)[:steering].any(axis=0) & (spent < _MOST_PANELS)
+        split &= (stop - start)[:, 0] > 1e-12
+        value, error, size = (
+            total + new[:, ~split].sum(axis=1)
+            for total, new in ((value, parts), (error, gaps), (size, sizes))
+        )
+        lower, upper = panels[split].copy(), panels[split].copy()
+        lower[:, 3] = upper[:, 2] = panels[split, 2:].mean(axis=1)
+        panels = np.vstack([lower, upper])
+    return value, error, size
+
+
+def _first_panels(
+    rays: list[tuple[float, float, float]], weighted: Weighted, steering: int
+) -> tuple[Array, Estimate]:
+    """The panels (anchor, direction, start, stop) that hold anything, and what lies beyond their ends."""
+    grids = [
+        np.arange(top, min(np.log(max(4 * EPSILON * abs(anchor), 1e-300)), top - 1.6), -1.5)[::-1]
+        for anchor, _, top in rays
+    ]
+    x = np.concatenate([anchor + direction * np.exp(s) for (anchor, direction, _), s in zip(rays, grids)])
+    everything = weighted(x, np.concatenate(grids))
+    largest = np.where(np.isfinite(everything), np.abs(everything), 0.0).max(axis=1, keepdims=True)
+    panels, beyond = [], np.zeros((2, len(everything)))
+    blocks = np.split(everything, np.cumsum([len(s) for s in grids])[:-1], axis=1)
+    for (anchor, direction, top), s, rows in zip(rays, grids, blocks):
+        # Far out, a formula overflows: stop where it does, and extrapolate what is left.
+        valid = np.isfinite(rows).all(axis=0)
+        matters = valid & (np.abs(rows) > _NEGLIGIBLE * largest)[:steering].any(axis=0)
+        for i in np.flatnonzero((matters[:-1] | matters[1:]) & valid[:-1] & valid[1:]):
+            panels.append((anchor, direction, s[i], s[i + 1]))
+        for inward, open_end in ((1, True), (-1, top >= _LOG_REACH)):
+            past = np.roll(~valid, inward)
+            past[0 if inward > 0 else -1] = open_end
+            for i in np.flatnonzero(matters & past):
+                j = int(np.clip(i + 3 * inward, 0, len(s) - 1))
+                beyond += _tail(rows[:, i], rows[:, j], abs(s[j] - s[i]), largest[:, 0])
+    return np.array(panels).reshape(-1, 4), Estimate(*beyond)
+
+
+def _tail(last: Array, inner: Array, gap: float, largest: Array) -> Estimate:
+    """The integral past the last node, of a power law through that node and one further in."""
+    rate = np.log(np.abs(inner / last)) / gap
+    decays = rate > 1e-3
+    value = np.where(decays, last / rate, 0.0)
+    # Beside a cut where the integrand is smooth the rate is 1, and the extrapolation is good.
+    error = np.abs(value) * np.minimum(2.0, 8 * np.abs(rate - 1) + 1e-3)
+    stalled = np.where(np.abs(last) <= 64 * EPSILON * largest, np.abs(last), np.inf)
+    return Estimate(value, np.where(decays, error, stalled))
+
+
+def _sum(measure: Measure, weighted: Weighted, steering: int) -> tuple[Array, Array, Array]:
+    """Sum over windows around the peaks, doubled until the newest terms add nothing."""
+    centres = np.unique(np.round([*_peaks(measure), *measure.hints[np.isfinite(measure.hints)]]))
+    seen, reach = np.zeros(0), 32
+    value = size = previous = np.zeros(1)
+    while True:
+        window = _inside(measure, (centres[:, None] + np.arange(-reach, reach + 1)).ravel())
+        terms = weighted(np.setdiff1d(window, seen, assume_unique=True), 0.0)
+        newest = np.abs(terms).sum(axis=1)
+        value, size = value + terms.sum(axis=1), size + newest
+        if (newest <= _NEGLIGIBLE * size)[:steering].all() or not np.isfinite(size).all():
+            return value, newest, size
+        if len(window) > _MOST_TERMS:
+            # A power-law tail shrinks by the same ratio at each doubling.
+            ratio = np.nan_to_num(newest / previous)
+            return value, np.where(ratio < 1, 2 * newest / (1 - ratio), np.inf), size
+        seen, previous, reach = window, newest, 2 * reach

@@ -1,0 +1,234 @@
+"""The set of parameter values on which a derivation holds.
+
+Deriving an integral takes signs: σ > 0 to split a logarithm, k > 0 for convergence. A region proves such a
+sign from the ranges of the symbols where it can, and otherwise records it as a condition.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from geomattn.errors import GeomattnError
+from geomattn.exact.atoms import plain
+
+Range = tuple[sp.Expr, sp.Expr]
+Point = dict[sp.Symbol, sp.Expr]
+
+_CANDIDATES = 240
+_MOST_CONDITIONS = 64
+_SPREADS = (sp.S.One, sp.Rational(1, 4), sp.Rational(1, 32), sp.Integer(16))
+
+
+class NoStructure(Exception):
+    """This route finds no closed form. Never reaches the user: the next route is tried."""
+
+
+class Region:
+    """A box of open ranges, cut down by conditions ``expr > 0``."""
+
+    def __init__(self, ranges: Mapping[sp.Symbol, Range], conditions: Iterable[sp.Expr] = ()) -> None:
+        self.ranges = dict(ranges)
+        self.conditions = list(conditions)
+        self._positive = {symbol: _through_positive(symbol, *ends) for symbol, ends in self.ranges.items()}
+
+    def copy(self) -> Region:
+        return Region(self.ranges, self.conditions)
+
+    def doubled(self, primed: Mapping[sp.Symbol, sp.Symbol]) -> Region:
+        """The region of pairs of points, the second in the symbols that ``primed`` names."""
+        ranges = self.ranges | {new: self.ranges[old] for old, new in primed.items()}
+        return Region(ranges, [*self.conditions, *(c.xreplace(primed) for c in self.conditions)])
+
+    def positive_twins(self) -> dict[sp.Symbol, sp.Symbol]:
+        """For each symbol whose range is positive, one that SymPy knows to be."""
+        return {s: sp.Dummy(positive=True) for s, (low, _) in self.ranges.items() if low.is_nonnegative}
+
+    def samples(self, count: int) -> list[Point]:
+        """Up to ``count`` rational points of the region, the same at every call."""
+        inside = (point for point in self._candidates() if self.violated(point) is None)
+        return list(islice(inside, count))
+
+    def violated(self, point: Point) -> sp.Expr | None:
+        """A condition that fails at the point. One that the point leaves symbolic does not count."""
+        for condition in self.conditions:
+            value = value_at(condition, point)
+            if value.is_number and not value.is_positive:
+                return condition
+        return None
+
+    def sign(self, expr: sp.Expr) -> int:
+        """The sign of ``expr``: proved, or else taken at a sample and recorded as a condition."""
+        sign, unknown = self._split(expr)
+        if unknown == 1:
+            return sign
+        for point in self.samples(3):
+            value = value_at(unknown, point)
+            if value.is_positive or value.is_negative:
+                side = 1 if value.is_positive else -1
+                self.conditions.append(side * unknown)
+                return sign * side
+        raise NoStructure
+
+    def require(self, expr: sp.Expr) -> None:
+        """Cut the region down to ``expr > 0``."""
+        sign, unknown = self._split(expr)
+        if unknown == 1 and sign > 0:
+            return
+        self.conditions.append(sign * unknown)
+        if not self.samples(1):
+            self.conditions.pop()
+            raise NoStructure
+
+    def narrowed(self, declared: Iterable[sp.Symbol], what: str) -> Region:
+        """The same region with each condition on one symbol moved into that symbol's range.
+
+        A range that the user ``declared`` is never changed silently.
+        """
+        ranges, rest = dict(self.ranges), []
+        for condition in self.conditions:
+            symbol, *others = condition.free_symbols
+            if others or not (
+                condition.is_polynomial(symbol) and sp.Poly(condition, symbol).domain.is_Numerical
+            ):
+                rest.append(condition)
+                continue
+            (low, high), inside = ranges[symbol], self.samples(1)[0][symbol]
+            roots = sp.Poly(condition, symbol).real_roots()
+            ranges[symbol] = (
+                sp.Max(low, *(root for root in roots if root < inside)),
+                sp.Min(high, *(root for root in roots if root > inside)),
+            )
+            if ranges[symbol] != (low, high) and symbol in declared:
+                raise GeomattnError(
+                    f"domain: {symbol} may lie in ({low}, {high}), but {what} needs {condition} > 0. "
+                    f"Give {symbol} the range {ranges[symbol]}."
+                )
+        region = Region(ranges)
+        for condition in rest:
+            region.require(condition)
+        return region
+
+    def as_domain(self, coordinates: Sequence[sp.Symbol]) -> dict[sp.Symbol, Range]:
+        """Ranges whose ends may depend on other symbols, as a manifold takes them.
+
+        A condition that is linear in a coordinate becomes an end of that coordinate's range.
+        """
+        ranges, pending = dict(self.ranges), list(self.conditions)
+        for condition in pending:
+            for symbol in reversed([x for x in coordinates if condition.has(x)]):
+                slope, others = condition.diff(symbol), condition.free_symbols - {symbol}
+                if slope.has(symbol) or _depends(others, symbol, ranges):
+                    continue
+                sign, unknown = self._split(slope)
+                if unknown != 1:
+                    continue
+                root, (low, high) = -condition.xreplace({symbol: sp.S.Zero}) / slope, ranges[symbol]
+                near, far = (low, high) if sign > 0 else (high, low)
+                if near.is_finite is not False and not self._beyond(root, near, sign):
+                    root = (sp.Max if sign > 0 else sp.Min)(root, near, evaluate=False)
+                ranges[symbol] = (root, far) if sign > 0 else (far, root)
+                # The range must not be empty, which bounds the other symbols in turn.
+                if far.is_finite is not False and far != root and len(pending) < _MOST_CONDITIONS:
+                    room = sign * (far - root)
+                    pending += [room] if self._known_sign(room, proved=True) <= 0 else []
+                break
+        return {symbol: ends for symbol, ends in ranges.items() if ends != (-sp.oo, sp.oo)}
+
+    def _beyond(self, bound: sp.Expr, end: sp.Expr, sign: int) -> bool:
+        gap = (sign * (bound - end)).xreplace(self._positive)
+        return bool(gap.is_nonnegative)
+
+    def _split(self, expr: sp.Expr) -> tuple[int, sp.Expr]:
+        """A sign and an expression whose product has the sign of ``expr``, wherever that is not zero."""
+        if expr == 0:
+            raise NoStructure
+        sign, unknown = 1, sp.S.One
+        for factor in sp.Mul.make_args(expr if expr.is_number else sp.factor(plain(expr))):
+            base, power = factor.as_base_exp()
+            if power.is_even:
+                continue
+            factor = base if power.is_odd else factor
+            known = self._known_sign(factor)
+            sign, unknown = sign * (known or 1), unknown * (1 if known else factor)
+        known = self._known_sign(unknown)
+        return (sign * known, sp.S.One) if known else (sign, unknown)
+
+    def _known_sign(self, expr: sp.Expr, *, proved: bool = False) -> int:
+        """1, −1, or 0 if unknown. A ``proved`` sign follows from the ranges alone."""
+        for sign in () if proved else (1, -1):
+            if sign * expr in self.conditions:
+                return sign
+        if self._takes_both_signs(expr):
+            return 0
+        shifted = expr.xreplace(self._positive)
+        for form in (lambda e: e, sp.factor):
+            shifted = form(shifted)
+            if shifted.is_positive or shifted.is_negative:
+                return 1 if shifted.is_positive else -1
+        return 0
+
+    def _takes_both_signs(self, expr: sp.Expr) -> bool:
+        """A quick way to see that no proof is worth seeking."""
+        if len(expr.free_symbols) < 3:
+            return False
+        return len({value_at(expr, point).is_positive for point in islice(self._candidates(), 8)}) > 1
+
+    def _candidates(self) -> Iterator[Point]:
+        generator = random.Random(0)
+        for index in range(_CANDIDATES):
+            spread = _SPREADS[index % len(_SPREADS)]
+            point = {}
+            for symbol, (low, high) in self.ranges.items():
+                share = sp.Rational(generator.randrange(13, 90), 101)
+                # Positive values come first, so that an undeclared scale is taken to be positive.
+                side = 1 if index < len(_SPREADS) else generator.choice((1, -1))
+                if low.is_finite and high.is_finite:
+                    value = low + (high - low) * (share * spread if spread <= 1 else 1 - share / spread)
+                elif low.is_finite or high.is_finite:
+                    step = (1 + 2 * share) * (spread if spread > 1 or side < 0 else 1)
+                    value = low + step if low.is_finite else high - step
+                else:
+                    value = side * 2 * share * spread
+                point[symbol] = sp.ceiling(value) if symbol.is_integer else value
+            yield point
+
+
+def value_at(expr: sp.Expr, point: Point, digits: int = 20) -> sp.Expr:
+    """The value at a point. An undefined function gets a fixed positive stand-in."""
+    if expr.has(AppliedUndef):
+        expr = expr.replace(
+            lambda node: isinstance(node, AppliedUndef), lambda node: 1 / (2 + sp.exp(sp.Add(*node.args)))
+        ).doit()
+    if not expr.is_rational_function(*point):
+        # An exact power such as (3/7)^(45/101) would have SymPy factor large integers.
+        point = {
+            symbol: value.evalf(2 * digits) if value.is_number else value for symbol, value in point.items()
+        }
+    value = expr.xreplace(point)
+    return value if value.is_Rational else value.evalf(digits)
+
+
+def describe(point: Mapping[sp.Symbol, object]) -> str:
+    """A point as text for a message."""
+    return ", ".join(f"{symbol} = {value}" for symbol, value in point.items())
+
+
+def _through_positive(symbol: sp.Symbol, low: sp.Expr, high: sp.Expr) -> sp.Expr:
+    """The range as the image of a positive symbol, so that SymPy's sign rules can see it."""
+    positive = sp.Dummy(positive=True)
+    if low.is_finite and high.is_finite:
+        return (low + high * positive) / (1 + positive)
+    if low.is_finite or high.is_finite:
+        return low + positive if low.is_finite else high - positive
+    return symbol
+
+
+def _depends(symbols: set[sp.Symbol], on: sp.Symbol, ranges: Mapping[sp.Symbol, Range]) -> bool:
+    """Whether the range of one of the symbols depends, perhaps through others, on this one."""
+    ends = set().union(*(sp.Tuple(*ranges[symbol]).free_symbols for symbol in symbols))
+    return on in ends or (bool(ends) and _depends(ends, on, ranges))

@@ -1,0 +1,80 @@
+"""Reading a log-density with its support."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence, Set
+from typing import Any
+
+import sympy as sp
+
+from geomattn.errors import GeomattnError
+from geomattn.families.density import Density, Support
+from geomattn.families.stats import Integers
+from geomattn.geometry.maps import read_coordinates
+from geomattn.numeric.constant import exact
+from geomattn.parsing import parse_bound
+
+_NAMED_INTEGERS = {sp.S.Naturals0: 0, sp.S.Naturals: 1, sp.S.Integers: -sp.oo}
+_MOST_VALUES = 1_000_000
+
+
+def read_density(log_density: Any, support: Any, discrete: bool, known: Sequence[sp.Symbol]) -> Density:
+    """The density in the user's own symbols. ``known`` are those that names in text stand for."""
+    if not isinstance(support, Mapping) or not support:
+        raise GeomattnError(
+            f"support is {support!r:.60}; expected the range of each variable by name, such as "
+            '{"x": ("-inf", "inf")}.'
+        )
+    formula = [log_density] if isinstance(log_density, sp.Expr) else None
+    dummies = all(isinstance(key, sp.Dummy) for key in support)
+    variables = tuple(support) if dummies else read_coordinates(list(support), formula)
+    for variable in variables:
+        if not dummies and variable.name in [symbol.name for symbol in known if symbol != variable]:
+            raise GeomattnError(f"two different symbols are named {variable}. Use one symbol throughout.")
+    symbols = [*known, *variables]
+    # A branch of a Piecewise may be −∞, which no other formula may hold.
+    forbidden = sp.Dummy()
+    if isinstance(log_density, sp.Expr) and log_density.has(sp.Piecewise):
+        log_density = log_density.xreplace({-sp.oo: forbidden})
+    log = exact(log_density, "distribution", symbols).xreplace({forbidden: -sp.oo})
+    supports = {x: _read(x, given, discrete, symbols) for x, given in zip(variables, support.values())}
+    for index, (variable, found) in enumerate(supports.items()):
+        for later in found.free_symbols & set(variables[index:]):
+            raise GeomattnError(
+                f"support: the range of {variable} uses {later}. A range may use only the variables before it."
+            )
+    return Density(log, supports)
+
+
+def _read(variable: sp.Symbol, given: Any, discrete: bool, symbols: Sequence[sp.Symbol]) -> Support:
+    field = f"the support of {variable}"
+    if isinstance(given, sp.Set) and given in _NAMED_INTEGERS:
+        given = Integers(_NAMED_INTEGERS[given], sp.oo)
+    elif isinstance(given, range | sp.Range) and given.step == 1:
+        given = Integers(given.start, given.stop - 1)
+    elif isinstance(given, sp.Interval):
+        given = (given.start, given.end)
+    if isinstance(given, Set | sp.FiniteSet | range) and 0 < len(given) <= _MOST_VALUES:
+        values = sorted({exact(value, field, symbols) for value in given}, key=sp.default_sort_key)
+        return Support(-sp.oo, sp.oo, True, tuple(values))
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        raise GeomattnError(
+            f"{field} is {given!r:.60}; expected (low, high), a range, a set of values, or a SymPy "
+            "Interval, Range or FiniteSet."
+        )
+    low, high = (_end(end, side, field, symbols) for end, side in zip(given, (-1, 1)))
+    discrete = discrete or isinstance(given, Integers)
+    if (high - low).is_extended_negative or (low == high and (low.is_infinite or not discrete)):
+        raise GeomattnError(f"{field} is empty: from {low} to {high}. Give the lower end first.")
+    if discrete and any(end.is_number and end.is_finite and not end.is_Integer for end in (low, high)):
+        raise GeomattnError(f"{field} is discrete, so its ends must be whole numbers, not {low} and {high}.")
+    return Support(low, high, discrete)
+
+
+def _end(end: Any, side: int, field: str, symbols: Sequence[sp.Symbol]) -> sp.Expr:
+    if isinstance(end, str):
+        return parse_bound(end, symbols, field=field)
+    if end is None or (isinstance(end, float | sp.Expr) and end in (math.inf, -math.inf)):
+        return sp.oo if (side if end is None else end) > 0 else -sp.oo
+    return exact(end, field)
