@@ -40,7 +40,7 @@ class Network:
         return cls(variant, layers, weights)
 
     def member(self, index: int) -> Network:
-        """One seed, in float64 for measuring. Its weights lose the seed axis, which `vmap` would copy along."""
+        """One seed, in float64 for measuring. Without the seed axis, `vmap` need not copy the weights."""
         weights = {name: weight[index].detach().double() for name, weight in self.weights.items()}
         return Network(self.variant, self.layers, weights)
 

@@ -65,19 +65,24 @@ def curvature_proxy(
         raise GeomattnError(f"step is {step!r}, which is lost in the rounding of the points; raise it.")
 
     def values(at: np.ndarray) -> np.ndarray:
-        outputs = function(at) if vectorized else [as_floats("the function's value", function(x)) for x in at]
-        array = as_floats("the function's value", outputs)
+        outputs = function(at) if vectorized else [_numbers(function(x)) for x in at]
+        array = _numbers(outputs)
         if array.shape[:1] != at.shape[:1]:
             raise GeomattnError(
                 f"function returned shape {array.shape} for {len(at)} points; expected one row for each. "
                 "Drop vectorized=True if it takes one point."
             )
-        return array.reshape(len(at), -1).copy()
+        return array.reshape(len(at), -1)
 
     centre = values(rows.copy())
     differences = (values(rows + step * v) - 2 * centre + values(rows - step * v) for v in units)
     sizes = np.mean([np.linalg.norm(difference, axis=1) for difference in differences], axis=0)
     return (sizes / step**2).reshape(batch)[()]
+
+
+def _numbers(value: Any) -> np.ndarray:
+    """A copy, since a function may write its next value into the same array."""
+    return as_floats("the function's value", value).copy()
 
 
 def _unit_directions(directions: Any, dimension: int) -> np.ndarray:

@@ -31,6 +31,7 @@ from geomattn.numeric.evaluator import Evaluator
 
 # Past this, a number's formula is of less use than its digits.
 _NUMBER_WORK = 5e6
+_NUMBER_TERMS = 1000
 
 
 def read_point(point: Any, setting: Setting) -> tuple[sympy.Expr, ...]:
@@ -101,6 +102,11 @@ class Point(Quantities):
     def _here(self, plane: Constant) -> list[list[sympy.Expr]]:
         values = self._setting.values | dict(zip(self.coordinates, self.point))
         return [[entry.xreplace(values) for entry in vector] for vector in plane.exact]
+
+    def _to_sympy(self, scalar: Any) -> sympy.Expr:
+        if self._is_numeric and getattr(scalar, "size", 0) > _NUMBER_TERMS:
+            raise WorkLimitError
+        return super()._to_sympy(scalar)
 
     def _components(self, quantity: Quantity, plane: Constant | None) -> Callable[[Index], sympy.Expr]:
         if quantity.name != "output" and len(self._witness.kept) < self.dimension and quantity.needs_inverse:

@@ -147,9 +147,12 @@ class Quantities:
         def component(index: Index) -> sympy.Expr:
             with self._lock:
                 closed.field.stage = quantity.name
-                return to_sympy(scalars[index])
+                return self._to_sympy(scalars[index])
 
         return component
+
+    def _to_sympy(self, scalar: Any) -> sympy.Expr:
+        return to_sympy(scalar)
 
     def _quantity(self, name: str, plane: Constant | None = None) -> Any:
         quantity = find_quantity(name, self._setting)

@@ -74,7 +74,7 @@ def load_scan(path: str | os.PathLike[str]) -> Scan:
     >>> again.tokens == result.tokens
     True
     """
-    read = {"npz": _read_archive, "json": json.loads, "csv": read_table}[format_of(path)]
+    read: Any = {"npz": _read_archive, "json": json.loads, "csv": read_table}[format_of(path)]
     try:
         return _checked(read(Path(path).read_bytes()))
     except OSError as error:
@@ -115,6 +115,11 @@ def _checked(fields: Any) -> Scan:
     if not np.isin(arrays["rank"], np.arange(2**12)).all():
         raise ValueError("a rank is not a whole number")
     arrays["rank"] = arrays["rank"].astype(np.int64)
+    if (largest := arrays["entropy"].max()) > np.log(len(tokens)) + 0.5:
+        raise GeomattnError(
+            f"an entropy of {largest:g} is impossible with {len(tokens)} tokens. A spreadsheet may have taken "
+            "decimal points for thousands separators: import the original with the point as decimal mark."
+        )
     for name, reason in CURVATURES.items():
         faulty = np.where(np.isfinite(arrays[name]), arrays[reason] != "", ~np.isin(arrays[reason], REASONS))
         if faulty.any():
@@ -128,5 +133,5 @@ def _checked(fields: Any) -> Scan:
         directions = np.array(directions, float)
         if directions.ndim != 3 or len(directions) != len(layers):
             raise ValueError(f"directions has shape {directions.shape}, for {len(layers)} layers")
-    header = {name: fields[name] for name in _HEADER} | {"layers": layers, "tokens": tokens}
-    return Scan(**header, directions=directions, **arrays)
+    checked: dict[str, Any] = {name: fields[name] for name in _HEADER} | arrays
+    return Scan(**checked | {"layers": layers, "tokens": tokens, "directions": directions})

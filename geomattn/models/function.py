@@ -93,7 +93,7 @@ def function_geometry(
         R is given where its estimated error is at most ``tolerance`` · max(|R|, 1/ℓ²), with
         ℓ² = max(1, ‖g‖, ‖μ‖²). The default is 1e-6 in float64 and 1e-2 in float32.
     chunk_size : int
-        How many points are evaluated together. Lower it to save memory.
+        How many points are evaluated together. Lower it to save memory; raise it for a cheap function.
     progress : bool
         Show a progress bar on standard error.
 
@@ -127,12 +127,11 @@ def function_geometry(
 
 def _geometry(derivatives: Derivatives, points: torch.Tensor, tolerance: float) -> tuple[torch.Tensor, ...]:
     """The fields of `FunctionGeometry` for one chunk, with each reason as an index into ``_REASONS``."""
-    runs = [derivatives.at(points, 2, jitter=seed) for seed in (None, *range(_JITTERED_RUNS))]
+    plain = derivatives.at(points, 2)
+    jittered = derivatives.at(points.expand(_JITTERED_RUNS, -1, -1), 2, jitter=True)
     # Axis 0 is the run: the plain one, then the jittered ones, whose spread estimates its error.
-    values, jacobians, hessians = (torch.stack(parts) for parts in zip(*runs))
-    finite = torch.cat(
-        [part.reshape(len(runs), len(points), -1) for part in (values, jacobians, hessians)], 2
-    )
+    values, jacobians, hessians = (torch.cat([one[None], rest]) for one, rest in zip(plain, jittered))
+    finite = torch.cat([part.flatten(2) for part in (values, jacobians, hessians)], 2)
     finite = finite.isfinite().all(2).all(0)
     jacobians = jacobians.where(finite[:, None, None], 0)
     smooth = _matches_differences(derivatives, points, values, jacobians, hessians)
@@ -215,8 +214,8 @@ def _matches_differences(
     # Irrational ratios keep the step off the axes and diagonals, where kinks tend to lie.
     direction = torch.arange(1, points.shape[1] + 1, dtype=points.dtype, device=points.device).cos()
     step = epsilon ** (1 / 3) * reach[:, None] * direction
-    ends = points + step, points - step
-    (value_ahead, jacobian_ahead), (value_behind, jacobian_behind) = (derivatives.at(end, 1) for end in ends)
+    ends = torch.stack([points + step, points - step])
+    (value_ahead, value_behind), (jacobian_ahead, jacobian_behind) = derivatives.at(ends, 1)
     chord = ends[0] - ends[1]
 
     def matches(

@@ -27,15 +27,16 @@ class Derivatives:
         self._function = function
         self._batches = True
 
-    def at(self, points: torch.Tensor, order: int, *, jitter: int | None = None) -> list[torch.Tensor]:
-        """Shapes (points, m), (points, m, n) and so on. ``jitter`` seeds random errors in each operation."""
+    def at(self, points: torch.Tensor, order: int, *, jitter: bool = False) -> list[torch.Tensor]:
+        """Shapes (..., m), (..., m, n) and so on. ``jitter`` adds a random error to each operation."""
         jet = self._value
         for _ in range(order):
             jet = _one_order_higher(jet)
-        rounding = nullcontext() if jitter is None else _Jitter(jitter)
+        rounding = _Jitter() if jitter else nullcontext()
         # The fused attention kernels have no forward derivative, nor has SiLU a second one under no_grad.
         with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), rounding:
-            return [part.detach() for part in self._over_points(jet, points * 1)]
+            parts = self._over_points(jet, points.flatten(0, -2) * 1)  # the product jitters the points too
+        return [part.detach().unflatten(0, points.shape[:-1]) for part in parts]
 
     def _over_points(self, jet: Callable, points: torch.Tensor) -> list[torch.Tensor]:
         if self._batches:
@@ -158,9 +159,9 @@ class _Jitter(TorchDispatchMode):
     would not: there s rounds to the same number every time.
     """
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._random = random.Random(seed)
+        self._random = random.Random(0)
         self._factors: dict[tuple, torch.Tensor] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:

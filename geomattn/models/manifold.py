@@ -11,7 +11,7 @@ from geomattn.models.result import checked_index
 from geomattn.models.scanning import open_model
 
 if TYPE_CHECKING:
-    from geomattn.geometry import Manifold
+    from geomattn import Manifold
 
 
 def head_manifold(

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from geomattn.errors import SingularPointWarning, import_extra
 from geomattn.models.result import NO_PLANE, Scan
+from geomattn.progress import progress as shown
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -57,7 +56,7 @@ def scan(
     frozen : bool
         False skips the three frozen curvatures, which take about half of the time.
     progress : bool
-        Show a progress bar when standard error is a terminal.
+        Show a progress bar on a terminal or in a notebook, if the scan is slow.
 
     Returns
     -------
@@ -119,11 +118,8 @@ def open_model(model: Any, tokenizer: Any) -> LanguageModel:
 
 @contextmanager
 def progress_bar(what: str, total: int, wanted: bool) -> Iterator[Callable[[], None]]:
-    console = Console(stderr=True)
-    if not (wanted and console.is_terminal):
-        yield lambda: None
-        return
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True) as bar:
-        task = bar.add_task(f"Scanning {what}", total=total)
-        yield lambda: bar.advance(task)
+    """The package's progress bar, for work that reports its steps and is not a loop."""
+    steps: Any = shown(range(total), f"Scanning {what}") if wanted else (step for step in range(total))
+    with closing(steps):
+        next(steps, None)
+        yield lambda: next(steps, None)

@@ -20,7 +20,6 @@ from geomattn.models.result import (
     FORMAT_VERSION,
     NUMBERS,
     Scan,
-    blank_arrays,
     check_version,
 )
 
@@ -132,10 +131,10 @@ def read_table(content: bytes) -> dict[str, Any]:
                 )
             order.append(places[place])
 
-    arrays = blank_arrays(shape)
+    arrays: dict[str, Any] = {}
     for name in NUMBERS:
         read = _Row.count if name == "rank" else _Row.number
-        arrays[name].flat = [read(row, name, mark) for row in order]  # type: ignore[misc]
+        arrays[name] = np.reshape([read(row, name, mark) for row in order], shape)
     for name in CURVATURES.values():
         reasons = (_plain(row.cells[name]) for row in order)
         arrays[name] = np.reshape(["" if reason in _MISSING else reason for reason in reasons], shape)

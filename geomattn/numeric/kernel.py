@@ -16,7 +16,7 @@ from geomattn.progress import progress
 
 _NUMPY_NAMES = {"add": "add", "sub": "subtract", "mul": "multiply", "neg": "negative"}
 # Long enough to dwarf the cost of a NumPy call, and short enough for the live slots to fit the cache.
-_CHUNK = 4096
+_CHUNK = 6144
 _MOST_FLOATS = 2**23
 
 # Fills values (points, results) from points (points, dimension), and says which rows are good.

@@ -93,6 +93,7 @@ def test_formatted_numbers(result, cell, value, tmp_path):
         ("curvature", "#VALUE!", "line 3"),
         ("curvature", "", "layer 5, head 0, position 1 must have either"),
         ("reason", "degenerate", "must have either"),
+        ("entropy", "2147131833007857", "thousands separators"),
         ("head", "0.5", "whole number"),
         ("head", "1000000000", "no row for layer 5, head 0, position 1"),
         ("position", "2", "line"),
