@@ -22,6 +22,8 @@ Range = tuple[sympy.Expr, sympy.Expr]
 # How far from zero successive samples lie. The first is the origin, where the domain allows it.
 _SCALES = (0, 1, 1, "1/10", 10, 1, "1/1000", 100, "1e-6", 1, "1e-9", 10_000, 3, "1e-12", 3, "1e8")
 SAMPLES = len(_SCALES)
+# Later samples give each symbol a scale of its own, to hit a region that is small or oddly shaped.
+_SCATTERED = ("1/100", "1/10", 1, 3, 10, 100)
 
 
 def find_symbol(key: Any, known: Iterable[Any], field: str) -> Any:
@@ -79,10 +81,12 @@ class Domain:
         generic = set(generic)
         for symbol in self._order:
             if symbol not in values:
-                scale = sympy.Rational(_SCALES[number])
-                if symbol in generic and (number < 4 or number % 2):
+                scale = sympy.Rational(_SCALES[number] if number < SAMPLES else draw.choice(_SCATTERED))
+                if symbol in generic and number < SAMPLES and (number < 4 or number % 2):
                     scale = sympy.S.One
-                values[symbol] = _draw(symbol, *self.range(symbol, values), scale, draw)
+                # Roots, logarithms and variances are mostly of positive numbers.
+                signs = (1,) if number >= SAMPLES and number % 2 else (-1, 1)
+                values[symbol] = _draw(symbol, *self.range(symbol, values), scale, draw, signs)
                 if values[symbol] is None:
                     return None
         return values
@@ -176,14 +180,19 @@ def _sweep(low: sympy.Expr, high: sympy.Expr) -> sympy.Expr:
 
 
 def _draw(
-    symbol: sympy.Symbol, low: sympy.Expr, high: sympy.Expr, scale: sympy.Rational, draw: random.Random
+    symbol: sympy.Symbol,
+    low: sympy.Expr,
+    high: sympy.Expr,
+    scale: sympy.Rational,
+    draw: random.Random,
+    signs: Sequence[int],
 ) -> Any:
     for attempt in range(50):
         step = (scale or 1) * sympy.Rational(draw.randint(11, 97), 100)
         if not scale and not attempt and low.is_extended_negative and high.is_extended_positive:
             value = sympy.S.Zero
         elif low.is_infinite and high.is_infinite:
-            value = step * draw.choice((-1, 1))
+            value = step * draw.choice(signs)
         elif low.is_infinite or high.is_infinite:
             value = _rounded(high - step if low.is_infinite else low + step, step)
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,9 +22,9 @@ from geomattn.geometry.maps import (
     symbols_in,
     vector_map,
 )
-from geomattn.geometry.matrices import exact_precision, read_symmetric
+from geomattn.geometry.matrices import exact_precision, not_definite, read_symmetric
 from geomattn.geometry.rank import format_point
-from geomattn.geometry.setting import Setting
+from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import Gaussian, Map, Source, VaryingGaussian, Weights
 from geomattn.numeric.balls import precision
 from geomattn.numeric.constant import Constant
@@ -69,7 +70,10 @@ def output_manifold(
     known = symbols_in(map, covariance, origin, directions)
     mean, outputs = vector_map(map, symbols, origin=origin, directions=directions, symbols=known)
     source = Gaussian(mean) if covariance is None else _gaussian(mean, outputs, covariance, symbols, known)
-    return from_setting(Setting(source, symbols, domain, work_limit))
+    setting = Setting(source, symbols, domain, work_limit)
+    if source.has_unchecked_covariance:
+        _check_covariance(setting, covariance)
+    return from_setting(setting)
 
 
 def _gaussian(
@@ -83,7 +87,7 @@ def _gaussian(
         function = as_map(covariance, coordinates, "covariance")
         shape = Probe().run(function, len(coordinates)).shape
         _check_covariance_shape(shape, outputs)
-        return VaryingGaussian(mean, Composition(_CovarianceShape(outputs), function))
+        return VaryingGaussian(mean, function if shape else Composition(_Diagonal(outputs), function))
     symbols = [*known, *coordinates]
     spread = Constant(covariance, "covariance", symbols=symbols)
     _check_covariance_shape(spread.shape, outputs)
@@ -110,18 +114,39 @@ def _check_covariance_shape(shape: tuple[int, ...], outputs: int) -> None:
         )
 
 
-class _CovarianceShape:
-    """One variance becomes a diagonal; of a matrix, the symmetric part is the covariance."""
+class _Diagonal:
+    """One variance for all outputs."""
 
     def __init__(self, outputs: int) -> None:
         self.outputs = outputs
 
-    def __call__(self, covariance: Jet) -> Jet:
-        return (
-            (covariance + covariance.T) / 2
-            if covariance.ndim == 2
-            else covariance.broadcast_to((self.outputs,))
-        )
+    def __call__(self, variance: Jet) -> Jet:
+        return variance.broadcast_to((self.outputs,))
+
+
+def _check_covariance(setting: Setting, given: Any) -> None:
+    """What only balls can check: the symmetry of a function's result, and the signs of irrational numbers."""
+    source = setting.source
+    if is_function(given) and len(setting.shapes[1]) == 2:
+        for values, ingredients in _ingredients_at_samples(setting):
+            matrix = ingredients[1].value
+            for a, b in np.argwhere(matrix != matrix.T):
+                raise GeomattnError(
+                    f"covariance is not symmetric: at {format_point(setting, values)}, entries [{a}, {b}] and "
+                    f"[{b}, {a}] differ. Make them equal, for instance with (A + A.T)/2."
+                )
+    elif isinstance(spread := source.maps[1], Fixed) and not spread.value.free_symbols:
+        for _, ingredients in _ingredients_at_samples(setting):
+            if any(minor <= 0 for minor in source.conditions(ingredients)):
+                raise not_definite("one of its leading minors is not positive")
+
+
+def _ingredients_at_samples(setting: Setting) -> list[tuple[Values, list[Jet]]]:
+    found = []
+    for values in setting.samples(3):
+        with precision(128), contextlib.suppress(ZeroDivisionError):
+            found.append((values, setting.in_balls(values, 0)[1]))
+    return found
 
 
 def weight_manifold(
@@ -157,14 +182,11 @@ def weight_manifold(
 
 
 def _check_sum(setting: Setting) -> None:
-    for values in setting.samples(3):
+    for values, (weights,) in _ingredients_at_samples(setting):
         with precision(128):
-            try:
-                total = setting.in_balls(values, 0)[1][0].value.sum()
-            except ZeroDivisionError:
-                continue
-            if total != arb(1):
-                raise GeomattnError(
-                    f"weights must sum to 1, but at {format_point(setting, values)} they sum to "
-                    f"{float(total):.17g}. Normalise them, or use output_manifold."
-                )
+            total = weights.value.sum()
+        if total != arb(1):
+            raise GeomattnError(
+                f"weights must sum to 1, but at {format_point(setting, values)} they sum to "
+                f"{float(total):.17g}. Normalise them, or use output_manifold."
+            )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -137,7 +138,11 @@ def read_coordinates(coordinates: Any, *formulas: Any) -> tuple[sympy.Symbol, ..
 
 def symbols_in(*formulas: Any) -> list[sympy.Symbol]:
     """The SymPy symbols in nested lists of entries, in a fixed order."""
-    arrays = [as_array(f, "a formula") for f in formulas if f is not None and not is_function(f)]
+    arrays = []
+    for formula in formulas:
+        if formula is not None and not is_function(formula):
+            with contextlib.suppress(GeomattnError):  # whoever reads it next can name it in the error
+                arrays.append(as_array(formula, "a formula"))
     entries = [entry for array in arrays if array.dtype == object for entry in array.flat]
     return sorted({s for e in entries for s in getattr(e, "free_symbols", ())}, key=sympy.default_sort_key)
 

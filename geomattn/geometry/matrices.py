@@ -46,7 +46,7 @@ def exact_precision(covariance: Constant) -> Constant:
     entries, size = covariance.exact, len(covariance)
     if covariance.ndim == 1:
         if min(entries) <= 0:
-            raise _not_definite(f"it holds the variance {min(covariance.entries)}")
+            raise not_definite(f"it holds the variance {min(covariance.entries)}")
         return Constant(1 / entries, "precision")
     if size > MAX_FULL_COVARIANCE:
         raise GeomattnError(
@@ -57,7 +57,7 @@ def exact_precision(covariance: Constant) -> Constant:
     eigenvalues = np.linalg.eigvalsh(covariance.entries.astype(float))
     margin = 1e-10 * np.abs(eigenvalues).max()
     if eigenvalues[0] < -margin or (eigenvalues[0] <= margin and not _has_positive_roots(matrix)):
-        raise _not_definite(f"its smallest eigenvalue is {min(eigenvalues[0], 0):.3g}")
+        raise not_definite(f"its smallest eigenvalue is {min(eigenvalues[0], 0):.3g}")
     inverse = (sympy.Rational(int(entry.p), int(entry.q)) for entry in matrix.inv().entries())
     return Constant(object_array(inverse, (size, size)), "precision")
 
@@ -67,5 +67,5 @@ def _has_positive_roots(matrix: flint.fmpq_mat) -> bool:
     return all(low * high < 0 for low, high in itertools.pairwise(matrix.charpoly().coeffs()))
 
 
-def _not_definite(cause: str) -> GeomattnError:
+def not_definite(cause: str) -> GeomattnError:
     return GeomattnError(f"covariance is not positive definite: {cause}. Every variance must be positive.")

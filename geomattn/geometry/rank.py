@@ -22,6 +22,7 @@ from geomattn.numeric.constant import Constant
 # Pairs of a precision and a number of samples. Nearly every metric is settled by the first.
 QUICK_SEARCH = ((128, 3),)
 WIDE_SEARCH = ((512, 16),)
+SCATTERED_SEARCH = ((128, 400),)
 DEEP_SEARCH = ((4096, 4), (32768, 2))
 
 
@@ -129,6 +130,7 @@ def find_rank(setting: Setting) -> Rank:
     upper = least([n, outputs, source.bound("rank_bound", setting.values)]) or 0
     witness = best_witness(setting, QUICK_SEARCH, upper)
     witness = best_witness(setting, WIDE_SEARCH, upper, witness)
+    witness = witness or best_witness(setting, SCATTERED_SEARCH, min(1, upper))
     if witness is None:
         covariance = " and the covariance positive definite" * (len(source.maps) > 1)
         raise GeomattnError(

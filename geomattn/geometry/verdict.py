@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -16,6 +17,7 @@ from geomattn.geometry.maps import least
 from geomattn.geometry.rank import (
     DEEP_SEARCH,
     QUICK_SEARCH,
+    SCATTERED_SEARCH,
     WIDE_SEARCH,
     Rank,
     degenerate_error,
@@ -32,6 +34,7 @@ from geomattn.numeric.balls import precision, to_mpmath
 # Enough to name the zeros of a small determinant, and little enough to go unnoticed.
 _NAMING_WORK = 2e5
 _FIRST_EXACT_WORK = 2e7
+_ENOUGH_REGULAR_SAMPLES = 6
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ class _Inquiry:
         self.obstacle = "the exact Riemann tensor did not reduce to zero"
         self.exact_is_final = False
         self.has_kinks = False
+        self.regular_samples = 0
 
     def decide(self) -> Verdict:
         limit = self.setting.work_limit
@@ -114,6 +118,7 @@ class _Inquiry:
             or self._by_balls(QUICK_SEARCH)
             or self._by_algebra("auto", min(limit, _FIRST_EXACT_WORK))
             or self._by_balls(WIDE_SEARCH)
+            or self._by_balls(SCATTERED_SEARCH, until_regular=_ENOUGH_REGULAR_SAMPLES)
             or self._by_algebra("auto", limit)
             or self._by_algebra("exponentials", limit)
             or self._by_balls(DEEP_SEARCH)
@@ -137,9 +142,11 @@ class _Inquiry:
             )
         return None
 
-    def _by_balls(self, plan: Sequence[tuple[int, int]]) -> Verdict | None:
+    def _by_balls(self, plan: Sequence[tuple[int, int]], until_regular: float = math.inf) -> Verdict | None:
         source = self.chart.source
         for bits, values in search(self.setting, plan):
+            if self.regular_samples >= until_regular:
+                break
             with precision(bits):
                 try:
                     geometry, ingredients = self.chart.in_balls(values, 2)
@@ -150,6 +157,7 @@ class _Inquiry:
                     valid = real and all(condition > 0 for condition in source.conditions(ingredients))
                     if not (valid and arb(geometry.determinant()) != 0):
                         continue
+                    self.regular_samples += 1
                     for index in independent((self.rank,) * 4, riemann_symmetry):
                         component = arb(geometry.riemann_lowered(*index))
                         if component != 0 and component.rel_accuracy_bits() > 24:

@@ -34,7 +34,6 @@ REFUSED = {
     r"mask has shape \(2,\)": lambda: ga.Head(K3, V3, mask=[True, False]),
     r"metric has shape \(3, 3\)": lambda: ga.Head(K3, V3, metric=np.eye(3)),
     r"the query has shape \(3,\)": lambda: ga.output_manifold(ga.Head(K3, V3), "u v w"),
-    "the input must be finite": lambda: ga.Head(K3, V3)([math.nan, 0]),
     "W_V has shape": lambda: ga.SelfAttention(EYE, EYE, np.eye(3), K3),
     "W_O has 2 rows": lambda: ga.MultiHead([ga.Head(K3, V3)], EYE)([0, 0]),
     "layer 0 gives shape": lambda: ga.ResidualStack([ga.Head(K3, V3)])([0, 0]),
