@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from typing import Any
 from peers.install import interpreter
 
 BENCHMARKS = Path(__file__).resolve().parent
+TARGETS_TITLE, TARGETS_HEADINGS = "Targets", ("measure", "target", "result", "verdict")
+IN_REPORT = "GEOMATTN_BENCHMARK_REPORT"
 
 
 def best_of(
@@ -73,12 +76,15 @@ def progress(message: str) -> None:
 
 def duration(seconds: float) -> str:
     """A time with its unit, to three digits."""
-    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+    return f"{figure(seconds * 1000)} ms" if seconds < 0.9995 else f"{figure(seconds)} s"
+
+
+def figure(number: float) -> str:
+    return f"{number:,.0f}" if number >= 99.95 else f"{number:.3g}"
 
 
 def speedup(theirs: float, ours: float) -> str:
-    ratio = theirs / ours
-    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
+    return figure(theirs / ours) + "×"
 
 
 def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -89,6 +95,33 @@ def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[obj
     print(flush=True)
 
 
+@dataclass(frozen=True)
+class Target:
+    """A result beside its bound. The result is None if it could not be measured, as without the peer."""
+
+    what: str
+    result: float | None
+    at_least: float | None = None
+    at_most: float | None = None
+    unit: str = "×"
+
+    def row(self) -> list[str]:
+        bounds = {"≥": self.at_least, "≤": self.at_most}
+        wanted = ", ".join(
+            f"{sign} {bound:g}{self.unit}" for sign, bound in bounds.items() if bound is not None
+        )
+        if self.result is None:
+            return [self.what, wanted, "–", "not measured"]
+        low = self.at_least is not None and self.result < self.at_least
+        high = self.at_most is not None and self.result > self.at_most
+        return [self.what, wanted, figure(self.result) + self.unit, "**missed**" if low or high else "met"]
+
+
+def print_targets(targets: Iterable[Target]) -> None:
+    """Print a script's targets. run.py gathers these tables into one."""
+    print_table(TARGETS_TITLE, TARGETS_HEADINGS, [target.row() for target in targets])
+
+
 def versions(*packages: str) -> str:
     """The versions of Python and of these packages in the running environment."""
     listed = [f"{package} {metadata.version(package)}" for package in packages]
@@ -96,7 +129,9 @@ def versions(*packages: str) -> str:
 
 
 def print_setup(*packages: str) -> None:
-    """Print the hardware and the versions behind the tables."""
+    """Print the hardware and the versions behind the tables, unless run.py has."""
+    if os.environ.get(IN_REPORT):
+        return
     processor = platform.processor() or platform.machine()
     if (cpuinfo := Path("/proc/cpuinfo")).exists():
         models = (line for line in cpuinfo.read_text().splitlines() if line.startswith("model name"))
