@@ -32,9 +32,14 @@ def partial(function, axis, step):
 def curvature(metric, point, step):
     """The scalar curvature and R^a_bcd of a function from a point to an mpmath matrix."""
     axes = range(len(point))
-    g, inverse = metric(point), metric(point) ** -1
     dg = [partial(metric, a, step)(point) for a in axes]
     ddg = {(a, b): partial(partial(metric, a, step), b, step)(point) for a in axes for b in axes if a <= b}
+    return christoffel_formula(metric(point), dg, ddg)
+
+
+def christoffel_formula(g, dg, ddg):
+    """The same from a metric's first derivatives dg[a], and its second derivatives ddg[a, b] with a ≤ b."""
+    axes, inverse = range(len(dg)), g**-1
     d_inverse = [-inverse * dg[a] * inverse for a in axes]
 
     def gamma(a, b, c, upper, first):
