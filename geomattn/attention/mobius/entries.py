@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import numbers
 import re
 from collections.abc import Iterable
@@ -9,16 +10,14 @@ from typing import Any
 
 import numpy as np
 import sympy
-from sympy.core.evalf import PrecisionExhausted
-from sympy.polys.polyerrors import NotAlgebraic
 
+from geomattn.bilinear.signs import vanishes
 from geomattn.errors import GeomattnError
 from geomattn.parsing import parse_expression
 
 # A numeral followed by the unit, as in "3i" or Python's "1e-2j". A digit inside a name is not a numeral.
 _IMAGINARY_NUMERAL = re.compile(r"(?<![\w.])((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*[ij](?!\w)")
 _UNIT = sympy.Symbol("i")
-_DIGITS_TO_TELL_FROM_ZERO = 1000
 
 
 def complex_entry(value: Any, name: str, symbols: Iterable[sympy.Symbol] = ()) -> sympy.Expr:
@@ -46,25 +45,15 @@ def _decimal(value: float) -> sympy.Expr:
 
 
 def is_zero(expression: sympy.Expr) -> bool:
-    """Whether a number is zero, or an expression in symbols is zero identically."""
+    """`vanishes` over the complex numbers: a symbol is complex unless it was declared real."""
     numerator = sympy.expand(sympy.together(expression).as_numer_denom()[0])
-    if numerator == 0:
-        return True
-    if numerator.is_number:
-        try:
-            return bool(numerator.evalf(15, maxn=_DIGITS_TO_TELL_FROM_ZERO, strict=True) == 0)
-        except PrecisionExhausted:
-            pass
-    if sympy.expand(sympy.together(numerator.rewrite(sympy.exp)).as_numer_denom()[0]) == 0:
-        return True
-    if not numerator.is_number:
-        return False
-    try:
-        return bool(sympy.minimal_polynomial(numerator).is_Symbol)
-    except NotAlgebraic as error:
-        raise GeomattnError(
-            f"cannot prove whether {expression} is zero. Write the entries in a simpler form."
-        ) from error
+    unknowns = [symbol for symbol in numerator.free_symbols if not symbol.is_real]
+    numerator = numerator.xreplace(
+        {z: sympy.Dummy(f"{z}_re", real=True) + sympy.I * sympy.Dummy(f"{z}_im", real=True) for z in unknowns}
+    )
+    with contextlib.suppress(GeomattnError):  # the exact field has no i, and splitting is slow
+        return vanishes(numerator)
+    return all(map(vanishes, numerator.as_real_imag()))
 
 
 def tidy(expression: sympy.Expr) -> sympy.Expr:

@@ -26,7 +26,8 @@ class MobiusMap:
     ----------
     a, b, c, d : complex, str or SymPy expression
         With $ad - bc \ne 0$. In text ``i`` is the imaginary unit and other names are symbols:
-        ``"2+3i"``, ``"p + q*i"``. A float stands for its shortest decimal.
+        ``"2+3i"``, ``"p + q*i"``. A symbol is complex unless SymPy knows it to be real. A float stands for
+        its shortest decimal.
 
     Examples
     --------

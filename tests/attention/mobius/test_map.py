@@ -215,3 +215,16 @@ def test_image_of_a_symbolic_circle():
 def test_bad_curves(build):
     with pytest.raises(GeomattnError, match=r"radius|direction|curve"):
         build()
+
+
+def test_a_determinant_that_is_zero_in_disguise_is_refused():
+    for entries in [("exp(i*p)", "cos(p) + i*sin(p)", 1, 1), ("z*(sin(p)^2 + cos(p)^2)", "i*z", 1, "i")]:
+        with pytest.raises(GeomattnError, match="ad − bc is 0"):
+            MobiusMap(*entries)
+
+
+def test_a_symbol_is_complex_unless_declared_real():
+    z, x = sympy.Symbol("z"), sympy.Symbol("x", real=True)
+    assert MobiusMap(z, 0, 0, 1) != MobiusMap(z.conjugate(), 0, 0, 1)
+    assert MobiusMap(z * z.conjugate(), 0, 0, 1) == MobiusMap(abs(z) ** 2, 0, 0, 1)
+    assert Line(0, sympy.I * z) != Line(0, sympy.I * x) == Line(0, "i")
