@@ -17,7 +17,7 @@ from geomattn.numeric.jet import Jet
 
 
 class Gate:
-    """Multiplies y by 1 + α (σ(W x + b) − 1). One row of W gates all of y; a row for each output, each entry."""
+    """Multiplies y by 1 + α (σ(W x + b) − 1). W has one row for all of y, or one for each entry."""
 
     def __init__(self, weights: Any, bias: Any, strength: Any, symbols: Sequence[sympy.Symbol]) -> None:
         rows = as_array(weights, "gate")
@@ -61,8 +61,8 @@ class Gate:
     def check(self, inputs: int, outputs: int) -> None:
         if self.weights.shape not in ((1, inputs), (outputs, inputs)):
             raise GeomattnError(
-                f"gate has shape {self.weights.shape}, but must be ({outputs}, {inputs}) to gate each output, "
-                f"or (1, {inputs}) to gate them all at once."
+                f"gate has shape {self.weights.shape}, but must be ({outputs}, {inputs}) to gate each "
+                f"output, or (1, {inputs}) to gate them all at once."
             )
 
     def logits(self, x: Jet) -> Jet:

@@ -110,7 +110,8 @@ class Head:
 
     def __repr__(self) -> str:
         gated = ", gated" * (self._gate is not None)
-        return f"<Head of {len(self._mask)} keys of size {self._keys.shape[1]}, {self._values.shape[1]} outputs{gated}>"
+        size, outputs = self._keys.shape[1], self._values.shape[1]
+        return f"<Head of {len(self._mask)} keys of size {size}, {outputs} outputs{gated}>"
 
 
 class _AttendedWeights:

@@ -38,8 +38,8 @@ class MultiHead:
             return joined
         if len(self._projection) != joined.shape[-1]:
             raise GeomattnError(
-                f"W_O has {len(self._projection)} rows, but the heads have {joined.shape[-1]} outputs in all. "
-                "It is applied as y @ W_O; transpose a PyTorch weight."
+                f"W_O has {len(self._projection)} rows, but the heads have {joined.shape[-1]} outputs in "
+                "all. It is applied as y @ W_O; transpose a PyTorch weight."
             )
         return joined @ self._projection
 

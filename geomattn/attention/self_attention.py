@@ -16,7 +16,10 @@ from geomattn.numeric.jet import Jet
 
 
 class SelfAttention:
-    r"""$y = \sum_j a_j\, x_j W_V$ with $a = \operatorname{softmax}_j(\mathrm{scale}\; x W_Q W_K^\top x_j^\top)$.
+    r"""One token's attention to its context and to itself.
+
+    $$y = \sum_j a_j\, x_j W_V, \qquad
+    a = \operatorname{softmax}_j(\mathrm{scale}\; x W_Q W_K^\top x_j^\top)$$
 
     The moving token $x$ comes after the context, and its own key and value move with it.
 
@@ -59,7 +62,7 @@ class SelfAttention:
         self._size = tokens.shape[1]
         self._query, self._key, self._value = (
             _projection(matrix, name, self._size, symbols)
-            for name, matrix in dict(W_Q=W_Q, W_K=W_K, W_V=W_V).items()
+            for name, matrix in (("W_Q", W_Q), ("W_K", W_K), ("W_V", W_V))
         )
         if self._key.shape != self._query.shape:
             raise GeomattnError(f"W_K has shape {self._key.shape}, but must match W_Q, {self._query.shape}.")
@@ -78,7 +81,7 @@ class SelfAttention:
         token, context = self._normed(x)
         weights = self._weights(token, context)
         # Mixing the tokens before W_V, like scoring them after W_K, spares projecting each one.
-        mixed = weights[..., -1:] * token if self._mask[-1] else 0
+        mixed: Any = weights[..., -1:] * token if self._mask[-1] else 0
         if context is not None:
             mixed = mixed + weights[..., : len(context)] @ context
         output = mixed @ self._value
@@ -108,7 +111,7 @@ class SelfAttention:
 
 
 class FixedPattern:
-    r"""Self-attention with its weights frozen: $y = \sum_j a_j\, x_j W_V$, which is affine in the moving token.
+    r"""Self-attention with its weights frozen: $y = \sum_j a_j\, x_j W_V$, affine in the moving token.
 
     ``pattern`` has a weight for each token of the context, and then one for the moving token.
 

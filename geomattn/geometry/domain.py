@@ -153,7 +153,7 @@ def _read_range(symbol: sympy.Symbol, ends: Any, symbols: Sequence[sympy.Symbol]
     field = f"the domain of {symbol}"
     if isinstance(ends, sympy.Interval):
         ends = (ends.start, ends.end)
-    if isinstance(ends, str | Mapping) or not np.iterable(ends) or len(ends) != 2:
+    if isinstance(ends, str | Mapping) or not hasattr(ends, "__len__") or len(ends) != 2:
         raise GeomattnError(f"{field} must be a pair (low, high), but got {ends!r:.60}.")
 
     def read(end: Any, missing: sympy.Expr) -> sympy.Expr:

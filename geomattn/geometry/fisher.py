@@ -132,8 +132,8 @@ def _check_covariance(setting: Setting, given: Any) -> None:
             matrix = ingredients[1].value
             for a, b in np.argwhere(matrix != matrix.T):
                 raise GeomattnError(
-                    f"covariance is not symmetric: at {format_point(setting, values)}, entries [{a}, {b}] and "
-                    f"[{b}, {a}] differ. Make them equal, for instance with (A + A.T)/2."
+                    f"covariance is not symmetric: at {format_point(setting, values)}, entries [{a}, {b}] "
+                    f"and [{b}, {a}] differ. Make them equal, for instance with (A + A.T)/2."
                 )
     elif isinstance(spread := source.maps[1], Fixed) and not spread.value.free_symbols:
         for _, ingredients in _ingredients_at_samples(setting):

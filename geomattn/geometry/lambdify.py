@@ -177,8 +177,8 @@ class Lambdified:
         if missing.any():
             warnings.warn(
                 f"{self._name} is NaN at {missing.sum()} of {len(rows)} points, such as "
-                f"{rows[missing.argmax()].tolist()}. They are singular (the metric is degenerate, infinite or "
-                f"not smooth there), or need more than {PRECISIONS[-1]} bits.",
+                f"{rows[missing.argmax()].tolist()}. They are singular (the metric is degenerate, infinite "
+                f"or not smooth there), or need more than {PRECISIONS[-1]} bits.",
                 SingularPointWarning,
                 stacklevel=3,
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -139,7 +140,7 @@ class Manifold(Quantities):
         return from_setting(restricted(setting, witness.kept, frozen))
 
     def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Manifold:
-        r"""The metric $\partial_a \phi^i\, g_{ij}(\phi)\, \partial_b \phi^j$ along a map $\phi$ into this chart.
+        r"""The metric $\partial_a \phi^i\, g_{ij}(\phi)\, \partial_b \phi^j$ along a map $\phi$ into $x$.
 
         ``map`` is a callable or a list of formulas in the new coordinates. A change of chart is one.
 
@@ -201,9 +202,10 @@ class Manifold(Quantities):
         found = find_quantity(quantity, setting)
         if quantity == "sectional_curvature":
             plane = np.eye(2) if plane is None and self.dimension == 2 else plane
-            if not np.iterable(plane) or len(plane) != 2:
+            vectors = list(plane) if np.iterable(plane) else []
+            if len(vectors) != 2:
                 raise GeomattnError("sectional_curvature needs plane=(x, y), two tangent vectors.")
-            plane = read_plane(plane[0], plane[1], setting)
+            plane = read_plane(vectors[0], vectors[1], setting)
         elif plane is not None:
             raise GeomattnError(f"plane applies to sectional_curvature, not to {quantity}. Leave it out.")
         function = Lambdified(setting, found, plane, backend, digits)
@@ -247,10 +249,9 @@ class Manifold(Quantities):
 
     def _closed(self, quantity: Quantity, plane: Constant | None) -> tuple[ClosedForm, list[Any]]:
         if quantity.needs_inverse:
-            try:
+            # Where balls cannot check the metric, the field still refuses to divide by zero.
+            with contextlib.suppress(UnknownFunctionError):
                 self._require_regular()
-            except UnknownFunctionError:
-                pass  # balls cannot check this metric; the field still refuses to divide by zero
         if plane is None:
             return self._closed_form, []
         vectors = [[entry.xreplace(self._setting.values) for entry in vector] for vector in plane.exact]

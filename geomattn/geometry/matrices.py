@@ -24,7 +24,8 @@ def read_symmetric(
     matrix = Constant(entries, name, ndim=2, symbols=symbols)
     if matrix.shape != (size, size):
         raise GeomattnError(
-            f"{name} has shape {matrix.shape}, but must be ({size}, {size}): a row and a column for each {unit}."
+            f"{name} has shape {matrix.shape}, but must be ({size}, {size}): "
+            f"a row and a column for each {unit}."
         )
     rows = matrix.entries
     for a, b in itertools.combinations(range(size), 2):

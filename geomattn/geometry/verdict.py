@@ -137,8 +137,8 @@ class _Inquiry:
         if least([self.setting.shapes[0][0], source.bound("hull_bound", self.setting.values)]) == self.rank:
             return self._flat(
                 "hull",
-                f"The image lies in an affine space of dimension {self.rank}, and a ball shows that the map has "
-                "that rank, so the image is open in it; with a constant covariance that space is flat.",
+                f"The image lies in an affine space of dimension {self.rank}, and a ball shows that the map "
+                "has that rank, so the image is open in it; with a constant covariance that space is flat.",
             )
         return None
 
@@ -187,8 +187,8 @@ class _Inquiry:
         return self._verdict(
             "curved",
             "ball",
-            f"At {format_point(self.setting, values)}{given}, the Riemann component R[{names}] lies in a ball "
-            f"around {component.mid().str(7, radius=False)} that excludes zero.",
+            f"At {format_point(self.setting, values)}{given}, the Riemann component R[{names}] lies in a "
+            f"ball around {component.mid().str(7, radius=False)} that excludes zero.",
             point=tuple(values[symbol] for symbol in self.setting.coordinates),
             enclosure=(to_mpmath(component.lower()), to_mpmath(component.upper())),
             component=tuple(self.kept[a] for a in index),

@@ -31,7 +31,7 @@ class Arithmetic:
     def __init__(self, parameters: Mapping[Any, Any] | None = None) -> None:
         self.parameters = dict(parameters or {})
         self.functions_used: set[str] = set()
-        self._converted: dict[Constant, Any] = {}
+        self._converted: dict[Hashable, Any] = {}
 
     def rational(self, number: sympy.Rational) -> Any:
         raise NotImplementedError

@@ -44,7 +44,7 @@ def _power_of_two(context: Any, exponent: Any) -> Any:
 
 @numba.njit(inline="always", error_model="numpy")
 def _exp(x: float) -> float:
-    """e^x within two ulps, and NaN past ±700. A call to the C library's exp would stop the loop vectorising."""
+    """e^x within two ulps, and NaN past ±700. Calling C's exp would stop the loop vectorising."""
     inside = abs(x) < 700.0
     x = x if inside else 0.0
     k = np.floor(x * 1.4426950408889634 + 0.5)

@@ -97,7 +97,7 @@ class Constant:
             came = f"shape {array.shape}" if array.ndim else f"{entries!r:.60}"
             raise GeomattnError(f"{name} must be {expected}{' with entries' * bool(ndim)}, but got {came}.")
         if _all_floats(array):
-            self.entries = array.astype(np.float64)
+            self.entries: np.ndarray = array.astype(np.float64)
             bad = np.argwhere(~np.isfinite(self.entries))
             if len(bad):
                 where = f" at index {bad[0].tolist()}" if array.ndim else ""

@@ -12,7 +12,12 @@ import sympy
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.constant import Constant, object_array
 
-_OPERATORS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg}
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+}
 _LEAVES = ("input", "rational", "irrational")
 # Past these sizes whole-array operations beat one operation for each scalar.
 _MAX_NODES = 40_000

@@ -80,7 +80,9 @@ class _Workspace:
             else:
                 slots[slot] = np.array(float(value))
         self._steps = [
-            partial(getattr(np, _NUMPY_NAMES.get(name, name)), *(slots[s] for s in sources), out=slots[target])
+            partial(
+                getattr(np, _NUMPY_NAMES.get(name, name)), *(slots[s] for s in sources), out=slots[target]
+            )
             for name, target, sources in program.steps
         ]
         self._outputs = [slots[slot] for slot in program.outputs]

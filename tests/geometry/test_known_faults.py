@@ -40,7 +40,7 @@ def test_riemann_matches_its_definition_on_a_non_diagonal_metric():
     for a, b, c, d in np.ndindex(R.shape):
         R[a, b, c, d] = slopes[c, a, d, b] - slopes[d, a, c, b] + gamma[a, c] @ gamma[:, d, b]
         R[a, b, c, d] -= gamma[a, d] @ gamma[:, c, b]
-    assert (R == np.array(manifold.riemann.subs(at))).all()
+    assert (np.array(manifold.riemann.subs(at)) == R).all()
     lowered = np.tensordot(g, R, 1)
     assert (lowered == np.array(manifold.at(at).riemann_lowered)).all()
     assert (lowered == -lowered.transpose(1, 0, 2, 3)).all() and (

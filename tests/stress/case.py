@@ -10,7 +10,7 @@ NAMES = ("u", "v", "w", "t")
 
 @dataclass
 class Case:
-    """``metric`` takes Taylor coordinates to the metric and the mean. ``reach`` is the size of a far point."""
+    """``metric`` takes Taylor coordinates to the metric and the mean. Far points are of size ``reach``."""
 
     manifold: Callable
     metric: Callable
