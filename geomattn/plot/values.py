@@ -1,0 +1,130 @@
+"""The numbers behind a picture: curvature at many points, NaN where there is none, and no noise."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
+from geomattn.geometry.bounds import Bounds
+from geomattn.geometry.manifold import Manifold, Parameters, from_setting
+from geomattn.geometry.quantities import find_quantity
+from geomattn.geometry.rank import restricted
+from geomattn.numeric.bounded import BoundedFloats
+from geomattn.numeric.constant import exact
+from geomattn.numeric.jet import Jet
+from geomattn.progress import progress
+
+LABELS = {
+    "scalar_curvature": "scalar curvature R",
+    "gaussian_curvature": "Gaussian curvature K",
+    "sectional_curvature": "sectional curvature K",
+    "kretschmann": "Kretschmann scalar",
+}
+# The float path is right to 1e-9, so smaller values may be noise; beside large ones they do not show.
+_MAY_BE_NOISE = 1e-8
+_HIDES_NOISE = 1e-5
+_SPOT_CHECKS = 5
+_CHUNK = 1024
+
+
+class Sampler:
+    """One curvature of one manifold. That of a rank-deficient map is its image's."""
+
+    def __init__(self, manifold: Manifold, quantity: str, parameters: Parameters) -> None:
+        if not isinstance(manifold, Manifold):
+            raise GeomattnError(
+                f"expected a Manifold, but got {manifold!r:.60}. For a head, use output_manifold(head, 'u v')."
+            )
+        if not isinstance(quantity, str) or quantity not in LABELS:
+            raise GeomattnError(f"cannot draw the quantity {quantity!r}. {suggestion(quantity, LABELS)}")
+        self.manifold, self.quantity = manifold.subs(parameters), quantity
+        self.setting = self.manifold._setting
+        self.bounds = Bounds(self.setting)
+        verdict = self.manifold.flatness()
+        self.is_flat = verdict.status == "flat"
+        self.by_quadrature = getattr(manifold, "method", None) == "quadrature"
+        self.is_reduced = verdict.rank not in (None, manifold.dimension)
+        self.kept = self.manifold._rank.witness.kept if self.is_reduced else tuple(range(manifold.dimension))
+        if quantity == "gaussian_curvature" and len(self.kept) != 2:
+            find_quantity(quantity, self.setting)
+
+    def __call__(self, points: np.ndarray, plane: tuple[int, ...] = (0, 1)) -> np.ndarray:
+        """Values at points of shape (m, n). ``plane`` holds the coordinates of a sectional curvature."""
+        values = np.full(len(points), np.nan)
+        defined = self._defined(points)
+        if self.is_flat:
+            values[defined] = 0
+        elif defined.any():
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", SingularPointWarning)  # the picture shows them
+                values[defined] = self._without_noise(points[defined], plane)
+        return values
+
+    def image(self, points: np.ndarray) -> np.ndarray:
+        """The map's values, of shape (m, outputs)."""
+        return self._ingredients(points, np.float64)[0]
+
+    def _defined(self, points: np.ndarray) -> np.ndarray:
+        """Where the formulas are real. The float path would try every precision at each of the others."""
+        inside = self.bounds.inside(points).all(axis=1)
+        if self.by_quadrature:
+            return inside
+        defined = np.zeros_like(inside)
+        for dtype in (np.float64, np.longdouble):  # the wider one tells an overflow from a bad argument
+            if (unsure := inside & ~defined).any():
+                defined[unsure] = self._ingredients(points[unsure], dtype)[1]
+        return defined
+
+    def _ingredients(self, points: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
+        arithmetic, source = BoundedFloats(self.setting.values, dtype), self.setting.source
+        images, real = [], []
+        for start in range(0, len(points), _CHUNK):
+            chunk = points[start : start + _CHUNK]
+            good = np.ones(len(chunk), dtype=bool)
+            with np.errstate(all="ignore"):
+                jets = source.ingredients(Jet.variables(arithmetic, 0, arithmetic.decimals(chunk.T)))
+                for condition in source.conditions(jets):
+                    good &= condition.value > condition.radius
+            rows = [np.broadcast_to(jet.reshape(-1).value.value, (jet.size, len(chunk))) for jet in jets]
+            images.append(rows[0].T)
+            real.append(good & ~np.isnan(np.concatenate(rows)).any(axis=0))
+        return np.concatenate(images), np.concatenate(real)
+
+    def _without_noise(self, points: np.ndarray, plane: tuple[int, ...]) -> np.ndarray:
+        values = self._evaluate(points, plane)
+        sizes = np.nan_to_num(np.abs(values))
+        small = np.flatnonzero((sizes > 0) & (sizes < _MAY_BE_NOISE))
+        if small.size and not self.by_quadrature:
+            ranks = np.unique(np.linspace(0, small.size - 1, _SPOT_CHECKS).astype(int))
+            spots = small[np.argsort(sizes[small])[ranks]]
+            checked = self._evaluate(points[spots], plane, backend="mpmath", digits=6)
+            if np.allclose(values[spots], checked, rtol=1e-3, atol=0):
+                return values
+            if checked.any() and sizes.max() < _HIDES_NOISE:
+                values[small] = self._evaluate(points[small], plane, backend="mpmath", digits=6)
+                return values
+        values[small] = 0
+        return values
+
+    def _evaluate(self, points: np.ndarray, plane: tuple[int, ...], **options: Any) -> np.ndarray:
+        if self.quantity == "sectional_curvature":
+            if not set(plane) <= set(self.kept):
+                names = ", ".join(str(self.setting.coordinates[axis]) for axis in self.kept)
+                raise GeomattnError(f"the map is rank-deficient. Take the plane from its chart: {names}.")
+            options["plane"] = np.eye(self.setting.dimension)[np.ix_(plane, self.kept)]
+        if not self.is_reduced:
+            return self.manifold.lambdify(self.quantity, **options)(points).astype(float)
+        # Each value of the redundant coordinates has a chart of its own.
+        values = np.full(len(points), np.nan)
+        frozen = points.copy()
+        frozen[:, self.kept] = 0
+        places, groups = np.unique(frozen, axis=0, return_inverse=True)
+        for group, place in enumerate(progress(list(places), "charts")):
+            fixed = {symbol: exact(x, "at") for symbol, x in zip(self.setting.coordinates, place.tolist())}
+            chart, rows = from_setting(restricted(self.setting, self.kept, fixed)), groups.ravel() == group
+            if chart._rank.lower == chart.dimension:
+                values[rows] = chart.lambdify(self.quantity, **options)(points[rows][:, self.kept])
+        return values
