@@ -16,32 +16,36 @@ from geomattn.typeset import name_latex
 # Each role is keyed by the letter that formulas in the source use for it; the first free choice is printed.
 _CHOICES = {
     "w": ("a", "p", r"\pi"),  # attention weights
-    "s": ("s", r"\gamma"),  # gates
+    "s": ("s", r"\rho"),  # gates
     "y": ("y", "o"),  # weighted sums of values
-    "z": ("z", r"\ell"),  # logits of a softmax
+    "z": ("z", r"\zeta"),  # logits of a softmax
     "h": ("h", r"\eta"),  # logits of a gate
     "t": ("t", r"\tau"),  # other repeated pieces
-    "g": ("g", "G"),
     "x": ("x", r"\xi"),
     "P": ("P", "Q"),
+    "N": ("N", r"\nu"),
     r"\mu": (r"\mu", "m"),
     r"\phi": (r"\phi", r"\vartheta"),
-    **{letter: (letter,) for letter in ("q", "p", "J", "K", "R", "Z", "V", "W", "B", r"\Delta", r"\Gamma", r"\Sigma")},
+    **{letter: (letter,) for letter in r"g p G J K L R S Z \Delta \Gamma \Sigma \ell \kappa".split()},  # noqa: SIM905
 }
 _INDEX_CHOICES = ("abcde", (r"\alpha", r"\beta", r"\gamma", r"\delta", r"\epsilon"), "ABCDE")
-_LETTER = re.compile(r"\\(?:mathrm|mathsf|mathcal|mathbb|text)\{[^{}]*\}|\\[A-Za-z]+|[A-Za-z]")
+_LETTER = re.compile(r"\\(?:math[a-z]+|text)\{[^{}]*\}|\\[A-Za-z]+|[A-Za-z]")
 _WIDEST_INDEX = 22
 
 
 class Notation:
-    """Writes formulas and component names for given coordinates, avoiding the given names."""
+    """Writes formulas and component names for given coordinates, avoiding the given names.
 
-    def __init__(self, coordinates: Sequence[sp.Symbol], other_names: Iterable[str] = ()) -> None:
-        used = {name_latex(name).partition("_")[0] for name in other_names}
-        coordinate_letters = {name_latex(symbol.name).partition("_")[0] for symbol in coordinates}
-        used |= coordinate_letters
-        indices = next((row for row in _INDEX_CHOICES if coordinate_letters.isdisjoint(row)), "abcde")
-        self.letters = dict(zip("abcde", indices))
+    With ``has_weights`` the letter a belongs to attention weights, and is no index.
+    """
+
+    def __init__(
+        self, coordinates: Sequence[sp.Symbol], other_names: Iterable[str] = (), *, has_weights: bool = False
+    ) -> None:
+        names = [*other_names, *(symbol.name for symbol in coordinates)]
+        used = {name_latex(name).partition("_")[0] for name in names}
+        rows = _INDEX_CHOICES[has_weights:]
+        self.letters = dict(zip("abcde", next((row for row in rows if used.isdisjoint(row)), rows[-1])))
         for role, choices in _CHOICES.items():
             self.letters[role] = next((x for x in choices if x not in used), rf"\tilde{{{choices[0]}}}")
             used.add(self.letters[role])
@@ -56,7 +60,7 @@ class Notation:
 
         def replaced(match: re.Match[str]) -> str:
             letter = self.letters.get(match[0], match[0])
-            return letter if letter == match[0] or letter.isalpha() else f"{{{letter}}}"
+            return letter + " " * (letter.startswith("\\") and tex[match.end() : match.end() + 1].isalpha())
 
         return _LETTER.sub(replaced, tex)
 
@@ -64,14 +68,27 @@ class Notation:
         """`prose`, with the template's mathematics in this derivation's letters."""
         return prose(re.sub(r"\$[^$]+\$", lambda match: self.write(match[0]), template), **values)
 
+    def name(self, tex: str) -> Label:
+        return Label(self.write(tex))
+
     def index(self, places: Iterable[int]) -> str:
         """Coordinates as a run of indices."""
-        names = [self.indices[place] for place in places]
         plain = all(re.fullmatch(r"\w|\\[A-Za-z]+|\w_\{\d\}", name) for name in self.indices)
-        return (" " if plain else r"\,").join(names)
+        return (" " if plain else r"\,").join(self.indices[place] for place in places)
 
-    def label(self, letter: str, lower: Sequence[int] = (), upper: Sequence[int] = (), row: int | None = None) -> Label:
-        """The name of a component. ``row`` counts an output, and is printed from 1."""
-        above = [self.index(upper)] if upper else [] if row is None or not lower else [str(row + 1)]
-        below = self.index(lower) if lower else "" if row is None else str(row + 1)
-        return Label(self.write(letter) + "".join(f"^{{{part}}}" for part in above) + (f"_{{{below}}}" if below else ""))
+    def component(self, letter: str, lower: Sequence[int] = (), upper: Sequence[int] = ()) -> Label:
+        """The name of a tensor's component along some coordinates."""
+        scripts = [
+            f"{mark}{{{self.index(places)}}}" for mark, places in (("^", upper), ("_", lower)) if places
+        ]
+        return Label(self.write(letter) + "".join(scripts))
+
+    def entry(self, letter: str, *rows: int) -> Label:
+        """The name of an entry of a vector or matrix. Rows are printed from 1."""
+        separator = r"\," if max(rows) > 8 else ""
+        return Label(f"{self.write(letter)}_{{{separator.join(str(row + 1) for row in rows)}}}")
+
+    def derivative(self, label: Label, places: Sequence[int]) -> Label:
+        """The name of a derivative: the coordinates follow a comma."""
+        stem, index = label.name, self.index(places)
+        return Label(f"{stem[:-1]},{index}}}" if "_{" in stem else f"{stem}_{{,{index}}}")

@@ -192,12 +192,16 @@ class Definition(Equation):
     """An `Equation` that names its right side, for the equations after it.
 
     The left side is a `Label`, a symbol, a ``MatrixSymbol``, or an undefined function applied to symbols.
+    If the name has a meaning already, as that of a derivative has, give that as ``stands_for``, and `recheck`
+    compares the two.
 
     Examples
     --------
     >>> Definition(Label("r^{2}"), sp.Symbol("x") ** 2 + 1).right
     x**2 + 1
     """
+
+    stands_for: Any = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,0 +1,308 @@
+"""From a metric to its curvature."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable
+
+import sympy as sp
+
+from geomattn.derive.metric_steps import MetricSteps
+from geomattn.derive.sheet import is_trivial
+from geomattn.derive.steps import Step, Table, rounded
+from geomattn.derive.workings import LONGEST_STEP, SHORT, Instances, TooLong, Workings
+from geomattn.geometry.sources import Gaussian
+from geomattn.geometry.verdict import Verdict
+
+_LARGEST_BY_COFACTORS = 3
+# Past this, a contraction in names only repeats its general formula, and numbers say more.
+_LONGEST_CONTRACTION = 90
+_GAUSS = r"R_{abcd} = \langle \mathrm{II}_{ac}, \mathrm{II}_{bd} \rangle - \langle \mathrm{II}_{ad}, \mathrm{II}_{bc} \rangle"
+_NORMAL_PART = r"\mathrm{II}_{ab} = \mu_{,ab} - \Gamma^{c}_{ab} \, \mu_{,c}"
+_RAISED = r"\Gamma^{a}_{bc} = g^{ae} \, \Gamma_{ebc}"
+_FROM_THE_MAP = r"\Gamma_{abc} = \langle \mu_{,a}, \mu_{,bc} \rangle"
+_QUADRATIC = r"\Gamma_{ead} \, \Gamma^{e}_{bc} - \Gamma_{eac} \, \Gamma^{e}_{bd}"
+
+
+class CurvatureSteps:
+    """``flat`` is the verdict, if it proves that the Riemann tensor vanishes."""
+
+    def __init__(self, work: Workings, metric: MetricSteps, flat: Verdict | None) -> None:
+        self.work, self.metric, self.flat = work, metric, flat
+        self.limit = LONGEST_STEP if work.dimension == 2 else _LONGEST_CONTRACTION
+
+    def write(self) -> None:
+        work = self.work
+        self._inverse()
+        if work.dimension == 1:
+            return
+        if not isinstance(work.setting.source, Gaussian):
+            self._from_the_metric()
+        elif self.flat and self.flat.method in ("affine", "hull"):
+            self._totally_geodesic(self.flat.method)
+        elif not self._through_the_normal():
+            self._through_the_connection()
+        self._curvature()
+
+    def _inverse(self) -> None:
+        work, n = self.work, self.work.dimension
+
+        def matrix() -> sp.Matrix:
+            result = sp.Matrix(n, n, lambda a, b: work.value("metric", a, b))
+            if n > _LARGEST_BY_COFACTORS and not result.is_diagonal():
+                raise TooLong
+            return result
+
+        def inverse(a: int, b: int) -> sp.Expr:
+            if (g := matrix()).is_diagonal():
+                return 1 / g[a, a] if a == b else sp.S.Zero
+            return g.cofactor(a, b) / work.value("determinant")
+
+        work.add(
+            "Repeated upper and lower indices are summed. Components that vanish, or that follow by symmetry, "
+            "are left out."
+            if n > 1
+            else "With one coordinate the metric is a single function.",
+            [
+                r"\Delta = \det g",
+                r"g^{ac} g_{cb} = \mathbf{1}^{a}_{b}"
+                if work.notation.letters["d"] != "d"
+                else r"g^{ac} g_{cb} = \delta^{a}_{b}",
+            ],
+            work.tensor("determinant", lambda: matrix().det("berkowitz")),
+            work.tensor("inverse_metric", inverse, short=SHORT // 2),
+            heading="The inverse metric",
+        )
+
+    def _totally_geodesic(self, method: str) -> None:
+        work, connection = self.work, []
+        with contextlib.suppress(TooLong):
+            connection.append(
+                work.vanishing("christoffel")
+                if method == "affine"
+                else work.exactly("christoffel", short=SHORT // 2)
+            )
+        why = {
+            "affine": r"The map is affine, so $\mu_{,ab} = 0$.",
+            "hull": f"The image lies in an affine space of dimension {work.dimension}, which the tangent vectors "
+            r"$\mu_{,c}$ span. So $\mu_{,ab}$ is tangent, and has no normal part.",
+        }[method]
+        work.add(
+            r"The second fundamental form is the normal part of the map's second derivatives. " + why,
+            [_FROM_THE_MAP, _RAISED, _NORMAL_PART],
+            *connection,
+            work.vanishing("second_fundamental_form"),
+            heading="The second fundamental form",
+        )
+        self._riemann("The Gauss equation gives the Riemann tensor:", [_GAUSS], None)
+
+    def _second_derivatives(self) -> None:
+        instances = self.metric.derivatives(2)
+        if instances.equations:
+            self.work.add("Differentiating once more gives", (), instances, heading="Second derivatives")
+        elif not self.work.has_formulas and (rules := self.metric.anatomy.derivatives(2, r"\mu")):
+            self.work.add("Differentiating once more gives", rules, heading="Second derivatives")
+
+    def _through_the_normal(self) -> bool:
+        """A surface in three dimensions has one normal, and needs no Christoffel symbols."""
+        work, metric, notation = self.work, self.metric, self.work.notation
+        self._second_derivatives()
+        if work.dimension != 2 or work.setting.shapes != [(3,)] or not work.has("determinant"):
+            return False
+        pairs = list(itertools.combinations_with_replacement(work.axes, 2))
+        try:
+            bends = {pair: metric.derivative(*pair) for pair in pairs}
+            cross = sp.Matrix(metric.derivative(0)).cross(sp.Matrix(metric.derivative(1)))
+            values = work.choose(
+                [(0,), (1,), (2,)],
+                lambda closed, i: closed.geometry._normal[i],
+                cross.__getitem__,
+                SHORT // 2,
+            )
+            labels = [work.sheet.define(notation.entry("N", i), value) for (i,), value in values.items()]
+            normal = [value if is_trivial(value) else label for label, value in zip(labels, values.values())]
+            values = work.choose(
+                pairs,
+                lambda closed, a, b: closed.geometry._normal_component(a, b),
+                lambda *pair: metric.inner(normal, bends[pair]),
+            )
+            form = {
+                pair: work.sheet.define(notation.component("L", pair), value)
+                for pair, value in values.items()
+            }
+            instances = work.show([*labels, *form.values()])
+        except TooLong:
+            return False
+        u, v = notation.indices
+        work.add(
+            r"The surface has one normal $N$, with $\langle N, N \rangle = \Delta$. The second fundamental form is the normal part of $\mu_{,ab}$:",
+            [
+                r"N = \mu_{,\mathit{@}} \times \mu_{,\mathit{#}}",
+                r"L_{ab} = \langle N, \mu_{,ab} \rangle",
+                r"\mathrm{II}_{ab} = L_{ab} \, N / \Delta",
+            ],
+            instances,
+            heading="The second fundamental form",
+        )
+        step = work.steps[-1]
+        work.steps[-1] = Step(
+            step.sentence,
+            formula=[step.formula[0].replace(r"\mathit{@}", u).replace(r"\mathit{#}", v), *step.formula[1:]],
+            equations=step.equations,
+            heading=step.heading,
+        )
+        self._riemann(
+            "The Gauss equation gives the Riemann tensor, which on a surface has one independent component:",
+            [_GAUSS + r" = (L_{ac} L_{bd} - L_{ad} L_{bc}) / \Delta"],
+            lambda *_: (form[0, 0] * form[1, 1] - form[0, 1] ** 2) / work.value("determinant"),
+        )
+        return True
+
+    def _through_the_connection(self) -> None:
+        work, inner, mu = self.work, self.metric.inner, self.metric.derivative
+        work.add(
+            r"The Christoffel symbols are the tangent part of $\mu_{,bc}$:",
+            [_FROM_THE_MAP, _RAISED],
+            *self._christoffel(lambda a, b, c: inner(mu(a), mu(b, c))),
+            heading="The Christoffel symbols",
+        )
+        in_numbers = not work.has("christoffel") and work.dimension == 2 and not self.flat
+        if in_numbers:
+            self._normal_products()
+        self._riemann(
+            "The Gauss equation gives the Riemann tensor:"
+            if in_numbers
+            else rf"The Gauss equation gives the Riemann tensor from the second fundamental form ${_NORMAL_PART}$:",
+            [_GAUSS]
+            + [
+                r"R_{abcd} = \langle \mu_{,ac}, \mu_{,bd} \rangle - \langle \mu_{,ad}, \mu_{,bc} \rangle + "
+                + _QUADRATIC
+            ]
+            * (not in_numbers),
+            lambda a, b, c, d: (
+                inner(mu(a, c), mu(b, d)) - inner(mu(a, d), mu(b, c)) + self._quadratic(a, b, c, d)
+            ),
+        )
+
+    def _normal_products(self) -> None:
+        work = self.work
+        pairs = list(itertools.combinations_with_replacement(work.axes, 2))
+        products = work.sample.numbers(
+            lambda geometry, _: [
+                geometry._inner(geometry._normal_part(*p), geometry._normal_part(*q))
+                for p in pairs
+                for q in pairs
+            ]
+        )
+        names = [work.notation.component(r"\mathrm{II}", pair) for pair in pairs]
+        rows = [[name, *map(rounded, products[3 * row : 3 * row + 3])] for row, name in enumerate(names)]
+        work.steps.append(
+            Step(
+                work.notation.say(
+                    rf"What is left of $\mu_{{,ab}}$ is normal: ${_NORMAL_PART}$. At $x_0$ these three vectors have the inner products"
+                ),
+                table=Table([work.notation.name(r"\langle \cdot, \cdot \rangle"), *names], rows),
+                heading="The second fundamental form",
+            )
+        )
+
+    def _from_the_metric(self) -> None:
+        work = self.work
+
+        def g(a: int, b: int, *by: int) -> sp.Expr:
+            return work.sheet.derivative(work.value("metric", a, b), *by)
+
+        work.add(
+            "They follow from the first derivatives of the metric"
+            + ":" * bool(work.setting.source.image)
+            + ", which a comma marks:" * (not work.setting.source.image),
+            [r"\Gamma_{abc} = \tfrac{1}{2} \left(g_{ab,c} + g_{ac,b} - g_{bc,a}\right)", _RAISED],
+            *self._christoffel(lambda a, b, c: (g(a, b, c) + g(a, c, b) - g(b, c, a)) / 2),
+            heading="The Christoffel symbols",
+        )
+        self._riemann(
+            r"With its first index lowered, $R^{a}{}_{bcd} = \Gamma^{a}_{bd,c} - \Gamma^{a}_{bc,d} + \Gamma^{a}_{ce} \Gamma^{e}_{bd} - \Gamma^{a}_{de} \Gamma^{e}_{bc}$ becomes",
+            [
+                r"R_{abcd} = \tfrac{1}{2} \left(g_{ad,bc} + g_{bc,ad} - g_{ac,bd} - g_{bd,ac}\right) + "
+                + _QUADRATIC
+            ],
+            lambda a, b, c, d: (
+                (g(a, d, b, c) + g(b, c, a, d) - g(a, c, b, d) - g(b, d, a, c)) / 2
+                + self._quadratic(a, b, c, d)
+            ),
+        )
+
+    def _christoffel(self, first_kind: Callable[..., sp.Expr]) -> list[Instances]:
+        work = self.work
+
+        def raised(a: int, b: int, c: int) -> sp.Expr:
+            return sp.Add(
+                *(
+                    work.value("inverse_metric", a, e) * work.value("christoffel_first_kind", e, b, c)
+                    for e in work.axes
+                )
+            )
+
+        return [
+            work.tensor("christoffel_first_kind", first_kind, limit=self.limit),
+            work.tensor("christoffel", raised, limit=self.limit),
+        ]
+
+    def _quadratic(self, a: int, b: int, c: int, d: int) -> sp.Expr:
+        def product(e: int, lower: tuple[int, int], upper: tuple[int, int]) -> sp.Expr:
+            return self.work.value("christoffel_first_kind", e, *lower) * self.work.value(
+                "christoffel", e, *upper
+            )
+
+        return sp.Add(*(product(e, (a, d), (b, c)) - product(e, (a, c), (b, d)) for e in self.work.axes))
+
+    def _riemann(self, sentence: str, formulas: list[str], staged: Callable[..., sp.Expr] | None) -> None:
+        work = self.work
+        instances = (
+            work.vanishing("riemann_lowered")
+            if self.flat
+            else work.tensor("riemann_lowered", staged, short=2 * SHORT, limit=2 * self.limit)
+        )
+        work.add(sentence, formulas, instances, heading="The Riemann tensor")
+
+    def _curvature(self) -> None:
+        work, value = self.work, self.work.value
+
+        def quantity(name: str, staged: Callable[..., sp.Expr], short: int) -> Instances:
+            return (
+                work.vanishing(name)
+                if self.flat
+                else work.tensor(name, staged, short=short, limit=self.limit)
+            )
+
+        if work.dimension == 2:
+            work.add(
+                "On a surface that component gives the Gaussian curvature $K$, and the scalar curvature is $R = 2K$.",
+                "R_{abcd} = K \\left(g_{ac} \\, g_{bd} - g_{ad} \\, g_{bc}\\right)",
+                quantity(
+                    "gaussian_curvature",
+                    lambda: value("riemann_lowered", 0, 1, 0, 1) / value("determinant"),
+                    3 * SHORT,
+                ),
+                heading="Curvature",
+            )
+            return
+        pairs = list(itertools.product(work.axes, repeat=2))
+        work.add(
+            "Contraction gives the Ricci tensor and the scalar curvature:",
+            [r"\mathrm{Ric}_{bd} = g^{ac} R_{abcd}", r"R = g^{bd} \, \mathrm{Ric}_{bd}"],
+            quantity(
+                "ricci",
+                lambda b, d: sp.Add(
+                    *(value("inverse_metric", a, c) * value("riemann_lowered", a, b, c, d) for a, c in pairs)
+                ),
+                SHORT,
+            ),
+            quantity(
+                "scalar_curvature",
+                lambda: sp.Add(*(value("inverse_metric", *p) * value("ricci", *p) for p in pairs)),
+                3 * SHORT,
+            ),
+            heading="Curvature",
+        )

@@ -1,0 +1,97 @@
+"""Numbers at one point of a manifold, from balls, so that they are the same on every platform."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import sympy as sp
+from flint import arb
+
+from geomattn.derive.notation import Notation
+from geomattn.derive.steps import Label, Prose, as_prose, prose
+from geomattn.errors import GeomattnError
+from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.setting import Values
+from geomattn.numeric.balls import precision, to_mpmath
+
+_PRECISIONS = (256, 2048, 32768)
+_GOOD_BITS = 60
+_MOST_LISTED = 30
+
+
+class Sample:
+    """A point with values for every parameter and undefined function. ``manifold`` has those values."""
+
+    def __init__(self, manifold: Manifold, values: Values) -> None:
+        self.values = values
+        self.point = {x: values[x] for x in manifold.coordinates}
+        setting = manifold._setting
+        self.given = {
+            name: values[name]
+            for name in (*setting.symbols, *setting.functions)
+            if name not in setting.values
+        }
+        self.manifold = manifold.subs(self.given)
+        self._balls: dict[int, Any] = {}
+
+    def numbers(self, compute: Callable[[Any, Sequence[Any]], Sequence[Any]]) -> list[sp.Expr]:
+        """``compute(geometry, ingredients)`` to 18 digits. A tiny ball around zero gives zero."""
+        for bits in _PRECISIONS:
+            with precision(bits):
+                try:
+                    if bits not in self._balls:
+                        self._balls[bits] = self.manifold._setting.in_balls(self.values, 2)
+                    balls = [arb(ball) for ball in compute(*self._balls[bits])]
+                except ZeroDivisionError:
+                    continue
+                vague = [ball for ball in balls if ball.rel_accuracy_bits() < _GOOD_BITS]
+                if all(bits > _PRECISIONS[0] and abs(ball) < arb(2) ** (-bits // 2) for ball in vague):
+                    return [
+                        sp.S.Zero if ball.contains(0) else sp.Float(to_mpmath(ball.mid()), 20)
+                        for ball in balls
+                    ]
+        raise GeomattnError(
+            f"the point {tuple(self.point.values())} is singular, or needs more than {_PRECISIONS[-1]} bits. "
+            "Choose another with at."
+        )
+
+    def components(self, name: str, indices: Sequence[tuple[int, ...]]) -> list[sp.Expr]:
+        return self.numbers(lambda geometry, _: [getattr(geometry, name)(*index) for index in indices])
+
+    def description(self, notation: Notation) -> Prose:
+        """The point, and the values that parameters have there."""
+        place = notation.say("$x_0 = {}${point}", point=shown_point(list(self.point.values())))
+        return (*place, *with_values(self.given))
+
+
+def decimal(value: sp.Expr) -> sp.Expr:
+    """A fraction as the short decimal that it is, if it is one."""
+    if value.is_Rational and not value.is_Integer and 10**9 % value.q == 0 and abs(value) < 10**6:
+        return Label(f"{float(value):.9f}".rstrip("0"))
+    return value
+
+
+def shown_point(point: Sequence[sp.Expr]) -> Any:
+    if len(point) > 1 and len(set(point)) == 1 and len(point) > 4:
+        return sp.Tuple(decimal(point[0]), Label(r"\dots"), decimal(point[0]))
+    return decimal(point[0]) if len(point) == 1 else sp.Tuple(*map(decimal, point))
+
+
+def listed(items: Sequence[Any]) -> Prose:
+    """Items with commas, and "and" before the last."""
+    joins = [*[", "] * (len(items) - 2), " and ", ""][-len(items) :]
+    return as_prose([[item, join] for item, join in zip(items, joins)])
+
+
+def assignments(values: Mapping[Any, Any]) -> Prose:
+    pairs = [
+        (name(*value.variables), value.expr) if isinstance(value, sp.Lambda) else (name, decimal(value))
+        for name, value in values.items()
+    ]
+    items = [sp.Eq(left, right, evaluate=False) for left, right in pairs[:_MOST_LISTED]]
+    return listed(items + [f"values for {len(pairs) - len(items)} more"] * (len(pairs) > len(items)))
+
+
+def with_values(values: Mapping[Any, Any]) -> Prose:
+    return prose(" with {values}", values=assignments(values)) if values else ()
