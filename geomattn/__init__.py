@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from geomattn.attention.gate import Gated
     from geomattn.attention.head import Head
     from geomattn.attention.layers import LayerNorm, MultiHead, ResidualStack, RMSNorm
+    from geomattn.attention.mobius import MobiusHead
     from geomattn.attention.self_attention import FixedPattern, Mixture, SelfAttention
+    from geomattn.attention.transport import TransportHead
     from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, WorkLimitError
     from geomattn.families import fisher_rao
     from geomattn.geometry.fisher import output_manifold, weight_manifold
@@ -20,9 +22,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DegenerateMetricError", "FixedPattern", "Gated", "GeomattnError", "Head", "LayerNorm", "Manifold",
-    "Mixture", "MultiHead", "RMSNorm", "ResidualStack", "SelfAttention", "SingularPointWarning", "Tensor",
-    "Verdict", "WorkLimitError", "bilinear", "families", "fisher_rao", "moments", "ops", "output_manifold",
-    "weight_manifold",
+    "Mixture", "MobiusHead", "MultiHead", "RMSNorm", "ResidualStack", "SelfAttention", "SingularPointWarning",
+    "Tensor", "TransportHead", "Verdict", "WorkLimitError", "bilinear", "families", "fisher_rao", "moments",
+    "ops", "output_manifold", "weight_manifold",
 ]  # fmt: skip
 
 # Names load on first use, so that the command line starts without SymPy.
@@ -31,6 +33,8 @@ _HOMES = {
     "attention.head": ("Head",),
     "attention.layers": ("LayerNorm", "MultiHead", "ResidualStack", "RMSNorm"),
     "attention.self_attention": ("FixedPattern", "Mixture", "SelfAttention"),
+    "attention.mobius": ("MobiusHead",),
+    "attention.transport": ("TransportHead",),
     "errors": ("DegenerateMetricError", "GeomattnError", "SingularPointWarning", "WorkLimitError"),
     "families": ("fisher_rao",),
     "geometry.fisher": ("output_manifold", "weight_manifold"),

@@ -1,0 +1,45 @@
+"""Tests that need TeX or PyTorch are skipped where those are missing. In CI a skip is a failure."""
+
+import importlib.util
+import os
+import shutil
+
+import pytest
+
+IN_CI = bool(os.environ.get("CI"))
+MISSING = {
+    "tex": not all(map(shutil.which, ("pdflatex", "latexmk"))),
+    "models": not all(map(importlib.util.find_spec, ("torch", "transformers", "distributed"))),
+}
+_IMPORT_TORCH = [
+    "geomattn/experiments", "geomattn/models", "tests/experiments", "tests/models",
+    "tests/cli/test_experiment.py", "tests/cli/test_scan.py",
+]  # fmt: skip
+collect_ignore = _IMPORT_TORCH if MISSING["models"] and not IN_CI else []
+
+
+def pytest_terminal_summary(terminalreporter):
+    if collect_ignore:
+        terminalreporter.write_line('The tests of trained models were left out: pip install ".[dev]" adds them.')
+
+
+def pytest_runtest_setup(item):
+    for marker, missing in MISSING.items():
+        if missing and item.get_closest_marker(marker):
+            pytest.skip(f"needs {marker}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _without_skips((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _without_skips((yield))
+
+
+def _without_skips(report):
+    if IN_CI and report.skipped:
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
+    return report
