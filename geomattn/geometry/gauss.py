@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from geomattn.geometry.algebra import Algebra, divide, is_zero, minors, without
@@ -106,6 +108,22 @@ class Embedding(Geometry):
             for a, b in self.planes
         ]
         return self._sum((term, 2) for term in terms)
+
+    def sectional_curvature(self, x: Sequence[Any], y: Sequence[Any]) -> Any:
+        if self.algebra.is_exact or self.dimension <= 3:
+            return super().sectional_curvature(x, y)
+
+        # Three normal vectors are enough, where Riemann has n⁴ components.
+        def along(vector: Sequence[Any], of: Callable[[int], Any]) -> Any:
+            return reduce(operator.add, (of(a) * vector[a] for a in self.axes if not is_zero(vector[a])))
+
+        def form(left: Sequence[Any], right: Sequence[Any]) -> Any:
+            second = along(left, lambda a: along(right, lambda b: self.derivative(a, b)))
+            return self._perpendicular(second, self._frame)
+
+        inner, mixed, s, t = self._inner, form(x, y), along(x, self.derivative), along(y, self.derivative)
+        bending = inner(form(x, x), form(y, y)) - inner(mixed, mixed)
+        return divide(bending, inner(s, s) * inner(t, t) - inner(s, t) * inner(s, t))
 
     @lazy
     def _normal(self) -> list[Any]:

@@ -125,8 +125,8 @@ class Lambdified:
             values = self._in_mpmath(rows) if self._backend == "mpmath" else self._in_floats(rows)
         except ConditionFailed as failure:
             raise GeomattnError(
-                f"the covariance is not positive definite at {failure.args[0]}. Keep to points and "
-                "parameters where it is."
+                f"{self._setting.source.broken_condition} at {failure.args[0]}. Keep to points and "
+                "parameters where this does not happen."
             ) from None
         if values.shape[1]:
             self._warn(rows, values[:, 0] != values[:, 0])

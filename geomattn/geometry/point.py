@@ -51,10 +51,11 @@ def read_point(point: Any, setting: Setting) -> tuple[sympy.Expr, ...]:
 def witness_at_point(setting: Setting, point: Sequence[sympy.Expr], enough: int) -> Witness:
     witness = best_witness(setting, (*QUICK_SEARCH, *WIDE_SEARCH, *DEEP_SEARCH), enough, point=point)
     if witness is None:
-        covariance = ", or the covariance is not positive definite" * setting.source.has_unchecked_covariance
+        source = setting.source
+        condition = f", or {source.broken_condition}" * bool(source.condition_count(setting.shapes))
         raise GeomattnError(
             f"the point {tuple(point)} is singular: the metric is not real, finite and smooth there"
-            f"{covariance}. Choose another point."
+            f"{condition}. Choose another point."
         )
     return witness
 

@@ -25,6 +25,8 @@ class Source:
     image: tuple[int, ...] = ()
     # Whether the second ingredient is a covariance that may fail to be positive definite.
     has_unchecked_covariance = False
+    # What it means that one of the ``conditions`` fails.
+    broken_condition = "the covariance is not positive definite"
 
     def __init__(self, *maps: Map) -> None:
         self.maps = maps

@@ -340,3 +340,11 @@ def test_a_tensor_shows_its_independent_components():
     assert christoffel._repr_latex_().count(r"\Gamma^") == 2
     assert r"\Gamma^{t}{}_{p\,p}" in sympy.latex(christoffel)
     assert christoffel.subs("t", sympy.pi / 4).nonzero() == {(0, 1, 1): Rational(-1, 2), (1, 0, 1): 1}
+
+
+@pytest.mark.parametrize("count", [1, 20])
+def test_sectional_curvature_in_many_dimensions(count):
+    paraboloid = ga.output_manifold(["a", "b", "c", "d", "a^2 + 2*b^2 - c*d + a*d"], "a b c d")
+    plane, point = ([1, 0, 2, -1], [0, 3, 1, "a"]), [0.5, -1, 0.25, 2]
+    values = paraboloid.lambdify("sectional_curvature", plane=plane)([point] * count)
+    assert values == pytest.approx(float(paraboloid.at(point).sectional_curvature(*plane)), rel=1e-12)
