@@ -15,12 +15,20 @@ _IMPORT_TORCH = [
     "geomattn/experiments", "geomattn/models", "tests/experiments", "tests/models",
     "tests/cli/test_experiment.py", "tests/cli/test_scan.py",
 ]  # fmt: skip
-collect_ignore = _IMPORT_TORCH if MISSING["models"] and not IN_CI else []
 
 
-def pytest_terminal_summary(terminalreporter):
-    if collect_ignore:
-        terminalreporter.write_line('The tests of trained models were left out: pip install ".[dev]" adds them.')
+def _leaves_out_models(config):
+    return MISSING["models"] and (not IN_CI or "not models" in config.option.markexpr)
+
+
+def pytest_ignore_collect(collection_path, config):
+    needs_torch = any(collection_path == config.rootpath / path for path in _IMPORT_TORCH)
+    return (needs_torch and _leaves_out_models(config)) or None
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if _leaves_out_models(config):
+        terminalreporter.write_line('Trained models were not tested: pip install ".[dev]" adds them.')
 
 
 def pytest_runtest_setup(item):
