@@ -1,0 +1,266 @@
+"""Maps that are flat because their image is an open piece of an affine space."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from geomattn import ops
+from geomattn.attention.gate import Gated
+from geomattn.attention.head import Head
+from geomattn.attention.self_attention import FixedPattern, Mixture
+from geomattn.derive import Definition, Equation, prose
+from geomattn.geometry.fisher import output_manifold
+from geomattn.geometry.manifold import Manifold
+from geomattn.theorems.cases import CONSTANT_COVARIANCE, OWN_CLAIM, paper_claim, symbol_matrix, u, v
+from geomattn.theorems.proof import Proof
+from geomattn.theorems.result import ALL_SIZES
+from geomattn.theorems.theorem import Theorem
+from geomattn.theorems.worked import FISHER_RAO, GAUSS
+
+_HEAD_SIZE = 64
+
+
+class _Matrix(sp.MatrixSymbol):
+    """A matrix of any size, whose name is LaTeX."""
+
+    def _latex(self, printer: Any) -> str:
+        return self.name
+
+
+# n coordinates, m outputs and N keys.
+n, _normals, N = sp.symbols("n normals N", integer=True, positive=True)
+m = n + _normals
+B = _Matrix("B", m, n)
+
+
+def _same(proof: Proof, claim: str, left: Any, right: Any) -> None:
+    difference = (left - right).doit().expand().doit()
+    proof.require(
+        claim, difference.is_ZeroMatrix, covers=ALL_SIZES, detail=f"the sides differ by {difference}"
+    )
+
+
+def _no_normal_part(proof: Proof, subject: str, basis: Any, *, bend: Any = 0) -> list[Equation]:
+    """Check that II = 0 for μ = c + basis φ(x), in matrix algebra that fixes no size.
+
+    ``bend`` adds an arbitrary vector to the second derivative. The result is the working, for display.
+    """
+    size = basis.rows
+    covariance, chart, h = _Matrix(r"\Sigma", size, size), _Matrix("D", n, n), _Matrix("h_{ab}", n, 1)
+    jacobian, second = basis * chart, basis * h + bend * _Matrix("e", size, 1)
+    inverse = chart.I * sp.Inverse(basis.T * covariance.I * basis).doit() * chart.T.I
+    metric = jacobian.T * covariance.I * jacobian
+    normal = (second - jacobian * inverse * jacobian.T * covariance.I * second).doit().expand().doit()
+    _same(proof, f"{subject}: the inverse metric", inverse * metric, sp.Identity(n))
+    _same(proof, f"{subject}: II = 0", normal, sp.ZeroMatrix(size, 1))
+    J, g, H = _Matrix("J", size, n), _Matrix("g", n, n), _Matrix(r"\mu_{ab}", size, 1)
+    second_form = _Matrix(r"\mathrm{II}_{ab}", size, 1)
+    return [
+        Definition(J, jacobian),
+        Definition(H, second),
+        Definition(g, metric),
+        Equation(g.I, inverse),
+        Definition(second_form, H - J * g.I * J.T * covariance.I * H),
+        Equation(second_form, 0 if normal.is_ZeroMatrix else normal),
+    ]
+
+
+def _explain_no_normal_part(proof: Proof, working: list[Equation]) -> None:
+    proof.explain(
+        prose(
+            r"Write $D$ for the Jacobian of $\phi$, which is invertible, $h_{ab}$ for $\partial_a \partial_b "
+            r"\phi$ and $\mu_{ab}$ for $\partial_a \partial_b \mu$. An output is the Gaussian "
+            r"$p = N(\mu, \Sigma)$, whose Fisher-Rao metric is"
+        ),
+        formula=FISHER_RAO,
+        equations=working[:4],
+        heading="The metric",
+    )
+    proof.explain(
+        prose(r"The second fundamental form is $\mu_{ab}$ less its tangent part, and the two are equal:"),
+        equations=working[4:],
+        heading="Curvature",
+    )
+    proof.explain(
+        prose(r"No step fixed the size of a matrix. As $\Sigma$ is constant, the Gauss equation applies:"),
+        formula=GAUSS + " = 0",
+    )
+
+
+def _cross_check(proof: Proof, claim: str, manifold: Manifold, covers: str) -> None:
+    """The closed form, not the verdict: the verdict would quote these very theorems."""
+    proof.equal(claim, manifold.riemann_lowered, 0, covers=covers, cross_check=True)
+
+
+def _sampled(proof: Proof, claim: str, function: Any, size: int, outputs: int, **slice_: Any) -> None:
+    """The scalar curvature is zero in floats, for a random covariance and at random points."""
+    root = proof.random.normal(size=(outputs, 2 * outputs))
+    covariance = root @ root.T if outputs < _HEAD_SIZE else proof.random.uniform(0.5, 2, outputs)
+    manifold = output_manifold(function, sp.symbols(f"x:{size}"), covariance=covariance, **slice_)
+    points = proof.random.uniform(-1, 1, size=(40 // size, size))
+    proof.close(claim, manifold.lambdify("scalar_curvature")(points), 0)
+
+
+def _affine(proof: Proof, *, bend: Any = 0) -> None:
+    _explain_no_normal_part(proof, _no_normal_part(proof, "any chart", B, bend=bend))
+
+    chart = sp.Matrix([sp.Function(f"phi{a}")(u, v) for a in (1, 2)])
+    mean = symbol_matrix("c", 3, 1) + symbol_matrix("B", 3, 2) * chart + sp.Matrix([0, 0, bend * u * v])
+    entries = symbol_matrix("S", 3, 3)
+    covariance = sp.Matrix(3, 3, lambda i, j: entries[min(i, j), max(i, j)])
+    # The domain only helps to find one positive definite Σ. The identity is rational, so it holds for all.
+    large = {variance: (100, sp.oo) for variance in covariance.diagonal()}
+    symbolic = output_manifold(list(mean), [u, v], covariance=covariance, domain=large)
+    _cross_check(proof, "Riemann = 0, with symbolic c, B, Σ and chart", symbolic, "2 coordinates, 3 outputs")
+    mixture = output_manifold(Mixture(symbol_matrix("V", 3, 4)), [u, v])
+    _cross_check(proof, "Riemann = 0, with the weights as coordinates", mixture, "3 symbolic values")
+    pattern = FixedPattern(sp.symbols("a:3"), symbol_matrix("W", 2, 3), symbol_matrix("x", 2, 2))
+    _cross_check(
+        proof, "Riemann = 0, with a fixed pattern", output_manifold(pattern, [u, v]), "3 symbolic tokens"
+    )
+
+    for size, outputs in ((2, 3), (3, 7)):
+        offset, basis = proof.random.normal(size=outputs), proof.random.normal(size=(size, outputs))
+        mixing, aside = proof.random.uniform(-0.3, 0.3, (size, size)), np.eye(outputs)[-1] * bend
+
+        def curved_chart(x: Any, c: Any = offset, B: Any = basis, A: Any = mixing, e: Any = aside) -> Any:
+            return (x + ops.sin(x @ A)) @ B + c + x[0] * x[1] * e
+
+        _sampled(proof, f"R = 0 in a curved chart, {size} coordinates", curved_chart, size, outputs)
+
+
+def _hull(proof: Proof, *, missing: int = 0) -> None:
+    """``missing`` is how many query coordinates short of the hull's dimension the heads are."""
+    ones, powers = _Matrix(r"\mathbf{1}", N, 1), _Matrix("e", N, 1)
+    origin, inside = _Matrix("c", m, 1), _Matrix("C", N, n)
+    values, weights = ones * origin.T + inside * B.T, powers * sp.Inverse(ones.T * powers)
+    _same(proof, "the output stays in the hull", values.T * weights, origin + B * inside.T * weights)
+    V, a = _Matrix("V", N, m), _Matrix("a", N, 1)
+    proof.explain(
+        prose(
+            "Let the values' affine hull have dimension $n$, a point $c$ and a basis $B$, and let the rows "
+            "of $C$ be the values' coordinates in it. With $e$ the exponentials of the scores, the weights "
+            "$a$ sum to one, so the output $\\mu = V^{T} a$ stays in the hull:"
+        ),
+        equations=[
+            Definition(V, values),
+            Definition(a, weights),
+            Equation(V.T * a, origin + B * inside.T * a),
+        ],
+        heading="The map",
+    )
+    proof.explain(
+        prose(
+            r"So $\mu = c + B \phi$ with $\phi = C^{T} a$. By hypothesis $\phi$ has rank $n$: near any "
+            "regular point, $n$ of the query's coordinates chart the image. Freeze the others."
+        )
+    )
+    _explain_no_normal_part(proof, _no_normal_part(proof, "rank n", B))
+
+    for count in (12, 32, 256):
+        keys, rows = proof.random.normal(size=(2, count, _HEAD_SIZE))
+        hull = min(count - 1, _HEAD_SIZE)
+        # Along these directions the scores move independently, which keeps the chart well conditioned.
+        directions = 8 * np.linalg.pinv(keys - keys.mean(axis=0)).T[: hull - missing]
+        head = Head(keys, rows)
+        whole = output_manifold(head, sp.symbols(f"q:{_HEAD_SIZE}"))
+        chart = output_manifold(head, sp.symbols(f"q:{hull - missing}"), directions=directions)
+        rank = (chart if missing else whole).rank()
+        proof.require(
+            f"a random head has the rank of its hull, {hull}",
+            rank == head.hull_bound({}),
+            arithmetic="ball",
+            covers=f"{count} keys of size {_HEAD_SIZE}",
+            cross_check=True,
+            detail=f"its rank is {rank}",
+        )
+        if count == 12:
+            claim = f"R = 0 on the head with {count} keys"
+            _sampled(proof, claim, head, hull - missing, _HEAD_SIZE, directions=directions)
+    for count in (3, 4):
+        head = Head(
+            proof.random.normal(size=(count + missing, count - 1)),
+            proof.random.normal(size=(count + missing, 5)),
+        )
+        _sampled(proof, f"R = 0 on a head with {count} keys", head, count - 1, 5)
+    head = Head(symbol_matrix("k", 3, 2), symbol_matrix("V", 3, 4), scale="s")
+    symbolic = output_manifold(head, [u, v])
+    _cross_check(proof, "Riemann = 0, with symbolic keys and values", symbolic, "3 keys, 4 outputs")
+
+
+def _controls(proof: Proof, *, slope: Any = 0, extra_outputs: int = 0) -> None:
+    """``slope`` lets the constant gate vary, and ``extra_outputs`` widens the square map."""
+    gate = _Matrix("S", m, m)
+    proof.explain(
+        prose(
+            r"An affine map, or one that fills its hull, is $c + B \phi$. A constant gate multiplies it by "
+            r"a diagonal matrix $S$ with positive entries, so $\mu = S c + S B \phi$, and $S B$ still has "
+            "independent columns."
+        ),
+        heading="A constant gate",
+    )
+    _explain_no_normal_part(proof, _no_normal_part(proof, "constant gate", gate * B, bend=slope))
+    proof.explain(
+        prose(r"Whatever the gate, take $\phi = \mu$ and $B = I$. There is no normal direction at all:"),
+        equations=_no_normal_part(proof, "square map", sp.Identity(n)),
+        heading="As many outputs as coordinates",
+    )
+
+    weights = slope * np.array([[1, 0], [0, 1], [1, -1]])
+    head = Head(symbol_matrix("k", 3, 2), symbol_matrix("V", 3, 3), gate=weights, gate_bias=sp.symbols("b:3"))
+    _cross_check(proof, "Riemann = 0 under a constant gate", output_manifold(head, [u, v]), "3 symbolic keys")
+    outputs = 2 + extra_outputs
+    square = [sp.Function(f"y{i}")(u, v) * ops.sigmoid(sp.Function(f"z{i}")(u, v)) for i in range(outputs)]
+    _cross_check(
+        proof, "Riemann = 0 for any square map and gate", output_manifold(square, [u, v]), "2 outputs"
+    )
+
+    normal = proof.random.normal
+    head = Head(normal(size=(3, 2)), normal(size=(3, 3)), gate=weights, gate_bias=normal(size=3))
+    _sampled(proof, "R = 0 under a constant gate", head, 2, 3)
+    gated = Gated(Head(normal(size=(6, 2)), normal(size=(6, outputs))), normal(size=(outputs, 2)))
+    _sampled(proof, "R = 0 for a square head under a varying gate", gated, 2, outputs)
+
+
+THEOREMS = (
+    Theorem(
+        "affine",
+        "An affine map is flat, for every constant covariance and in every chart. This covers fixed values "
+        "with the weights as coordinates, and a fixed pattern with values that are affine in the input.",
+        _affine,
+        hypotheses=[
+            CONSTANT_COVARIANCE,
+            "B has independent columns; otherwise keep a basis of them.",
+            "The chart φ has an invertible Jacobian.",
+        ],
+        source=paper_claim("ungated attention is flat"),
+        title="An affine map is flat",
+        formula=r"\mu = c + B \phi(x) \implies R_{abcd} = 0",
+    ),
+    Theorem(
+        "hull",
+        "An ungated head is flat if its rank equals the dimension of the affine hull of its values: its "
+        "image is then open in that hull. This is the usual state of a real head over its whole query space.",
+        _hull,
+        hypotheses=[
+            CONSTANT_COVARIANCE,
+            "The keys and values are fixed.",
+            "The map from query to output has the rank of the values' affine hull.",
+        ],
+        source=paper_claim("ungated attention is flat"),
+        title="A head that fills its hull is flat",
+        formula=r"\mathrm{rank}\, \partial \mu / \partial q = \dim \mathrm{aff}(V) \implies R_{abcd} = 0",
+    ),
+    Theorem(
+        "controls",
+        "A gate is not enough for curvature. An affine or hull-filling map stays flat under a constant gate, "
+        "and a map with as many outputs as coordinates is flat under any gate.",
+        _controls,
+        hypotheses=[CONSTANT_COVARIANCE, "In the second case the gated map has full rank."],
+        source=OWN_CLAIM,
+        title="A gate is not enough",
+    ),
+)

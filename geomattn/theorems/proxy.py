@@ -1,0 +1,86 @@
+"""The size of second differences is not the curvature."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from geomattn.derive import Equation, Label, prose
+from geomattn.experiments.proxy import curvature_proxy
+from geomattn.geometry.fisher import output_manifold
+from geomattn.theorems.cases import UNIT_COVARIANCE, check_curvature, u, v
+from geomattn.theorems.proof import Proof
+from geomattn.theorems.theorem import Theorem
+from geomattn.theorems.worked import surface_steps
+
+h = sp.Symbol("h", positive=True)
+_BOX = (0.5, 2)
+
+
+def _second_difference(mean: Any) -> Any:
+    return (mean.subs(v, v + h) - 2 * mean + mean.subs(v, v - h)) / h**2
+
+
+def _flat_with_proxy(proof: Proof, name: str, mean: Any, size: Any) -> Any:
+    """Check that the map is flat, and that its second difference along v has this size."""
+    surface = output_manifold(list(mean), [u, v], domain={u: (0, sp.oo)})
+    check_curvature(proof, f"{name}: K = 0", surface, 0, box=_BOX)
+    difference = _second_difference(mean)
+    proof.equal(f"{name}: the proxy's formula", difference.dot(difference), size**2)
+    points, step = proof.random.uniform(*_BOX, size=(100, 2)), proof.random.uniform(0.05, 0.5)
+    measured = curvature_proxy(
+        surface.lambdify("output"), points, step=step, directions=[[0, 1]], vectorized=True
+    )
+    proof.close(f"{name}: the proxy's formula", measured, sp.lambdify((u, h), size)(points[:, 0], step))
+    return surface
+
+
+def _proxy(proof: Proof, *, lift: Any = 0) -> None:
+    """``lift`` raises the polar plane into a helicoid, which is not flat."""
+    turn = 2 * (1 - sp.cos(h)) / h**2
+    polar = sp.ImmutableMatrix([u * sp.cos(v), u * sp.sin(v), lift * v])
+    cylinder = sp.ImmutableMatrix([sp.cos(v), sp.sin(v), u])
+    _flat_with_proxy(proof, "straight plane", sp.ImmutableMatrix([u, v, 0]), sp.S.Zero)
+
+    def equations(surface: Any, mean: Any, size: Any) -> list[Equation]:
+        direction = sp.ImmutableMatrix([sp.cos(v), sp.sin(v), 0])
+        return [
+            Equation(Label(r"\mu"), mean, quantity=(surface, "output", ())),
+            Equation(_second_difference(mean)[0], -size * direction[0]),
+        ]
+
+    plane = _flat_with_proxy(proof, "polar plane", polar, u * turn)
+    proof.explain(
+        prose(
+            r"Take the proxy $P$ along $v$, with a step $0 < h < 2 \pi$. On the plane $\mu = (u, v, 0)$ it is "
+            r"zero. In polar coordinates, $u > 0$, the same plane has a second difference along "
+            r"$-(\cos v, \sin v, 0)$, of length $P = 2 u (1 - \cos h) / h^2 > 0$. The map and the first entry are"
+        ),
+        equations=equations(plane, polar, u * turn),
+        heading="A plane in a curved chart",
+    )
+    proof.include(lambda: surface_steps(plane))
+    rolled = _flat_with_proxy(proof, "cylinder", cylinder, turn)
+    proof.explain(
+        prose(r"The cylinder is bent but not curved. Here $P = 2 (1 - \cos h) / h^2$, which tends to 1:"),
+        equations=equations(rolled, cylinder, turn),
+        heading="A cylinder",
+    )
+    proof.include(lambda: surface_steps(rolled, formulas=False))
+
+
+THEOREMS = (
+    Theorem(
+        "proxy",
+        "The size of a map's second differences is not intrinsic. It is zero on a plane in straight "
+        "coordinates, but positive on the same plane in polar ones, and on a cylinder. All three are flat.",
+        _proxy,
+        hypotheses=[UNIT_COVARIANCE],
+        source="Bathula and Joshi (arXiv 2604.14702) use this measure in their experiments. The statement is "
+        "geomattn's.",
+        title="Second differences are not curvature",
+        formula=r"P = \Vert \mu(x + h e) - 2 \mu(x) + \mu(x - h e) \Vert / h^2",
+    ),
+)
