@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import torch
 import transformers
+from timing import Target, best_of, duration, print_setup, print_table, print_targets, speedup
 from torch.func import jacfwd
 
 from geomattn.models import scan
@@ -24,6 +25,7 @@ PROSE = (
     "triangle, adds up its three angles, and finds a little more than two right angles. "
 )
 LAYER = 2
+LENGTHS = (22, 64)
 
 
 def text_of(tokenizer, length):
@@ -42,7 +44,11 @@ def best_times(*runs, repeats=9):
 
 @torch.no_grad()
 def autodiff_curvature(block, inputs, directions):
-    """Nested jacfwd over all tokens and heads at once. Only the moved token is recomputed."""
+    """Nested jacfwd over all tokens and heads at once. Only the moved token is recomputed.
+
+    Nested jacfwd is wrong for PyTorch's layer norm and solve, so the norm is spelled out and the solve is
+    outside the derivatives.
+    """
     norm, attention = block.ln_1, block.attn
     gain, shift, weight, bias, output = (
         part.double()
@@ -91,6 +97,7 @@ def autodiff_curvature(block, inputs, directions):
 
 
 def speed_row(model, length):
+    """A row of the table, and the speed-up."""
     text = text_of(model.tokenizer, length)
     directions = torch.from_numpy(scan(model, text, layers=LAYER, frozen=False).directions[0])
     seen, block = [], model.body.h[LAYER]
@@ -104,13 +111,13 @@ def speed_row(model, length):
     def theirs():
         return autodiff_curvature(block, seen[0].inputs, directions).numpy()
 
-    gap = np.nanmedian(np.abs(ours(False) / theirs() - 1))
+    gap = np.nanmax(np.abs(ours(False) / theirs() - 1))
+    if not gap < 1e-6:
+        raise SystemExit(f"The scan and the baseline differ by {gap:.0e}, so their times cannot be compared.")
     baseline, alone, everything = best_times(theirs, lambda: ours(False), lambda: ours(True))
-    (whole,) = best_times(lambda: scan(model, text, frozen=False, progress=False), repeats=2)
-    return (
-        f"| {length} | {baseline:.3f} | {alone:.3f} | {baseline / alone:.1f}× | {everything:.3f} "
-        f"| {whole:.2f} | {gap:.0e} |"
-    )
+    whole = best_of(lambda: scan(model, text, frozen=False, progress=False), repeats=3)
+    times = [duration(baseline), duration(alone), speedup(baseline, alone), duration(everything)]
+    return [length, *times, duration(whole), f"{gap:.0e}"], baseline / alone
 
 
 def peak_gigabytes():
@@ -120,6 +127,7 @@ def peak_gigabytes():
 
 
 def memory_row():
+    """A row of the table, and the peak beyond the model."""
     transformers.logging.disable_progress_bar()
     model = open_model("openai-community/gpt2")
     for weight in model.body.parameters():
@@ -127,30 +135,43 @@ def memory_row():
     text = text_of(model.tokenizer, 1024)
     before, start = peak_gigabytes(), time.perf_counter()
     result = scan(model, text)
-    return (
-        f"| {' × '.join(map(str, result.curvature.shape))} | {time.perf_counter() - start:.0f} "
-        f"| {before:.2f} | {peak_gigabytes() - before:.2f} | {np.isnan(result.curvature).mean():.2%} |"
-    )
+    seconds, beyond = time.perf_counter() - start, peak_gigabytes() - before
+    shape, missing = " × ".join(map(str, result.curvature.shape)), np.isnan(result.curvature).mean()
+    return [shape, duration(seconds), f"{before:.2f} GB", f"{beyond:.2f} GB", f"{missing:.2%}"], beyond
 
 
 def main():
+    print_setup("torch", "transformers")
     # First, and in a process of its own, because a peak is never forgotten.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        memory = fresh.submit(memory_row).result()
+        memory, gigabytes = fresh.submit(memory_row).result()
     transformers.logging.disable_progress_bar()
     model = open_model("distilbert/distilgpt2")
-    print(f"One layer of distilgpt2, in seconds, in float64 on {torch.get_num_threads()} thread(s).\n")
-    print(
-        "| tokens | nested jacfwd | scan, curvature alone | speed-up | with frozen curvatures "
-        "| all 6 layers and forward pass, curvature alone | median relative difference |"
+    rows, ratios = zip(*(speed_row(model, length) for length in LENGTHS))
+    print_table(
+        f"Scan of one layer of distilgpt2, in float64 on {torch.get_num_threads()} thread(s)",
+        [
+            "tokens",
+            "nested jacfwd",
+            "scan, curvature alone",
+            "speed-up",
+            "with frozen curvatures",
+            "all 6 layers and the forward pass, curvature alone",
+            "largest relative difference",
+        ],
+        rows,
     )
-    print("|---" * 7 + "|")
-    for length in (22, 64):
-        print(speed_row(model, length), flush=True)
-    print("\nAll of GPT-2, with the frozen curvatures.\n")
-    print("| layers × heads × tokens | seconds | GB with the model loaded | peak GB beyond that | NaN |")
-    print("|---" * 5 + "|")
-    print(memory)
+    print_table(
+        "Scan of all of GPT-2, with the frozen curvatures",
+        ["layers × heads × tokens", "time", "memory with the model loaded", "peak beyond that", "NaN"],
+        [memory],
+    )
+    speed = [
+        Target(f"Scan of a layer at {length} tokens, against nested jacfwd", ratio, at_least=5)
+        for length, ratio in zip(LENGTHS, ratios)
+    ]
+    peak = Target("Scan of GPT-2 at 1,024 tokens, memory beyond the model", gigabytes, at_most=2, unit=" GB")
+    print_targets([*speed, peak])
 
 
 if __name__ == "__main__":

@@ -115,9 +115,8 @@ def _read_llama(
         norm=rms_norm(block.input_layernorm),
         query_norm=rms_norm(getattr(attention, "q_norm", None)),
         key_norm=rms_norm(getattr(attention, "k_norm", None)),
-        rotation=rotation
-        if getattr(attention, "is_local_attention", True)
-        else None,  # AFMoE's global layers
+        # AFMoE's global layers have no RoPE.
+        rotation=rotation if getattr(attention, "is_local_attention", True) else None,
         gate=gate,
     )
 

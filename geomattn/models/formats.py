@@ -117,8 +117,8 @@ def _checked(fields: Any) -> Scan:
     arrays["rank"] = arrays["rank"].astype(np.int64)
     if (largest := arrays["entropy"].max()) > np.log(len(tokens)) + 0.5:
         raise GeomattnError(
-            f"an entropy of {largest:g} is impossible with {len(tokens)} tokens. A spreadsheet may have taken "
-            "decimal points for thousands separators: import the original with the point as decimal mark."
+            f"an entropy of {largest:g} is impossible with {len(tokens)} tokens. A spreadsheet may have "
+            "taken decimal points for thousands separators: import the original with a decimal point."
         )
     for name, reason in CURVATURES.items():
         faulty = np.where(np.isfinite(arrays[name]), arrays[reason] != "", ~np.isin(arrays[reason], REASONS))

@@ -7,23 +7,18 @@ be loose. The stand-in leaves the user's model untouched, and lets threads scan 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from geomattn.errors import GeomattnError
 from geomattn.models.architectures import exact
 from geomattn.models.layer import AttentionLayer, Rotation
 from geomattn.models.loading import LanguageModel
-
-_NARROW = (torch.float32, torch.float16, torch.bfloat16)
-_CASTS = (Tensor.float, Tensor.half, Tensor.bfloat16)
-# These pick rows out of a large table, so it is their result that is widened.
-_LOOKUPS = (torch.nn.functional.embedding, Tensor.__getitem__)
+from geomattn.models.precision import Precision
 
 
 class Observation(NamedTuple):
@@ -34,34 +29,6 @@ class Observation(NamedTuple):
     inputs: Tensor
     heads: Tensor
     total: Tensor
-
-
-def _widened(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return value.double() if value.dtype in _NARROW else value
-    if type(value) in (list, tuple):
-        return type(value)(map(_widened, value))
-    return torch.float64 if isinstance(value, torch.dtype) and value in _NARROW else value
-
-
-class _Float64(TorchFunctionMode):
-    """Every operation in float64. A weight is widened as it is used, so the model is never held twice."""
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if function in _CASTS:
-            return args[0].double()
-        if function not in _LOOKUPS and getattr(function, "__name__", "") != "__get__":
-            args, kwargs = _widened(args), {name: _widened(value) for name, value in kwargs.items()}
-        return _widened(function(*args, **kwargs))
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        self.__exit__(None, None, None)
-        try:
-            yield
-        finally:
-            self.__enter__()
 
 
 def _stand_in(module: Any, configs: dict[int, Any]) -> Any:
@@ -105,7 +72,7 @@ def observe(
     """Run the model on ``ids``, and call ``visit`` as it passes each of ``layers``."""
     architecture = model.architecture
     body = _stand_in(model.body, {})
-    mode = _Float64()
+    mode = Precision(torch.float64)
     waiting = set(layers)
 
     def watch(index: int, block: Any) -> None:

@@ -10,11 +10,10 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from geomattn.arrays import as_floats, require_count, require_shapes
 from geomattn.errors import GeomattnError, import_extra
+from geomattn.progress import progress as shown
 
 if TYPE_CHECKING:
     import torch
@@ -22,6 +21,7 @@ else:
     torch = import_extra("torch", "models")
 
 from geomattn.models.function_jets import Derivatives
+from geomattn.models.gauss import bending, over_planes
 
 __all__ = ["FunctionGeometry", "function_geometry"]
 
@@ -74,7 +74,7 @@ def function_geometry(
     dtype: torch.dtype = torch.float64,
     tolerance: float | None = None,
     chunk_size: int = 32,
-    progress: bool = False,
+    progress: bool = True,
 ) -> FunctionGeometry:
     """The metric and scalar curvature of the image of a PyTorch function.
 
@@ -95,7 +95,7 @@ def function_geometry(
     chunk_size : int
         How many points are evaluated together. Lower it to save memory; raise it for a cheap function.
     progress : bool
-        Show a progress bar on standard error.
+        Show a progress bar on a terminal or in a notebook, if the work is slow.
 
     Returns
     -------
@@ -115,7 +115,7 @@ def function_geometry(
         derivatives = Derivatives(function)
         chunks = located.reshape(-1, located.shape[-1]).split(int(chunk_size))
         if progress:
-            chunks = track(chunks, "curvature", console=Console(stderr=True), transient=True)
+            chunks = shown(chunks, "Measuring points")
         columns = [torch.cat(parts) for parts in zip(*(_geometry(derivatives, c, limit) for c in chunks))]
     metric, rank, condition, curvature, error, codes = (
         column.reshape(located.shape[:-1] + column.shape[1:]) for column in columns
@@ -166,19 +166,11 @@ def _scalar_curvature(jacobian: torch.Tensor, hessian: torch.Tensor) -> tuple[to
     outputs, coordinates = jacobian.shape[-2:]
     if outputs <= coordinates:
         return (jacobian.new_zeros(jacobian.shape[:-2]),) * 2
-    tangents, triangle = torch.linalg.qr(jacobian)
-    identity = torch.eye(coordinates, dtype=jacobian.dtype, device=jacobian.device)
-    frame = torch.linalg.solve_triangular(triangle, identity, upper=True)[..., None, :, :]
-    second = frame.mT @ hessian @ frame
-    normal = second - (tangents @ (tangents.mT @ second.flatten(-2))).view_as(second)
-
-    def over_planes(left: torch.Tensor, right: torch.Tensor, sign: int) -> torch.Tensor:
-        # The terms with a = b cancel, and adding them first would cost the digits of a thin surface.
-        terms = torch.einsum("...maa,...mbb->...ab", left, right) + sign * (left * right).sum(-3)
-        return (terms * (1 - identity)).sum((-2, -1))
-
-    slack = 8 * torch.finfo(jacobian.dtype).eps * second.norm(dim=-3, keepdim=True)
-    return over_planes(normal, normal, -1), over_planes(normal.norm(dim=-3, keepdim=True) + slack, slack, 1)
+    found = bending(jacobian.mT, hessian.movedim(-3, -1))
+    slack = 8 * torch.finfo(jacobian.dtype).eps * found.second.norm(dim=-1)
+    bends = found.form.norm(dim=-1) + slack
+    products = bends.diagonal(0, -2, -1)[..., :, None] * slack.diagonal(0, -2, -1)[..., None, :]
+    return found.scalar, over_planes(products + bends * slack)
 
 
 def _spread(runs: torch.Tensor) -> torch.Tensor:

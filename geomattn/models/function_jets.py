@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import random
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -10,12 +9,12 @@ from typing import Any
 
 import torch
 from torch.func import jacfwd, vmap
-from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from geomattn.errors import GeomattnError
+from geomattn.models.precision import Precision
+from geomattn.models.substitutes import SUBSTITUTES, refuse_if_wrong
 
 JITTER = 16  # in machine epsilons; true rounding is at most a half
 
@@ -55,7 +54,7 @@ class Derivatives:
             ) from error
 
     def _value(self, point: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        with _Precision(point.dtype):
+        with Precision(point.dtype, SUBSTITUTES):
             value = self._function(point.clone())
         if not isinstance(value, torch.Tensor) or not value.is_floating_point() or value.numel() == 0:
             came = type(value).__name__
@@ -80,69 +79,6 @@ def _one_order_higher(jet: Callable) -> Callable:
     return higher
 
 
-def _layer_norm(
-    input: torch.Tensor,
-    normalized_shape: Any,
-    weight: Any = None,
-    bias: Any = None,
-    eps: float = 1e-5,
-    *_: Any,
-) -> torch.Tensor:
-    axes = tuple(range(-len(normalized_shape), 0))
-    centred = input - input.mean(axes, keepdim=True)
-    normed = centred * torch.rsqrt((centred * centred).mean(axes, keepdim=True) + eps)
-    scaled = normed if weight is None else normed * weight
-    return scaled if bias is None else scaled + bias
-
-
-def _gelu(input: torch.Tensor, approximate: str = "none") -> torch.Tensor:
-    if approximate == "tanh":
-        return input / 2 * (1 + torch.tanh(math.sqrt(2 / math.pi) * (input + 0.044715 * input**3)))
-    return input / 2 * torch.erfc(-input / math.sqrt(2))
-
-
-# Forward mode applied twice to PyTorch's layer norm gives wrong numbers without complaint (seen in 2.13),
-# and the GELU kernel cancels digits where jitter cannot see it.
-_SPELLED_OUT: dict[Any, Callable] = {
-    functional.layer_norm: _layer_norm,
-    torch.layer_norm: _layer_norm,
-    functional.gelu: _gelu,
-}
-_CASTS = (torch.Tensor.double, torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16)
-
-
-class _Precision(TorchFunctionMode):
-    """Every operation in one dtype, whatever the weights' dtype and the casts on the way."""
-
-    def __init__(self, dtype: torch.dtype) -> None:
-        super().__init__()
-        self._dtype = dtype
-
-    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
-        if name in ("__get__", "__set__", "size", "dim"):
-            return func(*args, **(kwargs or {}))
-        if func in _CASTS:
-            return args[0].to(self._dtype)
-        options = {key: self._convert(value) for key, value in (kwargs or {}).items()}
-        # The target of an in-place operation stays as it is: a write to a copy would be lost in silence.
-        kept = int(name == "__setitem__" or (name.endswith("_") and not name.endswith("__")))
-        result = _SPELLED_OUT.get(func, func)(*args[:kept], *map(self._convert, args[kept:]), **options)
-        # A fresh torch.zeros(3) has to be converted now, or assignments to it would land in a copy.
-        return self._convert(result) if isinstance(result, torch.Tensor) else result
-
-    def _convert(self, value: Any) -> Any:
-        if isinstance(value, torch.nn.Parameter):
-            value = value.detach()
-        if isinstance(value, torch.Tensor) and value.is_floating_point() and value.dtype != self._dtype:
-            return value.to(self._dtype)
-        if isinstance(value, torch.dtype) and value.is_floating_point:
-            return self._dtype
-        if type(value) in (list, tuple):
-            return type(value)(map(self._convert, value))
-        return value
-
-
 # These select, move or count, and later steps may test their results for equality.
 _EXACT = {
     "_to_copy", "_unsafe_view", "abs", "amax", "amin", "cat", "ceil", "clamp", "clamp_max", "clamp_min",
@@ -165,8 +101,9 @@ class _Jitter(TorchDispatchMode):
         self._factors: dict[tuple, torch.Tensor] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
         name = func.overloadpacket.__name__
+        refuse_if_wrong(name, args)  # This is the one place that sees every kernel.
+        result = func(*args, **(kwargs or {}))
         rounds = (
             isinstance(result, torch.Tensor)
             and result.is_floating_point()

@@ -24,11 +24,41 @@ class Curvature(NamedTuple):
     condition: Tensor
 
 
-def scalar_curvature(output: Jet, factor: Tensor | None) -> Curvature:
-    """The curvature of φ ↦ F y(φ), for the jet of y and each head's ``factor`` F (the identity if None).
+class Bending(NamedTuple):
+    """``frame`` (..., k, k) has orthonormal tangents as rows, in the coordinates; J = Q ``triangle``.
 
-    In an orthonormal frame, R = Σ_{i≠j} ⟨II_ii, II_jj⟩ − ‖II_ij‖².
+    ``second`` (..., k, k, outputs) is the Hessian in that frame, and ``form`` its normal part, II.
     """
+
+    triangle: Tensor
+    frame: Tensor
+    second: Tensor
+    form: Tensor
+    scalar: Tensor
+
+
+def bending(first: Tensor, second: Tensor) -> Bending:
+    """From derivatives (..., k, outputs) and (..., k, k, outputs): R = Σ_{i≠j} ⟨II_ii, II_jj⟩ − ‖II_ij‖²."""
+    # QR and not the metric JᵀJ, which would square the condition.
+    tangents, triangle = torch.linalg.qr(first.mT)
+    identity = torch.eye(first.shape[-2], dtype=first.dtype, device=first.device)
+    frame = torch.linalg.solve_triangular(triangle, identity, upper=True).mT
+    for _ in range(2):  # once for each index
+        second = (frame @ second.flatten(-2)).view(second.shape).transpose(-3, -2).contiguous()
+    rows = second.flatten(-3, -2)
+    form = (rows - (rows @ tangents) @ tangents.mT).view(second.shape)
+    diagonal = form.diagonal(0, -3, -2)
+    return Bending(triangle, frame, second, form, over_planes(diagonal.mT @ diagonal - form.square().sum(-1)))
+
+
+def over_planes(terms: Tensor) -> Tensor:
+    """The sum over i ≠ j. The terms with i = j cancel, and adding them would cost a thin surface's digits."""
+    same = torch.eye(terms.shape[-1], dtype=torch.bool, device=terms.device)
+    return terms.masked_fill(same, 0.0).sum((-2, -1))
+
+
+def scalar_curvature(output: Jet, factor: Tensor | None) -> Curvature:
+    """The curvature of φ ↦ F y(φ), for the jet of y and each head's ``factor`` F (the identity if None)."""
     dimension = len(output.first)
     parts = torch.cat([part.expand(-1, *output.value.shape) for part in (output.value[None], *output[1:3])])
     sizes = output.size
@@ -39,32 +69,19 @@ def scalar_curvature(output: Jet, factor: Tensor | None) -> Curvature:
     parts = parts.permute(1, 2, 0, 3)
     first_error, second_error = (ROUNDING * part.norm(dim=-1) for part in sizes[1:])
 
-    # QR and not the metric JᵀJ, which would square the condition.
-    tangents, triangle = torch.linalg.qr(parts[..., 1 : 1 + dimension, :].mT)
-    stretches = torch.linalg.svdvals(triangle.nan_to_num(0.0, 0.0, 0.0))
-    rank = (stretches > RANK_MARGIN * first_error[..., None]).sum(-1)
-    identity = torch.eye(dimension, dtype=parts.dtype)
-    frame = torch.linalg.solve_triangular(triangle, identity, upper=True).mT
-
     a, b = pairs(dimension)
     place = torch.empty(dimension, dimension, dtype=torch.long)
     place[a, b] = place[b, a] = 1 + dimension + torch.arange(len(a))
-    hessian = torch.einsum("htia,htabe->htibe", frame, parts[:, :, place])
-    hessian = torch.einsum("htjb,htibe->htije", frame, hessian).flatten(2, 3)
-    form = (hessian - (hessian @ tangents) @ tangents.mT).unflatten(2, (dimension, dimension))
-
-    def over_planes(matrix: Tensor) -> Tensor:
-        return matrix.masked_fill(identity.bool(), 0.0).sum((-2, -1))
-
-    diagonal = form.diagonal(0, 2, 3)
-    bends = form.norm(dim=-1)
-    scalar = over_planes(diagonal.mT @ diagonal - bends**2)
+    triangle, frame, hessian, form, scalar = bending(parts[..., 1 : 1 + dimension, :], parts[:, :, place])
+    stretches = torch.linalg.svdvals(triangle.nan_to_num(0.0, 0.0, 0.0))
+    rank = (stretches > RANK_MARGIN * first_error[..., None]).sum(-1)
 
     # II is uncertain through the second derivatives, and through the tilt of the tangent plane.
     steps = frame.norm(dim=-1)
     tilt = (first_error * steps.sum(-1))[..., None, None]
     doubt = second_error[..., None, None] * steps[..., :, None] * steps[..., None, :]
-    doubt = doubt + 2 * tilt * hessian.norm(dim=-1).unflatten(2, (dimension, dimension))
+    doubt = doubt + 2 * tilt * hessian.norm(dim=-1)
+    bends = form.norm(dim=-1)
     bend, wobble = bends.diagonal(0, 2, 3), doubt.diagonal(0, 2, 3)
     error = over_planes(
         wobble[..., :, None] * (2 * bend + wobble)[..., None, :] + doubt * (2 * bends + doubt)

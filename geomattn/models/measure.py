@@ -18,6 +18,7 @@ from geomattn.models.result import CURVATURES, DEGENERATE, NO_PLANE, NOT_COMPUTE
 AGREEMENT = 1e-8
 
 
+@torch.inference_mode()
 def measure_layer(
     seen: Observation, directions: Tensor | None, *, projected: bool = True, frozen: bool = True
 ) -> dict[str, np.ndarray]:
@@ -84,8 +85,11 @@ def check_heads(seen: Observation, output: Jet, tokens: slice) -> None:
 
 
 def check_total(seen: Observation) -> None:
-    ours = seen.heads @ seen.layer.output.transpose(0, 1).flatten(1).T + seen.layer.output_bias
-    if not (ours - seen.total).norm() <= AGREEMENT * seen.total.norm():
+    """Both sides are affine in the heads, so one uneven mixture of the tokens stands for them all."""
+    shares = torch.arange(1, len(seen.heads) + 1, dtype=torch.float64).cos()
+    weight, bias = seen.layer.output.transpose(0, 1).flatten(1), seen.layer.output_bias
+    ours = weight @ (shares @ seen.heads) + shares.sum() * bias
+    if not (ours - shares @ seen.total).norm() <= AGREEMENT * seen.total.norm():
         raise _mismatch(seen, "the output projection")
 
 

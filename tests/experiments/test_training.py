@@ -43,7 +43,9 @@ def test_the_network_agrees_with_pytorchs_attention(variant):
     stream = linear("embed", tokens)
     for layer in range(2):
         x = functional.layer_norm(stream, (64,))
-        y = functional.scaled_dot_product_attention(*(linear(f"{p}{layer}", x) for p in ("query", "key", "value")))
+        y = functional.scaled_dot_product_attention(
+            *(linear(f"{p}{layer}", x) for p in ("query", "key", "value"))
+        )
         alpha = variant.gate_strength
         gate = y.sigmoid() if variant.pointwise else 1 - alpha + alpha * linear(f"gate{layer}", x).sigmoid()
         stream = stream + linear(f"out{layer}", gate * y)
@@ -55,7 +57,9 @@ def test_a_seed_trains_as_it_would_alone():
     budget = replace(QUICK_BUDGET, steps=5)
     together, alone = (train(CURVED, GATES[1], 1, seeds, budget) for seeds in ([0, 7], [7]))
     tokens = torch.from_numpy(CURVED.sample(5, generator(0, Stream.HELD_OUT))[0])[None]
-    torch.testing.assert_close(together.member(1).logits(tokens), alone.member(0).logits(tokens), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        together.member(1).logits(tokens), alone.member(0).logits(tokens), atol=1e-4, rtol=0
+    )
 
 
 def test_training_learns_the_linear_task():
@@ -89,9 +93,16 @@ def test_scaling_the_representation_moves_only_the_measures_that_have_units(monk
 def test_total_curvature_of_a_whole_sphere_is_four_pi():
     polar_angle = (np.arange(200) + 0.5) * math.pi / 200
     # The square of side 4 covers a sphere of radius 3 once.
-    metric = np.array([9 * np.diag([(math.pi / 4) ** 2, (math.pi / 2 * math.sin(t)) ** 2]) for t in polar_angle])
+    metric = np.array(
+        [9 * np.diag([(math.pi / 4) ** 2, (math.pi / 2 * math.sin(t)) ** 2]) for t in polar_angle]
+    )
     found = curvature_measures(np.full(200, 2 / 9), metric)
-    expected = {"curvature": 2 / 9, "total_curvature": 4 * math.pi, "positive_share": 1, "unreliable_points": 0}
+    expected = {
+        "curvature": 2 / 9,
+        "total_curvature": 4 * math.pi,
+        "positive_share": 1,
+        "unreliable_points": 0,
+    }
     assert found == pytest.approx(expected, rel=1e-4)
 
 

@@ -186,10 +186,59 @@ def test_a_cut_in_the_graph_is_caught():
     assert set(found.reason) == {"not smooth"}
 
 
-def test_solve_is_right_or_nan():
-    """Nested forward mode has given wrong second derivatives for it."""
-    found = curvature(lambda x: torch.cat([x, torch.linalg.solve(1 / x[:1, None], x[1:])]), POINTS)
-    assert (np.isnan(found) | np.isclose(found, saddle_curvature(POINTS))).all()
+def matrix(x):
+    """Far from singular, with a positive determinant, and in need of a row swap."""
+    return torch.stack([0.1 * x[0], -2 - x[1].sin(), 3 + x[0] * x[1], x[0].cos()]).view(2, 2)
+
+
+def determinant(x):
+    (a, b), (c, d) = matrix(x)
+    return a * d - b * c
+
+
+def solution(x):
+    (a, b), (c, d) = matrix(x)
+    return torch.stack([d * x[0] - b * x[1], a * x[1] - c * x[0]]) / determinant(x)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "by_hand"),
+    [
+        (lambda x: torch.linalg.solve(matrix(x), x), solution),
+        (lambda x: torch.linalg.solve(matrix(x)[None], x[None, :, None]), solution),
+        (lambda x: torch.linalg.solve(matrix(x)[None], x[None]), solution),
+        (lambda x: torch.linalg.solve(matrix(x).T, x[None], left=False), solution),
+        (lambda x: torch.linalg.det(matrix(x)), determinant),
+        (lambda x: matrix(x).logdet(), lambda x: determinant(x).log()),
+        (lambda x: torch.linalg.slogdet(matrix(x)).logabsdet, lambda x: determinant(x).log()),
+        (lambda x: math.prod(matrix(x).flip(0).slogdet()), lambda x: -determinant(x).log()),
+        (nn.GLU(), lambda x: x[0] * x[1].sigmoid()),
+        (nn.Sequential(nn.Unflatten(0, (1, 2)), nn.BatchNorm1d(2, eps=3)).eval(), lambda x: x / 2),
+    ],
+)
+def test_kernels_that_nested_forward_mode_gets_wrong(kernel, by_hand):
+    """With a small share of the output, where a wrong derivative is hardest to notice."""
+
+    def with_a_trace_of(part):
+        return lambda x: saddle(x) + 1e-5 * part(x).sum()
+
+    expected = curvature(with_a_trace_of(by_hand), POINTS)
+    assert np.isfinite(expected).all()
+    np.testing.assert_allclose(curvature(with_a_trace_of(kernel), POINTS), expected, rtol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "remedy"),
+    [
+        (lambda x: torch.linalg.solve_ex(matrix(x), x).result, "torch.linalg.solve"),
+        (lambda x: torch.native_layer_norm(matrix(x), (2,), None, None, 0.1)[0], "functional.layer_norm"),
+        (lambda x: functional.instance_norm(matrix(x)[None]), "group norm"),
+        (lambda x: functional.batch_norm(matrix(x), None, None, training=True), "eval"),
+    ],
+)
+def test_other_ways_to_those_kernels_are_refused(kernel, remedy):
+    with pytest.raises(GeomattnError, match=f"can be wrong.*{remedy}"):
+        function_geometry(kernel, POINTS)
 
 
 def test_layer_norm_maps_onto_a_sphere():
