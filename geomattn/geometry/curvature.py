@@ -130,6 +130,32 @@ class Geometry:
         """det g · (g^ac g^bd − g^ad g^bc) for p = ab and q = cd, by Jacobi's theorem on minors."""
         return self.metric(3 - sum(p), 3 - sum(q)) * (-1) ** sum(p + q) if self.dimension == 3 else 1
 
+    @components(symmetric)
+    def einstein(self, a: int, b: int) -> Any:
+        """G_ab = Ric_ab − ½ R g_ab"""
+        if self.dimension <= 2:
+            return 0
+        return self._sum([(self.ricci(a, b), 1), (-self.metric(a, b), self._half(self.scalar_curvature()))])
+
+    @components(symmetric)
+    def schouten(self, a: int, b: int) -> Any:
+        """P_ab = (Ric_ab − R g_ab / (2n − 2)) / (n − 2)"""
+        n = self.dimension
+        total = self._sum([(self.ricci(a, b), 2 * n - 2), (-self.metric(a, b), self.scalar_curvature())])
+        return 0 if is_zero(total) else total / ((2 * n - 2) * (n - 2))
+
+    @components(riemann_symmetry)
+    def _weyl_lowered(self, a: int, b: int, c: int, d: int) -> Any:
+        """C_abcd = R_abcd − g_ac P_bd + g_ad P_bc + g_bc P_ad − g_bd P_ac"""
+        g, p = self.metric, self.schouten
+        pairs = [(-g(a, c), p(b, d)), (g(a, d), p(b, c)), (g(b, c), p(a, d)), (-g(b, d), p(a, c))]
+        return self._sum([(self.riemann_lowered(a, b, c, d), 1), *pairs])
+
+    @components(last_two_antisymmetric)
+    def weyl(self, a: int, b: int, c: int, d: int) -> Any:
+        """C^a_bcd = g^ae C_ebcd, which up to three dimensions is zero."""
+        return self._raised(a, lambda e: self._weyl_lowered(e, b, c, d)) if self.dimension > 3 else 0
+
     def gaussian_curvature(self) -> Any:
         return self._half(self.scalar_curvature())
 

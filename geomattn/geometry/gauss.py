@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
-from geomattn.geometry.algebra import Algebra, divide, is_zero, minors, without
+from geomattn.geometry.algebra import Algebra, determinant, divide, is_zero, minors, without
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.symmetry import components, last_two_symmetric, riemann_symmetry, symmetric
 from geomattn.lazy import lazy
@@ -171,6 +171,30 @@ class Embedding(Geometry):
                 divide(self._normal_component(a, b) * self._normal[i], self.determinant())
             )
         return self.algebra.tidy(self._normal_part(a, b)[i])
+
+    def normal_form(self, vector: Sequence[Any] | None) -> tuple[Callable[[int, int], Any], Any]:
+        """⟨II_ab, v⟩, and ⟨v, v⟩ for the normal part of v. On a hypersurface v may be left out."""
+        precision, outputs = self._precision, range(self.outputs)
+        is_full = precision is not None and len(precision.shape) == 2
+        rows = [[precision[i, j] for j in outputs] for i in outputs] if is_full else []
+        diagonal = [1 if precision is None else precision[i] for i in outputs if not is_full]
+        if vector is None:
+            # The cross product is a covector, of squared length det g · det Σ.
+            lowered = [entry * (-1) ** self.dimension for entry in self._normal]
+            scale = determinant(rows, self.algebra) if is_full else reduce(operator.mul, diagonal)
+            squared_length = divide(self.determinant(), scale)
+        else:
+            lowered = [self._sum(zip(row, vector)) for row in rows] or [*map(operator.mul, diagonal, vector)]
+            along = [self._sum((lowered[i], self.jacobian(i, a)) for i in outputs) for a in self.axes]
+            tangential = ((-along[a], self._raised(a, along.__getitem__)) for a in self.axes)
+            squared_length = self._sum([*zip(lowered, vector), *tangential])
+
+        @cache
+        def form(a: int, b: int) -> Any:
+            second = self.derivative(a, b) if vector is None else self._normal_part(a, b)
+            return self._sum((lowered[i], second[i]) for i in outputs)
+
+        return form, squared_length
 
     def mean_curvature(self, i: int) -> Any:
         """H = g^ab II_ab / n"""

@@ -10,12 +10,13 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.geometry.calculus.methods import Calculus
 from geomattn.geometry.closed_form import ClosedForm, closed_form
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import read_coordinates, symbols_in, vector_map
 from geomattn.geometry.matrices import read_symmetric
 from geomattn.geometry.point import Point, read_point, witness_at_point
-from geomattn.geometry.quantities import Quantities, Quantity, find_quantity, read_plane
+from geomattn.geometry.quantities import Quantity, find_quantity, read_plane
 from geomattn.geometry.rank import Rank, degenerate_error, find_rank, restricted
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import GivenMetric
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 Parameters = Mapping[Any, Any] | None
 
 
-class Manifold(Quantities):
+class Manifold(Calculus):
     r"""A metric $g_{ab}(x)$ of any signature. Immutable; each result is computed once, on first use.
 
     Parameters
@@ -182,7 +183,7 @@ class Manifold(Quantities):
         Parameters
         ----------
         quantity
-            The name of an attribute, such as ``"scalar_curvature"``.
+            The name of an attribute, such as ``"scalar_curvature"``; or a tensor, or a SymPy expression.
         parameters
             A value for each parameter.
         backend
@@ -197,6 +198,9 @@ class Manifold(Quantities):
         >>> Manifold([[1, 0], [0, "exp(2*u)"]], "u v").lambdify("gaussian_curvature")([[0, 0], [400, 1]])
         array([-1., -1.])
         """
+        of_field = self._lambdify_field(quantity, plane, parameters=parameters, backend=backend, digits=digits)
+        if of_field is not None:
+            return of_field
         manifold = self.subs(parameters)
         setting = manifold._setting
         found = find_quantity(quantity, setting)

@@ -11,11 +11,13 @@ import sympy
 
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.geometry import symmetry
+from geomattn.geometry.calculus.recipes import Named
+from geomattn.geometry.calculus.roots import root_of_size
 from geomattn.geometry.closed_form import ClosedForm
 from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.maps import read_vector
 from geomattn.geometry.setting import Setting
-from geomattn.geometry.sources import Gaussian, VaryingGaussian
+from geomattn.geometry.sources import Gaussian, VaryingGaussian, Weights
 from geomattn.geometry.symmetry import Index, Symmetry
 from geomattn.geometry.tensor import Tensor
 from geomattn.lazy import lazy, without_caches
@@ -59,6 +61,9 @@ QUANTITIES = {
         Quantity("riemann_lowered", "R", "llll", 2, symmetry.riemann_symmetry, 2),
         Quantity("riemann", "R", "ulll", 2, symmetry.last_two_antisymmetric, 2),
         Quantity("ricci", r"\mathrm{Ric}", "ll", 2, symmetry.symmetric, 2),
+        Quantity("einstein", "G", "ll", 2, symmetry.symmetric, 2),
+        Quantity("schouten", "P", "ll", 2, symmetry.symmetric, 2),
+        Quantity("weyl", "C", "ulll", 2, symmetry.last_two_antisymmetric, 2),
         Quantity("scalar_curvature", "R", "", 2, curvature_units=2),
         Quantity("gaussian_curvature", "K", "", 2, curvature_units=2),
         Quantity("sectional_curvature", "K", "", 2, curvature_units=2),
@@ -79,6 +84,11 @@ def find_quantity(name: str, setting: Setting) -> Quantity:
         )
     if name == "sectional_curvature" and n < 2:
         raise GeomattnError("sectional curvature belongs to a plane, and with one coordinate there is none.")
+    if name in ("schouten", "weyl") and n < 3:
+        raise GeomattnError(
+            f"the {name.title()} tensor divides by n − 2, so it needs three dimensions or more, and this "
+            f"manifold has {n}. Here scalar_curvature is all the curvature there is."
+        )
     kinds = (Gaussian, VaryingGaussian) if quantity.order == 0 else (Gaussian,)
     if "o" in quantity.indices and not isinstance(setting.source, kinds):
         constant = " with a constant covariance" * bool(quantity.order)
@@ -159,15 +169,25 @@ class Quantities:
         component = self._components(quantity, plane)
         if not quantity.indices:
             return component(())
-        outputs = quantity.outputs(self._setting)
         return Tensor(
             component,
             self.coordinates,
             quantity.indices,
             letter=quantity.letter,
             symmetry=quantity.symmetry,
-            outputs=outputs,
+            shape=quantity.shape(self._setting),
+            home=self,
+            recipe=self._recipe(name),
         )
+
+    @lazy
+    def _recipes(self) -> dict[str, Named]:
+        return {}
+
+    def _recipe(self, name: str) -> Named:
+        """The quantity as a part of a tensor's recipe. One object for each, so that it is computed once."""
+        quantity = find_quantity(name, self._setting)
+        return self._recipes.setdefault(name, Named(quantity, quantity.shape(self._setting)))
 
     @lazy
     def output(self) -> Tensor:
@@ -188,6 +208,12 @@ class Quantities:
     def determinant(self) -> sympy.Expr:
         r"""$\det g$."""
         return self._quantity("determinant")
+
+    @lazy
+    def volume_element(self) -> sympy.Expr:
+        r"""$\sqrt{|\det g|}$. It holds an absolute value where ``domain`` leaves a sign open."""
+        is_definite = isinstance(self._setting.source, Gaussian | VaryingGaussian | Weights)
+        return root_of_size(self.determinant, self._setting.domain.sign, is_positive=is_definite)
 
     @lazy
     def inverse_metric(self) -> Tensor:
@@ -225,6 +251,24 @@ class Quantities:
         return self._quantity("scalar_curvature")
 
     @lazy
+    def einstein(self) -> Tensor:
+        r"""$G_{ab} = \mathrm{Ric}_{ab} - \frac12 R g_{ab}$."""
+        return self._quantity("einstein")
+
+    @lazy
+    def schouten(self) -> Tensor:
+        r"""$P_{ab} = (\mathrm{Ric}_{ab} - R g_{ab} / (2n - 2)) / (n - 2)$, for $n \geq 3$."""
+        return self._quantity("schouten")
+
+    @lazy
+    def weyl(self) -> Tensor:
+        r"""$C^a{}_{bcd}$, for $n \geq 3$, which a conformal change of the metric leaves alone.
+
+        $C_{abcd} = R_{abcd} - g_{ac} P_{bd} + g_{ad} P_{bc} + g_{bc} P_{ad} - g_{bd} P_{ac}$.
+        """
+        return self._quantity("weyl")
+
+    @lazy
     def gaussian_curvature(self) -> sympy.Expr:
         """$K = R/2$, on a surface."""
         return self._quantity("gaussian_curvature")
@@ -253,6 +297,30 @@ class Quantities:
         """
         find_quantity("sectional_curvature", self._setting)
         return self._quantity("sectional_curvature", read_plane(x, y, self._setting))
+
+    def principal_curvatures(self, normal: Any = None, *, lazy: bool = False) -> Any:
+        r"""The eigenvalues of $g^{ac} \langle \mathrm{II}_{cb}, N \rangle$, for a unit normal $N$.
+
+        Numbers come in ascending order, and formulas in no fixed one.
+
+        Parameters
+        ----------
+        normal
+            A vector of outputs, whose part normal to the image gives $N$. A hypersurface needs none:
+            $(\partial_1 \mu, \dots, \partial_n \mu, N)$ is positively oriented, so a graph's $N$ points up.
+        lazy
+            Give an object with ``at`` and ``lambdify``, which need no closed form.
+
+        Examples
+        --------
+        >>> import geomattn as ga
+        >>> ga.output_manifold(["u", "v", "u*v"], "u v").at([0, 0]).principal_curvatures()
+        (-1, 1)
+        """
+        from geomattn.geometry.calculus.principal import PrincipalCurvatures  # which needs Manifold
+
+        curvatures = PrincipalCurvatures.read(self, normal)
+        return curvatures if lazy else curvatures.exact()
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)

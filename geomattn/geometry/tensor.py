@@ -1,34 +1,45 @@
-"""A tensor's components as SymPy expressions, and how they are shown."""
+"""Tensors, and their algebra."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.geometry.calculus import fields, operations
+from geomattn.geometry.calculus.recipes import Given, Recipe
+from geomattn.geometry.components import Components
 from geomattn.geometry.domain import find_symbol
-from geomattn.geometry.symmetry import Index, Symmetry, independent, no_symmetry
-from geomattn.numeric.constant import exact, object_array
+from geomattn.geometry.maps import Composition, read_coordinates, symbols_in, vector_map
+from geomattn.geometry.symmetry import Index, Swaps, Symmetry, independent, no_symmetry
+from geomattn.lazy import lazy, without_caches
+from geomattn.numeric.constant import Constant, exact
+from geomattn.numeric.expressions import ExpressionMap
+from geomattn.parsing import parse_names
 from geomattn.typeset import latex
 
-_SHOWN_COMPONENTS = 60
-_SHOWN_OPERATIONS = 600
+if TYPE_CHECKING:
+    from geomattn.derive import Equation
+    from geomattn.geometry.calculus.evaluation import Evaluation
 
 
-class Tensor:
+class Tensor(Components):
     r"""Components $T^{a}{}_{b \dots}$ in a chart. Manifolds make these; they are immutable.
 
     ``t[a, b]`` is a SymPy expression, for numbers or coordinate names. ``sympy.Matrix(t)``,
-    ``sympy.latex(t)`` and ``numpy.array(t)`` work too.
+    ``sympy.latex(t)`` and ``numpy.array(t)`` work too. ``+`` and ``-`` take tensors with the same indices,
+    and ``*`` is the tensor product, or a multiple. A result is computed when a component is first read.
 
     Attributes
     ----------
     indices
-        One letter for each axis: ``u`` upper, ``l`` lower, ``o`` an axis of the map's output.
+        One letter for each axis: ``u`` upper, ``l`` lower. An axis that runs over something other than
+        the coordinates, such as the map's output, is ``o`` if upper and ``p`` if lower.
     coordinates, shape
 
     Examples
@@ -41,6 +52,8 @@ class Tensor:
     {(0, 1, 1): -2, (1, 0, 1): 1/2}
     """
 
+    __array_priority__ = 100.0  # so that a NumPy number times a tensor is a tensor
+
     def __init__(
         self,
         component: Callable[[Index], sympy.Expr],
@@ -49,79 +62,300 @@ class Tensor:
         *,
         letter: str = "T",
         symmetry: Symmetry = no_symmetry,
-        outputs: int = 0,
+        shape: Sequence[int] | None = None,
+        home: Any = None,
+        recipe: Recipe | None = None,
     ) -> None:
-        self.coordinates = tuple(coordinates)
-        self.indices = indices
-        self.shape = tuple(outputs if kind == "o" else len(coordinates) for kind in indices)
-        self._component = component
-        self._letter = letter
-        self._symmetry = symmetry
-        self._outputs = outputs
-        self._known: dict[Index, sympy.Expr] = {}
+        self.coordinates, self.indices = tuple(coordinates), indices
+        self.shape = (len(coordinates),) * len(indices) if shape is None else tuple(shape)
+        self._letter, self._symmetry, self._home, self._known = letter, symmetry, home, {}
+        self._made_by = recipe
+        if component is not None:
+            self._component = component
 
-    def _entry(self, index: Index) -> sympy.Expr:
-        sign, index = self._symmetry(index)
-        if not sign:
-            return sympy.S.Zero
-        if index not in self._known:
-            self._known[index] = self._component(index)
-        return self._known[index] if sign > 0 else -self._known[index]
+    @classmethod
+    def _of(cls, recipe: Recipe, home: Any, coordinates: Sequence[sympy.Symbol], letter: str = "T") -> Tensor:
+        options = {"letter": letter, "symmetry": recipe.swaps, "shape": recipe.shape, "home": home}
+        return cls(None, coordinates, recipe.indices, recipe=recipe, **options)  # type: ignore[arg-type]
 
-    def __getitem__(self, index: Any) -> Any:
-        parts = index if isinstance(index, tuple) else (index,)
-        if len(parts) > len(self.shape):
-            raise _TensorIndexError(f"this tensor has {len(self.shape)} indices, but got {len(parts)}.")
-        positions = tuple(self._position(part, axis) for axis, part in enumerate(parts))
-        if len(positions) == len(self.shape) and not any(isinstance(p, slice) for p in positions):
-            return self._entry(positions)
-        return sympy.Array(np.asarray(self)[positions].tolist())
+    def _derived(self, recipe: Recipe, letter: str = "T") -> Tensor:
+        return self._of(recipe, self._home, self.coordinates, letter)
 
-    def _position(self, part: Any, axis: int) -> Any:
-        if isinstance(part, slice):
-            return part
-        if isinstance(part, str | sympy.Symbol) and self.indices[axis] != "o":
-            return self.coordinates.index(find_symbol(part, self.coordinates, "the index"))
-        size = self.shape[axis]
-        if not hasattr(part, "__index__") or not -size <= part < size:
-            raise _TensorIndexError(f"index {part!r} is out of range: axis {axis} runs from 0 to {size - 1}.")
-        return int(part) % size
+    def _rearranged(self, recipe: Recipe) -> Tensor:
+        tensor = self._derived(recipe, self._letter)
+        tensor._name = self._name
+        return tensor
 
-    def __len__(self) -> int:
-        return self.shape[0]
+    @lazy
+    def _component(self) -> Callable[[Index], sympy.Expr]:  # type: ignore[override]
+        return self._evaluation.components()
 
-    def __iter__(self) -> Iterator[Any]:
-        return (self[a] for a in range(len(self)))
+    @lazy
+    def _as_formulas(self) -> Recipe:
+        """The components as they stand, which need no manifold."""
+        function = ExpressionMap(Constant(np.asarray(self), "the tensor").exact, self.coordinates)
+        return Given(function, self.indices, self.shape, Swaps.of(self._symmetry, len(self.shape)))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        array = object_array(map(self._entry, itertools.product(*map(range, self.shape))), self.shape)
-        return array if dtype is None else array.astype(dtype)
+    @property
+    def _recipe(self) -> Recipe:
+        return self._made_by or self._as_formulas
 
-    def _sympy_(self) -> sympy.Array:
-        return sympy.Array(self.tolist())
+    @lazy
+    def _evaluation(self) -> Evaluation:
+        from geomattn.geometry.calculus.evaluation import Evaluation  # which needs Manifold
 
-    def tolist(self) -> list[Any]:
-        """The components as nested lists."""
-        return np.asarray(self).tolist()
+        return Evaluation(self._recipe, self._home, self.coordinates)
 
-    def nonzero(self) -> dict[Index, sympy.Expr]:
-        """The independent components that are not zero, by index."""
-        entries = {index: self._entry(index) for index in independent(self.shape, self._symmetry)}
-        return {index: entry for index, entry in entries.items() if entry != 0}
+    @property
+    def manifold(self) -> Any:
+        """The manifold, or its point, whose $g$ raises and lowers the indices. None if there is no one."""
+        return self._home
 
-    def _mapped(self, change: Callable[[sympy.Expr], sympy.Expr]) -> Tensor:
-        changed = {index: change(self._entry(index)) for index in independent(self.shape, self._symmetry)}
-        return Tensor(
-            changed.__getitem__,
-            self.coordinates,
-            self.indices,
-            letter=self._letter,
-            symmetry=self._symmetry,
-            outputs=self._outputs,
+    def named(self, name: str) -> Tensor:
+        """The same tensor, displayed as ``name``.
+
+        >>> import geomattn as ga
+        >>> (3 * ga.Manifold([["x^2"]], "x").metric).named("h")
+        h[x, x] = 3*x**2
+        """
+        symbol, *others = parse_names(name, field="the tensor's name")
+        if others:
+            raise GeomattnError(f"a tensor has one name, but got {name!r:.60}.")
+        tensor = object.__new__(Tensor)
+        vars(tensor).update(vars(self), _name=symbol.name, _letter=fields.braced(latex(symbol)))
+        return tensor
+
+    def _plus(self, other: Any, sign: int) -> Any:
+        if not isinstance(other, Tensor):
+            if type(other) is int and not other:  # as in sum(tensors)
+                return self
+            if self.shape:
+                raise GeomattnError(f"cannot add {other!r:.60} to a tensor. Make it one with M.tensor.")
+            other = self._scalar(other)
+        if (self.indices, self.shape) != (other.indices, other.shape):
+            raise GeomattnError(
+                f"cannot add tensors with indices {self.indices!r} and {other.indices!r}, of shapes {self.shape} "
+                f"and {other.shape}. Raise or lower indices until they agree."
+            )
+        home, (left, right) = fields.together([self, other])
+        total = operations.combination([(Fraction(1), left), (Fraction(sign), right)])
+        return self._of(total, home, self.coordinates)
+
+    def _scalar(self, value: Any) -> Tensor:
+        value = exact(value, "a tensor's factor", fields.known_symbols(self._home, self.coordinates))
+        return self._derived(operations.constant(value, self.coordinates))
+
+    def __add__(self, other: Any) -> Tensor:
+        return self._plus(other, 1)
+
+    def __sub__(self, other: Any) -> Tensor:
+        return self._plus(other, -1)
+
+    def __rsub__(self, other: Any) -> Tensor:
+        return -self + other
+
+    def __neg__(self) -> Tensor:
+        return self * -1
+
+    def __mul__(self, other: Any) -> Tensor:
+        if not isinstance(other, Tensor):
+            value = exact(other, "a tensor's factor", fields.known_symbols(self._home, self.coordinates))
+            if value.is_Rational:
+                return self._derived(operations.combination([(Fraction(value.p, value.q), self._recipe)]))
+            other = self._scalar(value)
+        home, (left, right) = fields.together([self, other])
+        return self._of(operations.outer(left, right), home, self.coordinates)
+
+    def __truediv__(self, other: Any) -> Tensor:
+        other = other[()] if isinstance(other, Tensor) and not other.shape else other
+        value = exact(other, "a tensor's divisor", fields.known_symbols(self._home, self.coordinates))
+        if value.is_zero:
+            raise GeomattnError("cannot divide a tensor by zero.")
+        return self * (1 / value)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def _moved(self, axes: Sequence[int]) -> Recipe:
+        return fields.moved(self._recipe, axes, self._home)
+
+    def raised(self, *axes: int) -> Tensor:
+        """$T^{a}{}_{b} = g^{ae} T_{eb}$, on some axes, or on all the lower ones.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").tensor([0, 1], "l").raised()
+        T[t] = r**(-2)
+        """
+        return self._rearranged(self._moved(fields.axes_to_move(axes, self.indices, "l")))
+
+    def lowered(self, *axes: int) -> Tensor:
+        """$T_{ab} = g_{ae} T^{e}{}_{b}$, on some axes, or on all the upper ones.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").tensor([0, 1], "u").lowered()
+        T[t] = r**2
+        """
+        return self._rearranged(self._moved(fields.axes_to_move(axes, self.indices, "u")))
+
+    def contract(self, first: int = 0, second: int = 1, *, lazy: bool = False) -> Any:
+        """The trace $T^{a}{}_{a}$ over two axes, with the metric between them if they are of one kind.
+
+        A scalar comes as a SymPy expression or, if ``lazy``, as a tensor without indices.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "sin(t)^2"]], "t p").ricci.contract()
+        2
+        """
+        first, second = fields.read_axes((first, second), self.indices)
+        if self.shape[first] != self.shape[second]:
+            raise GeomattnError(f"axes {first} and {second} of shape {self.shape} differ in size.")
+        same_side = operations.is_upper(self.indices[first]) == operations.is_upper(self.indices[second])
+        result = self._derived(operations.trace(self._moved([first] * same_side), first, second))
+        return result if result.shape or lazy else result[()]
+
+    def transposed(self, *order: int) -> Tensor:
+        """The axes in another order, as in ``numpy.transpose``: $T_{ba}$ by default.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, 1]], "x y").tensor([[0, "x"], [0, 0]], "ul").transposed()
+        T[y, x] = x
+        """
+        axes = fields.read_axes(order or range(len(self.shape))[::-1], self.indices)
+        if len(axes) != len(self.shape):
+            raise GeomattnError(f"the order {order} must name each of the {len(self.shape)} axes once.")
+        return self._derived(operations.transposed(self._recipe, axes))
+
+    def symmetrised(self, *axes: int) -> Tensor:
+        r"""$T_{(ab)} = \frac12 (T_{ab} + T_{ba})$, the mean over all orders of some axes, or of all.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, 1]], "x y").tensor([[0, "x"], [0, 0]], "ll").symmetrised()
+        T[x, y] = x/2
+        """
+        return self._permuted(axes, 1)
+
+    def antisymmetrised(self, *axes: int) -> Tensor:
+        r"""$T_{[ab]} = \frac12 (T_{ab} - T_{ba})$, the same mean with the sign of each order.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "sin(t)^2"]], "t p").riemann.antisymmetrised(1, 2, 3)
+        T = 0
+        """
+        return self._permuted(axes, -1)
+
+    def _permuted(self, axes: Sequence[int], sign: int) -> Tensor:
+        chosen = fields.read_axes(axes or range(len(self.shape)), self.indices)
+        return self._derived(operations.symmetrised(self._recipe, chosen, sign))
+
+    def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Tensor:
+        r"""$\partial_a \phi^i\, \partial_b \phi^j\, T_{ij}(\phi)$, on the manifold ``M.pullback`` gives.
+
+        ``coordinates`` may be that manifold itself. An upper index takes the inverse Jacobian, so it needs
+        a change of chart.
+
+        >>> import geomattn as ga
+        >>> rotation = ga.Manifold([[1, 0], [0, 1]], "x y").tensor(["-y", "x"], "u")
+        >>> rotation.pullback(["r*cos(t)", "r*sin(t)"], "r t")
+        T[t] = 1
+        """
+        fields.require_field(self, "pullback")
+        operations.require_tensor(self._recipe, "pullback")
+        target = coordinates if hasattr(coordinates, "pullback") else None
+        if domain is not None and (target is not None or self._home is None):
+            raise GeomattnError("domain is for a new manifold, and none is made here. Leave it out.")
+        if target is None and self._home is not None:
+            target = self._home.pullback(map, coordinates, domain=domain)
+        symbols = read_coordinates(coordinates, map) if target is None else target.coordinates
+        known = [s for s in fields.known_symbols(self._home, ()) if s not in self.coordinates]
+        chart, size = vector_map(map, symbols, symbols=[*known, *symbols_in(map)])
+        if size != len(self.coordinates):
+            raise GeomattnError(
+                f"map has {size} outputs, but the tensor has {len(self.coordinates)} coordinates."
+            )
+        values = [{} if home is None else home._setting.values for home in (self._home, target)]
+        function = self._evaluation if values[0] == values[1] else self._as_formulas.function  # type: ignore[attr-defined]
+        there = Given(Composition(function, chart), self.indices, self.shape, self._recipe.swaps)
+        recipe = operations.pulled_back(there, Given(chart, "o", (size,)), len(symbols))
+        tensor = self._of(recipe, target, symbols, self._letter)
+        tensor._name = self._name
+        return tensor
+
+    def at(self, point: Any, parameters: Mapping[Any, Any] | None = None) -> Any:
+        """The components $T(x)$ at one point, exact, without the closed form.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").gradient("a*t").at([2, 0], {"a": 3})
+        grad[t] = 3/4
+        """
+        fields.require_field(self, "other point")
+        tensor = self._of(self._recipe, self._evaluation.given(parameters).at(point), self.coordinates)
+        tensor._letter, tensor._name = self._letter, self._name
+        return tensor if self.shape else tensor[()]
+
+    def lambdify(
+        self,
+        *,
+        parameters: Mapping[Any, Any] | None = None,
+        backend: str = "numpy",
+        digits: int | None = None,
+    ) -> Callable[[Any], Any]:
+        r"""A function of points ``(..., n)``, with the options of ``Manifold.lambdify``.
+
+        It follows the steps that made the tensor, not its closed form. Each component is within
+        $10^{-9}$ of its own size; a manifold's own quantities keep the promise of ``Manifold.lambdify``.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").hessian("r").lambdify()([2, 0])
+        array([[0., 0.],
+               [0., 2.]])
+        """
+        fields.require_field(self, "function of points")
+        return self._evaluation.given(parameters).lambdify(backend, digits)
+
+    def vanishes(self) -> bool:
+        """Whether $T = 0$: proved by exact algebra, or refuted by a ball. If neither, it is an error.
+
+        With parameters or undefined functions, True holds for all of them, and False for some.
+
+        >>> import geomattn as ga
+        >>> sphere = ga.Manifold([[1, 0], [0, "sin(t)^2"]], "t p")
+        >>> (sphere.ricci - sphere.metric).vanishes(), sphere.ricci.vanishes()
+        (True, False)
+        """
+        return self._evaluation.vanishes()
+
+    def equations(self) -> list[Equation]:
+        r"""An `Equation` $T_{ab} = \dots$ for each nonzero independent component, for a derivation's `Step`.
+
+        >>> import geomattn as ga
+        >>> [(e.left, e.right) for e in ga.Manifold([["x^2"]], "x").metric.equations()]
+        [(g_{x\,x}, x**2)]
+        """
+        from geomattn.derive import Equation, Label
+
+        home, setting = self._home, self._evaluation.setting
+        # `recheck` can then compare each component with its numerical value.
+        checkable = (
+            hasattr(home, "lambdify") and setting.parameters == home.parameters and not setting.functions
         )
+        shown = {self.label(index): (entry, index) for index, entry in self.nonzero().items()}
+        return [
+            Equation(Label(label), entry, quantity=(home, self, index) if checkable else None)  # type: ignore[arg-type]
+            for label, (entry, index) in (shown or {self._letter: (0, ())}).items()
+        ]
+
+    def _mapped(self, change: Callable[[sympy.Expr], sympy.Expr], home: Any = None) -> Tensor:
+        changed = {index: change(self._entry(index)) for index in independent(self.shape, self._symmetry)}
+        options = {"letter": self._letter, "symmetry": self._symmetry, "shape": self.shape, "home": home}
+        tensor = Tensor(changed.__getitem__, self.coordinates, self.indices, **options)  # type: ignore[arg-type]
+        tensor._name, tensor._known = self._name, changed
+        return tensor
 
     def subs(self, *arguments: Any, **options: Any) -> Tensor:
-        """SymPy's ``subs`` on each component. A name stands for the symbol of that name."""
+        """SymPy's ``subs`` on each component. A name stands for the symbol of that name.
+
+        The metric stays as it was, so the result has no manifold if the metric could depend on the change.
+        """
         if len(arguments) == 2:
             arguments = ([arguments],)
         pairs = list(arguments[0].items() if hasattr(arguments[0], "items") else arguments[0])
@@ -133,69 +367,21 @@ class Tensor:
             )
             for old, new in pairs
         ]
-        return self._mapped(lambda entry: entry.subs(pairs, **options))
-
-    @property
-    def free_symbols(self) -> set[sympy.Symbol]:
-        return {symbol for entry in self.nonzero().values() for symbol in entry.free_symbols}
-
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, Tensor):
-            same_kind = (self.coordinates, self.indices) == (other.coordinates, other.indices)
-            return same_kind and self.tolist() == other.tolist()
-        if isinstance(other, sympy.MatrixBase | sympy.NDimArray):
-            return self.tolist() == other.tolist()
-        return NotImplemented
-
-    def __hash__(self) -> int:
-        return hash((self.coordinates, self.indices))
+        of_metric = fields.known_symbols(self._home, self.coordinates)
+        keeps = hasattr(self._home, "lambdify") and all(
+            isinstance(old, sympy.Symbol) and old not in of_metric for old, _ in pairs
+        )
+        return self._mapped(lambda entry: entry.subs(pairs, **options), self._home if keeps else None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self._mapped(sympy.S))
+        try:
+            pickle.dumps((self._home, self._made_by))
+        except (pickle.PicklingError, AttributeError, TypeError):  # a map that is a lambda
+            return without_caches(self._mapped(sympy.S))
+        return without_caches(self if self._made_by else self._mapped(sympy.S, self._home))
 
-    def _labels(self, index: Index, name: Callable[[Any], str]) -> list[str]:
-        return [str(a) if kind == "o" else name(self.coordinates[a]) for a, kind in zip(index, self.indices)]
+    def __copy__(self) -> Tensor:
+        return self
 
-    def label(self, index: Index) -> str:
-        """The LaTeX name of a component."""
-        labelled = zip(self.indices.replace("o", "u"), self._labels(index, latex))
-        groups = [
-            ("^" if kind == "u" else "_") + "{" + r"\,".join(label for _, label in group) + "}"
-            for kind, group in itertools.groupby(labelled, key=lambda pair: pair[0])
-        ]
-        return self._letter + "{}".join(groups)
-
-    def _lines(self, line: Callable[[Index, sympy.Expr | None], str], more: str) -> list[str]:
-        entries = list(self.nonzero().items())
-        lines = [
-            line(index, entry if _is_short(entry) else None) for index, entry in entries[:_SHOWN_COMPONENTS]
-        ]
-        return lines + [more.format(len(entries) - len(lines))] * (len(entries) > len(lines))
-
-    def _latex(self, printer: Any = None) -> str:
-        def line(index: Index, entry: sympy.Expr | None) -> str:
-            shown = r"\text{(too long to show; index the tensor for it)}" if entry is None else latex(entry)
-            return f"{self.label(index)} &= {shown}"
-
-        lines = self._lines(line, r"&\text{{and {} more}}")
-        return r"\begin{aligned}" + r" \\ ".join(lines) + r"\end{aligned}" if lines else f"{self._letter} = 0"
-
-    def _repr_latex_(self) -> str:
-        return rf"$\displaystyle {self._latex()}$"
-
-    def __repr__(self) -> str:
-        letter = self._letter.removeprefix(r"\mathrm").strip("\\{}")
-
-        def line(index: Index, entry: sympy.Expr | None) -> str:
-            shown = "(too long to show; index the tensor for it)" if entry is None else entry
-            return f"{letter}[{', '.join(self._labels(index, str))}] = {shown}"
-
-        return "\n".join(self._lines(line, "and {} more")) or f"{letter} = 0"
-
-
-class _TensorIndexError(GeomattnError, IndexError):
-    pass
-
-
-def _is_short(expression: sympy.Expr) -> bool:
-    return next(itertools.islice(sympy.preorder_traversal(expression), _SHOWN_OPERATIONS, None), None) is None
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self

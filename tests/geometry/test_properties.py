@@ -32,7 +32,7 @@ def test_exact_ball_and_float_agree_on_every_quantity(seed, outputs):
     _, manifold, point = random_head(seed, 2, outputs)
     with mpmath.workdps(60):
         known = {symbol: mpmath.mpf(repr(float(x))) for symbol, x in zip(manifold.coordinates, point)}
-        for name in QUANTITIES.keys() - {"sectional_curvature", "kretschmann"}:
+        for name in QUANTITIES.keys() - {"sectional_curvature", "kretschmann", "schouten", "weyl"}:
             formulas = np.array(getattr(manifold, name), dtype=object)
             exact = np.array([oracle.in_mpmath(f, known) for f in formulas.flat]).reshape(formulas.shape)
             balls = manifold.lambdify(name, backend="mpmath", digits=30)(point)

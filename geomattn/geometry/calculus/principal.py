@@ -1,0 +1,254 @@
+"""Principal curvatures: the eigenvalues of g^ac ⟨II_cb, N⟩, for a unit normal N."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy
+from flint import arb
+
+from geomattn.errors import GeomattnError, WorkLimitError
+from geomattn.exact import Field
+from geomattn.geometry.algebra import ExactAlgebra, determinant, divide, is_zero
+from geomattn.geometry.calculus import fields
+from geomattn.geometry.calculus.evaluation import Evaluation
+from geomattn.geometry.calculus.recipes import Frame, Recipe
+from geomattn.geometry.calculus.roots import root_of_size
+from geomattn.geometry.components import is_short
+from geomattn.geometry.lambdify import Lambdified
+from geomattn.geometry.point import ComputedNumber
+from geomattn.geometry.symmetry import Index, Swaps
+from geomattn.geometry.tensor import Tensor
+
+# The cross product of n vectors takes 2ⁿ minors.
+MAX_HYPERSURFACE = 12
+# Beside a curvature this many times as large, floats would lose a small one.
+_SPREAD = 1e3
+
+
+class _NormalForm(Recipe):
+    """The form h_ab = ⟨II_ab, v⟩ of a normal v, with ``indices`` "ll"; or with none, ⟨v, v⟩."""
+
+    def __init__(self, indices: str, form: Recipe, normal: Recipe | None) -> None:
+        swaps = Swaps([(1, ((0, 1),))] * bool(indices))
+        super().__init__(indices, form.shape[: len(indices)], swaps, [form, *([normal] if normal else [])])
+        self._normal = normal
+
+    def _form(self, frame: Frame) -> tuple[Callable[[int, int], Any], Any]:
+        if self not in frame.known:
+            normal = self._normal and [
+                frame.component(self._normal, (i,)) for i in range(*self._normal.shape)
+            ]
+            frame.known[self] = frame.geometry.normal_form(normal)
+        return frame.known[self]
+
+    def component(self, frame: Frame, index: Index) -> Any:
+        form, squared_length = self._form(frame)
+        return form(*index) if index else squared_length
+
+
+class _InOrthonormalFrame(_NormalForm):
+    """h for the unit normal in an orthonormal basis: a symmetric matrix with the same eigenvalues."""
+
+    def component(self, frame: Frame, index: Index) -> Any:
+        form, squared_length = self._form(frame)
+        if (self, "basis") not in frame.known:
+            frame.known[self, "basis"] = _orthogonal_basis(frame)
+        (x, x_squared), (y, y_squared) = (frame.known[self, "basis"][a] for a in index)
+        value = frame.dot((x[a], frame.dot((y[b], form(a, b)) for b in y)) for a in x)
+        square = x_squared * y_squared * squared_length
+        if is_zero(square):
+            raise ZeroDivisionError
+        return divide(value, square.sqrt() if isinstance(square, arb) else square.apply("sqrt"))
+
+
+def _orthogonal_basis(frame: Frame) -> list[tuple[dict[int, Any], Any]]:
+    """Gram-Schmidt on the coordinate vectors: the components of each result, and its squared length."""
+    g, basis = frame.geometry.metric, []  # type: ignore[var-annotated]
+    for a in frame.geometry.axes:
+        shares = [divide(frame.dot((x[b], g(a, b)) for b in x), squared) for x, squared in basis]
+        vector = {
+            b: -frame.dot((share, x.get(b, 0)) for share, (x, _) in zip(shares, basis)) for b in range(a)
+        }
+        vector[a] = 1
+        basis.append((vector, frame.dot((entry, g(a, b)) for b, entry in vector.items())))
+    return basis
+
+
+class PrincipalCurvatures:
+    """What ``principal_curvatures(lazy=True)`` gives: they can be had ``at`` a point, or lambdified."""
+
+    def __init__(self, home: Any, normal: Recipe | None) -> None:
+        self._home, self._normal = home, normal
+
+    @classmethod
+    def read(cls, home: Any, normal: Any) -> PrincipalCurvatures:
+        try:
+            n, _, outputs = home._recipe("second_fundamental_form").shape
+        except GeomattnError:
+            raise GeomattnError(
+                "principal_curvatures belong to a map into a flat space. Use output_manifold with a constant "
+                "covariance."
+            ) from None
+        if outputs <= n:
+            raise GeomattnError(f"a map from {n} coordinates to {outputs} outputs has no normal direction.")
+        if normal is None:
+            if outputs > n + 1 or n > MAX_HYPERSURFACE:
+                raise GeomattnError(
+                    f"this map has {n} coordinates and {outputs} outputs, and a normal is chosen only for a "
+                    f"hypersurface of up to {MAX_HYPERSURFACE} dimensions. Give one, as in "
+                    "M.principal_curvatures(normal=M.quantity('mean_curvature'))."
+                )
+            return cls(home, None)
+        if isinstance(normal, Tensor):
+            fields.require_chart(normal, home.coordinates)
+            if not fields.same_home(normal.manifold, home):
+                fields.require_field(normal, "place on another point or manifold")
+            recipe = fields.adopted(normal, home)
+        else:
+            recipe = fields.read_field(normal, "o", home, "normal")
+        if recipe.shape != (outputs,):
+            raise GeomattnError(
+                f"normal has shape {recipe.shape}, but needs an entry for each of {outputs} outputs."
+            )
+        return cls(home, recipe)
+
+    def _tensor(self, kind: type[_NormalForm], indices: str) -> Tensor:
+        recipe = kind(indices, self._home._recipe("second_fundamental_form"), self._normal)
+        return Tensor._of(recipe, self._home, self._home.coordinates)
+
+    def at(self, point: Any, parameters: Mapping[Any, Any] | None = None) -> sympy.Tuple:
+        """Their exact values at one point, without the closed form."""
+        home = self._tensor(_NormalForm, "")._evaluation.given(parameters).at(point)
+        return PrincipalCurvatures(home, self._normal).exact()
+
+    def lambdify(
+        self,
+        *,
+        parameters: Mapping[Any, Any] | None = None,
+        backend: str = "numpy",
+        digits: int | None = None,
+    ) -> Callable[[Any], Any]:
+        """A function from points ``(..., n)`` to curvatures ``(..., n)``, in ascending order."""
+        tensor = self._tensor(_InOrthonormalFrame, "ll")
+        fields.require_field(tensor, "function of points")
+        evaluation = tensor._evaluation.given(parameters)
+        evaluation.require_regular()
+        return _Eigenvalues(evaluation, backend, digits)
+
+    def exact(self) -> sympy.Tuple:
+        """Their formulas."""
+        setting, point = self._home._setting, getattr(self._home, "point", None)
+        squared = self._tensor(_NormalForm, "")
+        if squared[()] == 0:
+            raise GeomattnError(
+                "normal is zero or tangent to the image, so it gives no side. Choose another."
+            )
+        operator = self._tensor(_NormalForm, "ll").raised(0).tolist()
+        own = squared._evaluation.setting
+        is_numeric = point is not None and not (
+            own.parameters or own.functions.keys() - own.values.keys() or any(x.free_symbols for x in point)
+        )
+        has_formula = not any(entry.has(ComputedNumber) for row in operator for entry in row)
+        roots = _eigenvalues(operator, setting.work_limit, setting.domain.sign) if has_formula else None
+        if roots is not None:
+            length = root_of_size(squared[()], setting.domain.sign, is_positive=True)
+            values = [root / length for root in roots]
+            return sympy.Tuple(*(sorted(values, key=lambda x: x.evalf(50)) if is_numeric else values))
+        if not is_numeric:
+            raise GeomattnError(
+                "the principal curvatures are roots of a polynomial that does not split into quadratics, or is "
+                "too long to try. Use M.at(point) with numbers, or M.lambdify('principal_curvatures')."
+            )
+        digits = _DigitsAt(
+            _Eigenvalues(self._tensor(_InOrthonormalFrame, "ll")._evaluation, "mpmath", None), point
+        )
+        return sympy.Tuple(*(ComputedNumber(digits, a) for a in range(setting.dimension)))  # type: ignore[arg-type]
+
+
+def _eigenvalues(
+    rows: Sequence[Sequence[sympy.Expr]], work_limit: float, sign: Any
+) -> list[sympy.Expr] | None:
+    n = len(rows)
+    if all(rows[a][b] == 0 for a in range(n) for b in range(a)):
+        return [rows[a][a] for a in range(n)]
+    entries, x = [entry for row in rows for entry in row], sympy.Dummy()
+    if not all(map(is_short, entries)):
+        if n > 2:
+            return None
+        a, b, c, d = entries
+        return [(a + d + side * sympy.sqrt((a - d) ** 2 + 4 * b * c)) / 2 for side in (-1, 1)]
+    field = Field((), [*entries, x], order=0, work_limit=work_limit, signs=sign)
+    shifted = [[field.element(rows[a][b] - x * int(a == b)) for b in range(n)] for a in range(n)]
+    try:
+        characteristic = determinant(shifted, ExactAlgebra(field)).to_sympy()
+    except WorkLimitError:
+        return None
+    roots = []
+    for base, count in (factor.as_base_exp() for factor in sympy.Mul.make_args(characteristic)):
+        if any(power.base == x and power.exp > 2 for power in base.atoms(sympy.Pow)):
+            return None
+        c, b, a = (base.coeff(x, k) for k in range(3))
+        if a != 0:
+            gap = root_of_size(
+                _tidied((b * b - 4 * a * c) / (4 * a * a), sign), sign, is_positive=True, any_sign=True
+            )
+            roots += [_tidied(-b / (2 * a), sign) + side * gap for side in (-1, 1)] * int(count)
+        elif b != 0:
+            roots += [_tidied(-c / b, sign)] * int(count)
+    return roots
+
+
+def _tidied(expression: sympy.Expr, sign: Any) -> sympy.Expr:
+    return Field((), [expression], order=0, signs=sign).element(expression).to_sympy()
+
+
+class _Eigenvalues:
+    def __init__(self, evaluation: Evaluation, backend: str, digits: int | None) -> None:
+        self._setting = evaluation.setting
+        self._quantity = replace(evaluation.quantity, curvature_units=1)
+        self._matrices = Lambdified(self._setting, self._quantity, None, backend, digits)
+        self._backend, self._digits = backend, digits
+
+    def __call__(self, points: Any) -> np.ndarray:
+        n = self._setting.dimension
+        matrices = self._matrices(points)
+        rows, flat = np.asarray(points, dtype=object).reshape(-1, n), matrices.reshape(-1, n, n)
+        regular = flat[:, 0, 0] == flat[:, 0, 0]
+        if self._backend == "mpmath":
+            values, doubtful = np.full(rows.shape, mpmath.nan, dtype=object), regular
+        else:
+            values, finite = np.full(rows.shape, np.nan), np.isfinite(flat).all(axis=(1, 2))
+            values[finite] = np.linalg.eigvalsh(flat[finite])
+            sizes = np.abs(values)
+            doubtful = regular & ~(sizes.max(axis=1) <= _SPREAD * np.maximum(sizes.min(axis=1), 1))
+        for row in np.flatnonzero(doubtful):
+            values[row] = self.precisely(rows[row], self._digits or max(17, mpmath.mp.dps))
+        return values.reshape(matrices.shape[:-1])
+
+    def precisely(self, point: Any, digits: int) -> list[mpmath.mpf]:
+        """With so many digits more that the largest curvature does not swamp the smallest."""
+        extra, needed = -1, 10
+        while extra < needed:
+            extra = needed
+            matrix = Lambdified(self._setting, self._quantity, None, "mpmath", digits + extra)(list(point))
+            with mpmath.workdps(digits + extra):
+                values = sorted(mpmath.eigsy(mpmath.matrix(matrix.tolist()), eigvals_only=True))
+                needed = 5 + math.ceil(mpmath.log10(max(1, *map(abs, values))))
+        return values
+
+
+class _DigitsAt:
+    def __init__(self, eigenvalues: _Eigenvalues, point: Any) -> None:
+        self._eigenvalues, self._point = eigenvalues, point
+        self._known: dict[int, list[mpmath.mpf]] = {}
+
+    def __call__(self, digits: int) -> list[mpmath.mpf]:
+        if max(self._known, default=0) < digits:
+            self._known[max(digits, 30)] = self._eigenvalues.precisely(self._point, max(digits, 30))
+        return self._known[max(self._known)]

@@ -1,0 +1,256 @@
+"""How a tensor is made from a manifold's quantities and from given fields, and what follows that recipe.
+
+No recipe holds a result. The same one gives formulas, exact values at a point, balls and floats.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+from geomattn.errors import GeomattnError
+from geomattn.geometry.algebra import Algebra, divide, is_zero, minors, without
+from geomattn.geometry.curvature import Geometry
+from geomattn.geometry.gauss import Embedding
+from geomattn.geometry.sources import Map, Source
+from geomattn.geometry.symmetry import Index, Swaps
+from geomattn.lazy import lazy
+from geomattn.numeric.jet import Jet
+
+if TYPE_CHECKING:
+    from geomattn.geometry.quantities import Quantity
+
+MAX_COMPONENTS = 2**20
+MAX_PRODUCTS = 2**23
+MAX_AXES = 12
+MAX_DERIVATIVES = 6
+MAX_STEPS = 60
+
+Labels = Sequence[Hashable]
+
+
+class Recipe:
+    """``leaves`` holds the quantities and given fields used, with the most derivatives taken of each."""
+
+    def __init__(
+        self, indices: str, shape: Sequence[int], swaps: Swaps | None = None, parts: Sequence[Recipe] = ()
+    ) -> None:
+        self.indices, self.shape, self.swaps = indices, tuple(shape), swaps or Swaps()
+        self.steps: int = 1 + max((part.steps for part in parts), default=0)
+        self.leaves: dict[Recipe, int] = {} if parts else {self: 0}
+        for leaf, depth in (item for part in parts for item in part.leaves.items()):
+            self.leaves[leaf] = max(depth, self.leaves.get(leaf, 0))
+        if parts and (math.prod(shape) > MAX_COMPONENTS or len(shape) > MAX_AXES):
+            raise GeomattnError(
+                f"this needs a tensor of shape {self.shape}, past the limit of {MAX_COMPONENTS:,} components "
+                f"and {MAX_AXES} indices. Contract sooner, or take a slice of the manifold."
+            )
+        if self.steps > MAX_STEPS:
+            raise GeomattnError(
+                f"this tensor is built in more than the limit of {MAX_STEPS} nested steps. "
+                "M.tensor(t.tolist(), t.indices) starts afresh from the components of t."
+            )
+
+    def component(self, frame: Frame, index: Index) -> Any:
+        raise NotImplementedError
+
+
+class Named(Recipe):
+    """One of the manifold's own quantities."""
+
+    def __init__(self, quantity: Quantity, shape: Sequence[int]) -> None:
+        super().__init__(quantity.indices, shape, Swaps.of(quantity.symmetry, len(shape)))
+        self.quantity = quantity
+
+    def component(self, frame: Frame, index: Index) -> Any:
+        name = self.quantity.name
+        return getattr(frame.geometry if hasattr(frame.geometry, name) else frame.mean, name)(*index)
+
+
+class Given(Recipe):
+    """Components that are a map of the coordinates."""
+
+    def __init__(self, function: Map, indices: str, shape: Sequence[int], swaps: Swaps | None = None) -> None:
+        super().__init__(indices, shape, swaps)
+        self.function = function
+
+    def component(self, frame: Frame, index: Index) -> Any:
+        return frame.algebra.value(frame.fields[self][index])
+
+
+class Sum(Recipe):
+    """Σ c T, for short fractions c. ``swaps`` declares a symmetry that the terms need not have."""
+
+    def __init__(self, terms: Sequence[tuple[Fraction, Recipe]], swaps: Swaps | None = None) -> None:
+        parts = [part for _, part in terms]
+        shared = Swaps(frozenset.intersection(*(part.swaps.swaps for part in parts)))
+        super().__init__(parts[0].indices, parts[0].shape, swaps or shared, parts)
+        self.terms = terms
+
+    def component(self, frame: Frame, index: Index) -> Any:
+        values = ((c, frame.component(part, index)) for c, part in self.terms)
+        return frame.dot(
+            (x if c.denominator == 1 else x / c.denominator, c.numerator) for c, x in values if not is_zero(x)
+        )
+
+
+class Product(Recipe):
+    """One or two factors with labelled axes, summed over the labels that are not ``kept``."""
+
+    def __init__(self, factors: Sequence[tuple[Recipe, Labels]], kept: Labels) -> None:
+        axes = {
+            label: axis for part, labels in factors for label, *axis in zip(labels, part.indices, part.shape)
+        }
+        order = [*kept, *(label for label in axes if label not in kept)]
+        sizes: list[Any] = [axes[label][1] for label in order]
+        swaps = set().union(
+            *(
+                part.swaps.moved({a: kept.index(label) for a, label in enumerate(labels) if label in kept})
+                for part, labels in factors
+            )
+        )
+        indices = "".join(str(axes[label][0]) for label in kept)
+        super().__init__(indices, sizes[: len(kept)], Swaps(swaps), [part for part, _ in factors])
+        if math.prod(sizes) > MAX_PRODUCTS:
+            raise GeomattnError(
+                f"one contraction takes {math.prod(sizes):,} products, past the limit of {MAX_PRODUCTS:,} for "
+                "exact entries. Use arrays of floats, or a slice of the manifold."
+            )
+        self._summed = [range(size) for size in sizes[len(kept) :]]
+        self._factors = [(part, [order.index(label) for label in labels]) for part, labels in factors]
+
+    def component(self, frame: Frame, index: Index) -> Any:
+        (first, places), *others = self._factors
+        pairs = []
+        for summed in itertools.product(*self._summed):
+            entry = (index + summed).__getitem__
+            x = frame.component(first, tuple(map(entry, places)))
+            if not is_zero(x):
+                ys = [frame.component(other, tuple(map(entry, its))) for other, its in others]
+                pairs.append((x, ys[0] if ys else 1))
+        return frame.dot(pairs)
+
+
+class Partial(Recipe):
+    """∂_c T, with c as the last index."""
+
+    def __init__(self, of: Recipe, dimension: int) -> None:
+        super().__init__(of.indices + "l", (*of.shape, dimension), of.swaps, [of])
+        self.leaves = {leaf: depth + 1 for leaf, depth in self.leaves.items()}
+        self._of = of
+        if max(self.leaves.values()) > MAX_DERIVATIVES:
+            raise GeomattnError(
+                f"this takes more than the limit of {MAX_DERIVATIVES} derivatives of one field. "
+                "M.tensor(t.tolist(), t.indices) starts afresh from the components of t."
+            )
+
+    def component(self, frame: Frame, index: Index) -> Any:
+        algebra = frame.algebra
+        return algebra.value(algebra.partial(frame.deeper.component(self._of, index[:-1]), index[-1]))
+
+
+class InverseJacobian(Recipe):
+    """∂y^a/∂x^i, from the square matrix ∂x^i/∂y^a."""
+
+    def __init__(self, jacobian: Recipe) -> None:
+        super().__init__("uo", jacobian.shape, None, [jacobian])
+        self._jacobian = jacobian
+
+    def component(self, frame: Frame, index: Index) -> Any:
+        axes = tuple(range(n := self.shape[0]))
+        if self not in frame.known:
+            rows = [[frame.component(self._jacobian, (i, a)) for a in axes] for i in axes]
+            frame.known[self] = minors(rows, frame.algebra)
+        (a, i), minor = index, frame.known[self]
+        if frame.algebra.is_exact and is_zero(minor(axes, axes)):
+            raise GeomattnError(
+                "an upper index needs the inverse of the map's Jacobian, which is singular. Lower it first."
+            )
+        return divide(minor(without(n, i), without(n, a)) * (-1) ** (a + i), minor(axes, axes))
+
+
+class JetScalars(Algebra):
+    """Scalars that can be differentiated ``order`` more times."""
+
+    def __init__(self, order: int, is_exact: bool) -> None:
+        self.order, self.is_exact = order, is_exact
+
+    def value(self, function: Any) -> Any:
+        return function if isinstance(function, int) else function.truncated(min(self.order, function.order))
+
+
+class Frame:
+    """Follows recipes in one algebra, and computes each independent component once.
+
+    ``ingredients`` are those of the metric's ``source``, and ``fields`` the values of the given fields.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        dimension: int,
+        algebra: Algebra,
+        ingredients: Sequence[Any],
+        fields: Mapping[Recipe, Any],
+        geometry: Geometry | None = None,
+    ) -> None:
+        self.algebra, self.fields = algebra, fields
+        self.known: dict[Any, Any] = {}
+        self._source, self._dimension, self._ingredients = source, dimension, ingredients
+        self._geometry = geometry
+
+    @lazy
+    def geometry(self) -> Any:
+        return self._geometry or self._source.geometry(self._dimension, self.algebra, self._ingredients)
+
+    @lazy
+    def mean(self) -> Embedding:
+        """The output and Jacobian of a map whose covariance varies, and which is thus no embedding."""
+        return Embedding(self._dimension, self.algebra, self._ingredients[0])
+
+    @lazy
+    def deeper(self) -> Frame:
+        """The frame whose scalars have the derivatives that are scalars here. Formulas have them all."""
+        if not isinstance(self._ingredients[0], Jet):
+            return self
+        algebra = JetScalars(getattr(self.algebra, "order", 0) + 1, self.algebra.is_exact)
+        return Frame(self._source, self._dimension, algebra, self._ingredients, self.fields)
+
+    def component(self, recipe: Recipe, index: Index) -> Any:
+        key = recipe, index
+        if key not in self.known:
+            sign, first = recipe.swaps(index)
+            if sign and first == index:
+                self.known[key] = recipe.component(self, index)
+            else:
+                other = self.component(recipe, first) if sign else 0
+                self.known[key] = -other if sign < 0 else other
+        return self.known[key]
+
+    def dot(self, pairs: Any) -> Any:
+        return self.algebra.tidy(self.algebra.dot(pairs))
+
+
+def contracted(
+    factors: Sequence[tuple[Any, Labels]],
+    kept: Labels,
+    product: Callable[[Sequence[tuple[Any, Labels]], Labels], Any] = Product,
+) -> Any:
+    """A product of many factors, two at a time, the pair with the smallest result first."""
+    waiting = list(factors)
+    sizes = {label: size for part, labels in factors for label, size in zip(labels, part.shape)}
+
+    def left_by(pair: tuple[int, int]) -> list[Hashable]:
+        labels = [*waiting[pair[0]][1], *waiting[pair[1]][1]]
+        return [label for label in labels if labels.count(label) == 1]
+
+    while len(waiting) > 2:
+        pairs = itertools.combinations(range(len(waiting)), 2)
+        pair = min(pairs, key=lambda pair: math.prod(sizes[label] for label in left_by(pair)))
+        labels = left_by(pair)
+        second = waiting.pop(pair[1])
+        waiting[pair[0]] = product([waiting[pair[0]], second], labels), labels
+    return product(waiting, kept)

@@ -1,0 +1,155 @@
+"""A tensor's components as SymPy expressions, and how they are shown."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import sympy
+
+from geomattn.errors import GeomattnError
+from geomattn.geometry.domain import find_symbol
+from geomattn.geometry.symmetry import Index, Symmetry, independent
+from geomattn.numeric.constant import object_array
+from geomattn.typeset import latex
+
+_SHOWN_COMPONENTS = 60
+_SHOWN_OPERATIONS = 600
+
+
+class Components:
+    """``_component`` gives each independent component. ``_letter`` is LaTeX, and ``_name`` a user's name."""
+
+    coordinates: tuple[sympy.Symbol, ...]
+    indices: str
+    shape: tuple[int, ...]
+    _component: Callable[[Index], sympy.Expr]
+    _symmetry: Symmetry
+    _known: dict[Index, sympy.Expr]
+    _letter: str
+    _name = ""
+
+    def _entry(self, index: Index) -> sympy.Expr:
+        sign, index = self._symmetry(index)
+        if not sign:
+            return sympy.S.Zero
+        if index not in self._known:
+            self._known[index] = self._component(index)
+        return self._known[index] if sign > 0 else -self._known[index]
+
+    def __getitem__(self, index: Any) -> Any:
+        parts = index if isinstance(index, tuple) else (index,)
+        if len(parts) > len(self.shape):
+            raise _TensorIndexError(f"this tensor has {len(self.shape)} indices, but got {len(parts)}.")
+        positions = tuple(self._position(part, axis) for axis, part in enumerate(parts))
+        if len(positions) == len(self.shape) and not any(isinstance(p, slice) for p in positions):
+            return self._entry(positions)
+        return sympy.Array(np.asarray(self)[positions].tolist())
+
+    def _position(self, part: Any, axis: int) -> Any:
+        if isinstance(part, slice):
+            return part
+        if isinstance(part, str | sympy.Symbol) and self.indices[axis] in "ul":
+            return self.coordinates.index(find_symbol(part, self.coordinates, "the index"))
+        size = self.shape[axis]
+        if not hasattr(part, "__index__") or not -size <= part < size:
+            raise _TensorIndexError(f"index {part!r} is out of range: axis {axis} runs from 0 to {size - 1}.")
+        return int(part) % size
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise _NoAxesError("a scalar has no length. Its formula is t[()].")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[a] for a in range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        array = object_array(map(self._entry, itertools.product(*map(range, self.shape))), self.shape)
+        return array if dtype is None else array.astype(dtype)
+
+    def _sympy_(self) -> Any:
+        return sympy.Array(self.tolist()) if self.shape else self._entry(())
+
+    def tolist(self) -> list[Any]:
+        """The components as nested lists."""
+        return np.asarray(self).tolist()
+
+    def nonzero(self) -> dict[Index, sympy.Expr]:
+        """The independent components that are not zero, by index."""
+        entries = {index: self._entry(index) for index in independent(self.shape, self._symmetry)}
+        return {index: entry for index, entry in entries.items() if entry != 0}
+
+    @property
+    def free_symbols(self) -> set[sympy.Symbol]:
+        return {symbol for entry in self.nonzero().values() for symbol in entry.free_symbols}
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Components):
+            same_kind = (self.coordinates, self.indices) == (other.coordinates, other.indices)
+            return same_kind and self.tolist() == other.tolist()
+        if isinstance(other, sympy.MatrixBase | sympy.NDimArray):
+            return self.tolist() == other.tolist()
+        return NotImplemented
+
+    def __hash__(self) -> int:
+        return hash((self.coordinates, self.indices))
+
+    def _labels(self, index: Index, name: Callable[[Any], str]) -> list[str]:
+        return [name(self.coordinates[a]) if kind in "ul" else str(a) for a, kind in zip(index, self.indices)]
+
+    def label(self, index: Index) -> str:
+        """The LaTeX name of a component."""
+        labelled = zip(self.indices.replace("o", "u").replace("p", "l"), self._labels(index, latex))
+        groups = [
+            ("^" if kind == "u" else "_") + "{" + r"\,".join(label for _, label in group) + "}"
+            for kind, group in itertools.groupby(labelled, key=lambda pair: pair[0])
+        ]
+        return self._letter + "{}".join(groups)
+
+    def _lines(self, line: Callable[[Index, sympy.Expr | None], str], more: str) -> list[str]:
+        entries = list(self.nonzero().items())
+        lines = [
+            line(index, entry if is_short(entry) else None) for index, entry in entries[:_SHOWN_COMPONENTS]
+        ]
+        return lines + [more.format(len(entries) - len(lines))] * (len(entries) > len(lines))
+
+    def _latex(self, printer: Any = None) -> str:
+        def line(index: Index, entry: sympy.Expr | None) -> str:
+            shown = r"\text{(too long to show; index the tensor for it)}" if entry is None else latex(entry)
+            return f"{self.label(index)} &= {shown}"
+
+        lines = self._lines(line, r"&\text{{and {} more}}")
+        return r"\begin{aligned}" + r" \\ ".join(lines) + r"\end{aligned}" if lines else f"{self._letter} = 0"
+
+    def _repr_latex_(self) -> str:
+        return rf"$\displaystyle {self._latex()}$"
+
+    @property
+    def _plain_letter(self) -> str:
+        return self._name or re.sub(r"\\math[a-z]+|[\\{}]", "", self._letter)
+
+    def __repr__(self) -> str:
+        letter = self._plain_letter
+
+        def line(index: Index, entry: sympy.Expr | None) -> str:
+            shown = "(too long to show; index the tensor for it)" if entry is None else entry
+            labels = f"[{', '.join(self._labels(index, str))}]" if index else ""
+            return f"{letter}{labels} = {shown}"
+
+        return "\n".join(self._lines(line, "and {} more")) or f"{letter} = 0"
+
+
+class _TensorIndexError(GeomattnError, IndexError):
+    pass
+
+
+class _NoAxesError(GeomattnError, TypeError):
+    pass
+
+
+def is_short(expression: sympy.Expr) -> bool:
+    return next(itertools.islice(sympy.preorder_traversal(expression), _SHOWN_OPERATIONS, None), None) is None
