@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from geomattn.progress import progress
 _FEW_POINTS = 12
 # Floats to a working array of the array route: small enough for the cache.
 _CHUNK_FLOATS = 2**16
+_WORD = 64
+_LARGEST_GUESS = 1920
 _WIDE_FLOATS = [np.longdouble] if np.finfo(np.longdouble).eps < np.finfo(float).eps else []
 
 
@@ -51,6 +54,12 @@ class Evaluator:
         return self._program and build_kernel(self._program, self.task, compiled=self._compiled)
 
     @lazy
+    def _exponents(self) -> Callable[[Any], list[arb]]:
+        """The arguments of the program's exponentials at a point, roughly."""
+        with precision(_WORD):
+            return Program(self._program.exponents if self._program else []).bind(Balls(self.task.parameters))
+
+    @lazy
     def _ball_routes(self) -> dict[tuple[int, bool], Callable[[Any], list[Any]]]:
         return {}
 
@@ -67,10 +76,20 @@ class Evaluator:
                     pending = self._in_bounded_floats(dtype, points, pending, values)
         for index in progress(pending.tolist(), "points that need more precision"):
             point = points[index].tolist()
-            balls = self.balls(lambda _, point=point: [ball(x) for x in point])  # type: ignore[misc]
+            balls = self.balls(partial(_decimal_balls, point), first=self._likely_precision(point))
             if balls is not None:
                 values[index] = [float(value) for value in balls]
         return values
+
+    def _likely_precision(self, point: list[float]) -> int:
+        """Enough bits to tell 1 + e^−x from 1. A guess that saves the attempts below it."""
+        try:
+            with precision(_WORD):
+                sizes = [abs(float(x)) for x in self._exponents([arb(x) for x in point])]
+        except ZeroDivisionError:
+            sizes = []
+        bits = max((size for size in sizes if size == size), default=0) / math.log(2)
+        return PRECISIONS[0] + _WORD * int(min(bits, _LARGEST_GUESS) // _WORD)
 
     def _in_bounded_floats(
         self, dtype: Any, points: np.ndarray, pending: np.ndarray, values: np.ndarray
@@ -109,7 +128,9 @@ class Evaluator:
             good &= (result.radius <= TOLERANCE * np.maximum(result.size, floor)) & np.isfinite(result.value)
         return good
 
-    def balls(self, point: Callable[[Balls], Any], digits: int | None = None) -> list[arb] | None:
+    def balls(
+        self, point: Callable[[Balls], Any], digits: int | None = None, *, first: int = PRECISIONS[0]
+    ) -> list[arb] | None:
         """The results at one point, good to the float promise, or to so many digits. None if singular.
 
         A result that cannot be told from zero, and is negligible, is exactly zero.
@@ -118,7 +139,7 @@ class Evaluator:
         # A traced elimination has fixed its pivots, and one of them may vanish at a regular point.
         routes = (True, False) if self._program and self.task.dimension > 4 else (bool(self._program),)
         for traced in routes:
-            for bits in PRECISIONS:
+            for bits in (first, *(higher for higher in PRECISIONS if higher > first)):
                 with precision(bits + extra):
                     try:
                         scalars = self._ball_route(bits + extra, traced)(point)
@@ -174,3 +195,7 @@ class Evaluator:
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)
+
+
+def _decimal_balls(point: list[float], _: Balls) -> list[arb]:
+    return [ball(x) for x in point]

@@ -18,6 +18,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "mul": operator.mul,
     "neg": operator.neg,
 }
+_EXPONENTIALS = ("exp", "sigmoid", "softplus", "sinh", "cosh", "tanh")
 _LEAVES = ("input", "rational", "irrational")
 # Past these sizes whole-array operations beat one operation for each scalar.
 _MAX_NODES = 40_000
@@ -183,6 +184,7 @@ class Program:
             slots[node] = free.pop()
             self.steps.append((node.operation, slots[node], [slots[a] for a in node.arguments]))
         self.outputs = [slots[node] for node in outputs]
+        self.exponents = list(dict.fromkeys(n.arguments[0] for n in inner if n.operation in _EXPONENTIALS))
 
     def bind(self, arithmetic: Any) -> Callable[[Sequence[Any]], list[Any]]:
         """The program as a function from scalars of an arithmetic to such scalars."""
