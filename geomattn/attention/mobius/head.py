@@ -141,12 +141,12 @@ class MobiusHead:
         -------
         array of shape (..., n, 2d), or (..., n, 2e) with fixed values
         """
-        return call_on_jets(lambda *rho: self._output(*self._for_sequence(*rho, causal)), tokens, positions)
+        return call_on_jets(lambda x, p: self._output(*self._for_sequence(x, p, causal)), tokens, positions)
 
     def pattern(self, tokens: Any, positions: Any, *, causal: bool = False) -> Any:
         """The weights of `forward`: shape ``(..., n, n)``, or ``(..., 2, n, n)`` under "separate"."""
         return call_on_jets(
-            lambda *rho: _joined(self._for_sequence(*rho, causal)[0], axis=-3), tokens, positions
+            lambda x, p: _joined(self._for_sequence(x, p, causal)[0], axis=-3), tokens, positions
         )
 
     def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
@@ -194,7 +194,7 @@ class MobiusHead:
         else:
             keys, values = rho * self._key_weights, rho * self._value_weights
             zero = zero | is_zero_constant(self._key_weights)
-        return _Memory(keys, values, np.broadcast_to(zero, keys.shape[-2:]).all(axis=-1))
+        return _Memory(keys, values, np.all(np.broadcast_to(zero, keys.shape[-2:]), axis=-1))
 
     def _weights(self, rho: Pair, memories: list[_Memory], *, causal: bool) -> list[Jet]:
         """The real weights, followed by the imaginary ones if the rule has any."""
@@ -236,7 +236,7 @@ def _modulus(scores: Pair, silent: np.ndarray) -> Jet:
 
 
 def _off_the_pole(rho: Pair, c: Pair, d: Pair) -> Pair:
-    """cρ + d. On the pole it is NaN for floats and an error for symbols; the engine checks its own numbers."""
+    """cρ + d. On the pole it is NaN for floats and an error for symbols; the engine checks its own."""
     denominator = rho * c + d
     arithmetic, real, imag = rho.real.arithmetic, denominator.real.value, denominator.imag.value
     if arithmetic.is_symbolic and (index := first_index((real == 0) & (imag == 0))) is not None:

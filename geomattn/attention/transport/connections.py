@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +9,7 @@ import numpy as np
 from geomattn import ops
 from geomattn.attention.transport.forms import SYMPLECTIC, Form
 from geomattn.attention.transport.generators import Modes, NoClosedFormError, exact_modes, float_modes, skew
+from geomattn.attention.transport.sequence import total
 from geomattn.errors import GeomattnError
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Floats
@@ -57,7 +56,7 @@ class Generator:
 
     def turn(self, vectors: Jet, amounts: Jet) -> Jet:
         """exp(tX) v for each row v, with its own t."""
-        return _total(
+        return total(
             ops.cos(amounts[..., None] * angles) * (vectors @ projector.T)
             + ops.sin(amounts[..., None] * angles) * (vectors @ turn.T)
             for angles, projector, turn in self._modes(vectors)
@@ -74,7 +73,7 @@ class Generator:
                 for wave, part in zip((ops.cos, ops.sin), parts):
                     yield wave(phases) * (queries[..., rows] @ part[..., rows, :])
 
-        return _total(term for mode in self._modes(queries) for term in terms(*mode))
+        return total(term for mode in self._modes(queries) for term in terms(*mode))
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)
@@ -119,7 +118,3 @@ class Sandwich:
 
 def _as_constants(modes: Modes) -> list[Modes]:
     return [Modes(*(Constant(part, "generator") for part in mode)) for mode in zip(*modes)]
-
-
-def _total(terms: Any) -> Jet:
-    return functools.reduce(operator.add, terms)

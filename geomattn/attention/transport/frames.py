@@ -111,7 +111,7 @@ def frame_metric(frame: Any, /) -> Any:
     >>> frame_metric([[1, "a"], [0, 1]]).tolist()
     [[1, -a], [-a, a**2 + 1]]
     """
-    inverse = inverse_frames(*as_arrays(frame=frame), "frame")
+    inverse = inverse_frames(as_arrays(frame=frame)[0], "frame")
     return tidied(inverse.swapaxes(-1, -2) @ inverse)
 
 

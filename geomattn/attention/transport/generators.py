@@ -79,9 +79,9 @@ def bracket(first: Any, second: Any, /) -> Any:
 def geometric_frequencies(count: int, base: Any) -> list[sympy.Expr]:
     """base^(−j/count) for j = 0 … count − 1, exactly."""
     (value,) = as_arrays(exact=True, base=base)
-    if value.ndim or value[()].is_positive is False:
+    if value.ndim or value.item().is_positive is False:
         raise GeomattnError(f"base must be one positive number, but is {base!r}.")
-    return [value[()] ** sympy.Rational(-j, count) for j in range(count)]
+    return [value.item() ** sympy.Rational(-j, count) for j in range(count)]
 
 
 def require_multiple(size: Any, block: int, transport: str) -> int:

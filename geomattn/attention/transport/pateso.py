@@ -13,6 +13,7 @@ from geomattn.arrays import is_exact, require_shapes
 from geomattn.attention.transport.angles import tidied
 from geomattn.attention.transport.forms import SYMPLECTIC, Form, in_the_plane
 from geomattn.attention.transport.generators import geometric_frequencies, require_multiple, so4_generators
+from geomattn.attention.transport.sequence import total
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.numeric.constant import Constant
 from geomattn.numeric.direct import call_on_jets
@@ -103,7 +104,7 @@ class PaTESO:
             found = []
             for block in range(self._blocks):
                 factors = self._left_terms(block, start, end, like), self._right_terms(block, angles)
-                left, right = (sum(c[..., None, None] * unit for c, unit in terms) for terms in factors)
+                left, right = (total(c[..., None, None] * unit for c, unit in terms) for terms in factors)
                 found.append(left @ right)
             return ops.stack(found)
 
@@ -121,11 +122,11 @@ class PaTESO:
             # exp((ω·Δp) J) splits into a factor for each token, as RoPE does.
             origin = targets[..., -1:, :]
             queries, keys = self._turned(queries, targets, origin), self._turned(keys, sources, origin)
-            return sum(
+            return total(
                 _bilinear(queries[..., columns], right, keys[..., columns])
                 for right, columns in self._by_coupling(angles)
             )
-        return sum(
+        return total(
             factor * _bilinear(queries[..., _span(block)] @ unit, right, keys[..., _span(block)])
             for right, columns in self._by_coupling(angles)
             for block in columns[::4] // 4
@@ -155,7 +156,7 @@ class PaTESO:
     def _turned(self, vectors: Jet, positions: Constant, origin: Constant) -> Jet:
         angles = (vectors.like(origin) - positions) @ self._frequencies.T
         terms = _exponential(angles[..., np.arange(self.size) // 4], self._left[0])
-        return sum(factor * _on_blocks(unit, vectors) for factor, unit in terms)
+        return total(factor * _on_blocks(unit, vectors) for factor, unit in terms)
 
 
 def _exponential(angles: Jet, unit: Constant) -> Terms:
@@ -167,7 +168,7 @@ def _on_blocks(unit: Constant, vectors: Jet) -> Jet:
 
 
 def _bilinear(queries: Jet, terms: Terms, keys: Jet) -> Jet:
-    return sum(factor * (queries @ _on_blocks(unit, keys).swapaxes(-1, -2)) for factor, unit in terms)
+    return total(factor * (queries @ _on_blocks(unit, keys).swapaxes(-1, -2)) for factor, unit in terms)
 
 
 def _span(block: int) -> slice:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,12 @@ def mix(weights: Jet, values: Sequence[Jet]) -> Jet:
     """``weights @ values`` with the rows of values in pieces, so that a batch shares one fixed context."""
     ends = np.cumsum([piece.shape[-2] for piece in values])
     products = (weights[..., end - piece.shape[-2] : end] @ piece for end, piece in zip(ends, values))
-    return functools.reduce(operator.add, products)
+    return total(products)
+
+
+def total(terms: Iterable[Jet]) -> Jet:
+    """The sum of one or more jets."""
+    return functools.reduce(operator.add, terms)
 
 
 def require_tokens(array: Any, name: str, size: int) -> None:

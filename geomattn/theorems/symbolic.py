@@ -1,0 +1,23 @@
+"""Arrays of symbols, and names for matrices, for arguments that hold for every entry."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from geomattn.derive import Definition
+
+
+def unknowns(letter: str, *shape: int) -> np.ndarray:
+    """An array of real symbols, indexed from 1."""
+    names = (letter + "".join(str(place + 1) for place in index) for index in np.ndindex(shape))
+    return np.array([sp.Symbol(name, real=True) for name in names]).reshape(shape)
+
+
+def named(name: str, entries: Any) -> tuple[sp.MatrixSymbol, Definition]:
+    """A name for a matrix or a column, and the line of a derivation that gives it."""
+    matrix = sp.ImmutableMatrix(entries)
+    symbol = sp.MatrixSymbol(name, *matrix.shape)
+    return symbol, Definition(symbol, matrix)
