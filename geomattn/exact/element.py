@@ -48,24 +48,25 @@ class Element:
 
     def cancelled(self) -> Element:
         """The same function, also without the common factors that a relation hides."""
+        if not (self.ring.algebraic and any(map(self.ring.may_hide, self.denominator))):
+            return self
         return Element(self.ring, *_cancel(self.ring, self.numerator, self.denominator, thorough=True))
 
     def to_sympy(self, named: bool = False) -> sp.Expr:
         """The function in SymPy. ``named`` keeps generators that are weights or gates as such."""
-        element = self.cancelled() if self.ring.algebraic else self
+        element = self.cancelled()
         return to_sympy(self.ring, element.numerator, element.denominator, named)
 
     def diff(self, index: int) -> Element:
         """The derivative along the coordinate with this index."""
         ring = self.ring
+        if self.numerator.is_zero():
+            return self
         pairs = _chain_rule(ring, self.numerator, index)
         if self.denominator:
             # (N / D)' = (N' - N D' / D) / D
-            slopes = [
-                (constant(ring, -exponent), _logarithmic_derivative(ring, factor, index))
-                for factor, exponent in self.denominator.items()
-            ]
-            pairs.append((Element(ring, self.numerator), dot(ring, slopes)))
+            slope = _logarithmic_derivative(ring, tuple(self.denominator.items()), index)
+            pairs.append((Element(ring, -self.numerator), slope))
         return dot(ring, pairs, self.denominator)
 
     def inverse(self) -> Element:
@@ -114,6 +115,8 @@ class Element:
         return (-self).__add__(other)
 
     def __mul__(self, other: Any) -> Element:
+        if type(other) is int:
+            return Element(self.ring, self.numerator * other, self.denominator)
         element = self._coerce(other)
         if element is None:
             return NotImplemented
@@ -131,6 +134,8 @@ class Element:
     __rmul__ = __mul__
 
     def __truediv__(self, other: Any) -> Element:
+        if type(other) is int and other:
+            return Element(self.ring, self.numerator / other, self.denominator)
         element = self._coerce(other)
         return NotImplemented if element is None else self * element.inverse()
 
@@ -185,22 +190,25 @@ def from_powers(ring: Ring, number: fmpq | int, powers: Powers) -> Element:
 def total(ring: Ring, elements: Iterable[Element]) -> Element:
     """The sum, brought to a common denominator once."""
     terms = [element for element in elements if element]
-    if len(terms) == 1:
-        return terms[0]
+    if len(terms) <= 1:
+        return terms[0] if terms else Element(ring, ring.zero)
     return _add_fractions(ring, [(term.numerator, term.denominator) for term in terms], {})
 
 
 def dot(ring: Ring, pairs: Iterable[tuple[Element, Element]], divisor: Powers | None = None) -> Element:
     """The sum of products, over ``divisor``, reduced and cancelled once."""
-    fractions = [
-        (ring.multiply(left.numerator, right.numerator), _merge(left.denominator, right.denominator))
-        for left, right in pairs
-        if left and right
-    ]
+    kept = [(left, right) for left, right in pairs if len(left.numerator) and len(right.numerator)]
+    if not kept:
+        return Element(ring, ring.zero)
+    products = ring.multiply_all([(left.numerator, right.numerator) for left, right in kept])
+    fractions = [(p, _merge(left.denominator, right.denominator)) for p, (left, right) in zip(products, kept)]
     return _add_fractions(ring, fractions, divisor or {})
 
 
 def _add_fractions(ring: Ring, fractions: list[tuple[fmpq_mpoly, Powers]], divisor: Powers) -> Element:
+    if len(fractions) == 1:
+        numerator, below = fractions[0]
+        return Element(ring, *_cancel(ring, ring.reduce(numerator), _merge(below, divisor)))
     groups: dict[frozenset[tuple[int, int]], tuple[fmpq_mpoly, Powers]] = {}
     common: Powers = {}
     terms = 0
@@ -256,8 +264,13 @@ def _chain_rule(ring: Ring, polynomial: fmpq_mpoly, index: int) -> list[tuple[El
     return pairs
 
 
-def _logarithmic_derivative(ring: Ring, factor: int, index: int) -> Element:
+def _logarithmic_derivative(ring: Ring, powers: tuple[tuple[int, int], ...], index: int) -> Element:
+    """D' / D for a product D of known factors."""
     known = ring.logarithmic_derivatives
-    if (factor, index) not in known:
-        known[factor, index] = dot(ring, _chain_rule(ring, ring.factors[factor], index), {factor: 1})
-    return known[factor, index]
+    if (powers, index) not in known:
+        if len(powers) == 1 and powers[0][1] == 1:
+            slope = dot(ring, _chain_rule(ring, ring.factors[powers[0][0]], index), dict(powers))
+        else:
+            slope = total(ring, [_logarithmic_derivative(ring, ((f, 1),), index) * e for f, e in powers])
+        known[powers, index] = slope
+    return known[powers, index]

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 import sympy as sp
+from flint import fmpq
+
+from .assembly import bare_exponential, linear_combination
 
 Number = int | Fraction
 Monomial = tuple[tuple[int, int], ...]
@@ -91,6 +94,9 @@ class Forms:
         """The atom, if the monomial is nothing else."""
         return self.atoms[monomial[0][0]] if len(monomial) == 1 and monomial[0][1] == 1 else None
 
+    def _is_symbol(self, monomial: Monomial) -> bool:
+        return isinstance(self.lone_atom(monomial), sp.Symbol)
+
     def split_logarithms(self, form: Form) -> tuple[Form, list[tuple[sp.Expr, Number]]]:
         """Take the terms c log(p) out of an exponent: the rest, and each p with its c."""
         rest, powers = [], []
@@ -110,6 +116,9 @@ class Forms:
         return form, sp.S.Zero
 
     def to_sympy(self, form: Form) -> sp.Expr:
+        if all(self._is_symbol(monomial) for monomial, _ in form):
+            terms = {(self.atoms[monomial[0][0]],): fmpq(c.numerator, c.denominator) for monomial, c in form}
+            return linear_combination(terms)
         return sp.Add(
             *(
                 sp.Mul(sp.Rational(c.numerator, c.denominator), *(self.atoms[i] ** e for i, e in monomial))
@@ -119,6 +128,8 @@ class Forms:
 
     def exponential(self, form: Form) -> sp.Expr:
         """exp of a form, with exp(a log x) written x**a."""
+        if form and all(self._is_symbol(monomial) for monomial, _ in form):
+            return bare_exponential(self.to_sympy(form))
         factors, rest = [], []
         for monomial, coefficient in form:
             logs = [item for item in monomial if item[1] == 1 and isinstance(self.atoms[item[0]], sp.log)]

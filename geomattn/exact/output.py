@@ -1,20 +1,16 @@
-"""Elements back to SymPy.
-
-SymPy's constructors cost more than all the algebra. So sums and products are put together directly,
-in the order that SymPy would give them, and equal the expressions built in the normal way.
-"""
+"""Elements back to SymPy."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import cmp_to_key
 from operator import add, attrgetter
 
 import sympy as sp
 from flint import fmpq, fmpq_mpoly
 
+from .assembly import canonical, power, product, ranked_sum, rational
 from .atoms import plain
 from .ring import Generator, Powers, Ring, is_number
 
@@ -22,7 +18,6 @@ Spelling = Callable[[Generator], sp.Expr]
 
 _MAX_FACTORED_TERMS = 500
 _MAX_CLEARED_TERMS = 150
-_canonical = cmp_to_key(sp.Basic.compare)
 
 
 def to_sympy(ring: Ring, numerator: fmpq_mpoly, denominator: Powers, named: bool) -> sp.Expr:
@@ -30,7 +25,7 @@ def to_sympy(ring: Ring, numerator: fmpq_mpoly, denominator: Powers, named: bool
     if numerator.is_zero():
         return sp.S.Zero
     if is_number(numerator) and not denominator:
-        return _rational(numerator.leading_coefficient())
+        return rational(numerator.leading_coefficient())
     if len(numerator) > ring.work.max_output_terms:
         ring.work.refuse(f"the result has {len(numerator):,} terms")
     spell: Spelling = attrgetter("named" if named else "plain")
@@ -54,8 +49,8 @@ def to_sympy(ring: Ring, numerator: fmpq_mpoly, denominator: Powers, named: bool
                     return _spelled(ring, polynomial * (scale * number), spell)
                 base = _spelled(ring, polynomial, spell)
             number *= scale**exponent
-            factors.append(_power(base, exponent))
-    return sp.Mul(_rational(number), *factors)
+            factors.append(power(base, exponent))
+    return product(number, factors)
 
 
 def _in_odds(ring: Ring, number: fmpq, powers: Powers) -> tuple[fmpq, Powers] | None:
@@ -83,7 +78,7 @@ def _in_odds(ring: Ring, number: fmpq, powers: Powers) -> tuple[fmpq, Powers] | 
         for part, count in [*parts, (polynomial, exponent)]:
             scale, found = ring.factorise(part, 0)
             number *= scale**count
-            cleared.update({key: power * count for key, power in found.items()})
+            cleared.update({key: times * count for key, times in found.items()})
     return number, {factor: exponent for factor, exponent in cleared.items() if exponent}
 
 
@@ -124,26 +119,6 @@ def _clutter(polynomial: fmpq_mpoly) -> tuple[int, int]:
     return len(polynomial), min(negative, len(polynomial) - negative)
 
 
-def _rational(number: fmpq) -> sp.Rational:
-    p, q = int(number.p), int(number.q)
-    return sp.Integer(p) if q == 1 else sp.Rational.from_coprime_ints(p, q)
-
-
-def _power(base: sp.Expr, exponent: int) -> sp.Expr:
-    """``base ** exponent``, without asking SymPy for assumptions where the answer is plain."""
-    if exponent == 1:
-        return base
-    if base.is_Symbol or isinstance(base, sp.sin | sp.cos) or (base.is_Add and not base.is_number):
-        return sp.Pow(base, exponent, evaluate=False)
-    if isinstance(base, sp.exp) and not base.args[0].is_number:
-        return sp.exp(base.args[0] * exponent, evaluate=False)
-    if base.is_Mul:
-        return sp.Mul(*(_power(factor, exponent) for factor in base.args))
-    if base.is_Pow and base.exp.is_Integer:
-        return _power(base.base, base.exp.p * exponent)
-    return base**exponent
-
-
 def _clusters(pieces: Iterable[sp.Expr]) -> list[list[sp.Expr]]:
     """Group the pieces whose powers SymPy merges in a product, as x and sqrt(x)."""
     clusters: dict[object, list[sp.Expr]] = {}
@@ -157,7 +132,7 @@ def _clusters(pieces: Iterable[sp.Expr]) -> list[list[sp.Expr]]:
 def _direction(exponent: sp.Expr) -> frozenset:
     """The same for two exponents exactly when one is a rational multiple of the other."""
     terms = [term.as_coeff_Mul() for term in sp.Add.make_args(exponent)]
-    scale, _ = min(terms, key=lambda term: _canonical(term[1]))
+    scale, _ = min(terms, key=lambda term: canonical(term[1]))
     return frozenset((number / scale, rest) for number, rest in terms)
 
 
@@ -179,7 +154,7 @@ def polynomial_to_sympy(ring: Ring, polynomial: fmpq_mpoly, named: bool) -> sp.E
 
 def _spelled(ring: Ring, polynomial: fmpq_mpoly, spell: Spelling) -> sp.Expr:
     if is_number(polynomial):
-        return sp.S.Zero if polynomial.is_zero() else _rational(polynomial.leading_coefficient())
+        return sp.S.Zero if polynomial.is_zero() else rational(polynomial.leading_coefficient())
     exponents = _piece_exponents(ring, polynomial, spell)
     coefficients = polynomial.coeffs()
     # For each cluster, the powers that it has in each term, and each distinct product of them.
@@ -189,7 +164,7 @@ def _spelled(ring: Ring, polynomial: fmpq_mpoly, spell: Spelling) -> sp.Expr:
         products = {powers: _product(ring, tuple(zip(cluster, powers))) for powers in set(column)}
         columns.append((column, products))
     distinct = {factor for _, products in columns for _, factors in products.values() for factor in factors}
-    ordered = sorted(distinct, key=_canonical)
+    ordered = sorted(distinct, key=canonical)
     ranks = {factor: rank for rank, factor in enumerate(ordered)}
     rows: list[list[int]] = [[] for _ in coefficients]
     for column, products in columns:
@@ -202,41 +177,13 @@ def _spelled(ring: Ring, polynomial: fmpq_mpoly, spell: Spelling) -> sp.Expr:
     for row, coefficient in zip(rows, coefficients):
         key = tuple(sorted(row))
         terms[key] = terms[key] + coefficient if key in terms else coefficient
-    return _sum(terms, ordered)
+    return ranked_sum(terms, ordered)
 
 
 def _product(ring: Ring, powers: tuple[tuple[sp.Expr, int], ...]) -> tuple[fmpq, tuple[sp.Expr, ...]]:
     """A product of powers: its rational coefficient and its other factors."""
     if powers not in ring.products:
-        factors = [_power(piece, power) for piece, power in powers if power]
+        factors = [power(piece, exponent) for piece, exponent in powers if exponent]
         number, rest = (factors[0] if len(factors) == 1 else sp.Mul(*factors)).as_coeff_Mul()
         ring.products[powers] = fmpq(number.p, number.q), () if rest is sp.S.One else sp.Mul.make_args(rest)
     return ring.products[powers]
-
-
-def _sum(terms: dict[tuple[int, ...], fmpq], factors: list[sp.Expr]) -> sp.Expr:
-    """The sum of coefficients times ranked factors, sorted as ``Basic.compare`` sorts."""
-    number = terms.pop((), 0)
-    products, lone, irregular = [], [], []
-    for ranks, coefficient in terms.items():
-        p, q = int(coefficient.p), int(coefficient.q)
-        args = [factors[rank] for rank in ranks]
-        if not p:
-            continue
-        if len(args) == 1 and args[0].is_Add:
-            irregular.append(_rational(coefficient) * args[0])
-        elif p == q == 1 and len(args) == 1:
-            lone.append(args[0])
-        elif p == q == 1:
-            products.append(((len(args), 4, 0, 0, ranks), args))
-        else:
-            # Half, NegativeOne, Integer and Rational are classes, in this order, before all others.
-            kind = (1 if p == -1 else 2) if q == 1 else (0 if (p, q) == (1, 2) else 3)
-            head = sp.Integer(p) if q == 1 else sp.Rational.from_coprime_ints(p, q)
-            products.append(((len(args) + 1, kind, p, q, ranks), [head, *args]))
-    products.sort()
-    summands = [sp.Mul._from_args(args, True) for _, args in products]
-    lone.sort(key=_canonical)
-    before = [term for term in lone if not summands or term.compare(summands[0]) < 0]
-    summands = [*([_rational(number)] if number else []), *before, *summands, *lone[len(before) :]]
-    return sp.Add(*summands, *irregular) if irregular else sp.Add._from_args(summands, True)

@@ -88,12 +88,11 @@ class Ring:
         self.zero = self.context.constant(0)
         self.factors: list[fmpq_mpoly] = []
         self.generator_of: dict[int, Generator] = {}  # for the factors that are one generator
-        self.logarithmic_derivatives: dict[tuple[int, int], Element] = {}
+        self.logarithmic_derivatives: dict[tuple, Element] = {}
         self.aliases: dict[int, tuple[fmpq, Callable[[], sp.Expr]]] = {}  # factor = number * expression
         self.softmaxes: list[tuple[list[int], fmpq_mpoly]] = []  # slots of a_1 … a_n, and 1 / a_0 in odds
         self.products: dict[tuple, tuple[fmpq, tuple[sp.Expr, ...]]] = {}  # powers already in SymPy
         self._radicand_factors: dict[int, tuple[fmpq, Powers]] = {}
-        self._factors_by_length: dict[int, list[int]] = {}
         self._factor_of_slot: dict[int, int] = {}
         self._powers: dict[tuple[int, int], fmpq_mpoly] = {}
         self._norms: dict[int, tuple[fmpq_mpoly, fmpq_mpoly] | None] = {}
@@ -142,6 +141,15 @@ class Ring:
         self.work.after_product(product)
         return product
 
+    def multiply_all(self, pairs: list[tuple[fmpq_mpoly, fmpq_mpoly]]) -> list[fmpq_mpoly]:
+        """Several products. Their work is counted first, so that a refusal comes before any of it."""
+        work, products = self.work, []
+        work.charge(sum([work.product_cost(left, right) for left, right in pairs]))
+        for left, right in pairs:
+            products.append(left * right)
+            work.after_product(products[-1])
+        return products
+
     def power(self, base: fmpq_mpoly, exponent: int) -> fmpq_mpoly:
         if exponent <= 1:
             return base if exponent else self.one
@@ -189,7 +197,10 @@ class Ring:
         """
         divisor = self.factors[factor]
         if factor in self.generator_of:
-            count = int(min(most, int(polynomial.term_content().degrees()[self.generator_of[factor].slot])))
+            content = polynomial.term_content()
+            if content.is_one():
+                return polynomial, 0
+            count = int(min(most, int(content.degrees()[self.generator_of[factor].slot])))
             return (polynomial / divisor**count if count else polynomial), count
         count = 0
         while count < most:
@@ -202,6 +213,10 @@ class Ring:
                 break
             polynomial, count = quotient, count + 1
         return polynomial, count
+
+    def may_hide(self, factor: int) -> bool:
+        """Whether a thorough division by this factor can find more than a plain one."""
+        return factor not in self.generator_of and self._norm(factor) is not None
 
     def _norm(self, factor: int) -> tuple[fmpq_mpoly, fmpq_mpoly] | None:
         """For a small factor F with square roots: F' and F F', which has none and is not zero."""
@@ -259,19 +274,16 @@ class Ring:
         try:
             yield
         finally:
-            while len(self.factors) > known:
-                self._norms.pop(self._factors_by_length[len(self.factors.pop())].pop(), None)
+            # In this order the tables agree wherever Ctrl-C falls.
+            self._norms = {factor: pair for factor, pair in self._norms.items() if factor < known}
+            del self.factors[known:]
 
     def _register(self, polynomial: fmpq_mpoly) -> int:
         if len(polynomial) == 1 and polynomial.total_degree() == 1:
             return self.factor_of(self.generators_in(polynomial)[0])
-        similar = self._factors_by_length.setdefault(len(polynomial), [])
-        for factor in similar:
-            if self.factors[factor] == polynomial:
-                return factor
-        similar.append(len(self.factors))
-        self.factors.append(polynomial)
-        return similar[-1]
+        if polynomial not in self.factors:
+            self.factors.append(polynomial)
+        return self.factors.index(polynomial)
 
 
 def is_number(polynomial: fmpq_mpoly) -> bool:

@@ -49,10 +49,13 @@ class Work:
         self.charge(terms * _ADDITION)
 
     def before_product(self, left: fmpq_mpoly, right: fmpq_mpoly) -> None:
+        self.charge(self.product_cost(left, right))
+
+    def product_cost(self, left: fmpq_mpoly, right: fmpq_mpoly) -> float:
+        """The work of one product, which is refused if it is too long or too large by itself."""
         pairs = len(left) * len(right)
         if pairs < _SMALL:
-            self.charge(pairs)
-            return
+            return pairs
         variables = left.context().nvars()
         words = _words(left), _words(right)
         cost = pairs * _pair_cost(*words, variables)
@@ -61,12 +64,12 @@ class Work:
             pairs * term_bytes > self.max_bytes and _product_terms(left, right) * term_bytes > self.max_bytes
         ):
             self.refuse(f"one product has factors of {len(left):,} and {len(right):,} terms")
-        self.charge(cost)
+        return cost
 
     def after_product(self, product: fmpq_mpoly) -> None:
         """Count a large result by its bytes, so that the limit bounds the memory of a stage too."""
         if len(product) > 100_000:
-            self.spent += len(product) * _term_bytes(_words(product), product.context().nvars())
+            self.charge(len(product) * _term_bytes(_words(product), product.context().nvars()))
 
     def before_power(self, base: fmpq_mpoly, exponent: int) -> None:
         """Refuse at once a power whose last squaring would be refused."""

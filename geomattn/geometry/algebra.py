@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from flint import arb
 
-from geomattn.exact import Field
+from geomattn.exact import Element, Field
 from geomattn.numeric.bounded import Bounded
 from geomattn.numeric.constant import object_array
 from geomattn.numeric.graph import Node
@@ -94,6 +94,8 @@ def is_zero(scalar: Any) -> bool:
     """True only if the scalar is known to be zero."""
     if isinstance(scalar, int):
         return not scalar
+    if isinstance(scalar, Element):
+        return scalar.is_zero
     if isinstance(scalar, Node):
         return scalar.rational == 0
     if isinstance(scalar, arb):

@@ -115,10 +115,9 @@ def best_witness(
     best: Witness | None = None,
     point: Sequence[sympy.Expr] | None = None,
 ) -> Witness | None:
-    for bits, values in search(setting, plan, point):
-        if best is not None and len(best.kept) >= enough:
-            break
-        found = witness_at(setting, values, bits)
+    samples = search(setting, plan, point)
+    while (best is None or len(best.kept) < enough) and (sample := next(samples, None)):
+        found = witness_at(setting, sample[1], sample[0])
         if found is not None and (best is None or len(found.kept) > len(best.kept)):
             best = found
     return best

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 import sympy
+from flint import fmpq
 
 from geomattn.errors import WorkLimitError
 from geomattn.exact.atoms import restructure
+from geomattn.exact.assembly import linear_combination
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.constant import Constant, object_array
 from geomattn.numeric.functions import function
@@ -84,7 +86,8 @@ class Symbolic(Arithmetic):
         columns = right.swapaxes(-1, -2) if right.ndim > 1 else right
         columns = columns[..., None, :, :] if right.ndim > 1 and left.ndim > 1 else columns
         self._spend(math.prod(np.broadcast_shapes(rows.shape, columns.shape)))
-        return self.sum(rows * columns, -1)
+        rows, columns = np.broadcast_arrays(rows, columns)
+        return object_array((_dot(rows[i], columns[i]) for i in np.ndindex(rows.shape[:-1])), rows.shape[:-1])
 
     def sum(self, part: Any, axis: int) -> Any:
         # One Add for a whole row: adding term by term is quadratic.
@@ -106,6 +109,26 @@ class Symbolic(Arithmetic):
                 "the map is too large to write out as a formula. Use at, lambdify, flatness or derivation, "
                 "which need none, or raise work_limit."
             )
+
+
+def _dot(left: np.ndarray, right: np.ndarray) -> sympy.Expr:
+    """Σ x y as SymPy would write it. Most x are numbers, and SymPy's own products of those are slow."""
+    coefficients: dict[tuple[sympy.Expr, ...], fmpq] = {}
+    others = []
+    for x, y in zip(left, right):
+        x, y = (y, x) if y.is_Rational else (x, y)
+        terms = [sympy.Mul.make_args(term) for term in sympy.Add.make_args(y)] if x.is_Rational else []
+        # An infinite factor stays with SymPy, which knows that 0 · ∞ is not 0.
+        if not terms or any(f.is_Atom and not (f.is_Rational or f.is_Symbol) for t in terms for f in t):
+            others.append(x * y)
+        elif x.p:
+            for factors in terms:
+                number = fmpq(x.p, x.q)
+                if factors[0].is_Rational:
+                    number, factors = number * fmpq(factors[0].p, factors[0].q), factors[1:]
+                coefficients[factors] = coefficients.get(factors, 0) + number
+    total = linear_combination(coefficients)
+    return sympy.Add(total, *others) if others else total
 
 
 def _at(expressions: np.ndarray, point: Mapping[sympy.Symbol, sympy.Expr]) -> np.ndarray:
