@@ -33,16 +33,14 @@ def _rules(proof: Proof, *, conjugate: int = 1) -> None:
     real, imaginary = sp.expand((u + sp.I * v) * (x + conjugate * sp.I * y)).as_real_imag()
     parts = {
         "real": [real],
-        "modulus": [sp.sqrt(sp.expand(real**2 + imaginary**2))],
+        "modulus": [sp.sqrt(real**2 + imaginary**2)],
         "separate": [real, imaginary],
     }
     shares = {}
     for rule, logits in parts.items():
         head = MobiusHead(1, 0, 0, 1, keys=[[0], [x + sp.I * y]], values=[[0], [1]], score=rule)
         found = list(np.ravel(head.weights([u, v])[..., 1]))
-        proof.equal(
-            f"the rule {rule} is its definition", found, ops.sigmoid(logits), covers="2 keys of size 1"
-        )
+        proof.equal(f"“{rule}” is its definition", found, ops.sigmoid(logits), covers="2 keys of size 1")
         shares[rule] = [share.xreplace({u: 1, v: 0, x: -3, y: 4}) for share in found]
     proof.require("two rules prefer different keys", 2 * shares["real"][0] < 1 < 2 * shares["modulus"][0])
     proof.explain(
@@ -72,9 +70,7 @@ def _rules(proof: Proof, *, conjugate: int = 1) -> None:
     for rule, weights in zip(parts, (by_real, by_modulus, by_real + 1j * by_imaginary)):
         head = MobiusHead(a, b, c, d, key_weights=w, value_weights=w_value, score=rule)
         output = head.forward(rho.real, rho.imag)
-        proof.close(
-            f"the rule {rule} on a sequence", output[:, :3] + 1j * output[:, 3:], weights @ (w_value * rho)
-        )
+        proof.close(f"“{rule}” on a sequence", output[:, :3] + 1j * output[:, 3:], weights @ (w_value * rho))
 
 
 def _chart(proof: Proof, *, shift: int = 0) -> None:
@@ -224,7 +220,8 @@ def _sparsity(proof: Proof, *, centre: int = -3) -> None:
         ]
         return [Label(f"{offset}"), *(ordered[end] for ordered in found for end in (-1, 0))]
 
-    header = [epsilon, "Standard", "", "RoPE", "", "Möbius", ""]
+    names = ("Standard", "RoPE", "Möbius")
+    header = [epsilon, *(f"{name} {end}" for name in names for end in ("max", "min"))]
     proof.explain(
         prose(
             "Take $f(z) = (2z + i)/(z + 3)$, the keys $0$, $1$, $-i$ and $1 - i$, and $z = -3 + \\epsilon$. "

@@ -237,7 +237,7 @@ def _gating(proof: Proof, *, diagonal: int = 0) -> None:
         proof.random.uniform(-1, 1, size=shape) for shape in ((6, 3), 3, (3, 3, 3))
     )
     factors = tr.metric_gating(tokens, projection) + diagonal * np.eye(6)
-    proof.close("one singular value is not 0", np.linalg.svdvals(factors)[1:], 0)
+    proof.close("all singular values but one are 0", np.linalg.svdvals(factors)[1:], 0)
     gated = tr.TransportHead(*weights, metric_gate=projection).pattern(tokens)
     framed = tr.TransportHead(*weights).pattern(tokens, frames=1 / expit(tokens @ projection))
     expected = softmax(factors * (tokens @ weights[0] @ weights[1].T @ tokens.T) / np.sqrt(3), axis=-1)
@@ -256,8 +256,8 @@ THEOREMS = (
     ),
     Theorem(
         "transport-rope",
-        "With frames that turn at a constant rate, flat transport gives a score that depends on positions "
-        "only through m − n. RoPE is the case s = 1, with X block-diagonal.",
+        "With frames that turn at a constant rate, flat transport gives a score that, apart from the scales "
+        "s, depends on positions only through m − n. RoPE is the case s = 1, with X block-diagonal.",
         _rope,
         hypotheses=["The generator X is skew, and each s is positive."],
         source=RIEMANNFORMER,
