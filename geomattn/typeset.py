@@ -158,6 +158,16 @@ class Printer(LatexPrinter):
             return self._print_AppliedUndef(expr, **options)
         return super()._print(expr, **options)
 
+    def _print_polygamma(self, expr: sympy.Expr, exp: str | None = None) -> str:
+        order, argument = expr.args
+        primes = {0: "", 1: "'", 2: "''"}.get(order, f"^{{({self._print(order)})}}")
+        call = rf"\psi{primes}{{\left({self._print(argument)}\right)}}"
+        return call if exp is None else f"{call}^{{{exp}}}"
+
+    def _print_loggamma(self, expr: sympy.Expr, exp: str | None = None) -> str:
+        call = rf"\log \Gamma{{\left({self._print(expr.args[0])}\right)}}"
+        return call if exp is None else rf"\left({call}\right)^{{{exp}}}"
+
     def _print_str(self, expr: str) -> str:
         return verbatim_name(expr)
 

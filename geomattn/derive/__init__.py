@@ -34,7 +34,7 @@ A later `Definition` of a name replaces an earlier one.
 """
 
 from geomattn.derive.derivation import Derivation
-from geomattn.derive.manifold import derive_manifold
+from geomattn.derive.manifolds.assembly import derive_manifold
 from geomattn.derive.reading import Reading, recheck
 from geomattn.derive.steps import Definition, Equation, Label, Step, Table, prose, residual_bound, rounded
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from geomattn.derive.measure import math_width
-from geomattn.derive.steps import RELATIONS, Equation, Label, rounded
+from geomattn.derive.steps import DEFAULT_LINK, RELATIONS, Equation, Label, Step, rounded
 from geomattn.typeset import Printer, name_latex, verbatim_name
 
 _GAP = 24.0
@@ -45,9 +48,23 @@ class _Printer(Printer):
         return [first, *terms]
 
     def _print_Derivative(self, expr: sp.Derivative) -> str:
-        if not isinstance(expr.expr, Label):
+        function = expr.expr
+        if isinstance(function, Label):
+            name = function.name
+        elif isinstance(function, AppliedUndef) and all(argument.is_Symbol for argument in function.args):
+            name = name_latex(function.name)
+        else:
             return super()._print_Derivative(expr)
-        return " ".join([*(rf"\partial_{{{self._print(x)}}}" for x in expr.variables), expr.expr.name])
+        if len(function.args) == 1 and expr.derivative_count in (1, 2, 3):
+            return name + "'" * int(expr.derivative_count) + f"({self._print(function.args[0])})"
+        orders = [(self._print(x), f"^{{{count}}}" * (count != 1)) for x, count in expr.variable_count]
+        return " ".join([*(rf"\partial_{{{x}}}{power}" for x, power in orders), name])
+
+    def _print_Float(self, expr: sp.Float) -> str:
+        return super()._print_Float(expr).removesuffix(".0")
+
+    def _print_Tuple(self, expr: sp.Tuple) -> str:
+        return rf"\left({', '.join(map(self._print, expr))}\right)"
 
     def _print_matrix_contents(self, expr: sp.MatrixBase) -> str:
         rows = [" & ".join(map(self._print, row)) for row in expr.tolist()]
@@ -166,6 +183,34 @@ class Layout:
                 lines.append(piece)
         return lines
 
+    def blocks(self, equations: Sequence[Equation]) -> list[list[Row]]:
+        """The equations as aligned displays. Each kind of name gets columns of its own, if that saves lines."""
+        blocks: list[tuple[list[Equation], list[Row]]] = []
+        for _, run in itertools.groupby(equations, lambda equation: kind_of(equation.left)):
+            group = list(run)
+            rows = self.rows(group)
+            if blocks:
+                earlier, above = blocks[-1]
+                together = self.rows(earlier + group)
+                one_column = len(above[0]) == len(rows[0]) == 1
+                if len(together) < len(above) + len(rows) + (one_column or len(rows[0]) == len(above[0])):
+                    blocks[-1] = earlier + group, together
+                    continue
+            blocks.append((group, rows))
+        for _, rows in blocks[:-1]:
+            left, right = rows[-1][-1]
+            rows[-1][-1] = left, right.removesuffix(".") + ","
+        return [rows for _, rows in blocks]
+
+    def one_line(self, step: Step) -> str | None:
+        """A step's formula and its instances side by side, if they fit."""
+        if not (step.formula and 0 < len(step.equations) < 3 and step.link == (DEFAULT_LINK,)):
+            return None
+        (formula, *more), (row, *below) = self.formula_lines(step.formula), self.rows(step.equations)
+        instances = r" \quad ".join(f"{left} {right}" for left, right in row)
+        line = rf"{formula[:-1]}; \qquad \text{{here}} \quad {instances}"
+        return None if more or below or math_width(line) > self.width - 10 else line
+
     def rows(self, equations: Sequence[Equation]) -> list[Row]:
         """The equations as rows of one aligned display, several across if all are short."""
         sides = [side for equation in equations for side in self._sides(equation)]
@@ -221,6 +266,16 @@ class Layout:
                 lines.append(formula)
         ends = [","] * (len(lines) - 1) + ["."]
         return [line if line.endswith((".", ",")) else line + end for line, end in zip(lines, ends)]
+
+
+def kind_of(name: Any) -> str:
+    """What the names of one tensor or list have in common."""
+    return re.sub(r"\^\{[^(].*", "^", name.name.partition("_")[0]) if isinstance(name, Label) else ""
+
+
+def aligned_lines(rows: Sequence[Row]) -> list[str]:
+    """The lines of an ``aligned`` or ``align*`` environment."""
+    return [r" \quad & ".join(f"{left} &{right}" for left, right in row).strip() for row in rows]
 
 
 def rows_width(rows: Sequence[Row]) -> float:

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import html
+import itertools
 import re
+import warnings
 from collections.abc import Sequence
 
-from geomattn.derive.layout import Layout
+from geomattn.derive.layout import Layout, aligned_lines
 from geomattn.derive.steps import Prose, Step
 
 WIDTH = 440.0
+# GitHub charges a formula 1, and 1 for each opening brace, and renders no more once a page has spent this.
+GITHUB_BUDGET = 2000
+_LINES_PER_DISPLAY = 16
+_ONE_TOKEN_SCRIPT = re.compile(
+    r"(?<!\\)([_^])\{([A-Za-z0-9]|\\(?:alpha|beta|gamma|delta|epsilon|theta|phi|top))\}(?!\w)"
+)
 
 
 def render(title: str, steps: Sequence[Step], layout: Layout, *, notebook: bool = False) -> str:
@@ -18,42 +26,68 @@ def render(title: str, steps: Sequence[Step], layout: Layout, *, notebook: bool 
     GitHub applies Markdown's escapes inside plain dollar signs, so there the mathematics is fenced as code.
     Notebooks know only the dollar signs.
     """
-    inline, display = ("${}$", "$$\n{}\n$$") if notebook else ("$`{}`$", "```math\n{}\n```")
-
-    def prose(parts: Prose) -> str:
-        text = "".join(
-            _text(part) if isinstance(part, str) else inline.format(_inline(layout.latex(part)))
-            for part in parts
-        )
-        return re.sub(r"^(\d*)([-+.)=])", r"\1\\\2", text.strip())  # or the line would start a list
-
+    writer = _Writer(layout, notebook)
     blocks = [f"# {_text(title)}"] * bool(title)
     section = 0
     for step in steps:
         if step.heading:
             section += 1
             blocks.append(f"## {section}. {_text(step.heading)}")
-        blocks.append(prose(step.sentence))
-        if step.formula:
-            blocks.append(display.format(_stacked("gathered", layout.formula_lines(step.formula))))
-        if step.formula and step.equations:
-            blocks.append(prose(step.link))
-        if step.equations:
-            rows = [
-                " & ".join(f"{left} &{right}" for left, right in row) for row in layout.rows(step.equations)
-            ]
-            blocks.append(display.format(_stacked("aligned", rows)))
-        if step.table:
-            header, *body = (
-                "| " + " | ".join(map(prose, row)) + " |" for row in (step.table.header, *step.table.rows)
-            )
-            blocks.append("\n".join([header, "|" + "---|" * len(step.table.header), *body]))
+        blocks += writer.step(step)
+    if writer.cost > GITHUB_BUDGET and not notebook:
+        warnings.warn(
+            f"GitHub will not render the last formulas of {title!r}: they have {writer.cost} braces and "
+            f"formulas, and it stops at {GITHUB_BUDGET}. Split the steps over two files, or save a PDF.",
+            stacklevel=3,
+        )
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _stacked(environment: str, lines: Sequence[str]) -> str:
-    body = " \\\\\n".join("{}" + line if line.startswith("[") else line.strip() for line in lines)
-    return f"\\begin{{{environment}}}\n{body}\n\\end{{{environment}}}"
+class _Writer:
+    def __init__(self, layout: Layout, notebook: bool) -> None:
+        self.layout, self.cost = layout, 0
+        self._inline, self._display = ("${}$", "$$\n{}\n$$") if notebook else ("$`{}`$", "```math\n{}\n```")
+
+    def step(self, step: Step) -> list[str]:
+        blocks = [self.prose(step.sentence)]
+        if line := self.layout.one_line(step):
+            blocks.append(self.display("gathered", [line]))
+        else:
+            if step.formula:
+                blocks.append(self.display("gathered", self.layout.formula_lines(step.formula)))
+            if step.formula and step.equations:
+                blocks.append(self.prose(step.link))
+            for lines in map(aligned_lines, self.layout.blocks(step.equations)):
+                starts = range(0, len(lines), _LINES_PER_DISPLAY)
+                blocks += [self.display("aligned", lines[i : i + _LINES_PER_DISPLAY]) for i in starts]
+        if step.table:
+            rows = (step.table.header, *step.table.rows)
+            header, *body = ("| " + " | ".join(map(self.prose, row)) + " |" for row in rows)
+            blocks.append("\n".join([header, "|" + "---|" * len(step.table.header), *body]))
+        return blocks
+
+    def prose(self, parts: Prose) -> str:
+        text = ""
+        for is_text, run in itertools.groupby(parts, lambda part: isinstance(part, str)):
+            if is_text:
+                text += _text("".join(run))
+            else:
+                # GitHub opens a formula only after a space or a bracket. A bar would end a table's cell.
+                tex = " ".join(map(self.layout.latex, run)).replace(r"\|", r"\Vert ").replace("|", r"\vert ")
+                text += " " * (text[-1:] not in " (") + self._inline.format(" ".join(self._math(tex).split()))
+        return re.sub(r"^(\d*)([-+.)=])", r"\1\\\2", text.strip())  # or the line would start a list
+
+    def display(self, environment: str, lines: Sequence[str]) -> str:
+        if len(lines) == 1 and environment == "gathered":
+            return self._display.format(self._math(lines[0]))
+        body = " \\\\\n".join("{}" + line if line.startswith("[") else line for line in lines)
+        return self._display.format(self._math(f"\\begin{{{environment}}}\n{body}\n\\end{{{environment}}}"))
+
+    def _math(self, tex: str) -> str:
+        """Without needless braces, and without angle brackets, which would start a tag."""
+        tex = re.sub(r"> ?", r"\\gt ", re.sub(r"< ?", r"\\lt ", _ONE_TOKEN_SCRIPT.sub(r"\1\2", tex)))
+        self.cost += 1 + tex.count("{")
+        return tex
 
 
 def _text(text: str) -> str:
@@ -62,10 +96,3 @@ def _text(text: str) -> str:
     )
     # The element keeps MathJax from pairing two dollar signs.
     return escaped.replace(r"\$", r"<span>\$</span>")
-
-
-def _inline(tex: str) -> str:
-    """Without bars, which would end a table's cell, and angle brackets, which would start a tag."""
-    for sign, command in ((r"\|", r"\Vert"), ("|", r"\vert"), ("<", r"\lt"), (">", r"\gt")):
-        tex = tex.replace(sign, command + " ")
-    return " ".join(tex.split())

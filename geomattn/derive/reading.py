@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,9 @@ from geomattn.derive.steps import Definition, Equation, Label, Quantity, as_expr
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.exact.atoms import rebuild
 
-_DIGITS = 60
+_DIGITS = 100
+_REFERENCE_DIGITS = 32
+_STEP = sp.Rational(1, 10**18)
 _TOLERANCE = 1e-25
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -57,9 +59,9 @@ class Reading:
 def recheck(
     derivation: Derivation, *, values: Mapping[Any, Any] | None = None, seed: int = 0
 ) -> list[Reading]:
-    """Evaluate every equation of a derivation to 60 digits, following its definitions.
+    """Evaluate every equation of a derivation to 100 digits, following its definitions.
 
-    A definition claims nothing, and is read only if it gives a manifold's quantity. ``=`` must hold to 25
+    A definition is read only if it gives a manifold's quantity or has ``stands_for``. ``=`` must hold to 25
     digits, and ``≈`` to the digits that it shows. This is a check at one point, not a proof.
 
     Parameters
@@ -94,30 +96,53 @@ class _Reader:
         self.meanings: dict[Any, Any] = {}
         self.domain: dict[str, Any] = {}
         self.references: dict[Any, Any] = {}
+        self.evaluated: dict[Any, dict[sp.Basic, Any]] = {}
+        self.symbols: dict[sp.Basic, frozenset[sp.Symbol]] = {}
         self.seen: set[str] = set()
 
     def read(self, equation: Equation) -> Reading | None:
-        right, left = self.unfold(equation.right), None
-        if not isinstance(equation, Definition):
-            left = self.unfold(equation.left)
-        elif isinstance(equation.left, AppliedUndef):
+        right = self.unfold(equation.right)
+        claim = equation.stands_for if isinstance(equation, Definition) else equation.left
+        # The derivative of a name is a difference quotient: SymPy's would unfold all that the name shares.
+        by = claim.variables if isinstance(claim, sp.Derivative) and claim is not equation.left else ()
+        left = None if claim is None else self.unfold(claim.expr if by else claim)
+        if isinstance(equation, Definition) and isinstance(equation.left, AppliedUndef):
             self.meanings[equation.left.func] = sp.Lambda(equation.left.args, right)
-        else:
+        elif isinstance(equation, Definition):
             self.meanings[equation.left] = right
         if left is None and equation.quantity is None:
             return None
-        symbols = right.free_symbols | (set() if left is None else left.free_symbols)
+        symbols = {*by, *self.free(right), *(() if left is None else self.free(left))}
         if equation.quantity:
             manifold = equation.quantity.manifold
             self.domain.update({str(name): ends for name, ends in (manifold.domain or {}).items()})
             symbols |= {*manifold.coordinates, *manifold.parameters}
         point = {symbol: self.value(symbol) for symbol in symbols if not isinstance(symbol, Label)}
         point |= {symbol: self.unfold(value).xreplace(point) for symbol, value in equation.at.items()}
-        lefts, rights = (None if side is None else self.numbers(side, point) for side in (left, right))
+        lefts, rights = None if left is None else self.slopes(left, point, by), self.numbers(right, point)
         if equation.quantity and lefts is None:
             lefts = self.reference(equation.quantity, point)
         holds = None if lefts is None or rights is None else _holds(equation, lefts, rights)
         return Reading(equation, point, lefts, rights, holds)
+
+    def free(self, expr: Any) -> frozenset[sp.Symbol]:
+        """``free_symbols``, but visiting a shared node once."""
+        if expr not in self.symbols:
+            is_plain = isinstance(expr, sp.Add | sp.Mul | sp.Pow | sp.Function)
+            self.symbols[expr] = (
+                frozenset().union(*map(self.free, expr.args)) if is_plain else frozenset(expr.free_symbols)
+            )
+        return self.symbols[expr]
+
+    def slopes(
+        self, side: Any, point: Mapping[sp.Symbol, Any], by: Sequence[sp.Symbol]
+    ) -> tuple[Any, ...] | None:
+        if not by:
+            return self.numbers(side, point)
+        ahead, behind = (
+            self.slopes(side, {**point, by[0]: point[by[0]] + h}, by[1:]) for h in (_STEP, -_STEP)
+        )
+        return ahead and behind and tuple((a - b) / (2 * _STEP) for a, b in zip(ahead, behind))
 
     def unfold(self, expr: Any) -> Any:
         """``expr`` with every name replaced by its meaning, and its derivatives and products carried out."""
@@ -174,7 +199,10 @@ class _Reader:
         if symbol.is_integer:
             return 2 + sp.floor(5 * share)
         natural = (-sp.oo, sp.S.Zero) if symbol.is_nonpositive else (sp.S.Zero, sp.oo)
-        low, high = self.domain.get(str(symbol), natural)
+        low, high = (
+            end.xreplace({x: self.value(x) for x in end.free_symbols})
+            for end in self.domain.get(str(symbol), natural)
+        )
         if high.is_finite:
             return sp.Rational(sp.N(low + share * (high - low) if low.is_finite else high - share, 6))
         return sp.Rational(sp.N(low + share, 6)) if low.is_finite else share
@@ -184,13 +212,15 @@ class _Reader:
             symbol: value if symbol.is_integer else sp.N(value, _DIGITS) for symbol, value in point.items()
         }
 
+        known = self.evaluated.setdefault(frozenset(point.items()), dict(floats))
+
         def evaluated(node: Any) -> Any:
-            node = (
-                node.func(*(floats.get(argument, argument) for argument in node.args))
-                if node.args
-                else floats.get(node, node)
-            )
-            return node.evalf(_DIGITS) if isinstance(node, sp.Expr) and not node.free_symbols else node
+            if node not in known and node.args:
+                value = node.func(*map(evaluated, node.args))
+                known[node] = (
+                    value.evalf(_DIGITS) if isinstance(value, sp.Expr) and not value.free_symbols else value
+                )
+            return known.get(node, node)
 
         entries = []
         for entry in side if isinstance(side, sp.MatrixBase | sp.Tuple) else [side]:
@@ -203,9 +233,9 @@ class _Reader:
                 entry = entry.xreplace({item: self.draw(str(item)) for item in entry.atoms(sp.Indexed)}).subs(
                     point
                 )
-                entries.append(entry.evalf(_DIGITS // 2))
+                entries.append(entry.evalf(_REFERENCE_DIGITS))
             else:
-                entries.append(sp.N(rebuild(entry, evaluated), _DIGITS))
+                entries.append(sp.N(evaluated(entry), _DIGITS))
         return tuple(entries) if all(entry.is_number for entry in entries) else None
 
     def reference(self, quantity: Quantity, point: Mapping[sp.Symbol, Any]) -> tuple[Any, ...]:
@@ -217,8 +247,12 @@ class _Reader:
         )
         if key not in self.references:
             parameters = {symbol: point[symbol] for symbol in manifold.parameters}
+            for name, arguments in manifold._setting.functions.items():
+                if name not in manifold._setting.values:
+                    variables = tuple(sp.Dummy() for _ in arguments)
+                    parameters[name] = sp.Lambda(variables, self.unfold(name(*variables)))
             function = manifold.lambdify(
-                quantity.name, parameters=parameters, backend="mpmath", digits=_DIGITS // 2
+                quantity.name, parameters=parameters, backend="mpmath", digits=_REFERENCE_DIGITS
             )
             self.references[key] = np.asarray(
                 function([point[x] for x in manifold.coordinates]), dtype=object

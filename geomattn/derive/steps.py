@@ -16,6 +16,7 @@ from geomattn.errors import GeomattnError, suggestion
 
 RELATIONS = {"=": "=", "≈": r"\approx", "<": "<", "<=": r"\leq", ">": ">", ">=": r"\geq", "!=": r"\neq"}
 DIGITS = 6
+DEFAULT_LINK = "Here"
 
 
 class Label(sp.Symbol):
@@ -269,7 +270,7 @@ class Step:
     equations: Sequence[Equation] = ()
     table: Table | None = None
     heading: str = ""
-    link: Any = "Here"
+    link: Any = DEFAULT_LINK
 
     def __post_init__(self) -> None:
         formula = (self.formula,) if isinstance(self.formula, str) else self.formula

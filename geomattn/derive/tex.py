@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Sequence
 
-from geomattn.derive.layout import Layout, Row, rows_width
+from geomattn.derive.layout import Layout, Row, aligned_lines, rows_width
 from geomattn.derive.measure import math_width, text_width
 from geomattn.derive.steps import Prose, Step, Table
 from geomattn.typeset import escape_text
@@ -19,6 +20,7 @@ _PREAMBLE = r"""\documentclass[10pt,a4paper]{article}
 \usepackage[margin=2.5cm]{geometry}
 \begin{document}"""
 _LINES_PER_TABLE = 30  # a tabular cannot break across pages
+_LINES_UNBROKEN = 9  # nor can an aligned inside a gather
 _COLUMN_GAP = 12.0
 _LONGEST_WORD = 12
 
@@ -37,14 +39,8 @@ def render(title: str, steps: Sequence[Step], layout: Layout, *, fragment: bool)
         section += bool(step.heading)
         blocks.append(_step(step, section, layout))
     # An empty document would give no page, which TeX reports as a failure.
-    blocks.append(
-        r"\par\endgroup"
-        if fragment
-        else "\\par\\endgroup\\null\n\\end{document}"
-        if not steps
-        else "\\par\\endgroup\n\\end{document}"
-    )
-    return "\n\n".join(blocks) + "\n"
+    ending = "" if fragment else r"\null" * (not steps) + "\n" + r"\end{document}"
+    return "\n\n".join([*blocks, r"\par\endgroup" + ending]) + "\n"
 
 
 def _step(step: Step, section: int, layout: Layout) -> str:
@@ -55,16 +51,35 @@ def _step(step: Step, section: int, layout: Layout) -> str:
         else r"\noindent "
     )
     lines = [opening + _prose(step.sentence, layout)]
-    if step.formula:
-        formulas = [_fitted(line, layout.width) for line in layout.formula_lines(step.formula)]
-        lines += [r"\begin{gather*}", " \\\\\n".join(map(_guarded, formulas)), r"\end{gather*}"]
-    if step.formula and step.equations and step.link:
-        lines.append(_prose(step.link, layout))
-    if step.equations:
-        lines += [r"\begin{align*}", _aligned(layout.rows(step.equations), layout.width), r"\end{align*}"]
+    if line := layout.one_line(step):
+        lines.append(_environment("gather*", [line]))
+    else:
+        if step.formula:
+            formulas = [_fitted(line, layout.width) for line in layout.formula_lines(step.formula)]
+            lines.append(_environment("gather*", formulas))
+        if step.formula and step.equations and step.link:
+            lines.append(_prose(step.link, layout))
+        lines += _displays(layout.blocks(step.equations), layout.width)
     if step.table:
         lines.append(_table(step.table, layout))
     return "\n".join(lines)
+
+
+def _environment(name: str, lines: Sequence[str], between: str = "") -> str:
+    # After a line break, TeX would take a bracket or a star for an option.
+    body = f" \\\\{between}\n".join("{}" + line if line.startswith(("[", "*")) else line for line in lines)
+    return f"\\begin{{{name}}}\n{body}\n\\end{{{name}}}"
+
+
+def _displays(blocks: Sequence[list[Row]], width: float) -> list[str]:
+    displays = []
+    for is_long, run in itertools.groupby(blocks, lambda rows: len(rows) > _LINES_UNBROKEN):
+        bodies = [aligned_lines(_narrowed(rows, width)) for rows in run]
+        if is_long:
+            displays += [_environment("align*", body) for body in bodies]
+        else:
+            displays.append(_environment("gather*", [_environment("aligned", x) for x in bodies], "[3pt]"))
+    return displays
 
 
 def _text(text: str, longest: int = 2 * _LONGEST_WORD) -> str:
@@ -82,16 +97,16 @@ def _text(text: str, longest: int = 2 * _LONGEST_WORD) -> str:
 
 def _prose(parts: Prose, layout: Layout, width: float | None = None) -> str:
     limit = width or layout.width / 2
-    return "".join(
-        _text(part, int(limit / 6))
-        if isinstance(part, str)
-        else "$"
-        + r" \allowbreak ".join(
-            _fitted(piece, width or layout.width - 20) for piece in layout.pieces(part, limit)
-        )
-        + "$"
-        for part in parts
-    )
+    texts = []
+    for is_text, run in itertools.groupby(parts, lambda part: isinstance(part, str)):
+        if is_text:
+            texts += [_text(part, int(limit / 6)) for part in run]
+        else:
+            pieces = [
+                _fitted(x, width or layout.width - 20) for part in run for x in layout.pieces(part, limit)
+            ]
+            texts.append("$" + r" \allowbreak ".join(pieces) + "$")
+    return "".join(texts)
 
 
 def _fitted(tex: str, width: float) -> str:
@@ -103,18 +118,11 @@ def _fitted(tex: str, width: float) -> str:
     )
 
 
-def _guarded(line: str) -> str:
-    r"""After ``\\``, TeX would take a bracket or a star for an option."""
-    return "{}" + line if line.startswith(("[", "*")) else line
-
-
-def _aligned(rows: list[Row], width: float) -> str:
-    if rows_width(rows) > width:
-        room = width - max(math_width(row[0][0]) for row in rows) - 6
-        rows = [[(left, _fitted(right, room)) for left, right in row] for row in rows]
-    return " \\\\\n".join(
-        _guarded(" & ".join(f"{left} &{right}" for left, right in row).strip()) for row in rows
-    )
+def _narrowed(rows: list[Row], width: float) -> list[Row]:
+    if rows_width(rows) <= width:
+        return rows
+    room = width - max(math_width(row[0][0]) for row in rows) - 6
+    return [[(left, _fitted(right, room)) for left, right in row] for row in rows]
 
 
 def _cell_width(cell: Prose, layout: Layout) -> float:
@@ -165,5 +173,6 @@ def _table(table: Table, layout: Layout) -> str:
         tabular = "\n".join([*lines, r"\hline", r"\end{tabular}"])
         if any(widths):
             tabular = rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{{tabular}}}"
-        blocks.append(f"\\begin{{center}}\\renewcommand{{\\arraystretch}}{{1.3}}\n{tabular}\n\\end{{center}}")
+        # As a display, a table stays on the page of the sentence before it.
+        blocks.append(f"\\[\\renewcommand{{\\arraystretch}}{{1.3}}\n{tabular}\n\\]")
     return "\n".join(blocks)

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sympy as sp
 from flint import arb
 
-from geomattn.derive.notation import Notation
+from geomattn.derive.manifolds.notation import Notation
 from geomattn.derive.steps import Label, Prose, as_prose, prose
 from geomattn.errors import GeomattnError
+from geomattn.geometry.closed_form import ClosedForm, closed_form_at
 from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.quantities import to_sympy
 from geomattn.geometry.setting import Values
+from geomattn.geometry.symmetry import Index
+from geomattn.lazy import lazy
 from geomattn.numeric.balls import precision, to_mpmath
 
 _PRECISIONS = (256, 2048, 32768)
 _GOOD_BITS = 60
 _MOST_LISTED = 30
+_LONGEST_FRACTION = 10**7
+# Enough for every closed form that is short enough to show.
+ENGINE_WORK = 1e6
 
 
 class Sample:
@@ -56,24 +63,40 @@ class Sample:
             "Choose another with at."
         )
 
-    def components(self, name: str, indices: Sequence[tuple[int, ...]]) -> list[sp.Expr]:
-        return self.numbers(lambda geometry, _: [getattr(geometry, name)(*index) for index in indices])
+    def components(self, name: str, indices: Sequence[Index]) -> list[sp.Expr]:
+        """Components of a quantity: fractions if all of them are short ones, or else floats."""
+        values = self.numbers(lambda geometry, _: [getattr(geometry, name)(*index) for index in indices])
+        return self._fractions(name, indices, values) or [sp.Float(value, 20) for value in values]
+
+    def _fractions(self, name: str, indices: Sequence[Index], values: list[sp.Expr]) -> list[sp.Expr]:
+        # The digits tell whether exact arithmetic is worth trying.
+        guesses = [sp.Rational(value).limit_denominator(_LONGEST_FRACTION) for value in values]
+        if any(abs(x.p) > _LONGEST_FRACTION or abs(x - y) > 1e-17 * abs(y) for x, y in zip(guesses, values)):
+            return []
+        try:
+            exact = [to_sympy(getattr(self._exact.geometry, name)(*index)) for index in indices]
+        except (GeomattnError, ZeroDivisionError):
+            return []
+        return exact if all(value.is_Rational for value in exact) else []
+
+    @lazy
+    def _exact(self) -> ClosedForm:
+        return closed_form_at(self.manifold._setting, list(self.point.values()), 2, work_limit=ENGINE_WORK)
 
     def description(self, notation: Notation) -> Prose:
         """The point, and the values that parameters have there."""
-        place = notation.say("$x_0 = {}${point}", point=shown_point(list(self.point.values())))
-        return (*place, *with_values(self.given))
+        place = notation.say("$x_0 =${point}", point=shown_point(list(self.point.values())))
+        return (*place, *with_values(self.given, self.manifold))
 
 
 def decimal(value: sp.Expr) -> sp.Expr:
     """A fraction as the short decimal that it is, if it is one."""
-    if value.is_Rational and not value.is_Integer and 10**9 % value.q == 0 and abs(value) < 10**6:
-        return Label(f"{float(value):.9f}".rstrip("0"))
-    return value
+    is_short = value.is_Rational and 10**9 % value.q == 0 and abs(value) < 10**6
+    return sp.Float(value, 15) if is_short and not value.is_Integer else value
 
 
 def shown_point(point: Sequence[sp.Expr]) -> Any:
-    if len(point) > 1 and len(set(point)) == 1 and len(point) > 4:
+    if len(set(point)) == 1 and len(point) > 4:
         return sp.Tuple(decimal(point[0]), Label(r"\dots"), decimal(point[0]))
     return decimal(point[0]) if len(point) == 1 else sp.Tuple(*map(decimal, point))
 
@@ -84,14 +107,17 @@ def listed(items: Sequence[Any]) -> Prose:
     return as_prose([[item, join] for item, join in zip(items, joins)])
 
 
-def assignments(values: Mapping[Any, Any]) -> Prose:
-    pairs = [
-        (name(*value.variables), value.expr) if isinstance(value, sp.Lambda) else (name, decimal(value))
-        for name, value in values.items()
-    ]
-    items = [sp.Eq(left, right, evaluate=False) for left, right in pairs[:_MOST_LISTED]]
-    return listed(items + [f"values for {len(pairs) - len(items)} more"] * (len(pairs) > len(items)))
+def assignments(values: Values, manifold: Manifold) -> Prose:
+    """Equations for the values of symbols and undefined functions."""
+    items: list[Any] = []
+    for name, value in list(values.items())[:_MOST_LISTED]:
+        if isinstance(value, sp.Lambda):
+            arguments = manifold._setting.functions[name]
+            arguments = arguments if all(x.is_Symbol for x in arguments) else value.variables
+            name, value = name(*arguments), value(*arguments)
+        items.append(sp.Eq(name, decimal(value), evaluate=False))
+    return listed(items + [f"values for {len(values) - len(items)} more"] * (len(values) > len(items)))
 
 
-def with_values(values: Mapping[Any, Any]) -> Prose:
-    return prose(" with {values}", values=assignments(values)) if values else ()
+def with_values(values: Values, manifold: Manifold) -> Prose:
+    return prose(" with {values}", values=assignments(values, manifold)) if values else ()

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sympy as sp
 
-from geomattn.derive.notation import Notation
-from geomattn.derive.sample import Sample
-from geomattn.derive.sheet import Sheet, is_trivial, size, tidy
-from geomattn.derive.steps import Definition, Equation, Label, Step, rounded
+from geomattn.derive.layout import kind_of
+from geomattn.derive.manifolds.notation import Notation
+from geomattn.derive.manifolds.sample import ENGINE_WORK, Sample
+from geomattn.derive.manifolds.sheet import Sheet, is_trivial, size, tidy
+from geomattn.derive.steps import Definition, Equation, Label, Prose, Quantity, Step, rounded
 from geomattn.errors import GeomattnError
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.closed_form import ClosedForm, closed_form
@@ -23,13 +25,16 @@ from geomattn.lazy import lazy
 
 # Lengths count symbols, as `size` does. A page holds about 600.
 SHORT = 26
-LONGEST_STEP = 900
-_LONGEST_DERIVATION = 3000
+LONGEST_STEP = 600
+_LONGEST_EQUATION = 60
+_LONGEST_DERIVATION = 2000
 _LEFT_SIDE = 3
 MOST_COORDINATES = 8
 _MOST_NUMBERS = 40
 _MOST_TERMS = 40
-ENGINE_WORK = 1e6
+
+
+Staged = Callable[..., sp.Expr] | None
 
 
 class TooLong(Exception):
@@ -37,11 +42,11 @@ class TooLong(Exception):
 
 
 class Instances(NamedTuple):
-    """``equations`` are numbers at the sample unless ``exact``; ``left_out`` counts numbers too many to list."""
+    """``equations`` are numbers at the sample unless ``general``. ``remark`` says what is left out."""
 
     equations: Sequence[Equation] = ()
-    exact: bool = True
-    left_out: int = 0
+    general: bool = True
+    remark: Prose = ()
 
 
 class Workings:
@@ -55,38 +60,35 @@ class Workings:
         self.steps: list[Step] = []
         self.has_formulas = False
         self.has_numbers = False
+        self.is_flat = False
         self._known: dict[str, dict[Index, sp.Expr]] = {}
         self._room = _LONGEST_DERIVATION
         self._engine_gave_up = False
 
-    def add(
-        self, sentence: Any, formula: str | Sequence[str] = (), *parts: Instances, heading: str = ""
-    ) -> None:
-        """Add a step. A sentence in a string and the formulas are in the source's letters."""
-        say = self.notation.say
-        formulas = [
-            self.notation.write(line) for line in ([formula] if isinstance(formula, str) else formula)
-        ]
-        sentence = say(sentence) if isinstance(sentence, str) else sentence
-        exact, numbers = (
-            [e for part in parts if part.exact == kind for e in part.equations] for kind in (True, False)
-        )
-        if numbers and not self.has_numbers:
-            self.has_numbers = True
-            opening = say(
-                "What is too long to write out is given in numbers, at the point {point}. There",
-                point=self.sample.description(self.notation),
+    def add(self, sentence: Any, formulas: Sequence[str] = (), *parts: Instances, heading: str = "") -> None:
+        """Add a step. The formulas, and a sentence that is a string, are in the source's letters."""
+        sentence = self.notation.say(sentence) if isinstance(sentence, str) else sentence
+        written = [self.notation.write(formula) for formula in formulas]
+        general = [equation for part in parts if part.general for equation in part.equations]
+        numbers = [equation for part in parts if not part.general for equation in part.equations]
+        if formulas and numbers and not general:
+            self.steps.append(
+                Step(sentence, formula=written, equations=numbers, heading=heading, link=self.there())
             )
         else:
-            opening = say("At $x_0$,")
-        link = "Here" if exact else opening
-        self.steps.append(
-            Step(sentence, formula=formulas, equations=exact or numbers, heading=heading, link=link)
+            self.steps.append(Step(sentence, formula=written, equations=general, heading=heading))
+            self.steps += [Step(self.there(), equations=numbers)] if numbers else []
+        self.steps += [Step(part.remark) for part in parts if part.remark]
+
+    def there(self) -> Prose:
+        """The words before numbers at the sample. The first time, they say where that is."""
+        if self.has_numbers:
+            return self.notation.say("At $x_0$,")
+        self.has_numbers = True
+        return self.notation.say(
+            "What is too long to write out is given in numbers, at the point {point}. There",
+            point=self.sample.description(self.notation),
         )
-        if exact and numbers:
-            self.steps.append(Step(opening, equations=numbers))
-        if left_out := sum(part.left_out for part in parts):
-            self.steps.append(Step(f"The {left_out} independent components are too many to list."))
 
     def has(self, name: str) -> bool:
         return name in self._known
@@ -105,26 +107,16 @@ class Workings:
         return self.notation.component(letter, index[upper:], index[:upper])
 
     def tensor(
-        self,
-        name: str,
-        staged: Callable[..., sp.Expr] | None = None,
-        *,
-        short: int = SHORT,
-        limit: int = LONGEST_STEP,
+        self, name: str, staged: Staged = None, *, short: int = SHORT, limit: int = LONGEST_STEP
     ) -> Instances:
         """A quantity's components. ``staged`` gives one in terms of the earlier names."""
         try:
-            return self.exactly(name, staged, short=short, limit=limit)
+            return self.in_general(name, staged, short=short, limit=limit)
         except TooLong:
             return self.numbers(name)
 
-    def exactly(
-        self,
-        name: str,
-        staged: Callable[..., sp.Expr] | None = None,
-        *,
-        short: int = SHORT,
-        limit: int = LONGEST_STEP,
+    def in_general(
+        self, name: str, staged: Staged = None, *, short: int = SHORT, limit: int = LONGEST_STEP
     ) -> Instances:
         if not self.has_formulas:
             raise TooLong
@@ -132,13 +124,16 @@ class Workings:
         values = self.choose(
             indices, lambda closed, *i: getattr(closed.geometry, name)(*i), staged, short, limit
         )
-        return self.record(name, values)
+        return self.record(name, values, max(short + _LEFT_SIDE, _LONGEST_EQUATION))
 
-    def record(self, name: str, values: Mapping[Index, sp.Expr]) -> Instances:
+    def record(
+        self, name: str, values: Mapping[Index, sp.Expr], longest: int = _LONGEST_EQUATION
+    ) -> Instances:
         """Show a quantity's independent components, for later formulas to use."""
         labels = {index: self.sheet.define(self.label(name, index), value) for index, value in values.items()}
         instances = self.show(
-            {labels[i]: (self.manifold, name, i) for i, value in values.items() if value != 0}
+            {labels[i]: (self.manifold, name, i) for i, value in values.items() if value != 0},
+            longest=longest,
         )
         self._known[name] = {i: value if is_trivial(value) else labels[i] for i, value in values.items()}
         return instances if instances.equations else self.vanishing(name)
@@ -148,23 +143,24 @@ class Workings:
         quantity = QUANTITIES[name]
         if self.dimension <= MOST_COORDINATES:
             self._known[name] = dict.fromkeys(quantity.independent(self.setting), sp.S.Zero)
+        return Instances([Definition(self._in_indices(name), 0, quantity=(self.manifold, name, ()))])
+
+    def _in_indices(self, name: str) -> Label:
+        quantity = QUANTITIES[name]
         letters, upper = "abcd"[: len(quantity.indices.rstrip("o"))], quantity.indices.count("u")
-        scripts = [
-            f"{mark}{{{part}}}" for mark, part in (("^", letters[:upper]), ("_", letters[upper:])) if part
-        ]
-        label = self.notation.name(quantity.letter + "".join(scripts))
-        return Instances([Definition(label, 0, quantity=(self.manifold, name, ()))])
+        scripts = [f"{mark}{{{x}}}" for mark, x in (("^", letters[:upper]), ("_", letters[upper:])) if x]
+        return self.notation.name(quantity.letter + "".join(scripts))
 
     def choose(
         self,
         indices: Sequence[Index],
         element: Callable[..., Any],
-        staged: Callable[..., sp.Expr] | None,
+        staged: Staged,
         short: int = SHORT,
         limit: int = LONGEST_STEP,
     ) -> dict[Index, sp.Expr]:
         """The engine's closed forms if all are short; otherwise, for each component, the shorter form."""
-        closed = {index: self._closed(element, index) for index in indices}
+        closed = {index: self.closed(element, index) for index in indices}
         lengths = {i: size(self.sheet.abbreviated(form)) for i, form in closed.items() if form is not None}
         if len(lengths) == len(indices) and max(lengths.values(), default=0) <= short:
             return dict(zip(indices, self.sheet.named([closed[index] for index in indices])))
@@ -180,17 +176,23 @@ class Workings:
                 raise TooLong
         return values
 
-    def show(self, labels: Mapping[Label, Any] | Iterable[Label], limit: int = LONGEST_STEP) -> Instances:
+    def show(
+        self,
+        labels: Mapping[Label, Any] | Iterable[Label],
+        limit: int = LONGEST_STEP,
+        longest: int = _LONGEST_EQUATION,
+    ) -> Instances:
         """The definitions of these names, after those that they need. A mapping gives each one's quantity."""
         quantities = labels if isinstance(labels, Mapping) else dict.fromkeys(labels)
         needed = [label for label in self.sheet.unshown(quantities) if label not in quantities]
         needed += [label for label in quantities if label not in self.sheet.shown]
-        length = sum(size(self.sheet.meanings[label]) + _LEFT_SIDE for label in needed)
-        if length > min(limit, self._room):
+        lengths = [size(self.sheet.meanings[label]) + _LEFT_SIDE for label in needed]
+        length = sum(lengths)
+        if length > min(limit, self._room) or max(lengths, default=0) > longest:
             raise TooLong
         self._room -= length
         self.sheet.shown.update(needed)
-        order = _dependency_order(needed, self.sheet.meanings)
+        order = _reading_order(needed, self.sheet)
         return Instances(
             [dataclasses.replace(self.sheet.definition(x), quantity=quantities.get(x)) for x in order]
         )
@@ -198,24 +200,26 @@ class Workings:
     def numbers(self, name: str) -> Instances:
         """A quantity's components at the sample."""
         quantity = QUANTITIES[name]
-        candidates: Iterator[Index] = independent(quantity.shape(self.setting), quantity.symmetry)
-        indices = list(itertools.islice(candidates, _MOST_NUMBERS + 1))
+        indices = list(
+            itertools.islice(independent(quantity.shape(self.setting), quantity.symmetry), _MOST_NUMBERS + 1)
+        )
         if len(indices) > _MOST_NUMBERS:
-            return Instances(exact=False, left_out=_count(quantity.name, self.dimension))
-        values = self.sample.components(name, indices)
-        listed = [(index, value) for index, value in zip(indices, values) if value != 0 or len(indices) < 7]
-        return Instances(
-            [
-                Definition(
-                    self.label(name, index),
-                    rounded(value),
-                    relation="≈",
-                    at=self.sample.point,
-                    quantity=(self.sample.manifold, name, index),
-                )
-                for index, value in listed or zip(indices, values)
-            ],
-            exact=False,
+            return Instances(remark=("The components ", self._in_indices(name), " are too many to list."))
+        pairs = list(zip(indices, self.sample.components(name, indices)))
+        nonzero = [(index, value) for index, value in pairs if not value.is_zero]
+        equations = [self.at_sample(Definition, self.label(name, i), x, name, i) for i, x in nonzero or pairs]
+        return Instances(equations, general=False)
+
+    def at_sample(self, kind: type[Equation], label: Label, value: Any, name: str, index: Index) -> Equation:
+        """That a quantity has a value at the sample. Floats are rounded."""
+        is_exact = not value.has(sp.Float)
+        return kind(
+            label,
+            value if is_exact else rounded(value),
+            relation="=" if is_exact else "≈",
+            at=self.sample.point,
+            decimal=not QUANTITIES[name].indices and is_exact and value.q > 10,
+            quantity=Quantity(self.sample.manifold, name, index),
         )
 
     @lazy
@@ -223,7 +227,7 @@ class Workings:
         limit = min(ENGINE_WORK, self.setting.work_limit)
         return closed_form(self.setting, generators="weights", work_limit=limit)
 
-    def _closed(self, element: Callable[..., Any], index: Index) -> sp.Expr | None:
+    def closed(self, element: Callable[..., Any], index: Index) -> sp.Expr | None:
         """The engine's closed form, if it is cheap and has few terms."""
         if self._engine_gave_up:
             return None
@@ -238,29 +242,23 @@ class Workings:
             return None
 
 
-def _count(name: str, n: int) -> int:
-    """The number of independent components."""
-    pairs = n * (n + 1) // 2
-    return {2: pairs, 3: n * pairs, 4: n * n * (n * n - 1) // 12}[len(QUANTITIES[name].indices)]
+def _reading_order(labels: Sequence[Label], sheet: Sheet) -> list[Label]:
+    """Names of one kind together and by number, as far as each can still follow those that it uses."""
+    kinds = list(dict.fromkeys(kind_of(label) for label in sheet.meanings))
 
+    def rank(label: Label) -> tuple[int, int]:
+        number = re.match(r"\{(\d+)", label.name.partition("_")[2])
+        return kinds.index(kind_of(label)), int(number[1]) if number else 0
 
-def _dependency_order(labels: Sequence[Label], meanings: Mapping[Label, sp.Expr]) -> list[Label]:
-    """Names of one kind together, as far as each can still follow those that it uses."""
-    kinds = list(dict.fromkeys(map(_kind, labels)))
-    waiting = sorted(labels, key=lambda label: kinds.index(_kind(label)))
-    order: list[Label] = []
+    waiting, order = sorted(labels, key=rank), []
+    uses = {label: sheet.meanings[label].atoms(Label) for label in labels}
     while waiting:
-        ready = [label for label in waiting if meanings[label].atoms(Label).isdisjoint(waiting)]
-        for kind in kinds:  # prefer a kind that can be listed whole
-            batch = [label for label in ready if _kind(label) == kind]
-            if batch and len(batch) == sum(_kind(label) == kind for label in waiting):
+        groups = [list(run) for _, run in itertools.groupby(waiting, kind_of)]
+        # A kind that can be listed whole comes before one that would be interrupted.
+        group = next((g for g in groups if all((uses[x] - set(g)).isdisjoint(waiting) for x in g)), waiting)
+        while ready := [label for label in group if label in waiting and uses[label].isdisjoint(waiting)]:
+            order.append(ready[0])
+            waiting = [label for label in waiting if label != ready[0]]
+            if group not in groups:
                 break
-        else:
-            batch = [label for label in ready if _kind(label) == _kind(ready[0])]
-        order += batch
-        waiting = [label for label in waiting if label not in batch]
     return order
-
-
-def _kind(label: Label) -> str:
-    return label.name.partition("_")[0]

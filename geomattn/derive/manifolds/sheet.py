@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from geomattn.derive.notation import Notation
+from geomattn.derive.manifolds.notation import Notation
 from geomattn.derive.steps import Definition, Label
 from geomattn.exact.atoms import Sigmoid, SoftmaxWeight
 
@@ -53,6 +53,7 @@ class Sheet:
         self.meanings: dict[Label, sp.Expr] = {}
         self.roles: dict[Label, str] = {}
         self.shown: set[Label] = set()
+        self.is_naming_the_map = False
         self._names: dict[sp.Basic, sp.Expr] = {}
         self._counts: Counter[str] = Counter()
         self._softmaxes: dict[Label, tuple[tuple[Label, ...], tuple[sp.Expr, ...], str]] = {}
@@ -88,6 +89,12 @@ class Sheet:
                 pending += self.meanings[label].atoms(Label)
         return [label for label in self.meanings if label in needed]
 
+    def stand_for(self, expr: sp.Expr, label: Label | None) -> None:
+        """Let a name replace an expression from now on or, with None, no longer."""
+        self._names.pop(expr, None)
+        if label is not None:
+            self._names[expr] = label
+
     def abbreviated(self, expr: sp.Expr) -> sp.Expr:
         """The expression in the names that exist already."""
         return complements(expr.xreplace(self._names))
@@ -99,7 +106,9 @@ class Sheet:
         while pending:
             node = pending.pop()
             uses[node] += 1
-            if uses[node] == 1 and node not in self._names:
+            if node.is_Pow and node.exp.is_negative and self.is_naming_the_map:
+                uses[node.base] += 2  # a denominator recurs in every derivative
+            if (uses[node] == 1 or node.is_Pow) and node not in self._names:
                 # The weights of one softmax share their logits, which is not repetition on the page.
                 pending += [sp.Tuple(*node.logits)] if isinstance(node, SoftmaxWeight) else node.args
         return [complements(self._name(expr, uses, top=True)) for expr in expressions]
@@ -110,7 +119,7 @@ class Sheet:
         if not node.args or isinstance(node, AppliedUndef | sp.Derivative | sp.Subs | sp.Piecewise):
             return node
         if isinstance(node, SoftmaxWeight):
-            self._name_softmax(node.logits, [self._name(logit, uses, top=True) for logit in node.logits])
+            self._name_softmax(node.logits, uses)
             return self._names[node]
         if isinstance(node, Sigmoid):
             logit = self._name(node.args[0], uses, top=True)
@@ -121,7 +130,7 @@ class Sheet:
             result = node.func(*(self._name(argument, uses) for argument in node.args))
             if top or not result.free_symbols or not (result.is_Add or isinstance(result, sp.Function)):
                 return result
-            length, in_the_map = size(result), not self.shown
+            length, in_the_map = size(result), self.is_naming_the_map
             if in_the_map and result.is_Add and self._is_weighted_sum(result):
                 result = self._fresh("y", result)
             elif length >= _SHORTEST_NAMED and (uses[node] - 1) * (length - 1) >= 6:
@@ -137,7 +146,8 @@ class Sheet:
         self._counts[role] += 1
         return self.define(self.notation.entry(role, self._counts[role] - 1), meaning, role)
 
-    def _name_softmax(self, logits: Sequence[sp.Expr], named: Sequence[sp.Expr]) -> None:
+    def _name_softmax(self, logits: Sequence[sp.Expr], uses: Counter[sp.Basic]) -> None:
+        named = [self._name(logit, uses, top=True) for logit in logits]
         self._counts["Z"] += 1
         mark = f"^{{({self._counts['Z']})}}" if self._counts["Z"] > 1 else ""
 
@@ -145,7 +155,11 @@ class Sheet:
             return Label(f"{self.notation.write(role)}{mark}_{{{row + 1}}}")
 
         if any(size(logit) > _SHORT_ARGUMENT // 2 for logit in named):
-            named = [z if z.is_Atom else self.define(label("z", j), z, "z") for j, z in enumerate(named)]
+            earlier: dict[sp.Expr, Label] = {}
+            for j, z in enumerate(named):
+                if not z.is_Atom:
+                    named[j] = self.define(label("z", j), z.xreplace(earlier), "z")
+                    earlier |= {} if is_trivial(z) else {z: named[j]}
         total = self.define(Label(self.notation.write("Z") + mark), sp.Add(*map(sp.exp, named)), "w")
         weights = tuple(label("w", j) for j in range(len(logits)))
         for j, (weight, logit) in enumerate(zip(weights, named)):
@@ -195,6 +209,12 @@ class Sheet:
         meaning = self.meanings[label]
         if isinstance(meaning, Sigmoid):
             return sp.Mul(label, 1 - label, self.derivative(meaning.args[0], place))
+        for factor in meaning.args if meaning.is_Mul else ():
+            base, power = factor.as_base_exp()
+            if self.roles.get(base) == "t" and power.is_negative and size(meaning) > _SHORTEST_NAMED:
+                # The quotient rule in terms of the quotient, which keeps the denominator's power low.
+                top, bottom = self.derivative(meaning / factor, place), self.derivative(base, place)
+                return tidy(top) * factor + power * label * bottom / base
         if label not in self._softmaxes:
             return self._chain_rule(meaning, place)
         weights, logits, mark = self._softmaxes[label]
@@ -210,7 +230,9 @@ def tidy(expr: sp.Expr) -> sp.Expr:
     """The shortest of an expression and its expanded and factored forms, where those are cheap."""
     if size(expr) <= _LONGEST_TIDIED and expr.has(sp.Add) and not expr.has(sp.Function):
         if expr.is_polynomial() is True and all(power.exp < 4 for power in expr.atoms(sp.Pow)):
-            expr = min(expr, sp.expand(expr), sp.factor(expr), key=size)
+            expr = min(
+                expr, sp.expand(expr), sp.factor(expr), key=lambda form: size(form) + form.count(sp.Pow)
+            )
     return complements(expr)
 
 

@@ -15,7 +15,7 @@ from geomattn.typeset import name_latex
 
 # Each role is keyed by the letter that formulas in the source use for it; the first free choice is printed.
 _CHOICES = {
-    "w": ("a", "p", r"\pi"),  # attention weights
+    "w": ("a", "w", r"\pi"),  # attention weights
     "s": ("s", r"\rho"),  # gates
     "y": ("y", "o"),  # weighted sums of values
     "z": ("z", r"\zeta"),  # logits of a softmax
@@ -26,7 +26,7 @@ _CHOICES = {
     "N": ("N", r"\nu"),
     r"\mu": (r"\mu", "m"),
     r"\phi": (r"\phi", r"\vartheta"),
-    **{letter: (letter,) for letter in r"g p G J K L R S Z \Delta \Gamma \Sigma \ell \kappa".split()},  # noqa: SIM905
+    **{letter: (letter,) for letter in r"g p G J K L R Z \Delta \Gamma \Sigma \ell \kappa".split()},  # noqa: SIM905
 }
 _INDEX_CHOICES = ("abcde", (r"\alpha", r"\beta", r"\gamma", r"\delta", r"\epsilon"), "ABCDE")
 _LETTER = re.compile(r"\\(?:math[a-z]+|text)\{[^{}]*\}|\\[A-Za-z]+|[A-Za-z]")

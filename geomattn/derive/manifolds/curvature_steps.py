@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable
 
 import sympy as sp
 
-from geomattn.derive.metric_steps import MetricSteps
-from geomattn.derive.sheet import is_trivial
+from geomattn.derive.manifolds.metric_steps import MetricSteps
+from geomattn.derive.manifolds.sheet import is_trivial
+from geomattn.derive.manifolds.workings import LONGEST_STEP, SHORT, Instances, Staged, TooLong, Workings
 from geomattn.derive.steps import Step, Table, rounded
-from geomattn.derive.workings import LONGEST_STEP, SHORT, Instances, TooLong, Workings
 from geomattn.geometry.sources import Gaussian
 from geomattn.geometry.verdict import Verdict
 
@@ -30,7 +29,9 @@ class CurvatureSteps:
 
     def __init__(self, work: Workings, metric: MetricSteps, flat: Verdict | None) -> None:
         self.work, self.metric, self.flat = work, metric, flat
+        work.is_flat = flat is not None and work.dimension > 1
         self.limit = LONGEST_STEP if work.dimension == 2 else _LONGEST_CONTRACTION
+        self._determinant: sp.Expr | None = None
 
     def write(self) -> None:
         work = self.work
@@ -59,19 +60,16 @@ class CurvatureSteps:
                 return 1 / g[a, a] if a == b else sp.S.Zero
             return g.cofactor(a, b) / work.value("determinant")
 
+        determinant = work.tensor("determinant", lambda: matrix().det("laplace"))
+        if work.has("determinant") and (label := work.value("determinant")) == work.label("determinant"):
+            self._determinant = work.closed(lambda closed: closed.geometry.determinant(), ())
+            if self._determinant is not None and self._determinant.is_Add:
+                work.sheet.stand_for(self._determinant, label)
         work.add(
-            "Repeated upper and lower indices are summed. Components that vanish, or that follow by symmetry, "
-            "are left out."
-            if n > 1
-            else "With one coordinate the metric is a single function.",
-            [
-                r"\Delta = \det g",
-                r"g^{ac} g_{cb} = \mathbf{1}^{a}_{b}"
-                if work.notation.letters["d"] != "d"
-                else r"g^{ac} g_{cb} = \delta^{a}_{b}",
-            ],
-            work.tensor("determinant", lambda: matrix().det("berkowitz")),
-            work.tensor("inverse_metric", inverse, short=SHORT // 2),
+            "The determinant and the inverse are",
+            [r"\Delta = \det g", r"(g^{ab}) = (g_{ab})^{-1}"],
+            determinant,
+            work.tensor("inverse_metric", inverse, short=SHORT // 2, limit=self.limit),
             heading="The inverse metric",
         )
 
@@ -81,7 +79,7 @@ class CurvatureSteps:
             connection.append(
                 work.vanishing("christoffel")
                 if method == "affine"
-                else work.exactly("christoffel", short=SHORT // 2)
+                else work.in_general("christoffel", short=SHORT // 2)
             )
         why = {
             "affine": r"The map is affine, so $\mu_{,ab} = 0$.",
@@ -89,20 +87,22 @@ class CurvatureSteps:
             r"$\mu_{,c}$ span. So $\mu_{,ab}$ is tangent, and has no normal part.",
         }[method]
         work.add(
-            r"The second fundamental form is the normal part of the map's second derivatives. " + why,
+            "It is the normal part of the map's second derivatives. "
+            + why
+            + " Summing over repeated indices,",
             [_FROM_THE_MAP, _RAISED, _NORMAL_PART],
             *connection,
             work.vanishing("second_fundamental_form"),
             heading="The second fundamental form",
         )
-        self._riemann("The Gauss equation gives the Riemann tensor:", [_GAUSS], None)
+        self._riemann("The Gauss equation gives", [_GAUSS], None)
 
     def _second_derivatives(self) -> None:
-        instances = self.metric.derivatives(2)
-        if instances.equations:
-            self.work.add("Differentiating once more gives", (), instances, heading="Second derivatives")
-        elif not self.work.has_formulas and (rules := self.metric.anatomy.derivatives(2, r"\mu")):
-            self.work.add("Differentiating once more gives", rules, heading="Second derivatives")
+        instances = self.metric.map.derivatives(2)
+        sentence = r"Differentiating once more gives $\mu_{,ab} = \partial_a \partial_b \mu$:"
+        rules = [] if instances.equations or self.metric.map.image else self.metric.map.anatomy.derivatives(2)
+        if instances.equations or rules:
+            self.work.add(sentence, rules, instances, heading="Second derivatives")
 
     def _through_the_normal(self) -> bool:
         """A surface in three dimensions has one normal, and needs no Christoffel symbols."""
@@ -112,8 +112,8 @@ class CurvatureSteps:
             return False
         pairs = list(itertools.combinations_with_replacement(work.axes, 2))
         try:
-            bends = {pair: metric.derivative(*pair) for pair in pairs}
-            cross = sp.Matrix(metric.derivative(0)).cross(sp.Matrix(metric.derivative(1)))
+            bends = {pair: metric.map.derivative(*pair) for pair in pairs}
+            cross = sp.Matrix(metric.map.derivative(0)).cross(sp.Matrix(metric.map.derivative(1)))
             values = work.choose(
                 [(0,), (1,), (2,)],
                 lambda closed, i: closed.geometry._normal[i],
@@ -134,35 +134,30 @@ class CurvatureSteps:
             instances = work.show([*labels, *form.values()])
         except TooLong:
             return False
-        u, v = notation.indices
-        work.add(
-            r"The surface has one normal $N$, with $\langle N, N \rangle = \Delta$. The second fundamental form is the normal part of $\mu_{,ab}$:",
-            [
-                r"N = \mu_{,\mathit{@}} \times \mu_{,\mathit{#}}",
-                r"L_{ab} = \langle N, \mu_{,ab} \rangle",
-                r"\mathrm{II}_{ab} = L_{ab} \, N / \Delta",
-            ],
-            instances,
-            heading="The second fundamental form",
-        )
-        step = work.steps[-1]
-        work.steps[-1] = Step(
-            step.sentence,
-            formula=[step.formula[0].replace(r"\mathit{@}", u).replace(r"\mathit{#}", v), *step.formula[1:]],
-            equations=step.equations,
-            heading=step.heading,
+        tangents = (notation.derivative(notation.name(r"\mu"), [a]).name for a in work.axes)
+        formulas = [r"L_{ab} = \langle N, \mu_{,ab} \rangle", r"\mathrm{II}_{ab} = L_{ab} \, N / \Delta"]
+        work.steps.append(
+            Step(
+                notation.say(
+                    r"The surface has one normal $N$, with $\langle N, N \rangle = \Delta$. The second fundamental "
+                    r"form is the normal part of $\mu_{,ab}$:"
+                ),
+                formula=[notation.write("N = ") + r" \times ".join(tangents), *map(notation.write, formulas)],
+                equations=instances.equations,
+                heading="The second fundamental form",
+            )
         )
         self._riemann(
-            "The Gauss equation gives the Riemann tensor, which on a surface has one independent component:",
+            "The Gauss equation gives its one independent component:",
             [_GAUSS + r" = (L_{ac} L_{bd} - L_{ad} L_{bc}) / \Delta"],
             lambda *_: (form[0, 0] * form[1, 1] - form[0, 1] ** 2) / work.value("determinant"),
         )
         return True
 
     def _through_the_connection(self) -> None:
-        work, inner, mu = self.work, self.metric.inner, self.metric.derivative
+        work, inner, mu = self.work, self.metric.inner, self.metric.map.derivative
         work.add(
-            r"The Christoffel symbols are the tangent part of $\mu_{,bc}$:",
+            r"They give the tangent part of $\mu_{,bc}$. Summing over repeated indices,",
             [_FROM_THE_MAP, _RAISED],
             *self._christoffel(lambda a, b, c: inner(mu(a), mu(b, c))),
             heading="The Christoffel symbols",
@@ -170,16 +165,14 @@ class CurvatureSteps:
         in_numbers = not work.has("christoffel") and work.dimension == 2 and not self.flat
         if in_numbers:
             self._normal_products()
+        expanded = (
+            r"R_{abcd} = \langle \mu_{,ac}, \mu_{,bd} \rangle - \langle \mu_{,ad}, \mu_{,bc} \rangle + "
+        )
         self._riemann(
-            "The Gauss equation gives the Riemann tensor:"
+            "The Gauss equation gives"
             if in_numbers
-            else rf"The Gauss equation gives the Riemann tensor from the second fundamental form ${_NORMAL_PART}$:",
-            [_GAUSS]
-            + [
-                r"R_{abcd} = \langle \mu_{,ac}, \mu_{,bd} \rangle - \langle \mu_{,ad}, \mu_{,bc} \rangle + "
-                + _QUADRATIC
-            ]
-            * (not in_numbers),
+            else f"With the second fundamental form ${_NORMAL_PART}$, the Gauss equation gives",
+            [_GAUSS] if in_numbers else [_GAUSS, expanded + _QUADRATIC],
             lambda a, b, c, d: (
                 inner(mu(a, c), mu(b, d)) - inner(mu(a, d), mu(b, c)) + self._quadratic(a, b, c, d)
             ),
@@ -200,7 +193,8 @@ class CurvatureSteps:
         work.steps.append(
             Step(
                 work.notation.say(
-                    rf"What is left of $\mu_{{,ab}}$ is normal: ${_NORMAL_PART}$. At $x_0$ these three vectors have the inner products"
+                    rf"What is left of $\mu_{{,ab}}$ is normal: ${_NORMAL_PART}$. "
+                    "At $x_0$ these three vectors have the inner products"
                 ),
                 table=Table([work.notation.name(r"\langle \cdot, \cdot \rangle"), *names], rows),
                 heading="The second fundamental form",
@@ -214,15 +208,14 @@ class CurvatureSteps:
             return work.sheet.derivative(work.value("metric", a, b), *by)
 
         work.add(
-            "They follow from the first derivatives of the metric"
-            + ":" * bool(work.setting.source.image)
-            + ", which a comma marks:" * (not work.setting.source.image),
+            "They follow from the derivatives $g_{ab,c} = \\partial_c g_{ab}$. Summing over repeated indices,",
             [r"\Gamma_{abc} = \tfrac{1}{2} \left(g_{ab,c} + g_{ac,b} - g_{bc,a}\right)", _RAISED],
             *self._christoffel(lambda a, b, c: (g(a, b, c) + g(a, c, b) - g(b, c, a)) / 2),
             heading="The Christoffel symbols",
         )
         self._riemann(
-            r"With its first index lowered, $R^{a}{}_{bcd} = \Gamma^{a}_{bd,c} - \Gamma^{a}_{bc,d} + \Gamma^{a}_{ce} \Gamma^{e}_{bd} - \Gamma^{a}_{de} \Gamma^{e}_{bc}$ becomes",
+            r"With its first index lowered, $R^{a}{}_{bcd} = \Gamma^{a}_{bd,c} - \Gamma^{a}_{bc,d} "
+            r"+ \Gamma^{a}_{ce} \Gamma^{e}_{bd} - \Gamma^{a}_{de} \Gamma^{e}_{bc}$ becomes",
             [
                 r"R_{abcd} = \tfrac{1}{2} \left(g_{ad,bc} + g_{bc,ad} - g_{ac,bd} - g_{bd,ac}\right) + "
                 + _QUADRATIC
@@ -233,7 +226,7 @@ class CurvatureSteps:
             ),
         )
 
-    def _christoffel(self, first_kind: Callable[..., sp.Expr]) -> list[Instances]:
+    def _christoffel(self, first_kind: Staged) -> list[Instances]:
         work = self.work
 
         def raised(a: int, b: int, c: int) -> sp.Expr:
@@ -257,7 +250,7 @@ class CurvatureSteps:
 
         return sp.Add(*(product(e, (a, d), (b, c)) - product(e, (a, c), (b, d)) for e in self.work.axes))
 
-    def _riemann(self, sentence: str, formulas: list[str], staged: Callable[..., sp.Expr] | None) -> None:
+    def _riemann(self, sentence: str, formulas: list[str], staged: Staged) -> None:
         work = self.work
         instances = (
             work.vanishing("riemann_lowered")
@@ -268,8 +261,9 @@ class CurvatureSteps:
 
     def _curvature(self) -> None:
         work, value = self.work, self.work.value
+        work.sheet.stand_for(self._determinant, None)  # the result is quoted on its own
 
-        def quantity(name: str, staged: Callable[..., sp.Expr], short: int) -> Instances:
+        def quantity(name: str, staged: Staged, short: int) -> Instances:
             return (
                 work.vanishing(name)
                 if self.flat
@@ -278,8 +272,9 @@ class CurvatureSteps:
 
         if work.dimension == 2:
             work.add(
-                "On a surface that component gives the Gaussian curvature $K$, and the scalar curvature is $R = 2K$.",
-                "R_{abcd} = K \\left(g_{ac} \\, g_{bd} - g_{ad} \\, g_{bc}\\right)",
+                "On a surface the Riemann tensor comes down to the Gaussian curvature $K$, which is half the scalar "
+                "curvature:",
+                [r"R_{abcd} = K \left(g_{ac} \, g_{bd} - g_{ad} \, g_{bc}\right)"],
                 quantity(
                     "gaussian_curvature",
                     lambda: value("riemann_lowered", 0, 1, 0, 1) / value("determinant"),

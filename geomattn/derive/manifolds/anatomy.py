@@ -1,0 +1,236 @@
+"""What a map is made of, for the maps that geomattn supplies: their formulas in matrix notation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from geomattn.attention.gate import Gate, Gated
+from geomattn.attention.head import Head
+from geomattn.attention.layers import MultiHead, ResidualStack
+from geomattn.attention.mobius import MobiusHead
+from geomattn.attention.self_attention import FixedPattern, Mixture, SelfAttention
+from geomattn.attention.transport import TransportHead
+from geomattn.geometry.maps import Composition, Slice, UserMap, _AsVector
+from geomattn.geometry.setting import Setting
+from geomattn.geometry.sources import Weights
+from geomattn.numeric.constant import Constant
+
+_SOFTMAX = r"w = \mathrm{softmax}(z)"
+_SCORE_RULES = {
+    "real": r"w = \mathrm{softmax}(\mathrm{Re}\, z)",
+    "modulus": r"w = \mathrm{softmax}(\vert z \vert)",
+    "separate": r"w = \mathrm{softmax}(\mathrm{Re}\, z) + \mathrm{i}\, \mathrm{softmax}(\mathrm{Im}\, z)",
+}
+
+
+class Description(NamedTuple):
+    """In the source's letters: a sentence, formulas, and the constants in them by name."""
+
+    sentence: str
+    formulas: list[str]
+    constants: Mapping[str, Constant | None] = {}
+
+
+class Anatomy:
+    """``function`` is the outermost map of a manifold, and ``inner`` the maps that run before it."""
+
+    def __init__(self, setting: Setting) -> None:
+        outer, *self.inner = [x for x in _parts(setting.source.maps[0]) if not isinstance(x, _AsVector)]
+        self.function: Any = outer.function if isinstance(outer, UserMap) else None
+        # A weight manifold's map is a part, or a method, of its head.
+        owner = getattr(self.function, "_head", getattr(self.function, "__self__", None))
+        self.is_weights = isinstance(setting.source, Weights) and hasattr(owner, "weights")
+        self.function = owner if self.is_weights else self.function
+        self.is_affine = all(isinstance(part, Slice) for part in self.inner)
+        self.head: Head | None = self.function if type(self.function) is Head else None
+        has_gate = type(self.function) in (Head, SelfAttention, Gated) and not self.is_weights
+        self.gate: Gate | None = self.function._gate if has_gate else None
+        self._mixed = "y" if self.gate else r"\mu"
+
+    def describe(self) -> Description | None:
+        """None for a map of the user's own, which includes a subclass."""
+        kinds = {
+            Head: self._head,
+            SelfAttention: self._self_attention,
+            MobiusHead: self._mobius,
+            TransportHead: self._transport,
+            **dict.fromkeys((Gated, MultiHead, ResidualStack, FixedPattern, Mixture), self._layer),
+        }
+        if type(self.function) not in kinds:
+            return None
+        sentence, formulas, constants = kinds[type(self.function)]()
+        name, constants = r"\mathbf{q}" if self.head else r"\mathbf{x}", dict(constants)
+        source = r"\mathbf{\hat x}" if getattr(self.function, "_norm", None) else name
+        if gate := self.gate:
+            sentence += " A sigmoid gate scales the result."
+            bias = r" + \mathbf{b}" * (gate.bias is not None)
+            formulas += [rf"s = \sigma(\mathbf{{W}} {source}{bias})", rf"\mu = {self._gate_factor()} \odot y"]
+            constants |= {r"\mathbf{W}": gate.weights, r"\mathbf{b}": gate.bias, r"\kappa": gate.strength}
+        entry, slice_constants = self._input(name)
+        return Description(sentence, [f"{name} = {entry}", *formulas], constants | slice_constants)
+
+    def _input(self, name: str) -> tuple[str, dict[str, Constant | None]]:
+        if not self.is_affine:
+            return f"{name}(x)", {}
+        if len(self.inner) != 1:
+            return (rf"{name}_0 + \mathbf{{B}}^{{\top}} x" if self.inner else "x"), {}
+        origin, directions = self.inner[0].origin, self.inner[0].directions
+        entry = f"{name}_0 + " * (origin is not None) + r"\mathbf{B}^{\top} " * (directions is not None) + "x"
+        return entry, {f"{name}_0": origin, r"\mathbf{B}": directions}
+
+    def _scale(self) -> str:
+        return r"\mathsf{c} \, " * (self.function._scale.exact.item() != 1)
+
+    def _scores(self) -> str:
+        return self._scale() + r"\mathbf{K}" + r" \mathbf{G}" * (self.function._metric is not None)
+
+    def _gate_factor(self) -> str:
+        return "s" if self.gate and self.gate.strength.exact.item() == 1 else r"(1 - \kappa + \kappa \, s)"
+
+    def _mixing(self, formula: str) -> list[str]:
+        return [] if self.is_weights else [f"{self._mixed} = {formula}"]
+
+    def _head(self) -> Description:
+        head = self.function
+        (count, size), outputs = head._keys.shape, head._values.shape[1]
+        keys = _counted(count, "key" if head._mask.all() else "unmasked key")
+        values = rf", and mixes the rows of $\mathbf{{V}}$, which are values in $\mathbb{{R}}^{{{outputs}}}$"
+        return Description(
+            rf"A head attends from a query $\mathbf{{q}} \in \mathbb{{R}}^{{{size}}}$ to {keys}, the rows of "
+            rf"$\mathbf{{K}}${values * (not self.is_weights)}.",
+            [rf"z = {self._scores()} \mathbf{{q}}", _SOFTMAX, *self._mixing(r"\mathbf{V}^{\top} w")],
+            {
+                r"\mathsf{c}": head._scale,
+                r"\mathbf{K}": head._keys,
+                r"\mathbf{G}": head._metric,
+                r"\mathbf{V}": None if self.is_weights else head._values,
+            },
+        )
+
+    def _self_attention(self) -> Description:
+        layer = self.function
+        x = r"\mathbf{x}" if layer._norm is None else r"\mathbf{\hat x}"
+        others = _counted(0 if layer._context is None else len(layer._context), "fixed token")
+        return Description(
+            rf"A token $\mathbf{{x}} \in \mathbb{{R}}^{{{layer._size}}}$ attends to {others} $\mathbf{{x}}_j$, "
+            r"the rows of $\mathbf{X}$"
+            + ", and last to itself" * bool(layer._mask[-1])
+            + "."
+            + " A hat marks a token after the norm." * (layer._norm is not None),
+            [
+                rf"z_j = {self._scale()}{x}^{{\top}} \mathbf{{W}}_{{\mathrm{{Q}}}} \mathbf{{W}}_{{\mathrm{{K}}}}^{{\top}} {x}_j",
+                _SOFTMAX,
+                *self._mixing(rf"\mathbf{{W}}_{{\mathrm{{V}}}}^{{\top}} \sum_j w_j {x}_j"),
+            ],
+            {
+                r"\mathsf{c}": layer._scale,
+                r"\mathbf{X}": layer._context,
+                r"\mathbf{W}_{\mathrm{Q}}": layer._query,
+                r"\mathbf{W}_{\mathrm{K}}": layer._key,
+                r"\mathbf{W}_{\mathrm{V}}": None if self.is_weights else layer._value,
+            },
+        )
+
+    def _mobius(self) -> Description:
+        head = self.function
+        keys = "fixed" if head._keys is not None else "multiples of the tokens, the moving one last"
+        return Description(
+            r"The token $\mathbf{x}$ holds the real and imaginary parts of "
+            rf"$\mathbf{{r}} \in \mathbb{{C}}^{{{head.size}}}$, and a Möbius map of each entry makes the query. "
+            rf"The complex keys and values, the rows of $\mathbf{{K}}$ and $\mathbf{{V}}$, are {keys}.",
+            [
+                r"\mathbf{q} = \frac{\mathbf{a} \, \mathbf{r} + \mathbf{b}}{\mathbf{c} \, \mathbf{r} + \mathbf{d}}",
+                rf"z = {self._scale()}\mathbf{{K}} \mathbf{{q}}",
+                _SCORE_RULES[head.score],
+                *self._mixing(r"(\mathrm{Re}, \mathrm{Im}) \, \mathbf{V}^{\top} w"),
+            ],
+            {r"\mathsf{c}": head._scale},
+        )
+
+    def _transport(self) -> Description:
+        return Description(
+            r"A token $\mathbf{x}$ attends to its context and, last, to itself. Each key $\mathbf{k}_j$ is "
+            r"carried to it by the transport $\mathbf{P}_j$, and compared with the query in the token's metric "
+            r"$\mathbf{M}$. The factor $\mathsf{c}_j$ holds the scale and any metric gates.",
+            [
+                r"z_j = \mathsf{c}_j \, \mathbf{q}^{\top} \mathbf{M} \mathbf{P}_j \mathbf{k}_j",
+                _SOFTMAX,
+                *self._mixing(r"\sum_j w_j \mathbf{v}_j"),
+            ],
+        )
+
+    def _layer(self) -> Description:
+        layer = self.function
+        if isinstance(layer, ResidualStack):
+            depth = len(layer._layers)
+            update = r"\mathbf{y}_l = \mathbf{y}_{l-1} + \mathbf{f}_l(\mathbf{y}_{l-1})"
+            return Description(
+                rf"The stream starts as $\mathbf{{x}}$, and passes through {_counted(depth, 'residual layer')} "
+                r"$\mathbf{f}_l$.",
+                [r"\mathbf{y}_0 = \mathbf{x}", update, rf"\mu = \mathbf{{y}}_{{{depth}}}"],
+            )
+        if isinstance(layer, MultiHead):
+            projection = r"\mathbf{W}_{\mathrm{O}}^{\top} " * (layer._projection is not None)
+            return Description(
+                rf"The outputs of {_counted(len(layer._heads), 'head')} $\mathbf{{f}}_k$ stand side by side.",
+                [rf"\mu = {projection}\left(\mathbf{{f}}_k(\mathbf{{x}})\right)_k"],
+                {r"\mathbf{W}_{\mathrm{O}}": layer._projection},
+            )
+        if isinstance(layer, FixedPattern):
+            return Description(
+                r"The weights $w_j$ are frozen. The token $\mathbf{x}$ moves, and is the last of the $\mathbf{x}_j$.",
+                [r"\mu = \mathbf{W}_{\mathrm{V}}^{\top} \sum_j w_j \mathbf{x}_j"],
+                {r"\mathbf{W}_{\mathrm{V}}": layer._value},
+            )
+        if isinstance(layer, Mixture):
+            return Description(
+                r"The input $\mathbf{x}$ gives the weights $w$ of fixed values, the rows of $\mathbf{V}$.",
+                self._mixing(r"\mathbf{V}^{\top} w"),
+                {r"\mathbf{V}": None if self.is_weights else layer._values},
+            )
+        return Description(
+            r"A map $\mathbf{f}$ reads the input $\mathbf{x}$.", [r"y = \mathbf{f}(\mathbf{x})"]
+        )
+
+    def derivatives(self, order: int) -> list[str]:
+        """A head's first or second derivatives in matrix notation."""
+        if self.head is None or not self.is_affine:
+            return []
+        by, factor = "ab"[:order], self._gate_factor()
+        strength = "" if factor == "s" else r"\kappa \, "
+        if order == 1:
+            rules = [
+                rf"z_{{,a}} = {self._scores()} \mathbf{{q}}_{{,a}}",
+                r"\hat{z}_a = z_{,a} - (w^{\top} z_{,a}) \, \mathbf{1}",
+                r"w_{,a} = w \odot \hat{z}_a",
+            ]
+            gated = [
+                r"s_{,a} = s \odot (1 - s) \odot \mathbf{W} \mathbf{q}_{,a}",
+                rf"\mu_{{,a}} = {factor} \odot y_{{,a}} + {strength}s_{{,a}} \odot y",
+            ]
+        else:
+            rules = [
+                r"w_{,ab} = w \odot \hat{z}_a \odot \hat{z}_b - \left(w^{\top} (\hat{z}_a \odot \hat{z}_b)\right) w"
+            ]
+            cross = r"s_{,a} \odot y_{,b} + s_{,b} \odot y_{,a} + s_{,ab} \odot y"
+            gated = [
+                r"s_{,ab} = s_{,a} \odot (1 - 2 s) \odot \mathbf{W} \mathbf{q}_{,b}",
+                rf"\mu_{{,ab}} = {factor} \odot y_{{,ab}} + "
+                + (f"{strength}({cross})" if strength else cross),
+            ]
+        rules += [rf"{self._mixed}_{{,{by}}} = \mathbf{{V}}^{{\top}} w_{{,{by}}}"] * (not self.is_weights)
+        return rules + gated * (self.gate is not None)
+
+
+def _parts(function: Any) -> list[Any]:
+    """The maps in a composition, outermost first."""
+    return (
+        [*_parts(function.outer), *_parts(function.inner)]
+        if isinstance(function, Composition)
+        else [function]
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)

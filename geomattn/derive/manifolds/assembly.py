@@ -1,0 +1,145 @@
+"""The derivation of any manifold."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sympy as sp
+
+from geomattn.derive.derivation import Derivation
+from geomattn.derive.manifolds.anatomy import Anatomy
+from geomattn.derive.manifolds.conclusion import (
+    at_the_point,
+    check_step,
+    noun,
+    plain_verdict_step,
+    verdict_step,
+)
+from geomattn.derive.manifolds.curvature_steps import CurvatureSteps
+from geomattn.derive.manifolds.map_steps import MapSteps, written_out
+from geomattn.derive.manifolds.metric_steps import MetricSteps, is_family
+from geomattn.derive.manifolds.notation import Notation
+from geomattn.derive.manifolds.sample import Sample, assignments, with_values
+from geomattn.derive.manifolds.workings import Workings
+from geomattn.derive.steps import Step, checked, prose
+from geomattn.errors import GeomattnError
+from geomattn.exact.atoms import SoftmaxWeight
+from geomattn.geometry.manifold import Manifold, Parameters
+from geomattn.geometry.point import read_point, witness_at_point
+from geomattn.geometry.rank import degenerate_error, witness_at
+from geomattn.geometry.setting import Values
+from geomattn.geometry.verdict import Verdict
+
+
+def derive_manifold(
+    manifold: Manifold, *, title: str | None = None, at: Any = None, parameters: Parameters = None
+) -> Derivation:
+    r"""The steps from a map or a metric to $R_{abcd}$, the verdict, and a numerical check.
+
+    Each formula is given in closed form if that is short, otherwise in named stages, and otherwise in
+    numbers at a point. ``Manifold.derivation`` is the same.
+
+    Parameters
+    ----------
+    manifold
+        Any manifold. One whose map is rank-deficient is reduced to a chart on its image.
+    title
+        Plain text.
+    at
+        The point for numbers. By default, where the verdict was proved.
+    parameters
+        Values for the numbers and the verdict. Formulas keep the symbols; to put the values into those
+        too, derive ``manifold.subs(parameters)``.
+
+    Examples
+    --------
+    >>> from geomattn import Manifold
+    >>> derivation = derive_manifold(Manifold([["1/y^2", 0], [0, "1/y^2"]], "x y"))
+    >>> [step.equations[0].right for step in derivation.steps if step.heading == "Curvature"]
+    [-1]
+    """
+    checked([manifold], Manifold, "manifold")
+    checked([] if title is None else [title], str, "title")
+    if title is None:
+        title = f"The curvature of a {'family of distributions' if is_family(manifold) else noun(manifold)}"
+    specific = manifold.subs(parameters)
+    given = {x: value for x, value in specific._setting.values.items() if x not in manifold._setting.values}
+    point = None if at is None else _numeric_point(at, specific)
+    verdict = specific.flatness()
+    if not verdict.rank:
+        return Derivation(title, [plain_verdict_step(verdict)])
+    if verdict.rank == manifold.dimension:
+        return Derivation(title, _steps(manifold, specific, given, point))
+    chart = specific.reduced(at=point)
+    frozen = dict(zip(manifold.coordinates, point)) if point else specific._rank.witness.values
+    point = point and tuple(frozen[x] for x in chart.coordinates)
+    return Derivation(title, [_reduction(specific, chart, frozen, given), *_steps(chart, chart, {}, point)])
+
+
+def _steps(
+    manifold: Manifold, specific: Manifold, given: Values, point: tuple[Any, ...] | None
+) -> list[Step]:
+    """For a manifold of full rank. ``specific`` is the same one with the ``given`` values."""
+    verdict = specific.flatness()
+    witness = Sample(manifold, _proved_at(specific, verdict)) if verdict.status == "curved" else None
+    default = witness or Sample(manifold, specific._rank.witness.values)
+    sample = Sample(manifold, _values_at(specific, point, default.values)) if point else default
+    # Values can flatten a manifold that is curved in general, and the formulas are the general ones.
+    general = manifold.flatness() if given and verdict.status == "flat" else verdict
+    if general.status == "flat":
+        verdict, given = general, {}
+
+    anatomy, arrays = Anatomy(manifold._setting), written_out(manifold._setting)
+    work = Workings(manifold, _notation(manifold, anatomy, arrays), sample)
+    work.has_formulas = arrays is not None
+    metric = MetricSteps(work, MapSteps(work, anatomy, arrays))
+    metric.write()
+    CurvatureSteps(work, metric, general if general.status == "flat" else None).write()
+    at_the_point(work)
+    return [*work.steps, verdict_step(work, verdict, witness, given), check_step(work, verdict)]
+
+
+def _notation(manifold: Any, anatomy: Anatomy, arrays: list[Any] | None) -> Notation:
+    names = [*manifold._setting.symbols, *manifold._setting.functions]
+    if is_family(manifold) and manifold._density is not None:
+        names += [*manifold._density.log.free_symbols, *manifold._density.support]
+    has_weights = hasattr(anatomy.function, "weights") or bool(
+        arrays and sp.Tuple(*arrays[0].flat).has(SoftmaxWeight)
+    )
+    return Notation(manifold.coordinates, [name.name for name in names], has_weights=has_weights)
+
+
+def _numeric_point(at: Any, manifold: Manifold) -> tuple[Any, ...]:
+    point = read_point(at, manifold._setting)
+    if any(x.free_symbols for x in point):
+        raise GeomattnError(f"at is {point}, but must hold only numbers. For a symbolic point use M.at.")
+    return point
+
+
+def _values_at(manifold: Manifold, point: tuple[Any, ...], usual: Values) -> Values:
+    """The point with the ``usual`` parameter values, or with others if those make it singular."""
+    values = usual | dict(zip(manifold.coordinates, point))
+    witness = witness_at(manifold._setting, values, 256)
+    if witness is None or len(witness.kept) < manifold.dimension:
+        witness = witness_at_point(manifold._setting, point, manifold.dimension)
+    if len(witness.kept) < manifold.dimension:
+        raise degenerate_error(manifold._setting, witness, where=f" at {point}")
+    return witness.values
+
+
+def _proved_at(manifold: Manifold, verdict: Verdict) -> Values:
+    setting = manifold._setting
+    values = {name: verdict.parameters[str(name)] for name in (*setting.symbols, *setting.functions)}
+    return values | dict(zip(manifold.coordinates, verdict.point or ()))
+
+
+def _reduction(manifold: Manifold, chart: Manifold, frozen: Values, given: Values) -> Step:
+    dropped = {x: frozen[x] for x in manifold.coordinates if x not in chart.coordinates}
+    is_at_zero = len(dropped) > 4 and not any(dropped.values())
+    sentence = prose(
+        f"The map{{values}} has rank {chart.dimension} in {manifold.dimension} coordinates, so its metric is "
+        "degenerate and the geometry to study is that of its image. Holding {held} leaves a chart on the image.",
+        values=with_values(given, manifold),
+        held=f"{len(dropped)} of the coordinates at zero" if is_at_zero else assignments(dropped, manifold),
+    )
+    return Step(sentence, heading="The rank")

@@ -1,0 +1,258 @@
+"""The map and its derivatives."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from geomattn.derive.manifolds.anatomy import Anatomy
+from geomattn.derive.manifolds.sample import ENGINE_WORK, decimal, listed
+from geomattn.derive.manifolds.workings import MOST_COORDINATES, Instances, TooLong, Workings
+from geomattn.derive.steps import Definition, Label, Prose, Step, Table, rounded
+from geomattn.errors import WorkLimitError
+from geomattn.geometry.closed_form import formulas
+from geomattn.geometry.setting import Setting
+from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
+from geomattn.numeric.balls import Balls
+from geomattn.numeric.constant import Constant, object_array
+from geomattn.numeric.jet import Jet
+
+_MOST_OUTPUTS = 12
+_MOST_KEYS = 6
+_LARGEST_MATRIX = 12
+_LONGEST_MAP = 300
+_SHORT_DERIVATIVE = 8
+_MOST_LISTED = 8
+_MEANINGS = {
+    "w": "$w_j$ for the attention weights",
+    "s": "$s_i$ for the gates",
+    "y": "$y_i$ for the weighted sums",
+    "t": "$t_k$ for the pieces that recur",
+}
+
+
+def written_out(setting: Setting) -> list[np.ndarray] | None:
+    """The ingredients of the metric as expressions, unless they are too large."""
+    if setting.dimension > MOST_COORDINATES or setting.shapes[0][0] > _MOST_OUTPUTS:
+        return None
+    try:
+        return formulas(setting, ENGINE_WORK)
+    except WorkLimitError:
+        return None
+
+
+def chart(work: Workings) -> Prose:
+    """A sentence on the coordinates, their ranges and the parameters."""
+    xs, parameters, say = work.manifold.coordinates, work.manifold.parameters, work.notation.say
+    shown = xs if len(xs) <= _MOST_LISTED else (*xs[:2], Label(r"\dots"), xs[-1])
+    text = (
+        say("The coordinates are $x =${xs}", xs=sp.Tuple(*shown))
+        if xs[1:]
+        else say("The coordinate is $x =${x}", x=xs[0])
+    )
+    if work.notation.numbered:
+        text += (", numbered from 1 in indices",)
+    ranges = [
+        _range(x, *ends) for x, ends in work.manifold.domain.items() if not all(e.is_infinite for e in ends)
+    ]
+    if 0 < len(ranges) <= _MOST_LISTED:
+        text += (", with ", *listed(ranges))
+    if 0 < len(parameters) <= _MOST_LISTED:
+        text += ("; ", *listed(parameters), " are parameters" if parameters[1:] else " is a parameter")
+    return (*text, ". ")
+
+
+def _range(symbol: sp.Symbol, low: sp.Expr, high: sp.Expr) -> Any:
+    if low.is_infinite:
+        return sp.Lt(symbol, high, evaluate=False)
+    return (
+        sp.Gt(symbol, low, evaluate=False)
+        if high.is_infinite
+        else (low, Label("<"), symbol, Label("<"), high)
+    )
+
+
+class MapSteps:
+    """``image`` names the entries of the map if it was written out, and ``letter`` is their letter."""
+
+    def __init__(self, work: Workings, anatomy: Anatomy, arrays: list[np.ndarray] | None) -> None:
+        self.work, self.anatomy, self.arrays = work, anatomy, arrays
+        self.sheet, self.notation, source = work.sheet, work.notation, work.setting.source
+        self.letter = r"\phi" if isinstance(source, PulledBackMetric) else r"\mu"
+        if isinstance(source, Weights):
+            self.letter = "w" if anatomy.is_weights else "p"
+        self.is_output = isinstance(source, Gaussian | VaryingGaussian)
+        self.image: list[Label] = []
+        self._derivatives: dict[tuple[int, ...], list[sp.Expr]] = {}
+
+    def write(self) -> None:
+        work, say = self.work, self.notation.say
+        description, entries = self.anatomy.describe(), self._entries()
+        roles = {self.sheet.roles[equation.left] for equation in entries.equations}
+        meanings = [say(meaning) for role, meaning in _MEANINGS.items() if role in roles]
+        names = say("Write {meanings}. Then", meanings=listed(meanings)) if meanings else ()
+        if description:
+            constants = Instances(self._constants(description.constants))
+            work.add(
+                (*chart(work), *say(description.sentence)), description.formulas, constants, heading="The map"
+            )
+            if entries.equations:
+                work.add(names or "Written out, this is", (), entries)
+        else:
+            count = work.setting.shapes[0][0]
+            outputs = say(
+                f"The map ${self.letter}$ has " + ("one output" if count == 1 else f"{count} outputs")
+            )
+            rest = (". ", *names) if names else (":" if entries.equations else ".",)
+            work.add((*chart(work), *outputs, *rest), (), entries, heading="The map")
+        if not self.image:
+            self._weights_at_sample()
+        self._jacobian(roles)
+
+    def _entries(self) -> Instances:
+        work, sheet = self.work, self.sheet
+        try:
+            if self.arrays is None or self._reads_better_in_matrices(self.arrays[0]):
+                raise TooLong
+            sheet.is_naming_the_map = True
+            values = sheet.named(list(self.arrays[0]))
+            # An output that is a weight or a gate needs no second name.
+            has_names = all(isinstance(value, Label) or value == 0 for value in values)
+            labels = [
+                value
+                if has_names and value != 0 and not self.is_output
+                else sheet.define(self.notation.entry(self.letter, i), value)
+                for i, value in enumerate(values)
+            ]
+            quantities = {
+                x: (work.manifold, "output", (i,)) if self.is_output else None for i, x in enumerate(labels)
+            }
+            entries = work.show(quantities, _LONGEST_MAP, _LONGEST_MAP // 2)
+        except TooLong:
+            work.has_formulas = False
+            return Instances()
+        finally:
+            sheet.is_naming_the_map = False
+        self.image = [value if isinstance(value, Label) else label for label, value in zip(labels, values)]
+        return entries
+
+    def _reads_better_in_matrices(self, outputs: np.ndarray) -> bool:
+        """Entry by entry, a head with many keys or with long numbers is a page of arithmetic."""
+        head = self.anatomy.head
+        if head is not None and len(head._keys) > _MOST_KEYS:
+            return True
+        is_attention = hasattr(self.anatomy.function, "weights")
+        return is_attention and any(number.q > 24 for number in sp.Tuple(*outputs).atoms(sp.Rational))
+
+    def _constants(self, constants: Mapping[str, Constant | None]) -> list[Definition]:
+        """Those that are small enough to show. Factors of 1 do not appear in the formulas."""
+        definitions = []
+        for name, constant in constants.items():
+            if (
+                constant is None
+                or max(constant.shape, default=1) > _LARGEST_MATRIX
+                or constant.entries.size > 50
+            ):
+                continue
+            value = sp.ImmutableMatrix(constant.exact) if constant.ndim else constant.exact.item()
+            value, relation = value.xreplace(self.work.setting.values), "="
+            entries = list(value) if constant.ndim else [value]
+            if all(x.is_Rational for x in entries) and any(x.q > 10**4 for x in entries):
+                value, relation = rounded(value, digits=4), "≈"
+            elif any(x.is_Rational and x.q % 5 == 0 for x in entries):
+                value = value.applyfunc(decimal) if constant.ndim else decimal(value)
+            if value != 1:
+                definitions.append(Definition(self.notation.name(name), value, relation=relation))
+        return definitions
+
+    def _weights_at_sample(self) -> None:
+        work, function, say = self.work, self.anatomy.function, self.notation.say
+        if not hasattr(function, "attended_weights"):
+            return
+
+        def weights(*_: Any) -> list[Any]:
+            balls = Balls(work.sample.values)
+            point = balls.expressions_of(object_array(work.setting.coordinates, (work.dimension,)))
+            x = Jet.variables(balls, 0, point)
+            for part in reversed(self.anatomy.inner):
+                x = part(x)
+            return list(function.attended_weights(x).value.flat)
+
+        values = [rounded(value, digits=4) for value in work.sample.numbers(weights)]
+        largest = sorted(sorted(range(len(values)), key=lambda j: -values[j])[:_MOST_KEYS])
+        which = "the weights" if len(values) == len(largest) else f"the largest of the {len(values)} weights"
+        table = Table(
+            [say("$j$"), *(j + 1 for j in largest)], [[say("$w_j$"), *(values[j] for j in largest)]]
+        )
+        work.steps.append(Step((*work.there(), f" {which} are"), table=table))
+
+    def _jacobian(self, roles: set[str]) -> None:
+        instances, letter = self.derivatives(1), self.letter
+        text = rf"A comma marks a partial derivative, so the Jacobian has the entries ${letter}_{{i,a}} = \partial_a {letter}_i$. "
+        text += "Throughout, components that vanish or that follow by symmetry are left out."
+        rules = [] if instances.equations else self.anatomy.derivatives(1)
+        if rules:
+            text += " In matrix notation,"
+        elif not instances.equations:
+            text += " The map is differentiated exactly, by the chain rule through each of its operations."
+            instances = self._jacobian_at_sample()
+        elif roles & {"w", "s"}:
+            kinds = []
+            if "w" in roles:
+                kinds.append(r"weights $w = \mathrm{softmax}(z)$")
+                rules += [r"w_{j,a} = w_j \, (z_{j,a} - \bar{z}_a)", r"\bar{z}_a = \sum_k w_k \, z_{k,a}"]
+            if "s" in roles:
+                kinds.append(r"gates $s_i = \sigma(h_i)$")
+                rules += [r"s_{i,a} = s_i \, (1 - s_i) \, h_{i,a}"]
+            text += f" The derivatives of {' and of '.join(kinds)} are"
+        self.work.add(text, rules, instances, heading="The Jacobian")
+
+    def _jacobian_at_sample(self) -> Instances:
+        work, outputs = self.work, self.work.setting.shapes[0][0]
+        if not self.is_output or outputs > _MOST_LISTED or work.dimension > 4:
+            return Instances()
+        entries = work.sample.numbers(
+            lambda _, jets: [jets[0].derivative(a)[i] for i in range(outputs) for a in work.axes]
+        )
+        matrix = sp.ImmutableMatrix(outputs, work.dimension, [sp.Float(entry, 20) for entry in entries])
+        name = self.notation.name(r"(\mu_{i,a})")
+        return Instances([work.at_sample(Definition, name, matrix, "jacobian", ())], general=False)
+
+    def derivatives(self, order: int) -> Instances:
+        """The map's first or second derivatives, or nothing if they are too long."""
+        work, sheet, image = self.work, self.sheet, self.image
+        if not image or (order > 1 and not self._derivatives):
+            return Instances()
+
+        def element(closed: Any, i: int, *key: int) -> Any:
+            entry = closed.ingredients[0][i]
+            for place in key:
+                entry = entry.diff(place)
+            return entry
+
+        keys = list(itertools.combinations_with_replacement(work.axes, order))
+        try:
+            values = work.choose(
+                [(i, *key) for i in range(len(image)) for key in keys],
+                element,
+                lambda i, *key: sheet.worked_derivative(image[i], key),
+                _SHORT_DERIVATIVE,
+            )
+            labels = [
+                sheet.set_derivative(image[i], tuple(key), value) for (i, *key), value in values.items()
+            ]
+            instances = work.show([label for label, value in zip(labels, values.values()) if value != 0])
+        except TooLong:
+            return Instances()
+        self._derivatives |= {key: [sheet.derivative(entry, *key) for entry in image] for key in keys}
+        return instances
+
+    def derivative(self, *places: int) -> Sequence[sp.Expr]:
+        """A derivative of the map that has been written out."""
+        if tuple(sorted(places)) not in self._derivatives:
+            raise TooLong
+        return self._derivatives[tuple(sorted(places))]

@@ -1,0 +1,209 @@
+"""The metric: of a map, of a family of distributions, or given."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from geomattn.derive.manifolds.map_steps import MapSteps, chart
+from geomattn.derive.manifolds.sample import listed
+from geomattn.derive.manifolds.sheet import is_trivial, size
+from geomattn.derive.manifolds.workings import LONGEST_STEP, SHORT, Instances, TooLong, Workings
+from geomattn.derive.steps import Definition, Label, Step
+from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
+
+_LARGEST_INVERTED = 3
+_LONGEST_DENSITY = 60
+_HEADING = "The Fisher-Rao metric"
+_EXPECTATIONS = {
+    "known integrals": "The expectations are standard integrals.",
+    "known sums": "The expectations are standard sums.",
+    "finite sum": "The expectations are sums over the outcomes.",
+    "log-partition function": "In an exponential family it follows from the log-partition function.",
+}
+
+
+def is_family(manifold: Any) -> bool:
+    """Without importing the families, which are slow to load."""
+    return hasattr(type(manifold), "amari_chentsov")
+
+
+class MetricSteps:
+    """``form`` is the matrix of the inner product on the map's outputs, once that is written out."""
+
+    def __init__(self, work: Workings, map: MapSteps) -> None:
+        self.work, self.map, self.arrays, self.source = work, map, map.arrays, work.setting.source
+        self.sheet, self.notation = work.sheet, work.notation
+        self.form: sp.Matrix | None = None
+        self._covariance: sp.Matrix | None = None
+
+    def write(self) -> None:
+        if not isinstance(self.source, Gaussian | VaryingGaussian | Weights | PulledBackMetric):
+            return self._family() if is_family(self.work.manifold) else self._given()
+        self.map.write()
+        if isinstance(self.source, Weights):
+            return self._categorical()
+        return self._pulled_back() if isinstance(self.source, PulledBackMetric) else self._gaussian()
+
+    def inner(self, left: Sequence[sp.Expr], right: Sequence[sp.Expr]) -> sp.Expr:
+        if self.form is None:
+            raise TooLong
+        return sp.Add(*(entry * left[i] * right[j] for (i, j), entry in self.form.todok().items()))
+
+    def _induced(self, a: int, b: int) -> sp.Expr:
+        return self.inner(self.map.derivative(a), self.map.derivative(b))
+
+    def _matrix(self, letter: str, entries: Any) -> tuple[sp.Matrix, list[Label]]:
+        """A symmetric matrix, or a diagonal one, in names; and the names that define it."""
+        full = sp.diag(*entries) if len(entries.shape) == 1 else sp.Matrix(entries)
+        places = [(i, j) for i in range(full.rows) for j in range(i, full.rows) if full[i, j] != 0]
+        labels = []
+        for (i, j), value in zip(places, self.sheet.named([full[place] for place in places])):
+            labels.append(self.sheet.define(self.notation.entry(letter, i, j), value))
+            full[i, j] = full[j, i] = value if is_trivial(value) else labels[-1]
+        return full, labels
+
+    def _precision(self) -> Instances:
+        """The covariance and its inverse, which becomes the inner product."""
+        if not self.map.image or self.arrays is None:
+            return Instances()
+        if len(self.arrays) == 1:
+            self.form = sp.eye(len(self.map.image))
+            return Instances()
+        inverse, labels = self.arrays[1], []
+        if not getattr(self.source, "inverted", False):
+            covariance, labels = self._matrix(r"\Sigma", self.arrays[1])
+            if covariance.is_diagonal():
+                inverse = np.array([1 / entry for entry in covariance.diagonal()])
+            elif covariance.rows <= _LARGEST_INVERTED:
+                labels.append(
+                    self.sheet.define(self.notation.name(r"\vert \Sigma \vert"), covariance.det("laplace"))
+                )
+                inverse = covariance.adjugate("laplace") / labels[-1]
+            else:
+                return Instances()
+            self._covariance = covariance
+        return self._use_form("P", inverse, labels)
+
+    def _use_form(self, letter: str, entries: Any, needed: Sequence[Label] = ()) -> Instances:
+        form, labels = self._matrix(letter, entries)
+        try:
+            instances = self.work.show([*needed, *labels])
+        except TooLong:
+            return Instances()
+        self.form = form
+        return instances
+
+    def _gaussian(self) -> None:
+        work, varies = self.work, isinstance(self.source, VaryingGaussian)
+        is_identity = len(work.setting.shapes) == 1
+        covariance = r"a covariance $\Sigma$ that varies" if varies else r"a constant covariance $\Sigma$"
+        work.add(
+            r"Read the output as the mean of a Gaussian density $p = \mathcal{N}(\mu, \Sigma)$, with "
+            + (r"$\Sigma = I$" if is_identity else covariance)
+            + r". The metric is the covariance of the scores $\partial_a \log p$:",
+            [
+                r"g_{ab} = \mathbb{E}\left[\partial_a \log p \; \partial_b \log p\right] = \mu_{,a}^{\top} \Sigma^{-1} \mu_{,b}"
+                r" + \tfrac{1}{2} \, \mathrm{tr}\left(\Sigma^{-1} \Sigma_{,a} \Sigma^{-1} \Sigma_{,b}\right)"
+            ],
+            heading=_HEADING,
+        )
+        if (precision := self._precision()).equations:
+            work.add(r"With $P = \Sigma^{-1}$,", (), precision)
+        if varies:
+            metric = work.tensor("metric", self._with_trace, short=SHORT // 2)
+            work.add("Both terms count" + (":" if metric.general and metric.equations else "."), (), metric)
+            return
+        inner = r"\mathbf{m}^{\top} " + r"\Sigma^{-1} " * (not is_identity) + r"\mathbf{n}"
+        metric = work.tensor("metric", self._induced)
+        work.add(
+            r"The trace vanishes, so $g_{ab} = \langle \mu_{,a}, \mu_{,b} \rangle$ is the metric that the inner "
+            rf"product $\langle \mathbf{{m}}, \mathbf{{n}} \rangle = {inner}$ induces on the image"
+            + (":" if metric.general and metric.equations else "."),
+            (),
+            metric,
+        )
+
+    def _with_trace(self, a: int, b: int) -> sp.Expr:
+        if self.form is None or self._covariance is None:
+            raise TooLong
+        first = self.form * self._covariance.applyfunc(lambda entry: self.sheet.derivative(entry, a))
+        second = self.form * self._covariance.applyfunc(lambda entry: self.sheet.derivative(entry, b))
+        return self._induced(a, b) + (first * second).trace() / 2
+
+    def _categorical(self) -> None:
+        p, slope = self.map.letter, self.map.derivative
+        self.work.add(
+            rf"Read ${p}$ as a distribution over $j$. The metric is the covariance of the scores $\partial_a \log {p}_j$:",
+            [
+                rf"g_{{ab}} = \sum_j {p}_j \, \partial_a \log {p}_j \; \partial_b \log {p}_j"
+                rf" = \sum_j \frac{{{p}_{{j,a}} \, {p}_{{j,b}}}}{{{p}_j}}"
+            ],
+            self.work.tensor(
+                "metric",
+                lambda a, b: sp.Add(*(x * y / z for x, y, z in zip(slope(a), slope(b), self.map.image))),
+            ),
+            heading=_HEADING,
+        )
+
+    def _pulled_back(self) -> None:
+        self.work.add(
+            r"The map goes into a space with the metric $G$, which is taken at $\phi(x)$ and pulled back:",
+            [r"g_{ab} = \sum_{i,j} \phi_{i,a} \, G_{ij} \, \phi_{j,b}"],
+            self._use_form("G", self.arrays[1]) if self.map.image and self.arrays else Instances(),
+            self.work.tensor("metric", self._induced),
+            heading="The metric",
+        )
+
+    def _as_given(self) -> Instances:
+        work = self.work
+        try:
+            if self.arrays is None:
+                raise TooLong
+            places = list(itertools.combinations_with_replacement(work.axes, 2))
+            entries = self.sheet.named([self.arrays[0][place] for place in places])
+            return work.record("metric", dict(zip(places, entries)), LONGEST_STEP // 3)
+        except TooLong:
+            return work.numbers("metric")
+
+    def _given(self) -> None:
+        sentence = "Throughout, components that vanish or that follow by symmetry are left out. The metric is"
+        line_element = r"\mathrm{d}\mathsf{s}^2 = g_{ab} \, \mathrm{d}x^a \, \mathrm{d}x^b"
+        self.work.add((*chart(self.work), sentence), [line_element], self._as_given(), heading="The metric")
+
+    def _family(self) -> None:
+        work, say = self.work, self.notation.say
+        family: Any = work.manifold
+        sentence, equations = (*chart(work), *say("They select a distribution $p$")), []
+        if family._density is not None and size(family._density.log) <= _LONGEST_DENSITY:
+            variables = list(family._density.support)
+            sentence += say(
+                r" of {xs}. Its log-density $\ell$ and the scores $\ell_{,a} = \partial_a \ell$ are",
+                xs=listed(variables),
+            )
+            equations = self._scores(family)
+        else:
+            sentence += say(r", with the log-density $\ell$.")
+        work.steps.append(Step(sentence, equations=equations, heading="The family"))
+        work.add(
+            "The metric is the covariance of the scores under $p$. " + _EXPECTATIONS.get(family.method, ""),
+            [r"g_{ab} = \mathbb{E}\left[\partial_a \ell \; \partial_b \ell\right]"],
+            self._as_given(),
+            heading=_HEADING,
+        )
+
+    def _scores(self, family: Any) -> list[Definition]:
+        from geomattn.families.series import Side
+
+        log, label, outward = family._density.log, self.notation.name(r"\ell"), family._chart.outward
+        definitions = [Definition(label, outward(log.replace(Side, sp.sign)))]
+        for a, (x, twin) in enumerate(zip(family.coordinates, family._chart.coordinates)):
+            score = outward(log.diff(twin).replace(Side, sp.sign))
+            definitions.append(
+                Definition(self.notation.derivative(label, [a]), score, stands_for=sp.Derivative(label, x))
+            )
+        return definitions
