@@ -12,25 +12,38 @@ import argparse
 import json
 from typing import Any
 
-from timing import duration, has_peer, print_setup, print_table, progress, run_script, speedup
-from workloads import WORKLOADS, Workload, time_closed_form
+from timing import (
+    Target,
+    duration,
+    figure,
+    has_peer,
+    print_setup,
+    print_table,
+    print_targets,
+    progress,
+    run_script,
+)
+from workloads import WORKLOADS, time_closed_form
 
+SPEEDUPS = {"ungated3": 300, "ungated4": 300, "kerr": 300, "schwarzschild": 3}
+NOTE = (
+    "Processor time from a head's weights, or from a SymPy map or metric, to the scalar curvature in SymPy: "
+    "the best of up to five new processes, with SymPy's cache cleared. OGRePy gets a map's metric with its "
+    "entries factored, which makes it faster; that step is timed."
+)
 REPEATS = 5
 # No further run starts once this many seconds have been timed.
 BUDGET = 5
 # A process is given this long beyond the cap for its imports and warm-up.
-START_UP = 10
+START_UP = 4
 
 
-def scalar_curvature(workload: Workload, coordinates: tuple[Any, ...]) -> Any:
-    import sympy
-
+def scalar_curvature(coordinates: tuple[Any, ...], head: Any, map: Any, metric: Any) -> Any:
     import geomattn as ga
 
-    if workload.metric:
-        return ga.Manifold(workload.metric(sympy, *coordinates), coordinates).scalar_curvature
-    output = ga.Head(**workload.head, scale=1) if workload.head else workload.map(sympy, *coordinates)
-    return ga.output_manifold(output, coordinates).scalar_curvature
+    if metric is not None:
+        return ga.Manifold(metric, coordinates).scalar_curvature
+    return ga.output_manifold(ga.Head(**head, scale=1) if head else map, coordinates).scalar_curvature
 
 
 def best_run(*command: str, peer: str | None, cap: float) -> dict[str, Any] | None:
@@ -53,7 +66,7 @@ def shown(run: dict[str, Any] | None, cap: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
-    parser.add_argument("--cap", type=float, default=40, help="stop a run after this many seconds")
+    parser.add_argument("--cap", type=float, default=15, help="stop a run after this many seconds")
     parser.add_argument("--one-run", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.one_run:
@@ -63,26 +76,45 @@ def main() -> None:
         parser.error(f"unknown workload {min(unknown)!r}; choose from {', '.join(WORKLOADS)}")
 
     cap, with_peer = arguments.cap, has_peer("ogrepy")
-    rows, peer_versions = [], None
+    ours, theirs = {}, {}
     for name in arguments.workloads or WORKLOADS:
         progress(name)
-        ours = best_run("closed_forms.py", "--one-run", name, peer=None, cap=cap)
-        if not with_peer:
-            rows.append([name, shown(ours, cap), "not installed", "–"])
-            continue
-        theirs = best_run("peers/ogrepy_closed_form.py", name, peer="ogrepy", cap=cap)
-        peer_versions = theirs["versions"] if theirs else peer_versions
-        if ours is None:
-            ratio = "–"
-        elif theirs is None:
-            ratio = f"> {speedup(cap, ours['seconds'])}"
-        else:
-            ratio = speedup(theirs["seconds"], ours["seconds"])
-        rows.append([name, shown(ours, cap), shown(theirs, cap), ratio])
+        ours[name] = best_run("closed_forms.py", "--one-run", name, peer=None, cap=cap)
+        if with_peer:
+            theirs[name] = best_run("peers/ogrepy_closed_form.py", name, peer="ogrepy", cap=cap)
+
+    def ratio(name: str, peer_name: str) -> float | None:
+        """A peer that was stopped counts with the cap, which understates the ratio."""
+        if name not in ours or peer_name not in theirs:
+            return None
+        return (theirs[peer_name] or {"seconds": cap})["seconds"] / ours[name]["seconds"] if ours[name] else 0
+
+    rows = [
+        [name, shown(run, cap), "not installed", "–"]
+        if name not in theirs
+        else [
+            name,
+            shown(run, cap),
+            shown(theirs[name], cap),
+            f"{'' if theirs[name] else '> '}{figure(ratio(name, name))}×",
+        ]
+        for name, run in ours.items()
+    ]
     print_table("Closed forms", ["workload", "geomattn", "OGRePy with `factor`", "speed-up"], rows)
+    peer_versions = next((f" Peer: {run['versions']}." for run in theirs.values() if run), "")
+    print(f"{NOTE}{peer_versions}\n")
+    targets = [
+        Target(f"closed form of {name}: speed-up on OGRePy", ratio(name, name), at_least=least)
+        for name, least in SPEEDUPS.items()
+        if name in ours
+    ]
+    if others := [name for name in ours if name not in SPEEDUPS]:
+        ratios = [ratio(name, "ungated3") for name in others]
+        worst = None if None in ratios else min(ratios)
+        what = f"slowest of {len(others)} other closed forms: speed-up on OGRePy's ungated3"
+        targets.append(Target(what, worst, at_least=1))
+    print_targets(targets)
     print_setup("sympy", "python-flint")
-    if peer_versions:
-        print(f"Peer: {peer_versions}.")
 
 
 if __name__ == "__main__":

@@ -13,14 +13,25 @@ import json
 import sys
 import tempfile
 import time
-import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from peers import mpmath_gauss
-from timing import best_of, duration, has_peer, print_setup, print_table, progress, run_script, speedup
+from timing import (
+    Target,
+    best_of,
+    duration,
+    has_peer,
+    peak_memory,
+    print_setup,
+    print_table,
+    print_targets,
+    progress,
+    run_script,
+    speedup,
+)
 from workloads import GATED3, SATURATED
 
 import geomattn as ga
@@ -56,7 +67,7 @@ def one_run(backend: str, points_file: str, values_file: str) -> dict[str, Any]:
     return {"first": first, "later": later, "saturated": curvature(np.array(list(SATURATED), float)).tolist()}
 
 
-def many_points() -> None:
+def many_points() -> list[Target]:
     contenders = {"geomattn, NumPy": ("float_path.py", "numpy", None)}
     if importlib.util.find_spec("numba"):
         contenders["geomattn, Numba"] = ("float_path.py", "numba", None)
@@ -106,8 +117,26 @@ def many_points() -> None:
     for peer_versions in {run["versions"] for run in peers.values()}:
         print(f"Speed-ups are for later calls, then for the first result. Peer: {peer_versions}.\n")
 
+    def ratio(backend: str, call: str, formula: str) -> float | None:
+        ours, theirs = runs.get(f"geomattn, {backend}"), runs.get(f"JAX, {formula}")
+        return theirs[call] / ours[call] if ours and theirs else None
 
-def saturated_points() -> None:
+    return [
+        Target(
+            f"{POINTS:,} points, {backend}, {words}: speed-up on JAX's {formula}",
+            ratio(backend, call, formula),
+            least,
+        )
+        for formula in ("Christoffel formula", "Gauss equation")
+        for backend, call, words, least in (
+            ("NumPy", "later", "later calls", 5),
+            ("NumPy", "first", "first result", 10),
+            ("Numba", "later", "later calls", 15),
+        )
+    ]
+
+
+def saturated_points() -> list[Target]:
     progress("saturated points")
     curvature = curvature_function()
     digits = {
@@ -132,28 +161,22 @@ def saturated_points() -> None:
         ["point", "geomattn", "Gauss equation in mpmath", "least digits that mpmath needs", "speed-up"],
         rows,
     )
+    return [Target("four saturated points in one call: speed-up on mpmath", theirs / ours, at_least=5)]
 
 
-def memory() -> None:
+def memory() -> list[Target]:
     progress("memory")
     curvature = curvature_function()
-    rows = []
-    for count in (POINTS, 10 * POINTS):
-        points = random_points(count)
-        seconds = best_of(functools.partial(curvature, points), repeats=3)
-        tracemalloc.start()  # NumPy reports its buffers to tracemalloc.
-        values = curvature(points)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        rows.append([f"{count:,}", duration(seconds), f"{(peak - values.nbytes) / 1e6:.1f} MB"])
-    print_table("Memory, NumPy back end", ["points", "time", "peak beyond the input and output"], rows)
+    points = random_points(1_000_000)
+    megabytes = (peak_memory(functools.partial(curvature, points)) - points[:, 0].nbytes) / 1e6
+    return [
+        Target("a million points: memory beyond the input and output", megabytes, at_most=500, unit=" MB")
+    ]
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
         print(json.dumps(one_run(*sys.argv[1:])))
     else:
-        many_points()
-        saturated_points()
-        memory()
+        print_targets([*many_points(), *saturated_points(), *memory()])
         print_setup("numpy", "mpmath", "python-flint")

@@ -9,7 +9,7 @@ import functools
 import subprocess
 import sys
 
-from timing import BENCHMARKS, best_of, duration, print_setup, print_table
+from timing import BENCHMARKS, Target, best_of, duration, print_setup, print_table, print_targets
 
 SPECS = BENCHMARKS.parent / "examples" / "specs"
 BASELINE = "import sympy, numpy"
@@ -31,11 +31,16 @@ def run(arguments: list[str]) -> None:
 
 if __name__ == "__main__":
     times = {
-        label: best_of(functools.partial(run, command), repeats=10) for label, command in COMMANDS.items()
+        label: best_of(functools.partial(run, command), repeats=10, budget=5)
+        for label, command in COMMANDS.items()
     }
     print_table(
         "Start-up, as a new process",
         ["command", "time", f"relative to `{BASELINE}`"],
         [[f"`{label}`", duration(time), f"{time / times[BASELINE]:.2f}×"] for label, time in times.items()],
+    )
+    print_targets(
+        Target(f"`{label}`: time relative to `{BASELINE}`", times[label] / times[BASELINE], at_most=most)
+        for label, most in {"import geomattn": 1.3, "geomattn --help": 1}.items()
     )
     print_setup("sympy", "numpy", "click")

@@ -8,6 +8,7 @@ import platform
 import subprocess
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -40,6 +41,16 @@ def best_of(
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def peak_memory(work: Callable[[], object]) -> int:
+    """The most bytes that Python and NumPy held at once during a run, beyond what they held before."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def has_peer(peer: str) -> bool:

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import gc
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+# Closed forms use one thread, and processor time is the steadier measure. Windows counts it too coarsely.
+clock = time.perf_counter if os.name == "nt" else time.process_time
 
 K3 = [[0, 0], [1, 0], [0, 1]]
 V3 = [[1, 0, 2], [0, 1, 1], [2, 1, 0]]
@@ -90,19 +95,28 @@ WARM_UP = (
 )
 
 
-def time_closed_form(
-    name: str, scalar_curvature: Callable[[Workload, tuple[Any, ...]], Any]
-) -> dict[str, Any]:
-    """Time one cold run from the workload to a SymPy expression, and check that expression."""
+def time_closed_form(name: str, scalar_curvature: Callable[..., Any]) -> dict[str, Any]:
+    """Time one cold run to a SymPy expression, and check that expression.
+
+    The clock starts from a head's weights, or from the SymPy expressions of a map or metric, which
+    ``scalar_curvature(coordinates, head=, map=, metric=)`` is given.
+    """
     import sympy
 
+    def given(workload: Workload) -> dict[str, Any]:
+        coordinates = sympy.symbols(workload.coordinates, real=True, seq=True)
+        formulas = {"map": workload.map, "metric": workload.metric}
+        built = {key: build and build(sympy, *coordinates) for key, build in formulas.items()}
+        return {"coordinates": coordinates, "head": workload.head, **built}
+
     for workload in WARM_UP:
-        scalar_curvature(workload, sympy.symbols(workload.coordinates, real=True, seq=True))
+        scalar_curvature(**given(workload))
+    arguments = given(WORKLOADS[name])
     sympy.core.cache.clear_cache()
-    workload = WORKLOADS[name]
-    start = time.perf_counter()
-    curvature = scalar_curvature(workload, sympy.symbols(workload.coordinates, real=True, seq=True))
-    seconds = time.perf_counter() - start
+    gc.collect()  # What the imports left would otherwise be collected on someone's clock.
+    start = clock()
+    curvature = scalar_curvature(**arguments)
+    seconds = clock() - start
 
     point = {
         symbol: sympy.Float(sympy.Rational(CHECK_POINT[symbol.name]), 50) for symbol in curvature.free_symbols

@@ -9,7 +9,7 @@ from typing import Any
 import OGRePy
 import sympy
 from timing import versions
-from workloads import Workload, sigmoid, time_closed_form
+from workloads import sigmoid, time_closed_form
 
 
 def head_output(query: sympy.Matrix, keys: Any, values: Any, gate: Any = None) -> sympy.Matrix:
@@ -20,14 +20,9 @@ def head_output(query: sympy.Matrix, keys: Any, values: Any, gate: Any = None) -
     return output.multiply_elementwise((sympy.Matrix(gate) * query).applyfunc(lambda x: sigmoid(sympy, x)))
 
 
-def scalar_curvature(workload: Workload, coordinates: tuple[sympy.Symbol, ...]) -> sympy.Expr:
-    if workload.metric:
-        metric = workload.metric(sympy, *coordinates)
-    else:
-        if workload.head:
-            output = head_output(sympy.Matrix(coordinates), **workload.head)
-        else:
-            output = sympy.Matrix(workload.map(sympy, *coordinates))
+def scalar_curvature(coordinates: tuple[sympy.Symbol, ...], head: Any, map: Any, metric: Any) -> sympy.Expr:
+    if metric is None:
+        output = head_output(sympy.Matrix(coordinates), **head) if head else sympy.Matrix(map)
         jacobian = output.jacobian(coordinates)
         metric = (jacobian.T * jacobian).applyfunc(sympy.factor)
     tensor = OGRePy.Metric(coords=OGRePy.Coordinates(*coordinates), components=metric)
