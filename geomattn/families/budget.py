@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -12,16 +13,25 @@ from geomattn.families.region import NoStructure
 
 T = TypeVar("T")
 
+# ``work_limit`` counts products of two terms in FLINT, and a call in SymPy takes about a hundred times as long.
+CALLS_PER_PRODUCT = 0.01
 
-class _Exhausted(BaseException):
+
+class Exhausted(NoStructure):
+    """The limit was reached."""
+
+
+class _Stop(BaseException):
     """Not an ``Exception``, because SymPy catches those and tries something else."""
 
 
-def within_calls(limit: int, task: Callable[[], T]) -> T:
-    """Run ``task``, and give up after ``limit`` Python function calls.
+def within_calls(limit: float, task: Callable[[], T]) -> T:
+    """Run ``task``, and raise `Exhausted` after ``limit`` Python function calls.
 
     Counting calls needs no signal, thread or process, so it works in any thread and leaves nothing running.
     """
+    if limit == math.inf:
+        return task()
     left = limit
 
     def count(frame: FrameType, event: str, argument: object) -> None:
@@ -32,17 +42,17 @@ def within_calls(limit: int, task: Callable[[], T]) -> T:
         if (
             left < 0
             and not frame.f_code.co_flags & inspect.CO_GENERATOR
-            and frame.f_globals.get("__name__", "").startswith("sympy.core.")
+            and frame.f_globals.get("__name__", "").startswith(("sympy.core.", "sympy.polys."))
             and not _importing(frame)
         ):
-            raise _Exhausted
+            raise _Stop
 
     previous = sys.gettrace()
     sys.settrace(count)
     try:
         return task()
-    except _Exhausted:
-        raise NoStructure from None
+    except _Stop:
+        raise Exhausted from None
     finally:
         sys.settrace(previous)
 

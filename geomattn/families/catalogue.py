@@ -9,7 +9,7 @@ from typing import Any
 import sympy as sp
 
 from geomattn.errors import GeomattnError
-from geomattn.families.construct import fisher_rao
+from geomattn.families.construct import fisher_rao, from_log_density
 from geomattn.families.distances import symmetric_matrix
 from geomattn.families.family import Family
 from geomattn.families.stats import gaussian_log_density, simplex
@@ -26,7 +26,7 @@ _MOST_VARIABLES = 4
 def _location_scale(standard: sp.Expr, domain: dict[Any, Any] | None = None) -> Family:
     """The family (1/σ) f((x − μ)/σ), from log f at z = (x − μ)/σ."""
     domain = {_SIGMA: _POSITIVE, **(domain or {})}
-    return fisher_rao(standard - sp.log(_SIGMA), [_MU, _SIGMA], support={_X: _LINE}, domain=domain)
+    return from_log_density(standard - sp.log(_SIGMA), [_MU, _SIGMA], {_X: _LINE}, domain)
 
 
 def _count(value: Any, name: str, least: int, most: int) -> int:
@@ -164,7 +164,7 @@ def poisson() -> Family:
 
 def _on_positives(log_density: sp.Expr, coordinates: Any, *, discrete: bool = False) -> Family:
     domain = dict.fromkeys(coordinates, _POSITIVE)
-    return fisher_rao(log_density, coordinates, support={_X: _POSITIVE}, discrete=discrete, domain=domain)
+    return from_log_density(log_density, coordinates, {_X: _POSITIVE}, domain, discrete=discrete)
 
 
 def beta() -> Family:
@@ -195,12 +195,10 @@ def dirichlet(outcomes: int = 3) -> Family:
 
 
 def _dirichlet(alphas: tuple[sp.Symbol, ...]) -> Family:
-    xs = sp.symbols(f"x:{len(alphas) - 1}", cls=sp.Dummy, real=True)
+    xs = sp.symbols(f"x_1:{len(alphas)}", cls=sp.Dummy, real=True)
     terms = [(a - 1) * sp.log(x) - sp.loggamma(a) for a, x in zip(alphas, [*xs, 1 - sp.Add(*xs)])]
     log_density = sp.Add(*terms, sp.loggamma(sp.Add(*alphas)))
-    return fisher_rao(
-        log_density, alphas, support=simplex(xs, sp.S.One), domain=dict.fromkeys(alphas, _POSITIVE)
-    )
+    return from_log_density(log_density, alphas, simplex(xs, sp.S.One), dict.fromkeys(alphas, _POSITIVE))
 
 
 def bernoulli() -> Family:
@@ -251,13 +249,11 @@ def multinomial(outcomes: int = 3, draws: Any = "n") -> Family:
     n, domain = _positive(draws, "draws", list(p))
     if n.is_number and not n.is_Integer:
         raise GeomattnError(f"draws is {draws!r}; expected a whole number.")
-    xs = sp.symbols(f"x:{len(p)}", cls=sp.Dummy, real=True)
+    xs = sp.symbols(f"x_1:{1 + len(p)}", cls=sp.Dummy, real=True)
     pairs = zip([*xs, n - sp.Add(*xs)], [*p, 1 - sp.Add(*p)])
     terms = [x * sp.log(chance) - sp.loggamma(x + 1) for x, chance in pairs]
     log_mass = sp.Add(sp.loggamma(n + 1, evaluate=False), *terms)
-    return fisher_rao(
-        log_mass, p, support=simplex(xs, n), discrete=True, domain=dict.fromkeys(p, _UNIT) | domain
-    )
+    return from_log_density(log_mass, p, simplex(xs, n), dict.fromkeys(p, _UNIT) | domain, discrete=True)
 
 
 def multivariate_normal(dimension: int = 2, *, fixed_mean: bool = False) -> Family:
@@ -279,13 +275,13 @@ def multivariate_normal(dimension: int = 2, *, fixed_mean: bool = False) -> Fami
     -9/2
     """
     n = _count(dimension, "dimension", 1, _MOST_VARIABLES)
-    xs = sp.symbols(f"x:{n}", cls=sp.Dummy, real=True)
+    xs = sp.symbols(f"x_1:{1 + n}", cls=sp.Dummy, real=True)
     mean = () if fixed_mean else sp.symbols(f"mu_1:{n + 1}")
     entries = [sp.Symbol(f"Sigma_{i}{j}") for i, j in combinations_with_replacement(range(1, n + 1), 2)]
     covariance = symmetric_matrix(entries)
-    return fisher_rao(
+    return from_log_density(
         gaussian_log_density(xs, sp.Matrix(mean or [0] * n), covariance),
         [*mean, *entries],
-        support=dict.fromkeys(xs, _LINE),
-        domain=dict.fromkeys(covariance.diagonal(), _POSITIVE),
+        dict.fromkeys(xs, _LINE),
+        dict.fromkeys(covariance.diagonal(), _POSITIVE),
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,7 +27,14 @@ class Chart:
     values: Point
 
     @classmethod
-    def read(cls, coordinates: Sequence[sp.Symbol], used: Iterable[sp.Symbol], domain: Any) -> Chart:
+    def read(
+        cls,
+        coordinates: Sequence[sp.Symbol],
+        used: Iterable[sp.Symbol],
+        domain: Any,
+        whole: Container[sp.Symbol] = (),
+    ) -> Chart:
+        """The ``whole`` symbols take only whole numbers, as a binomial's number of draws does."""
         parameters = sorted(set(used) - set(coordinates), key=sp.default_sort_key)
         symbols = [*coordinates, *parameters]
         names = [symbol.name for symbol in symbols]
@@ -36,7 +43,10 @@ class Chart:
                 raise GeomattnError(
                     f"two different symbols are named {name}. They only look alike; use one symbol throughout."
                 )
-        real, given = {symbol: real_twin(symbol) for symbol in symbols}, Domain(domain, symbols)
+        real, given = (
+            {symbol: real_twin(symbol, symbol in whole) for symbol in symbols},
+            Domain(domain, symbols),
+        )
         ranges, conditions = {}, []
         for symbol in symbols:
             ends = [end.xreplace(real) for end in given.range(symbol)]
@@ -57,23 +67,28 @@ class Chart:
         declared = frozenset(real[symbol] for symbol in given.ranges)
         return cls(twins[: len(coordinates)], twins[len(coordinates) :], real, region, declared, {})
 
-    def restricted(self, region: Region, what: str) -> Chart:
-        return replace(self, region=region.narrowed(self.declared, what))
+    def restricted(self, region: Region, what: str, advice: str = "") -> Chart:
+        return replace(self, region=region.narrowed(self.declared, what, advice))
 
     def outward(self, expr: Any) -> Any:
         """In the user's symbols, with the values that parameters have been given."""
         return expr.xreplace({twin: symbol for symbol, twin in self.real.items()} | self.values)
 
-    def domain(self, kept: Iterable[sp.Symbol]) -> dict[sp.Symbol, Range]:
-        """The ranges that speak only of these of the user's symbols."""
-        ranges = self.outward(sp.Tuple(*self.region.as_domain(self.coordinates).items()))
-        return {symbol: tuple(ends) for symbol, ends in ranges if ends.free_symbols | {symbol} <= set(kept)}
+    def domain(self, kept: Iterable[sp.Symbol]) -> tuple[dict[sp.Symbol, Range], bool]:
+        """The ranges that speak only of these of the user's symbols, and whether ranges say all."""
+        ranges, complete = self.region.as_domain(self.coordinates)
+        pairs, wanted = self.outward(sp.Tuple(*ranges.items())), set(kept)
+        return {
+            symbol: tuple(ends) for symbol, ends in pairs if ends.free_symbols | {symbol} <= wanted
+        }, complete
 
-    def limits(self, region: Region | None = None) -> list[sp.Expr]:
+    def limits(self) -> list[sp.Expr]:
         """Expressions that are all positive just inside the region."""
-        region = region or self.region
-        ends = [(symbol - low, high - symbol) for symbol, (low, high) in region.ranges.items()]
-        return [*(gap for pair in ends for gap in pair if not gap.has(sp.oo, -sp.oo)), *region.conditions]
+        ends = [(symbol - low, high - symbol) for symbol, (low, high) in self.region.ranges.items()]
+        return [
+            *(gap for pair in ends for gap in pair if not gap.has(sp.oo, -sp.oo)),
+            *self.region.conditions,
+        ]
 
     def given(self, parameters: Mapping[Any, Any] | None) -> Chart:
         """The same, with values for some parameters."""
@@ -107,6 +122,9 @@ class Chart:
         return {twin: symbol for symbol, twin in self.real.items()} | values
 
     def check(self, values: Point, name: str) -> None:
+        for symbol, value in values.items():
+            if symbol.is_integer and value.is_number and not value.is_integer:
+                raise GeomattnError(f"{name}: {symbol} is {value}, but must be a whole number.")
         for limit in self.limits():
             value = value_at(limit, values)
             if value.is_number and not value.is_positive:
@@ -116,8 +134,11 @@ class Chart:
                 )
 
 
-def real_twin(symbol: sp.Symbol) -> sp.Symbol:
+def real_twin(symbol: sp.Symbol, whole: bool = False) -> sp.Symbol:
     """SymPy takes a plain symbol for complex, and then neither splits logarithms nor differentiates |x|."""
     if symbol.is_real is False:
         raise GeomattnError(f"the symbol {symbol} is declared not real, and a family's symbols must be real.")
-    return symbol if symbol.is_real else type(symbol)(symbol.name, **symbol.assumptions0, real=True)
+    facts = {"real": True, "integer": True} if whole else {"real": True}
+    if facts.items() <= symbol.assumptions0.items():
+        return symbol
+    return type(symbol)(symbol.name, **(symbol.assumptions0 | facts))

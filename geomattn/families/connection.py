@@ -10,13 +10,13 @@ from typing import Any
 import sympy as sp
 
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.families.decoder import InsideDomain
 from geomattn.geometry import symmetry
 from geomattn.geometry.algebra import Algebra
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.quantities import QUANTITIES, Quantities, Quantity
-from geomattn.geometry.sources import Source
 from geomattn.geometry.symmetry import components
 from geomattn.geometry.tensor import Tensor
 from geomattn.lazy import lazy, without_caches
@@ -80,11 +80,11 @@ class _ShiftedGeometry(Geometry):
         return self._sum((self.inverse_metric(b, d), self.ricci(b, d)) for b, d in pairs)
 
 
-class ShiftedMetric(Source):
-    """Two maps: the metric, and the tensor S that is taken from its Christoffel symbols."""
+class ShiftedMetric(InsideDomain):
+    """After the point, two maps: the metric, and the tensor S that is taken from its Christoffel symbols."""
 
     def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Geometry:
-        return _ShiftedGeometry(dimension, algebra, *ingredients)
+        return _ShiftedGeometry(dimension, algebra, *ingredients[1:])
 
 
 class AlphaConnection:

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
-from geomattn.errors import GeomattnError, suggestion
+from geomattn.errors import GeomattnError, WorkLimitError, suggestion
 from geomattn.exact import DEFAULT_WORK_LIMIT
 from geomattn.families import stats
+from geomattn.families.budget import CALLS_PER_PRODUCT, Exhausted, within_calls
 from geomattn.families.chart import Chart, real_twin
 from geomattn.families.density import Density, Support, check_mass, moving_support, prepare, restrict_to_real
 from geomattn.families.errors import NoClosedFormError, QuadratureWarning
 from geomattn.families.estimated import EstimatedFamily
 from geomattn.families.family import Family
 from geomattn.families.integrated import Integrated
-from geomattn.families.models import Exponential, Finite, Known, Model
+from geomattn.families.models import Components, Exponential, Finite, Known, Model
 from geomattn.families.numerical import Quadrature
 from geomattn.families.region import NoStructure, Region, describe, value_at
-from geomattn.families.sources import FormulaSource, ScipySource
+from geomattn.families.scipy_stats import ScipySource, read_scipy
+from geomattn.families.sources import FormulaSource
 from geomattn.families.supports import read_density
 from geomattn.geometry.maps import is_function, read_coordinates, read_vector, symbols_in
 from geomattn.numeric.constant import exact
@@ -65,7 +69,7 @@ def fisher_rao(
         ``"auto"`` seeks a closed form, and warns and uses quadrature if it finds none. ``"exact"`` raises
         `NoClosedFormError` instead. ``"quadrature"`` does not seek one.
     work_limit
-        As for ``Manifold``.
+        As for ``Manifold``. It also bounds the search for a closed form.
 
     Raises
     ------
@@ -94,34 +98,61 @@ def fisher_rao(
             if given and name not in names:
                 raise GeomattnError(f"{name} does not apply to {kind}. Leave it out.")
 
-    if stats.is_random_variable(distribution):
-        accept("a sympy.stats variable", 'method="exact"', 'method="quadrature"')
-        distribution, support = stats.read_random_variable(distribution)
-        if support is None:
-            accept("a variable with finitely many values", 'method="exact"')
-            return _from_table(distribution, coordinates, domain, limit)
-    elif stats.is_scipy(distribution) or is_function(distribution):
+    if stats.is_scipy(distribution) or is_function(distribution):
         accept("a scipy.stats family", 'method="quadrature"')
         return _from_scipy(distribution, coordinates, domain)
-    elif (np.iterable(distribution) and not isinstance(distribution, str)) or hasattr(distribution, "shape"):
-        accept("a list of probabilities", 'method="exact"')
-        return _from_probabilities(distribution, coordinates, domain, limit)
-    elif log_partition:
-        accept("a log-partition function", "log_partition", 'method="exact"')
-        return _from_log_partition(distribution, coordinates, domain, limit)
-    elif support is None:
-        raise GeomattnError(
-            'distribution is a single formula. For a log-density add its support, as in support={"x": '
-            '("-inf", "inf")}; for a log-partition function add log_partition=True.'
+
+    def build(distribution: Any, support: Any) -> Family:
+        if stats.is_random_variable(distribution):
+            accept("a sympy.stats variable", 'method="exact"', 'method="quadrature"')
+            distribution, support = stats.read_random_variable(distribution)
+            if support is None:
+                accept("a variable with few values", 'method="exact"')
+                return _from_table(distribution, coordinates, domain, limit)
+        elif not isinstance(distribution, str) and (
+            np.iterable(distribution) or hasattr(distribution, "shape")
+        ):
+            accept("a list of probabilities", 'method="exact"')
+            return _from_probabilities(distribution, coordinates, domain, limit)
+        elif log_partition:
+            accept("a log-partition function", "log_partition", 'method="exact"')
+            return _from_log_partition(distribution, coordinates, domain, limit)
+        elif support is None:
+            raise GeomattnError(
+                'distribution is a single formula. For a log-density add its support, as in support={"x": '
+                '("-inf", "inf")}; for a log-partition function add log_partition=True.'
+            )
+        return from_log_density(
+            distribution,
+            coordinates,
+            support,
+            domain,
+            discrete=discrete,
+            method=method,
+            limit=limit,
+            calls=calls,
         )
-    given = [distribution] if isinstance(distribution, sp.Expr) else None
-    symbols = read_coordinates(coordinates, given)
-    density = read_density(distribution, support, discrete, [*symbols, *symbols_in(given)])
-    return _from_density(density, symbols, domain, method, limit)
+
+    calls = limit * CALLS_PER_PRODUCT
+    try:
+        family = within_calls(calls, lambda: build(distribution, support))
+    except Exhausted:
+        raise WorkLimitError(
+            f"the distribution is too large to analyse (work_limit={limit:.3g}). Pass a larger `work_limit=`, "
+            "or build the family in simpler coordinates and use `pullback`."
+        ) from None
+    if family.method == "quadrature" and method == "auto":
+        warnings.warn(
+            "no closed form was found for the Fisher information of this density, so it is computed by "
+            'quadrature; `estimate` gives each result with its error. method="quadrature" skips the search.',
+            QuadratureWarning,
+            stacklevel=2,
+        )
+    return family
 
 
-def _chart(coordinates: Sequence[sp.Symbol], used: set[sp.Symbol], domain: Any) -> Chart:
-    chart = Chart.read(coordinates, used, domain)
+def _chart(coordinates: Sequence[sp.Symbol], used: set[sp.Symbol], domain: Any, whole: Any = ()) -> Chart:
+    chart = Chart.read(coordinates, used, domain, whole)
     for symbol in coordinates:
         if symbol not in used:
             names = sorted(map(str, used))
@@ -188,7 +219,7 @@ def _from_log_partition(formula: Any, coordinates: Any, domain: Any, limit: floa
 
 def _from_scipy(distribution: Any, coordinates: Any, domain: Any) -> Family:
     symbols = read_coordinates(coordinates)
-    freeze, ranges, member = stats.read_scipy(distribution, symbols)
+    freeze, ranges, member = read_scipy(distribution, symbols)
     chart = Chart.read(symbols, (), domain)
     region = chart.region.copy()
     for symbol, (low, high) in ranges.items():
@@ -200,11 +231,27 @@ def _from_scipy(distribution: Any, coordinates: Any, domain: Any) -> Family:
     return EstimatedFamily(quadrature, chart)
 
 
-def _from_density(given: Density, coordinates: Any, domain: Any, method: str, limit: float) -> Family:
+def from_log_density(
+    formula: Any,
+    names: Any,
+    support: Any,
+    domain: Any,
+    *,
+    discrete: bool = False,
+    method: str = "exact",
+    limit: float = DEFAULT_WORK_LIMIT,
+    calls: float = math.inf,
+) -> Family:
+    """``calls`` bounds each exact route. Counting them doubles the time, so the standard families do not."""
+    expressions = [formula] if isinstance(formula, sp.Expr) else None
+    coordinates = read_coordinates(names, expressions)
+    given = read_density(formula, support, discrete, [*coordinates, *symbols_in(expressions)])
     for variable in set(given.support) & set(coordinates):
         raise GeomattnError(f"{variable} is both a coordinate and a variable in support. Rename one.")
     used = given.log.free_symbols.union(*(support.free_symbols for support in given.support.values()))
-    chart = _chart(coordinates, used - set(given.support), domain)
+    ends = [end for s in given.support.values() if s.discrete for end in (s.low, s.high)]
+    whole = {end for end in sp.flatten(map(sp.Add.make_args, ends)) if end.is_Symbol} - set(coordinates)
+    chart = _chart(coordinates, used - set(given.support), domain, whole)
     real = chart.real | {variable: real_twin(variable) for variable in given.support}
 
     def converted(support: Support) -> Support:
@@ -218,25 +265,24 @@ def _from_density(given: Density, coordinates: Any, domain: Any, method: str, li
     for route in () if method == "quadrature" else _routes(density, chart):
         region = chart.region.copy()
         try:
-            model = route(region)
-            metric = model.score_moments(2, region, limit)
-        except NoStructure:
+            model, metric = within_calls(calls, partial(_attempt, route, region, limit))
+        except (NoStructure, WorkLimitError):
             continue
-        return Family(model, chart.restricted(region, "a finite Fisher information"), metric, limit, density)
+        chart = chart.restricted(region, "the closed form", ', or use method="quadrature"')
+        return Family(model, chart, metric, limit, density)
     quadrature = Quadrature(FormulaSource(density, chart.coordinates, chart.parameters), chart)
     _try_somewhere(quadrature, chart.region, [])
     if method == "exact":
         raise NoClosedFormError(
             'no closed form was found for the Fisher information of this density. Use method="quadrature".'
         )
-    if method == "auto":
-        warnings.warn(
-            "no closed form was found for the Fisher information of this density, so it is computed by "
-            'quadrature; `estimate` gives each result with its error. method="quadrature" skips the search.',
-            QuadratureWarning,
-            stacklevel=3,
-        )
-    return EstimatedFamily(quadrature, chart)
+    return EstimatedFamily(quadrature, chart, density)
+
+
+def _attempt(route: Callable[[Region], Model], region: Region, limit: float) -> tuple[Model, Components]:
+    model = route(region)
+    # Quadrature is at hand, and of more use than a sum of many outcomes over one huge denominator.
+    return model, model.score_moments(2, region, limit / 20 if isinstance(model, Finite) else limit)
 
 
 def _routes(density: Density, chart: Chart) -> Iterator[Callable[[Region], Model]]:

@@ -1,41 +1,47 @@
-"""A family's metric pulled back along a map, which must stay inside the family's domain."""
+"""Sources of a family's metric that refuse points outside its domain, such as a decoder may reach."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-import sympy as sp
-
 from geomattn.geometry.maps import Identity
 from geomattn.geometry.sources import GivenMetric, Map, PulledBackMetric, Source
-from geomattn.numeric.constant import object_array
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 
 
-class FamilyMetric(GivenMetric):
-    """``limits`` are expressions in the coordinates that are positive on the family's domain."""
+class InsideDomain(Source):
+    """For a source whose first map gives the point of the family, where each of ``limits`` is positive.
 
-    def __init__(self, metric: ExpressionMap, limits: Sequence[sp.Expr]) -> None:
-        super().__init__(metric)
-        self._limits = ExpressionMap(object_array(limits, (len(limits),)), metric.coordinates)
+    The formula for the metric has values at a negative σ too, but they belong to no distribution.
+    """
 
-    def after(self, chart: Map) -> Source:
-        return _Decoded(self.maps[0], self._limits).after(chart)
+    broken_condition = "the distribution is outside the family's domain"
 
-
-class _Decoded(PulledBackMetric):
-    """The formula for the metric has values at a negative σ too, but they belong to no distribution."""
-
-    def __init__(self, metric: Map, limits: ExpressionMap) -> None:
-        super().__init__(Identity(), metric)
-        self._limits = limits
+    def __init__(self, limits: ExpressionMap, *maps: Map) -> None:
+        super().__init__(Identity(), *maps)
+        self.limits = limits
 
     def conditions(self, ingredients: Sequence[Jet]) -> list[Any]:
-        count = self._limits.expressions.size
-        values = self._limits(ingredients[0].truncated(0)).value if count else []
+        count = self.limits.expressions.size
+        values = self.limits(ingredients[0].truncated(0)).value if count else []
         return [values[index] for index in range(count)]
 
     def condition_count(self, shapes: Sequence[tuple[int, ...]]) -> int:
-        return self._limits.expressions.size
+        return self.limits.expressions.size
+
+
+class Decoded(InsideDomain, PulledBackMetric):
+    """The metric pulled back along a map, at first the identity."""
+
+
+class FamilyMetric(GivenMetric):
+    """The metric of a family whose domain its ranges describe, so that only a pullback needs ``limits``."""
+
+    def __init__(self, limits: ExpressionMap, metric: ExpressionMap) -> None:
+        super().__init__(metric)
+        self.limits = limits
+
+    def after(self, chart: Map) -> Source:
+        return Decoded(self.limits, *self.maps).after(chart)

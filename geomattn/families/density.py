@@ -14,6 +14,7 @@ from geomattn.families.region import NoStructure, Region, describe, value_at
 from geomattn.families.series import Side, exponentiate
 
 _MOST_OUTCOMES = 256
+_FAR = (sp.Integer(10**3), sp.Integer(10**9))
 _MOVING = "The Fisher-Rao metric exists only where the support is fixed: hold that parameter constant."
 
 
@@ -95,7 +96,11 @@ def prepare(density: Density, coordinates: Sequence[sp.Symbol], region: Region) 
     for variable, support in density.support.items():
         moving = [str(symbol) for symbol in coordinates if symbol in support.free_symbols]
         if moving:
-            raise moving_support(f"{variable} in {support}", ", ".join(moving))
+            raise moving_support(f"{variable.name} in {support}", ", ".join(moving))
+        width = support.high - support.low
+        if width.free_symbols and width.free_symbols <= set(region.ranges) and not width.has(sp.oo):
+            with suppress(NoStructure):
+                region.require(width)
     variables = set(density.support)
     try:
         log = rebuild(plain(density.log), lambda node: _rewrite(node, variables))
@@ -136,16 +141,25 @@ def moving_support(support: str, coordinate: str) -> GeomattnError:
 def not_normalised(mass: object, point: str, verb: str = "integrates") -> GeomattnError:
     return GeomattnError(
         f"the density {verb} to {mass}{' at ' + point if point else ''}, and must come to 1. Include its "
-        "normalising constant and check its support; if those values are not meant, exclude them in domain."
+        "normalising constant, check its support, and give a formula as log p, not p. If those values are not "
+        "meant, exclude them in domain."
     )
 
 
-def check_mass(mass: sp.Expr, region: Region, verb: str) -> None:
-    """Refuse a closed-form total mass that differs from 1, to 30 digits, at samples of the region."""
-    for point in region.samples(8):
-        value = value_at(mass, point, digits=40)
-        if not (value.is_finite and abs(value - 1) < sp.Rational(1, 10**30)):
-            raise not_normalised(value.evalf(12), describe(point), verb)
+def check_mass(mass: sp.Expr, region: Region, verb: str, *, rounding: float = 0) -> None:
+    """Refuse a closed-form total mass that differs from 1, to 30 digits, at samples of the region.
+
+    It may instead be one constant within ``rounding`` of 1.
+    """
+    # An analytic mass shows a fault anywhere, but one with a kink may be wrong only far away.
+    far = region.samples(16, _FAR) if mass.has(sp.Abs, sp.Max, sp.Min, sp.Piecewise, sp.sign) else []
+    points = [*region.samples(8), *far]
+    gaps = [value_at(mass, point, digits=40) - 1 for point in points]
+    for point, gap in zip(points, gaps):
+        if not (gap.is_finite and abs(gap - (gaps[0] if abs(gaps[0]) < rounding else 0)) < 1e-30):
+            close = gap.is_real and abs(gap) < 1e-6
+            shown = f"1 {'+' if gap > 0 else '−'} {float(abs(gap)):.2g}" if close else (gap + 1).evalf(12)
+            raise not_normalised(shown, describe(point), verb)
 
 
 def kinks(expr: sp.Expr, variable: sp.Symbol) -> list[sp.Expr]:

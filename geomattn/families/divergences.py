@@ -6,19 +6,23 @@ import sympy as sp
 
 from geomattn.families.density import Density, kinks
 from geomattn.families.models import Primed
-from geomattn.families.region import NoStructure
+from geomattn.families.region import NoStructure, Region
 from geomattn.families.series import Side
 
 
-def off_centre_divergence(density: Density, primed: Primed) -> sp.Expr:
+def off_centre_divergence(density: Density, primed: Primed, region: Region) -> sp.Expr:
     """KL(p ‖ q) for a normalised density on the line that is a Cauchy or a Laplace one, in any chart."""
     (x, support), *others = density.support.items()
     if others or support.discrete or (support.low, support.high) != (-sp.oo, sp.oo):
         raise NoStructure
     slope = density.log.diff(x)
     if sides := slope.atoms(Side):
-        return _laplace(slope, sides, kinks(density.log, x), x, primed)
-    return _cauchy(slope, x, primed)
+        divergence = _laplace(slope, sides, kinks(density.log, x), x, primed)
+    else:
+        divergence = _cauchy(slope, x, primed)
+    return divergence.replace(
+        lambda e: isinstance(e, sp.Abs) and region.proves(e.args[0]), lambda e: e.args[0]
+    )
 
 
 def _laplace(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,6 +13,7 @@ import sympy as sp
 
 from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, suggestion
 from geomattn.families.chart import Chart
+from geomattn.families.density import Density
 from geomattn.families.errors import NoClosedFormError, QuadratureWarning
 from geomattn.families.estimates import NAMES, read_plane
 from geomattn.families.family import Family
@@ -35,7 +38,7 @@ _PROMISE = 1e-9
 def _refuse() -> NoReturn:
     raise NoClosedFormError(
         "this family is known only by quadrature, so it has no formulas and no proofs. `estimate` gives a "
-        "quantity at a point with its error, and `at` and `lambdify` give numbers."
+        "quantity at a point with its error, for an α-connection too, and `at` and `lambdify` give numbers."
     )
 
 
@@ -57,10 +60,10 @@ class EstimatedFamily(Family):
 
     method = "quadrature"
 
-    def __init__(self, quadrature: Quadrature, chart: Chart) -> None:
-        self._integrator, self._chart = quadrature, chart
+    def __init__(self, quadrature: Quadrature, chart: Chart, density: Density | None = None) -> None:
+        self._integrator, self._chart, self._density = quadrature, chart, density
         symbols, n = list(chart.real), len(chart.coordinates)
-        self._setting = Setting(GivenMetric(_Opaque(n, symbols[n:])), symbols[:n], chart.domain(symbols))
+        self._setting = Setting(GivenMetric(_Opaque(n, symbols[n:])), symbols[:n], chart.domain(symbols)[0])
 
     _quadrature = property(lambda self: self._integrator)  # type: ignore[assignment]
     _skewness = _distance = property(lambda self: _refuse())  # type: ignore[assignment]
@@ -93,11 +96,10 @@ class EstimatedFamily(Family):
         if quantity not in NAMES:
             raise GeomattnError(f"there is no quantity {quantity!r}. {suggestion(quantity, NAMES)}")
         read_plane(quantity, plane, self.dimension)
-        family = self.subs(parameters)
-        return lambda points: _evaluate(family, quantity, points, plane)
+        return partial(_evaluate, self.subs(parameters), quantity, plane)
 
     def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Family:
-        symbols, old = read_coordinates(coordinates, map), self._chart
+        symbols = read_coordinates(coordinates, map)
         function, size = vector_map(map, symbols, symbols=[*self.parameters, *symbols_in(map)])
         if size != self.dimension:
             raise GeomattnError(
@@ -107,16 +109,25 @@ class EstimatedFamily(Family):
         probe.run(function, len(symbols))
         inherited = {s.name: ends for s, ends in self.domain.items() if s in self.parameters}
         chart = Chart.read(symbols, {*self.parameters, *probe.symbols}, {**inherited, **(domain or {})})
+        source = MappedSource(self._quadrature.source, _Located(self, function, chart))
+        return EstimatedFamily(Quadrature(source, chart), chart)
 
-        def located(values: Array) -> tuple[Array, Array, Array]:
-            given = {s: sp.Rational(v) for s, v in list(zip(chart.real, values))[len(symbols) :]}
-            jet = function(Jet.variables(Floats(given), 1, values[: len(symbols)]))
-            fixed = old.given({symbol: given[symbol] for symbol in self.parameters})
-            image = self._quadrature.values(fixed.point(jet.value, "the map's value"))
-            jacobian = np.stack([jet.derivative(a) for a in range(len(symbols))], axis=1)
-            return image, jacobian, self._quadrature.room(image)
 
-        return EstimatedFamily(Quadrature(MappedSource(self._quadrature.source, located), chart), chart)
+@dataclass(frozen=True)
+class _Located:
+    """Where a map from ``chart`` lands in a family: the values there, the Jacobian, and the room."""
+
+    family: Family
+    function: Callable[[Jet], Jet]
+    chart: Chart
+
+    def __call__(self, values: Array) -> tuple[Array, Array, Array]:
+        n, quadrature = len(self.chart.coordinates), self.family._quadrature
+        given = {symbol: sp.Rational(value) for symbol, value in list(zip(self.chart.real, values))[n:]}
+        jet = self.function(Jet.variables(Floats(given), 1, values[:n]))
+        fixed = self.family._chart.given({symbol: given[symbol] for symbol in self.family.parameters})
+        image = quadrature.values(fixed.point(jet.value, "the map's value"))
+        return image, np.stack([jet.derivative(a) for a in range(n)], axis=1), quadrature.room(image)
 
 
 class _EstimatedPoint(Quantities):
@@ -138,7 +149,7 @@ class _EstimatedPoint(Quantities):
         return f"<the quantities at {self.point}, by quadrature>"
 
 
-def _evaluate(family: Family, name: str, points: Any, plane: Any) -> Any:
+def _evaluate(family: Family, name: str, plane: Any, points: Any) -> Any:
     n, array = family.dimension, Constant(points, "points").entries
     if array.shape[-1:] != (n,):
         raise GeomattnError(

@@ -6,15 +6,16 @@ import copy
 import itertools
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
 from geomattn.errors import GeomattnError
 from geomattn.families.algebra import collected
+from geomattn.families.budget import CALLS_PER_PRODUCT, within_calls
 from geomattn.families.chart import Chart
 from geomattn.families.connection import SHIFT, AlphaConnection, ShiftedMetric
-from geomattn.families.decoder import FamilyMetric
+from geomattn.families.decoder import Decoded, FamilyMetric
 from geomattn.families.density import Density
 from geomattn.families.distances import Distance, Space, find_distance
 from geomattn.families.divergences import off_centre_divergence
@@ -35,6 +36,9 @@ from geomattn.geometry.tensor import Tensor
 from geomattn.lazy import lazy
 from geomattn.numeric.constant import exact, object_array
 from geomattn.numeric.expressions import ExpressionMap
+
+if TYPE_CHECKING:
+    from geomattn.derive import Derivation
 
 
 class Family(Manifold):
@@ -69,8 +73,11 @@ class Family(Manifold):
         entries = self._as_map(metric)
         kept = set(entries.coordinates).union(*(entry.free_symbols for entry in entries.expressions.flat))
         limits = [chart.outward(limit) for limit in chart.limits() if limit.has(*chart.coordinates)]
-        source = FamilyMetric(entries, [limit for limit in limits if limit.free_symbols <= kept])
-        self._setting = Setting(source, entries.coordinates, chart.domain(kept), work_limit)
+        limits = [limit for limit in limits if limit.free_symbols <= kept]
+        self._limits = ExpressionMap(object_array(limits, (len(limits),)), entries.coordinates)
+        ranges, complete = chart.domain(kept)
+        source = (FamilyMetric if complete else Decoded)(self._limits, entries)
+        self._setting = Setting(source, entries.coordinates, ranges, work_limit)
 
     @lazy
     def amari_chentsov(self) -> Tensor:
@@ -225,6 +232,19 @@ class Family(Manifold):
             return Lambdified(self.subs(parameters)._shifted(sp.S.One), SHIFT, None, backend, digits)
         return super().lambdify(quantity, parameters=parameters, backend=backend, digits=digits, plane=plane)
 
+    def derivation(
+        self, *, title: str | None = None, at: Any = None, parameters: Parameters = None
+    ) -> Derivation:
+        r"""As ``Manifold.derivation``, but starting from the density and $g_{ab} = E[s_a s_b]$.
+
+        >>> from geomattn.families import poisson
+        >>> poisson().derivation().steps[0].heading
+        'The family'
+        """
+        from geomattn.derive.family import derive_family
+
+        return derive_family(self, title=title, at=at, parameters=parameters)
+
     def _as_map(self, components: Components, scale: sp.Expr = sp.S.One) -> ExpressionMap:
         """A symmetric tensor in the user's symbols. Parameters stay symbols: a setting holds their values."""
         users = {twin: symbol for symbol, twin in self._chart.real.items()}
@@ -237,11 +257,13 @@ class Family(Manifold):
 
     def _shifted(self, scale: sp.Expr) -> Setting:
         own, shift = self._setting, self._as_map(self._skewness, scale)
-        setting = Setting(
-            ShiftedMetric(own.source.maps[0], shift), own.coordinates, own.domain.ranges, own.work_limit
-        )
+        source = ShiftedMetric(self._limits, own.source.maps[-1], shift)
+        setting = Setting(source, own.coordinates, own.domain.ranges, own.work_limit)
         values = {s: self._chart.values[t] for s, t in self._chart.real.items() if t in self._chart.values}
         return setting.with_values(own.values | values)
+
+    def _bounded(self, task: Callable[[], Any]) -> Any:
+        return within_calls(self._setting.work_limit * CALLS_PER_PRODUCT, task)
 
     @lazy
     def _skewness(self) -> Components:
@@ -255,8 +277,9 @@ class Family(Manifold):
             ) from None
         for condition in region.conditions[len(self._chart.region.conditions) :]:
             if self._chart.outward(condition).is_positive is not True:
-                raise GeomattnError(
-                    f"the Amari-Chentsov tensor is finite only where {condition} > 0. Narrow the domain to that."
+                raise NoClosedFormError(
+                    f"the Amari-Chentsov tensor has a closed form only where {condition} > 0, and may be infinite "
+                    'elsewhere. Narrow the domain to that, or use estimate("amari_chentsov", point).'
                 )
         return moments
 
@@ -269,11 +292,15 @@ class Family(Manifold):
         """The formula for KL, and the pairs of points for which it holds."""
         region = self._chart.region.doubled(self._primed)
         try:
-            return collected(self._model.divergence(self._primed, region)), region
+            return self._bounded(lambda: collected(self._model.divergence(self._primed, region))), region
         except NoStructure:
             region = self._chart.region.doubled(self._primed)
         try:
-            return (off_centre_divergence(self._density, self._primed), region) if self._density else None
+            return (
+                (off_centre_divergence(self._density, self._primed, region), region)
+                if self._density
+                else None
+            )
         except NoStructure:
             return None
 
@@ -281,10 +308,9 @@ class Family(Manifold):
     def _distance(self) -> Distance:
         chart, n = self._chart, self.dimension
         metric = sp.Matrix(n, n, lambda a, b: self._metric[min(a, b), max(a, b)])
+        space = Space(metric, chart.coordinates, chart.region, getattr(self._model, "probabilities", ()))
         try:
-            return find_distance(
-                Space(metric, chart.coordinates, chart.region, getattr(self._model, "probabilities", ()))
-            )
+            return self._bounded(lambda: find_distance(space))
         except NoStructure:
             raise NoClosedFormError(
                 "no closed form is known for this family's distance: its metric is not that of a line, a flat "

@@ -15,6 +15,8 @@ from geomattn.families.series import Expansion, Monomial, Series, exponentiate, 
 
 Change = dict[sp.Symbol, sp.Expr]
 
+_MOST_LOWERED = 8
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -62,9 +64,12 @@ def gamma_product(change: Change, expansion: Expansion, log_density: Series) -> 
             if sign > 0:
                 region.require(argument + shift)
             # Whole steps are taken by the recurrence, so that the same few functions appear everywhere.
-            steps = int(sp.floor(shift.as_coeff_Add()[0]))
-            start = argument + shift - steps
-            ratio *= (sp.gamma(start) / sp.gamma(argument) * sp.Mul(*_steps(start, steps, 1, -1))) ** sign
+            base, below = _lowest(argument, region)
+            start, steps = (
+                (base, below + int(shift)) if shift.is_Integer else _lowest(argument + shift, region)
+            )
+            rise = sp.Mul(*_steps(start, steps, 1, -1)) / sp.Mul(*_steps(base, below, 1, -1))
+            ratio *= (sp.gamma(start) / sp.gamma(base) * rise) ** sign
             for order in range(int(sum(monomial[count:]))):
                 values[sp.polygamma(order, linear, evaluate=False)] = _polygamma(order, start, steps)
         return ratio * log_moment(tuple(map(int, monomial[count:]))).xreplace(values)
@@ -194,6 +199,14 @@ def _lowered(orders: tuple[int, ...], slot: int | None = None) -> tuple[int, tup
     if slot is None:
         slot = next(index for index, order in enumerate(orders) if order)
     return slot, (*orders[:slot], orders[slot] - 1, *orders[slot + 1 :])
+
+
+def _lowest(argument: sp.Expr, region: Region) -> tuple[sp.Expr, int]:
+    """The argument less a few whole steps, and their number. It stays positive, and so clear of Γ's poles."""
+    steps = 0
+    while steps < min(argument.as_coeff_Add()[0], _MOST_LOWERED) and region.proves(argument - steps - 1):
+        steps += 1
+    return argument - steps, steps
 
 
 def _steps(start: sp.Expr, steps: int, up: int, down: int) -> list[sp.Expr]:

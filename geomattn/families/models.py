@@ -77,7 +77,7 @@ class Exponential:
     def __init__(
         self, natural: Sequence[sp.Expr], log_partition: sp.Expr, coordinates: Sequence[sp.Symbol]
     ) -> None:
-        self._natural, self._log_partition, self._coordinates = list(natural), log_partition, coordinates
+        self._natural, self.log_partition, self._coordinates = list(natural), log_partition, coordinates
 
     @classmethod
     def from_density(cls, density: Density, coordinates: Sequence[sp.Symbol]) -> Exponential:
@@ -103,7 +103,7 @@ class Exponential:
         return cls(natural, log_partition, coordinates)
 
     def _dual(self, order: int, work_limit: float) -> tuple[Field, list[Element], list[Element]]:
-        given = [*self._natural, self._log_partition]
+        given = [*self._natural, self.log_partition]
         field = Field(self._coordinates, given, order=order, work_limit=work_limit)
         field.stage = "moments of the scores"
         elements = [field.element(expr) for expr in given]
@@ -124,7 +124,7 @@ class Exponential:
     def divergence(self, primed: Primed, region: Region) -> sp.Expr:
         means = [mean.to_sympy() for mean in self._dual(1, math.inf)[2]]
         gaps = (m * (eta - eta.xreplace(primed)) for m, eta in zip(means, self._natural))
-        return sp.Add(*gaps, self._log_partition.xreplace(primed), -self._log_partition)
+        return sp.Add(*gaps, self.log_partition.xreplace(primed), -self.log_partition)
 
 
 class Known:
@@ -136,7 +136,9 @@ class Known:
         discrete = all(support.discrete for support in density.support.values())
         self.method = "known sums" if discrete else "known integrals"
         masses = (sp.Add(*(sp.exp(piece.log_mass) for piece in pieces)) for _, pieces in self._parts)
-        check_mass(sp.exp(self._constant) * sp.Mul(*masses), region, "sums" if discrete else "integrates")
+        # No result depends on a constant factor, so one that was rounded to a float does no harm.
+        mass = sp.exp(self._constant) * sp.Mul(*masses)
+        check_mass(mass, region, "sums" if discrete else "integrates", rounding=1e-12)
 
     @lazy
     def _parts(self) -> list[tuple[sp.Expr, list[Piece]]]:

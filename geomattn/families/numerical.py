@@ -10,7 +10,7 @@ from geomattn.errors import DegenerateMetricError, GeomattnError
 from geomattn.families.chart import Chart
 from geomattn.families.density import not_normalised
 from geomattn.families.differences import central
-from geomattn.families.quadrature import Array, Estimate, Function, Measure, expectations
+from geomattn.families.quadrature import EPSILON, Array, Estimate, Function, Measure, expectations
 from geomattn.families.region import Point, describe
 from geomattn.families.sources import Source
 
@@ -64,8 +64,9 @@ class Quadrature:
         if not np.isfinite(error).all() or (order == 2 and error.max() > _WORST_ERROR * scale):
             what = "the Fisher information" if order == 2 else "the Amari-Chentsov tensor"
             raise GeomattnError(
-                f"quadrature of {what} does not converge at {self._describe(values)}. It is probably "
-                "infinite there: restrict the domain to where the scores have that moment."
+                f"quadrature of {what} does not converge at {self._describe(values)}. Either it is "
+                "infinite there, or the density has mass nearer to a singular point than float64 resolves. "
+                "Keep to other points."
             )
         return Estimate(*result)
 
@@ -73,8 +74,13 @@ class Quadrature:
         """``score_moments`` and its derivatives by finite differences, their axes last."""
         n, centre = self._dimension, self.score_moments(values, order)
         lengths = np.sqrt(np.diag((centre if order == 2 else self.score_moments(values, 2)).value))
-        largest = np.minimum(self.room(values), np.maximum(np.abs(values[:n]), 1.0)) / 32
-        steps = 2.0 ** np.floor(np.log2(np.minimum(largest, _STEP / np.maximum(lengths, 1e-300))))
+        natural = np.minimum(self.room(values) / 32, _STEP / np.maximum(lengths, 1e-300))
+        steps = np.minimum(natural, np.maximum(np.abs(values[:n]), 1.0) / 32)
+        for axis in np.flatnonzero(natural >= 2 * steps):
+            # A location beside a huge scale needs the long step. A saturated logit must not take it.
+            if self._is_steady(values, natural[axis] * np.eye(len(values))[axis], lengths):
+                steps[axis] = natural[axis]
+        steps = 2.0 ** np.floor(np.log2(steps))
 
         def line(*axes: int) -> tuple[Array, Array]:
             step = np.zeros(len(values))
@@ -96,6 +102,14 @@ class Quadrature:
             along, (value, error) = bends[..., a, a] + bends[..., b, b], central(value, 2, error)
             bends[..., a, b] = bends[..., b, a] = (value - along[0]) / 2, (error + along[1]) / 2
         return [centre, Estimate(*slopes), Estimate(*(bends / np.outer(steps, steps)))]
+
+    def _is_steady(self, values: Array, step: Array, lengths: Array) -> bool:
+        """Whether the metric's diagonal changes little over a stencil with this step."""
+        try:
+            ends = [self.score_moments(values + k * step, 2).value for k in (_OFFSETS[0], _OFFSETS[-1])]
+        except (ArithmeticError, ValueError):
+            return False
+        return all(np.allclose(np.sqrt(np.diag(end)), lengths, rtol=0.1, atol=0) for end in ends)
 
     def require_regular(self, metric: Estimate, values: Array) -> None:
         lengths = np.sqrt(np.outer(np.diag(metric.value), np.diag(metric.value)))
@@ -129,6 +143,11 @@ class Quadrature:
         """The means of the first ``count`` rows. Any further rows are those rows' own errors."""
         mass, (value, error) = expectations(measure, rows, steering=count)
         if not abs(mass.value - 1) <= _MASS_TOLERANCE + min(4 * mass.error, _WORST_ERROR):
+            if not measure.discrete and _is_unresolved(measure):
+                raise GeomattnError(
+                    f"the density at {self._describe(values)} is too narrow for float64 to resolve at its "
+                    "location. Move it towards zero: a shift does not change the metric."
+                )
             found = f"{mass.value:.9g} ± {mass.error:.1g}" if np.isfinite(mass.error) else "no finite value"
             raise not_normalised(found, self._describe(values), "sums" if measure.discrete else "integrates")
         return Estimate(value[:count], error[:count] + (value[count:] if len(value) > count else 0.0))
@@ -139,3 +158,11 @@ class Quadrature:
 
     def _describe(self, values: Array) -> str:
         return describe({symbol: f"{value:.6g}" for symbol, value in zip(self.symbols, values)})
+
+
+def _is_unresolved(measure: Measure) -> bool:
+    """Whether the density at a hint is so high that its width is only some thousands of floats."""
+    with np.errstate(all="ignore"):
+        share = np.exp(measure.log_density(measure.hints)) * EPSILON * np.abs(measure.hints)
+    inside = (measure.low < measure.hints) & (measure.hints < measure.high)
+    return bool((inside & np.isfinite(share) & (share > 1e-6)).any())

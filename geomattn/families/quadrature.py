@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,18 @@ _TOLERANCE = 1e-14
 _MOST_PANELS = 4000
 _MOST_PEAKS = 16
 _MOST_TERMS = 2**21
-_COARSE, _FINE = (np.polynomial.legendre.leggauss(order) for order in (12, 19))
+_FIRST_EXTRAPOLATED = 2**16
+
+
+def _lobatto(count: int) -> tuple[Array, Array]:
+    legendre = np.polynomial.Legendre.basis(count - 1)
+    nodes = np.concatenate([[-1.0], legendre.deriv().roots(), [1.0]])
+    nodes[1:-1] -= legendre.deriv()(nodes[1:-1]) / legendre.deriv(2)(nodes[1:-1])
+    return nodes, 2 / (count * (count - 1) * legendre(nodes) ** 2)
+
+
+# The coarse rule has nodes at the ends of a panel, so that an edge there cannot hide from both.
+_COARSE, _FINE = _lobatto(13), np.polynomial.legendre.leggauss(19)
 
 
 class Estimate(NamedTuple):
@@ -131,7 +143,7 @@ def _integrate(measure: Measure, weighted: Weighted, steering: int) -> tuple[Arr
     cuts = [measure.low, *inner, measure.high]
     rays = [
         (anchor, direction, min(np.log((b - a) / 2), _LOG_REACH))
-        for a, b in zip(cuts, cuts[1:])
+        for a, b in pairwise(cuts)
         for anchor, direction in ((a, 1.0), (b, -1.0))
         if np.isfinite(anchor)
     ]
@@ -147,9 +159,10 @@ def _integrate(measure: Measure, weighted: Weighted, steering: int) -> tuple[Arr
         gaps = np.abs(parts - coarse @ _COARSE[1])
         scale = (size + sizes.sum(axis=1))[:, None]
         spent += len(panels)
-        # Halving does not help against rounding, which is what a small gap on a short panel is.
-        noise = (gaps < 1e-9 * scale) & ((stop - start).T < 0.3)
-        split = ((gaps > _TOLERANCE * scale) & ~noise)[:steering].any(axis=0) & (spent < _MOST_PANELS)
+        # Halving does not help against rounding: small gaps on many short panels. A kink is on just one.
+        rough = gaps > _TOLERANCE * scale
+        noise = (gaps < 1e-9 * scale) & ((stop - start).T < 0.3) & (rough[:steering].any(axis=0).sum() > 8)
+        split = (rough & ~noise)[:steering].any(axis=0) & (spent < _MOST_PANELS)
         split &= (stop - start)[:, 0] > 1e-12
         value, error, size = (
             total + new[:, ~split].sum(axis=1)
@@ -201,19 +214,41 @@ def _tail(last: Array, inner: Array, gap: float, largest: Array) -> Estimate:
 
 
 def _sum(measure: Measure, weighted: Weighted, steering: int) -> tuple[Array, Array, Array]:
-    """Sum over windows around the peaks, doubled until the newest terms add nothing."""
+    """Sum over windows around the peaks, doubled until the newest terms add nothing or can be extrapolated."""
     centres = np.unique(np.round([*_peaks(measure), *measure.hints[np.isfinite(measure.hints)]]))
     seen, reach = np.zeros(0), 32
-    value = size = previous = np.zeros(1)
+    sums, size = [np.zeros(1)], np.zeros(1)
     while True:
         window = _inside(measure, (centres[:, None] + np.arange(-reach, reach + 1)).ravel())
         terms = weighted(np.setdiff1d(window, seen, assume_unique=True), 0.0)
         newest = np.abs(terms).sum(axis=1)
-        value, size = value + terms.sum(axis=1), size + newest
+        sums, size = [*sums, sums[-1] + terms.sum(axis=1)], size + newest
         if (newest <= _NEGLIGIBLE * size)[:steering].all() or not np.isfinite(size).all():
-            return value, newest, size
-        if len(window) > _MOST_TERMS:
-            # A power-law tail shrinks by the same ratio at each doubling.
-            ratio = np.nan_to_num(newest / previous)
-            return value, np.where(ratio < 1, 2 * newest / (1 - ratio), np.inf), size
-        seen, previous, reach = window, newest, 2 * reach
+            return sums[-1], newest, size
+        if reach >= _FIRST_EXTRAPOLATED or len(window) > _MOST_TERMS:
+            value, error = _limit(np.array(sums[1:]), newest)
+            settled = (error <= 1e-6 * size)[:steering].all() and abs(value[0] - 1) < 1e-9
+            # A tail that shrinks faster than a power is soon summed outright, which is better.
+            steps = np.diff([total[0] for total in sums[-4:]])
+            is_power_law = abs(np.log(steps[0] * steps[2] / steps[1] ** 2)) < 0.02
+            if (settled and is_power_law) or len(window) > _MOST_TERMS:
+                return value, error, size
+        seen, reach = window, 2 * reach
+
+
+def _limit(sums: Array, newest: Array) -> Estimate:
+    """The limit of each column of partial sums, by Wynn's ε-algorithm where that settles them.
+
+    Over doubling windows, a tail k^(−a) log^m k leaves the geometric errors that the algorithm removes.
+    """
+    ratio = np.abs((sums[-1] - sums[-2]) / (sums[-2] - sums[-3]))
+    shrinks = np.nan_to_num(ratio) < 1
+    value, error = sums[-1], np.where(shrinks, 2 * newest / (1 - np.nan_to_num(ratio)), np.inf)
+    before, column = np.zeros((len(sums) + 1, sums.shape[1])), sums
+    while len(column) >= 5:
+        for _ in range(2):
+            before, column = column, before[1:-1] + 1 / np.diff(column, axis=0)
+        gap = 2 * np.abs(column[-3:-1] - column[-1]).max(axis=0)
+        better = shrinks & (gap < error)
+        value, error = np.where(better, column[-1], value), np.where(better, gap, error)
+    return Estimate(value, error)

@@ -48,9 +48,9 @@ class Region:
         """For each symbol whose range is positive, one that SymPy knows to be."""
         return {s: sp.Dummy(positive=True) for s, (low, _) in self.ranges.items() if low.is_nonnegative}
 
-    def samples(self, count: int) -> list[Point]:
+    def samples(self, count: int, spreads: Sequence[sp.Expr] = _SPREADS) -> list[Point]:
         """Up to ``count`` rational points of the region, the same at every call."""
-        inside = (point for point in self._candidates() if self.violated(point) is None)
+        inside = (point for point in self._candidates(spreads) if self.violated(point) is None)
         return list(islice(inside, count))
 
     def violated(self, point: Point) -> sp.Expr | None:
@@ -74,6 +74,10 @@ class Region:
                 return sign * side
         raise NoStructure
 
+    def proves(self, expr: sp.Expr) -> bool:
+        """Whether ``expr > 0`` is known without a further condition."""
+        return self._known_sign(expr) > 0
+
     def require(self, expr: sp.Expr) -> None:
         """Cut the region down to ``expr > 0``."""
         sign, unknown = self._split(expr)
@@ -84,7 +88,7 @@ class Region:
             self.conditions.pop()
             raise NoStructure
 
-    def narrowed(self, declared: Iterable[sp.Symbol], what: str) -> Region:
+    def narrowed(self, declared: Iterable[sp.Symbol], what: str, advice: str = "") -> Region:
         """The same region with each condition on one symbol moved into that symbol's range.
 
         A range that the user ``declared`` is never changed silently.
@@ -106,19 +110,19 @@ class Region:
             if ranges[symbol] != (low, high) and symbol in declared:
                 raise GeomattnError(
                     f"domain: {symbol} may lie in ({low}, {high}), but {what} needs {condition} > 0. "
-                    f"Give {symbol} the range {ranges[symbol]}."
+                    f"Give {symbol} the range {ranges[symbol]}{advice}."
                 )
         region = Region(ranges)
         for condition in rest:
             region.require(condition)
         return region
 
-    def as_domain(self, coordinates: Sequence[sp.Symbol]) -> dict[sp.Symbol, Range]:
-        """Ranges whose ends may depend on other symbols, as a manifold takes them.
+    def as_domain(self, coordinates: Sequence[sp.Symbol]) -> tuple[dict[sp.Symbol, Range], bool]:
+        """Ranges whose ends may depend on other symbols, as a manifold takes them, and whether they say all.
 
         A condition that is linear in a coordinate becomes an end of that coordinate's range.
         """
-        ranges, pending = dict(self.ranges), list(self.conditions)
+        ranges, pending, complete = dict(self.ranges), list(self.conditions), True
         for condition in pending:
             for symbol in reversed([x for x in coordinates if condition.has(x)]):
                 slope, others = condition.diff(symbol), condition.free_symbols - {symbol}
@@ -137,7 +141,9 @@ class Region:
                     room = sign * (far - root)
                     pending += [room] if self._known_sign(room, proved=True) <= 0 else []
                 break
-        return {symbol: ends for symbol, ends in ranges.items() if ends != (-sp.oo, sp.oo)}
+            else:
+                complete &= not (condition in self.conditions and condition.has(*coordinates))
+        return {symbol: ends for symbol, ends in ranges.items() if ends != (-sp.oo, sp.oo)}, complete
 
     def _beyond(self, bound: sp.Expr, end: sp.Expr, sign: int) -> bool:
         gap = (sign * (bound - end)).xreplace(self._positive)
@@ -178,15 +184,15 @@ class Region:
             return False
         return len({value_at(expr, point).is_positive for point in islice(self._candidates(), 8)}) > 1
 
-    def _candidates(self) -> Iterator[Point]:
+    def _candidates(self, spreads: Sequence[sp.Expr] = _SPREADS) -> Iterator[Point]:
         generator = random.Random(0)
         for index in range(_CANDIDATES):
-            spread = _SPREADS[index % len(_SPREADS)]
+            spread = spreads[index % len(spreads)]
             point = {}
             for symbol, (low, high) in self.ranges.items():
                 share = sp.Rational(generator.randrange(13, 90), 101)
                 # Positive values come first, so that an undeclared scale is taken to be positive.
-                side = 1 if index < len(_SPREADS) else generator.choice((1, -1))
+                side = 1 if index < len(spreads) else generator.choice((1, -1))
                 if low.is_finite and high.is_finite:
                     value = low + (high - low) * (share * spread if spread <= 1 else 1 - share / spread)
                 elif low.is_finite or high.is_finite:

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
-from geomattn.errors import GeomattnError, suggestion
-from geomattn.families.region import Range
-from geomattn.families.sources import shape_names
+from geomattn.errors import GeomattnError
 from geomattn.numeric.constant import exact
 
 
@@ -36,7 +32,7 @@ def read_random_variable(variable: Any) -> tuple[Any, dict[sp.Symbol, Any] | Non
         )
     x = sp.Dummy("x", real=True)
     if isinstance(variable.pspace, SingleFinitePSpace):
-        if not distribution.is_symbolic:
+        if not (distribution.is_symbolic or _is_long_binomial(distribution)):
             table = stats.density(variable)
             table = getattr(table, "dict", table)
             return {exact(value, "a value"): probability for value, probability in table.items()}, None
@@ -46,6 +42,13 @@ def read_random_variable(variable: Any) -> tuple[Any, dict[sp.Symbol, Any] | Non
     if isinstance(distribution, stats.joint_rv.JointDistribution):
         return _read_joint(variable, distribution)
     return sp.log(distribution.pdf(x)), {x: distribution.set}
+
+
+def _is_long_binomial(distribution: Any) -> bool:
+    """Its formula has a known sum, while its table would be summed term by term."""
+    from sympy.stats.frv_types import BinomialDistribution
+
+    return isinstance(distribution, BinomialDistribution) and bool(distribution.n > 1)
 
 
 class Integers(tuple):
@@ -59,7 +62,7 @@ def _read_joint(variable: Any, distribution: Any) -> tuple[sp.Expr, dict[sp.Symb
     from sympy.stats import joint_rv_types as joint
 
     count = int(variable.pspace.component_count)
-    xs = sp.symbols(f"x:{count}", cls=sp.Dummy, real=True)
+    xs = sp.symbols(f"x_1:{count + 1}", cls=sp.Dummy, real=True)
     if isinstance(distribution, joint.MultivariateNormalDistribution):
         mean, covariance = sp.Matrix(distribution.mu).reshape(count, 1), sp.Matrix(distribution.sigma)
         return gaussian_log_density(xs, mean, covariance), dict.fromkeys(xs, (-sp.oo, sp.oo))
@@ -89,62 +92,4 @@ def simplex(xs: Sequence[sp.Symbol], total: sp.Expr) -> dict[sp.Symbol, Any]:
 
 
 def is_scipy(value: object) -> bool:
-    return callable(getattr(value, "ppf", None))
-
-
-class _Member:
-    """What a frozen distribution offers, without the millisecond that SciPy spends on its docstring."""
-
-    args = ()
-
-    def __init__(self, dist: Any, kwds: dict[str, float]) -> None:
-        self.dist, self.kwds = dist, kwds
-
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        return lambda *x: getattr(self.dist, name)(*x, **self.kwds)
-
-
-def read_scipy(
-    distribution: Any, coordinates: Sequence[sp.Symbol]
-) -> tuple[Callable[..., Any], dict[sp.Symbol, Range], list[float] | None]:
-    """A function from coordinates to frozen distributions, the ranges SciPy states, and a known member."""
-    if not is_scipy(distribution):
-        try:
-            inspect.signature(distribution).bind(*coordinates)
-        except (TypeError, ValueError):
-            raise GeomattnError(
-                f"distribution: the function must take one number for each of the {len(coordinates)} "
-                "coordinates, and return a frozen scipy.stats distribution."
-            ) from None
-        return distribution, {}, None
-    generator = getattr(distribution, "dist", distribution)
-    names = shape_names(generator)
-    fixed = dict(zip(names, getattr(distribution, "args", ()))) | getattr(distribution, "kwds", {})
-    free = [symbol.name for symbol in coordinates]
-    for name in free:
-        if name not in names:
-            raise GeomattnError(
-                f"coordinates: scipy.stats.{generator.name} has no argument {name!r}. {suggestion(name, names)}"
-            )
-    missing = [name for name in names if name not in (*fixed, *free, "loc", "scale")]
-    if missing or any(np.ndim(value) for value in fixed.values()):
-        raise GeomattnError(
-            f"distribution: scipy.stats.{generator.name} needs one number for each of "
-            f"{', '.join(missing or fixed)}. Freeze it with those, or list them in coordinates."
-        )
-    limits = {"scale": (0.0, np.inf)}
-    for shape in generator._shape_info() if hasattr(generator, "_shape_info") else ():
-        if shape.integrality and shape.name in free:
-            raise GeomattnError(
-                f"coordinates: {shape.name} of scipy.stats.{generator.name} is a whole number, so it cannot "
-                "be a coordinate. Freeze it instead."
-            )
-        limits[shape.name] = tuple(np.round(shape.domain, 12))
-    ranges = {
-        symbol: tuple(sp.sign(end) * sp.oo if np.isinf(end) else exact(end, "a range") for end in ends)
-        for symbol in coordinates
-        if (ends := limits.get(symbol.name))
-    }
-    defaults = {"loc": 0.0, "scale": 1.0} | fixed
-    member = [float(defaults[name]) for name in free] if set(free) <= set(defaults) else None
-    return lambda *values: _Member(generator, fixed | dict(zip(free, values))), ranges, member
+    return callable(getattr(value, "ppf", None)) or type(value).__module__.startswith("scipy.stats")

@@ -1,0 +1,80 @@
+"""A log-density rewritten so that floats can evaluate it where the density itself underflows."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from geomattn.exact.atoms import rebuild
+
+
+class _Largest(sp.Function):
+    """A maximum, taken as constant: log Σ e^l = m + log Σ e^(l − m) holds for every m."""
+
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return sp.S.Zero
+
+
+class _LogErfc(sp.Function):
+    """log erfc(u)"""
+
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return -2 * sp.exp(-(self.args[0] ** 2) - self) / sp.sqrt(sp.pi)
+
+
+def _log_erfc(u: Any) -> Any:
+    from scipy.special import log_ndtr
+
+    return log_ndtr(-math.sqrt(2) * u) + math.log(2)
+
+
+NUMPY_FUNCTIONS = {"_LogErfc": _log_erfc, "_Largest": lambda *xs: np.max(np.broadcast_arrays(*xs), axis=0)}
+
+
+def overflow_free(log_density: sp.Expr) -> sp.Expr:
+    """The same function, with the exponentials under each logarithm taken out of it."""
+    return rebuild(log_density, lambda node: _logarithm(node.args[0]) if isinstance(node, sp.log) else node)
+
+
+def _logarithm(argument: sp.Expr) -> sp.Expr:
+    factor, exponent = _separated(argument)
+    return sp.log(factor) + exponent
+
+
+def _separated(expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """f and l with expr = f e^l, where l holds all that may overflow or underflow."""
+    if isinstance(expr, sp.exp):
+        return sp.S.One, expr.args[0]
+    if isinstance(expr, sp.gamma) and expr.free_symbols:
+        return sp.S.One, sp.loggamma(expr.args[0])
+    if len(errors := expr.atoms(sp.erf, sp.erfc)) == 1 and (tail := _tail(expr, *errors)):
+        return tail
+    if expr.is_Pow and expr.exp.is_Integer:
+        factor, exponent = _separated(expr.base)
+        return factor**expr.exp, exponent * expr.exp
+    if expr.is_Pow and expr.exp.free_symbols and not expr.base.is_negative:
+        return sp.S.One, expr.exp * _logarithm(expr.base)
+    if not (expr.is_Add or expr.is_Mul):
+        return expr, sp.S.Zero
+    factors, exponents = zip(*map(_separated, expr.args))
+    if expr.is_Mul:
+        return sp.Mul(*factors), sp.Add(*exponents)
+    largest = exponents[0] if len(set(exponents)) == 1 else _Largest(*exponents)
+    return sp.Add(*(f * sp.exp(exponent - largest) for f, exponent in zip(factors, exponents))), largest
+
+
+def _tail(expr: sp.Expr, error: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """For a multiple of erfc(u) or of erfc(−u), however it is written."""
+    u, marker = error.args[0], sp.Dummy()
+    linear = expr.xreplace({error: marker if isinstance(error, sp.erf) else 1 - marker})
+    slope, constant = linear.diff(marker), linear.xreplace({marker: sp.S.Zero})
+    if constant.is_number and constant != 0 and slope in (constant, -constant):
+        return constant, _LogErfc(-u if slope == constant else u)
+    return None
