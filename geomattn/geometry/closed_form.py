@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,7 +54,7 @@ def closed_form(
         work_limit=work_limit or setting.work_limit,
         signs=setting.domain.sign,
     )
-    algebra = ExactAlgebra(field, has_kinks=setting.dimension > 2 and _has_kinks(expressions))
+    algebra = ExactAlgebra(field, has_kinks=setting.dimension > 2 and may_have_kinks(expressions))
     ingredients = [object_array(map(field.element, array.flat), array.shape) for array in arrays]
     return ClosedForm(setting.source.geometry(setting.dimension, algebra, ingredients), field, ingredients)
 
@@ -114,8 +114,9 @@ def _symbolic_jets(
         return setting.source.ingredients(Jet.variables(symbolic, order, object_array(point, (len(point),))))
 
 
-def _has_kinks(expressions: Sequence[sympy.Expr]) -> bool:
+def may_have_kinks(expressions: Iterable[sympy.Expr]) -> bool:
     """Roots count too: the root of a square is an absolute value."""
     return any(
-        e.has(*_KINKS) or any(not power.exp.is_Integer for power in e.atoms(sympy.Pow)) for e in expressions
+        e.has(*_KINKS) or any(not (power.exp.is_Integer or power.is_number) for power in e.atoms(sympy.Pow))
+        for e in expressions
     )

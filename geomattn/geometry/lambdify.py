@@ -118,7 +118,12 @@ class Lambdified:
         self._signs = np.array([sign for sign, _ in related])
         self._columns = np.array([columns[index] if sign else 0 for sign, index in related])
 
-    def __call__(self, points: Any) -> Any:
+    def __call__(self, points: Any, *more: Any) -> Any:
+        if more:
+            raise GeomattnError(
+                "the coordinates go in one array, along its last axis: call f([u, v]), or "
+                "f(np.stack([U, V], axis=-1)) for a grid."
+            )
         array = self._read(points)
         rows = array.reshape(-1, array.shape[-1])
         try:

@@ -198,7 +198,9 @@ class Manifold(Calculus):
         >>> Manifold([[1, 0], [0, "exp(2*u)"]], "u v").lambdify("gaussian_curvature")([[0, 0], [400, 1]])
         array([-1., -1.])
         """
-        of_field = self._lambdify_field(quantity, plane, parameters=parameters, backend=backend, digits=digits)
+        of_field = self._lambdify_field(
+            quantity, plane, parameters=parameters, backend=backend, digits=digits
+        )
         if of_field is not None:
             return of_field
         manifold = self.subs(parameters)
@@ -265,6 +267,11 @@ class Manifold(Calculus):
             else closed_form(self._setting, extra=[*vectors[0], *vectors[1]])
         )
         return closed, [[closed.field.element(entry) for entry in vector] for vector in vectors]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(getattr(type(self), name, None), lazy) and not name.startswith("_"):
+            raise AttributeError(f"a manifold is immutable, so {name} cannot be set. Build another one.")
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         parameters = f"; parameters {', '.join(map(str, self.parameters))}" if self.parameters else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import sympy
 from flint import arb
 
 from geomattn.errors import DegenerateMetricError, GeomattnError, WorkLimitError
-from geomattn.geometry.algebra import row_rank
+from geomattn.geometry.algebra import Algebra, Rows, is_zero, minors, row_rank
 from geomattn.geometry.closed_form import closed_form
 from geomattn.geometry.maps import Slice, least
 from geomattn.geometry.setting import Setting, Values
@@ -24,6 +25,7 @@ QUICK_SEARCH = ((128, 3),)
 WIDE_SEARCH = ((512, 16),)
 SCATTERED_SEARCH = ((128, 400),)
 DEEP_SEARCH = ((4096, 4), (32768, 2))
+_MOST_MINORS = 5000
 
 
 @dataclass(frozen=True)
@@ -153,12 +155,25 @@ def _exact_rank_bound(setting: Setting, hoped: int) -> int:
                 [entry for i in image for entry in algebra.partial(closed.ingredients[i], a).flat]
                 for a in range(setting.dimension)
             ]
-            bound = row_rank(rows if image else closed.geometry.metric_rows, algebra)
+            rows = rows if image else closed.geometry.metric_rows
+            bound = (
+                _bound_by_minors(rows, hoped, algebra) if algebra.avoids_pivots else row_rank(rows, algebra)
+            )
         except WorkLimitError:
             break
         if bound <= hoped or closed.field.complete:
             break
     return bound
+
+
+def _bound_by_minors(rows: Rows, hoped: int, algebra: Algebra) -> int:
+    """``hoped`` if every larger minor vanishes, as it then does on each side of every kink."""
+    height, width, size = len(rows), len(rows[0]), hoped + 1
+    if math.comb(height, size) * math.comb(width, size) > _MOST_MINORS:
+        return height
+    minor = minors(rows, algebra)
+    choices = itertools.product(*(itertools.combinations(range(count), size) for count in (height, width)))
+    return hoped if all(is_zero(minor(*choice)) for choice in choices) else height
 
 
 def degenerate_error(setting: Setting, witness: Witness, *, where: str = "") -> DegenerateMetricError:

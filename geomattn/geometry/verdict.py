@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import sympy
 from flint import arb
 
-from geomattn.errors import GeomattnError, WorkLimitError
+from geomattn.errors import WorkLimitError
 from geomattn.geometry.algebra import is_zero
-from geomattn.geometry.closed_form import closed_form
+from geomattn.geometry.closed_form import closed_form, formulas, may_have_kinks
 from geomattn.geometry.maps import least
 from geomattn.geometry.rank import (
     DEEP_SEARCH,
@@ -21,20 +22,25 @@ from geomattn.geometry.rank import (
     WIDE_SEARCH,
     Rank,
     degenerate_error,
-    format_number,
     format_point,
     restricted,
     search,
 )
+from geomattn.geometry.scope import abridged, flat_scope, format_values
 from geomattn.geometry.setting import Setting, Values
-from geomattn.geometry.sources import Gaussian
+from geomattn.geometry.sources import Gaussian, GivenMetric
 from geomattn.geometry.symmetry import Index, independent, riemann_symmetry
-from geomattn.numeric.balls import precision, to_mpmath
+from geomattn.numeric.balls import Balls, precision, to_mpmath
+from geomattn.numeric.constant import object_array
+from geomattn.numeric.jet import Jet
 
-# Enough to name the zeros of a small determinant, and little enough to go unnoticed.
-_NAMING_WORK = 2e5
 _FIRST_EXACT_WORK = 2e7
 _ENOUGH_REGULAR_SAMPLES = 6
+_MOST_CHARTS = 40
+# Riemann has about n⁴/8 components. In more dimensions than the first, balls try only R_abab.
+_ALL_COMPONENTS_UP_TO = 8
+MAX_EXACT_RANK = 24
+MAX_BALL_RANK = 64
 
 
 @dataclass(frozen=True)
@@ -108,13 +114,13 @@ class _Inquiry:
         self.chart = restricted(setting, self.kept, {}) if self.is_reduced and self.rank else setting
         self.obstacle = "the exact Riemann tensor did not reduce to zero"
         self.exact_is_final = False
-        self.has_kinks = False
         self.regular_samples = 0
 
     def decide(self) -> Verdict:
         limit = self.setting.work_limit
         verdict = (
             self._by_theorem()
+            or self._past_the_limit()
             or self._by_balls(QUICK_SEARCH)
             or self._by_algebra("auto", min(limit, _FIRST_EXACT_WORK))
             or self._by_balls(WIDE_SEARCH)
@@ -127,11 +133,17 @@ class _Inquiry:
             "undecided", None, f"No ball around a Riemann component excluded zero, and {self.obstacle}."
         )
 
+    def _past_the_limit(self) -> Verdict | None:
+        reason = f"No theorem applies, and balls are limited to {MAX_BALL_RANK} dimensions. Take a slice."
+        return self._verdict("undecided", None, reason) if self.rank > MAX_BALL_RANK else None
+
     def _by_theorem(self) -> Verdict | None:
         if self.rank <= 1:
             shape = "A curve has" if self.rank else "The image is a single point, which has"
             return self._flat("dimension", f"{shape} no intrinsic curvature.")
         source = self.setting.source
+        if isinstance(source, GivenMetric) and self._degree_is_below(1):
+            return self._flat("exact", "The metric is constant, so every Christoffel symbol is zero.")
         if not isinstance(source, Gaussian):
             return None
         if least([self.setting.shapes[0][0], source.bound("hull_bound", self.setting.values)]) == self.rank:
@@ -140,7 +152,20 @@ class _Inquiry:
                 f"The image lies in an affine space of dimension {self.rank}, and a ball shows that the map "
                 "has that rank, so the image is open in it; with a constant covariance that space is flat.",
             )
+        if self._degree_is_below(2):
+            return self._flat("affine", "The map is affine, and the covariance is constant.")
         return None
+
+    def _degree_is_below(self, degree: int) -> bool:
+        """A jet has no part of some order only if no step of the map can make one, at any point."""
+        with precision(128):
+            balls = Balls(self.witness.values)
+            point = balls.expressions_of(object_array(self.setting.coordinates, (self.setting.dimension,)))
+            try:
+                jet = self.setting.source.maps[0](Jet(balls, degree, {(): point, (0,): point * 0 + 1}))
+            except ZeroDivisionError:
+                return False
+        return (0,) * degree not in jet.parts
 
     def _by_balls(self, plan: Sequence[tuple[int, int]], until_regular: float = math.inf) -> Verdict | None:
         source = self.chart.source
@@ -150,15 +175,12 @@ class _Inquiry:
             with precision(bits):
                 try:
                     geometry, ingredients = self.chart.in_balls(values, 2)
-                    self.has_kinks |= "sign" in ingredients[0].arithmetic.functions_used
-                    if isinstance(source, Gaussian) and all(len(key) < 2 for key in ingredients[0].parts):
-                        return self._flat("affine", "The map is affine, and the covariance is constant.")
                     real = all(entry.is_finite() for jet in ingredients for entry in jet.value.flat)
                     valid = real and all(condition > 0 for condition in source.conditions(ingredients))
                     if not (valid and arb(geometry.determinant()) != 0):
                         continue
                     self.regular_samples += 1
-                    for index in independent((self.rank,) * 4, riemann_symmetry):
+                    for index in self._components_for_balls():
                         component = arb(geometry.riemann_lowered(*index))
                         if component != 0 and component.rel_accuracy_bits() > 24:
                             return self._curved(values, index, component)
@@ -166,24 +188,48 @@ class _Inquiry:
                     continue
         return None
 
+    def _components_for_balls(self) -> Iterable[Index]:
+        if self.rank <= _ALL_COMPONENTS_UP_TO:
+            return independent((self.rank,) * 4, riemann_symmetry)
+        return (plane * 2 for plane in itertools.combinations(range(self.rank), 2))
+
     def _by_algebra(self, generators: str, limit: float) -> Verdict | None:
         if self.exact_is_final:
             return None
+        if self.rank > MAX_EXACT_RANK:
+            self.obstacle = f"an exact proof is limited to {MAX_EXACT_RANK} dimensions"
+            return None
         try:
-            closed = closed_form(self.chart, generators=generators, work_limit=limit)
-            closed.field.stage = "the Riemann tensor"
-            indices = independent((self.rank,) * 4, riemann_symmetry)
-            if all(is_zero(closed.geometry.riemann_lowered(*index)) for index in indices):
-                return self._flat("exact", "Every component of the Riemann tensor is exactly zero.")
-            self.exact_is_final = closed.field.complete
+            for chart in self._charts(limit):
+                closed = closed_form(chart, generators=generators, work_limit=limit)
+                closed.field.stage = "the Riemann tensor"
+                if chart is not self.chart and is_zero(closed.geometry.determinant()):
+                    continue
+                indices = independent((self.rank,) * 4, riemann_symmetry)
+                if not all(is_zero(closed.geometry.riemann_lowered(*index)) for index in indices):
+                    self.exact_is_final = closed.field.complete
+                    return None
         except WorkLimitError:
             self.obstacle = "the exact Riemann tensor is past work_limit, which you can raise"
-        return None
+            return None
+        return self._flat("exact", "Every component of the Riemann tensor is exactly zero.")
+
+    def _charts(self, limit: float) -> Iterator[Setting]:
+        """Charts that cover the image. Across a kink, other coordinates may be the ones that move it."""
+        yield self.chart
+        if self.is_reduced and may_have_kinks(
+            e for array in formulas(self.setting, limit) for e in array.flat
+        ):
+            if math.comb(self.setting.dimension, self.rank) > _MOST_CHARTS:
+                raise WorkLimitError
+            for kept in itertools.combinations(range(self.setting.dimension), self.rank):
+                if kept != self.kept:
+                    yield restricted(self.setting, kept, {})
 
     def _curved(self, values: Values, index: Index, component: arb) -> Verdict:
         names = ",".join(str(self.chart.coordinates[a]) for a in index)
         used = {name: value for name, value in values.items() if name not in self.setting.coordinates}
-        given = f", with {_format_values(used)}" if used else ""
+        given = f", with {format_values(used)}" if used else ""
         return self._verdict(
             "curved",
             "ball",
@@ -196,60 +242,16 @@ class _Inquiry:
         )
 
     def _flat(self, method: str, proof: str) -> Verdict:
-        setting = self.setting
-        if not self.rank:
-            return self._verdict("flat", method, proof)
-        with precision(128):
-            self.has_kinks |= (
-                "sign" in setting.in_balls(self.witness.values, 0)[1][0].arithmetic.functions_used
-            )
-        scope = f" It holds wherever the metric is smooth and has rank {self.rank}"
-        if setting.values:
-            scope += f", with {_format_values(setting.values)}"
-        if setting.parameters:
-            scope += f", for all values of {_abridged(setting.parameters)} that keep that rank"
-        left_out = ["the kinks"] * self.has_kinks + [f"{factor} = 0" for factor in self._singular_factors()]
-        return self._verdict(
-            "flat", method, proof + scope + (f"; not at {' or '.join(left_out)}." if left_out else ".")
-        )
-
-    def _singular_factors(self) -> list[sympy.Expr]:
-        """The short factors of det g that may vanish, if it is cheap to find them."""
-        if self.is_reduced or self.rank > 4:
-            return []
-        try:
-            determinant = closed_form(self.chart, work_limit=_NAMING_WORK).geometry.determinant()
-            product = determinant.to_sympy() if determinant.size <= 200 else sympy.S.One
-        except GeomattnError:
-            return []
-        bases = dict.fromkeys(factor.as_base_exp()[0] for factor in sympy.Mul.make_args(product))
-        short = [base for base in bases if base.free_symbols and sympy.count_ops(base) <= 8]
-        real = {s: sympy.Dummy(real=True) for s in product.free_symbols if not s.is_real}
-        return [base for base in short if not base.xreplace(real).is_nonzero]
+        return self._verdict("flat", method, proof + flat_scope(self.setting, self.witness))
 
     def _verdict(
         self, status: Any, method: str | None, reason: str, values: Values | None = None, **proof: Any
     ) -> Verdict:
         if self.is_reduced:
-            chart = f", charted by {_abridged(self.chart.coordinates)}" if self.rank else ""
+            chart = f", charted by {abridged(self.chart.coordinates)}" if self.rank else ""
             reason = (
                 f"The map has rank {self.rank} in {self.setting.dimension} coordinates, so it was reduced to "
                 f"its image{chart}. {reason}"
             )
         used = {str(name): value for name, value in (values or self.setting.values).items()}
         return Verdict(status, reason, parameters=used, rank=self.rank, method=method, **proof)
-
-
-def _abridged(items: Sequence[Any]) -> str:
-    return ", ".join(map(str, items if len(items) <= 12 else [*items[:3], "…", items[-1]]))
-
-
-def _format_values(values: Values) -> str:
-    return _abridged(
-        [
-            f"{name}({', '.join(map(str, value.variables))}) = {value.expr}"
-            if isinstance(value, sympy.Lambda)
-            else f"{name} = {format_number(value)}"
-            for name, value in values.items()
-        ]
-    )

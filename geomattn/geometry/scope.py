@@ -1,0 +1,74 @@
+"""Where a verdict holds and what it leaves out, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import sympy
+from sympy.core.function import AppliedUndef
+
+from geomattn.errors import GeomattnError
+from geomattn.geometry.closed_form import closed_form
+from geomattn.geometry.rank import Witness, format_number
+from geomattn.geometry.setting import Setting, Values
+from geomattn.numeric.balls import precision
+
+# Enough to name the zeros of a small determinant, and little enough to go unnoticed.
+_NAMING_WORK = 2e5
+
+
+def flat_scope(setting: Setting, witness: Witness) -> str:
+    """The sentence that follows a proof of flatness."""
+    rank = len(witness.kept)
+    if not rank:
+        return ""
+    scope = f" It holds wherever the metric is smooth and has rank {rank}"
+    if setting.values:
+        scope += f", with {format_values(setting.values)}"
+    if setting.parameters:
+        scope += f", for all values of {abridged(setting.parameters)} that keep that rank"
+    with precision(128):
+        used = setting.in_balls(witness.values, 0)[1][0].arithmetic.functions_used
+    left_out = [] if used.isdisjoint(("sign", "abs", "relu")) else ["the kinks"]
+    if rank == setting.dimension <= 4:
+        left_out += [f"{factor} = 0" for factor in _singular_factors(setting)]
+    return scope + (f"; not at {' or '.join(left_out)}." if left_out else ".")
+
+
+def _singular_factors(setting: Setting) -> list[sympy.Expr]:
+    """The short factors of det g, and of the metric's denominators, that may vanish; if that is cheap."""
+    try:
+        geometry = closed_form(setting, work_limit=_NAMING_WORK).geometry
+        factors = _factors(geometry.determinant())
+        for a in geometry.axes:
+            factors += [factor for factor in _factors(geometry.metric(a, a)) if factor[1].is_negative]
+    except GeomattnError:
+        return []
+    return [base for base in dict(factors) if sympy.count_ops(base) <= 8 and _may_vanish(base)]
+
+
+def _factors(element: Any) -> list[tuple[sympy.Expr, sympy.Expr]]:
+    product = element.to_sympy() if element.size <= 200 else sympy.S.One
+    return [factor.as_base_exp() for factor in sympy.Mul.make_args(product)]
+
+
+def _may_vanish(factor: sympy.Expr) -> bool:
+    unknowns = factor.free_symbols | factor.atoms(AppliedUndef, sympy.Derivative)
+    real = factor.xreplace({x: sympy.Dummy(real=True) for x in unknowns if not x.is_real})
+    return bool(unknowns) and not factor.has(sympy.sign) and not real.is_nonzero
+
+
+def abridged(items: Sequence[Any]) -> str:
+    return ", ".join(map(str, items if len(items) <= 12 else [*items[:3], "…", items[-1]]))
+
+
+def format_values(values: Values) -> str:
+    return abridged(
+        [
+            f"{name}({', '.join(map(str, value.variables))}) = {value.expr}"
+            if isinstance(value, sympy.Lambda)
+            else f"{name} = {format_number(value)}"
+            for name, value in values.items()
+        ]
+    )
