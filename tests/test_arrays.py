@@ -40,6 +40,7 @@ def test_text_is_not_run(tmp_path):
     assert not target.exists()
 
 
+@pytest.mark.models
 def test_torch_tensors_are_read():
     import torch
 

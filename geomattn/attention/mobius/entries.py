@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import sympy
+from sympy.core.evalf import pure_complex
 
 from geomattn.bilinear.signs import vanishes
 from geomattn.errors import GeomattnError
@@ -46,6 +47,8 @@ def _decimal(value: float) -> sympy.Expr:
 
 def is_zero(expression: sympy.Expr) -> bool:
     """`vanishes` over the complex numbers: a symbol is complex unless it was declared real."""
+    if (parts := pure_complex(expression, or_real=True)) is not None:  # A head of floats has only these.
+        return not any(parts)
     numerator = sympy.expand(sympy.together(expression).as_numer_denom()[0])
     unknowns = [symbol for symbol in numerator.free_symbols if not symbol.is_real]
     numerator = numerator.xreplace(

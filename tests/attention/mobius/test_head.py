@@ -78,6 +78,7 @@ def test_symbols_agree_with_numbers(score):
     np.testing.assert_allclose(found, MobiusHead(2 - 1j, np.exp(2j), 2, 3, **options)([0.3, 0.5]))
 
 
+@pytest.mark.models
 def test_complex_tensors_keep_their_imaginary_parts():
     import torch
 

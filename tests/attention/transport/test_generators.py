@@ -103,6 +103,7 @@ def test_bad_generators_are_refused_by_name(generator, message, angle):
 @pytest.mark.parametrize(
     ("rotate", "options"), [(llama_rotation, {"base": 500}), (gptj_rotation, {"layout": "interleaved"})]
 )
+@pytest.mark.models
 def test_rope_is_transformers_rotary_embedding(rotate, options):
     import torch
 

@@ -82,6 +82,7 @@ def test_the_head_is_its_definition_with_a_matrix_for_each_pair(case):
     np.testing.assert_allclose(pickle.loads(pickle.dumps(head))(tokens[0, -1]), outputs[0, -1])
 
 
+@pytest.mark.models
 def test_rope_head_is_attention_after_transformers_rotary_embedding():
     import torch
 

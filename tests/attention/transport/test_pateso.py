@@ -89,6 +89,7 @@ def test_an_exact_holonomy_that_swells_is_refused():
         (lambda: PaTESO(4, left="x"), "left must name"),
         (lambda: PaTESO(4, right=["i", "j"]), "right must name"),
         (lambda: PaTESO(4, form="x_n +"), "form"),
+        (lambda: PaTESO(4, form="xn*y_m"), "Write x_n"),
         (lambda: PaTESO(4, form="f(x_n)")(0, 1), "form uses f"),
         (lambda: PaTESO(4, form=lambda *_: [1, 2])(0, 1), "one angle for each pair"),
         (lambda: PaTESO(4)([1, 2, 3], 0), "source has shape"),
