@@ -5,16 +5,24 @@ Run: python benchmarks/cumulants.py
 
 from __future__ import annotations
 
-import time
-import tracemalloc
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from timing import (
+    Target,
+    best_of,
+    duration,
+    peak_memory,
+    print_setup,
+    print_table,
+    print_targets,
+    progress,
+    speedup,
+)
 
 from geomattn.moments import cumulant
 
-SAMPLES, DIMENSION, REPEATS = 100_000, 16, 3
+SAMPLES, DIMENSION = 100_000, 16
 
 
 def einsum_cumulant(samples: np.ndarray) -> np.ndarray:
@@ -36,37 +44,31 @@ def pair_product_cumulant(samples: np.ndarray) -> np.ndarray:
     )
 
 
-def measure(compute: Callable[[], np.ndarray], repeats: int) -> tuple[np.ndarray, float, float]:
-    """The result, the best time in seconds and the peak of allocated memory in MB."""
-    times = []
-    tracemalloc.start()
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = compute()
-        times.append(time.perf_counter() - start)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return result, min(times), peak / 1e6
-
-
 def main() -> None:
+    print_setup("numpy")
     samples = np.random.default_rng(0).exponential(size=(SAMPLES, DIMENSION))
     methods = {
-        "`geomattn.moments.cumulant`": (partial(cumulant, samples, 4), REPEATS),
-        "one matrix product of all pairs": (partial(pair_product_cumulant, samples), REPEATS),
-        "plain `numpy.einsum`": (partial(einsum_cumulant, samples), 1),
+        "`geomattn.moments.cumulant`": partial(cumulant, order=4),
+        "one matrix product of all pairs": pair_product_cumulant,
+        "plain `numpy.einsum`": einsum_cumulant,
     }
-    print(f"Fourth cumulant of {SAMPLES:,} samples in {DIMENSION} dimensions\n")
-    print("| method | seconds | times geomattn's | peak MB | largest difference |\n|---|---|---|---|---|")
-    ours = None
-    for name, (compute, repeats) in methods.items():
-        result, seconds, peak = measure(compute, repeats)
-        ours = ours or (result, seconds)
-        difference = np.abs(result - ours[0]).max()
-        print(
-            f"| {name} | {seconds:.3g} | {seconds / ours[1]:.1f} | {peak:.0f} | {difference:.0e} |",
-            flush=True,
+    expected, rows, times = cumulant(samples, 4), [], []
+    for name, method in methods.items():
+        progress(name)
+        found: list[np.ndarray] = []
+        times.append(
+            best_of(lambda method=method, found=found: found.append(method(samples)), repeats=3, budget=2)
         )
+        # einsum takes many seconds and holds one centred copy, so it is not run again for its memory.
+        peak = "–" if method is einsum_cumulant else f"{peak_memory(partial(method, samples)) / 1e6:.0f}"
+        difference = np.abs(found[0] - expected).max()
+        rows.append([name, duration(times[-1]), speedup(times[-1], times[0]), peak, f"{difference:.0e}"])
+    print_table(
+        f"The fourth cumulant of {SAMPLES:,} samples in {DIMENSION} dimensions",
+        ["method", "time", "times geomattn's", "peak MB", "largest difference"],
+        rows,
+    )
+    print_targets([Target("fourth cumulant, against plain `numpy.einsum`", times[-1] / times[0], at_least=5)])
 
 
 if __name__ == "__main__":
