@@ -25,7 +25,7 @@ GRID = tuple(itertools.product((-1, 0, 1), repeat=2))
 
 UNIT_COVARIANCE = "The covariance Σ is the identity."
 CONSTANT_COVARIANCE = "The covariance Σ is constant and positive definite."
-OWN_CLAIM = "geomattn."
+OWN_CLAIM = "The claim is geomattn's."
 
 
 def paper_claim(claim: str) -> str:

@@ -33,6 +33,7 @@ from geomattn.theorems.theorem import Theorem
 from geomattn.theorems.worked import Instances, surface_steps
 
 _CORNERS = tuple(itertools.product((-1, 1), repeat=2))
+_ODDS = (1, sp.Rational(1, 3), 3, 1)
 _MU, _K = Label(r"\mu"), Label("K")
 
 
@@ -40,8 +41,8 @@ def _transposed(name: str, rows: Any) -> Definition:
     return Definition(Label(f"{name}^{{T}}"), sp.ImmutableMatrix(rows).T)
 
 
-def _everywhere(surface: Manifold, curvature: Any) -> Equation:
-    return Equation(_K, curvature, quantity=(surface, "gaussian_curvature", ()))
+def _everywhere(surface: Manifold, curvature: Any) -> Definition:
+    return Definition(_K, curvature, quantity=(surface, "gaussian_curvature", ()))
 
 
 def _hypothesis_needed(proof: Proof, *, height: Any = 1) -> None:
@@ -67,7 +68,7 @@ def _hypothesis_needed(proof: Proof, *, height: Any = 1) -> None:
 
     values = [[a, b, height * (a * a + b * b)] for a, b in GRID]
     bowl = head_surface(GRID, values)
-    slope, bending = sp.Function("p"), sp.Function("b")
+    slope, bending = sp.Function("m"), sp.Function("b")
     pieces = {
         slope: sp.Lambda(w, sp.sinh(w) / (2 + sp.cosh(w))),
         bending: sp.Lambda(w, (1 + 2 * sp.cosh(w)) ** 3 / (2 + sp.cosh(w)) ** 3 / 2),
@@ -84,17 +85,22 @@ def _hypothesis_needed(proof: Proof, *, height: Any = 1) -> None:
     )
     proof.include(lambda: surface_steps(bowl, ORIGIN, formulas=False))
     proof.explain(
-        prose("At a general point, with $p$ the slope of the bowl and $b > 0$ its second derivative,"),
+        prose("At a general point, with $m$ the slope of the bowl and $b > 0$ its second derivative,"),
         equations=[
             *(Definition(name(w), piece.expr) for name, piece in pieces.items()),
             _everywhere(bowl, named),
         ],
     )
+    proof.explain(
+        "The curvature at the origin is a rational function of the keys and values. It is not zero here, so "
+        "with these numbers of keys it is not zero for almost all keys and values.",
+        heading="Other heads",
+    )
 
 
-def _rank_drop(proof: Proof, *, drop: Any = 0) -> None:
+def _rank_drop(proof: Proof, *, corner: Any = (1, 1)) -> None:
     t = sp.Symbol("t", real=True)
-    keys = [[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, t]]
+    keys = [[0, 0, 0], [1, 0, 0], [0, 1, 0], [*corner, t]]
     family = output_manifold(Head(keys, np.eye(4), scale=1), [u, v, w])
     proof.equal("Riemann = 0 with t symbolic", family.riemann_lowered, 0)
     proof.equal("det g = t²/16384 at the origin", family.at([0, 0, 0]).determinant, t**2 / 16384)
@@ -102,8 +108,9 @@ def _rank_drop(proof: Proof, *, drop: Any = 0) -> None:
     proof.close("R = 0 at a random t", away(proof.random.uniform(-1, 1, (10, 3))), 0)
     proof.explain(
         prose(
-            r"The values are the rows of $I_4$, so $\mu$ is the vector of weights, and the hull has dimension "
-            r"3. The keys are the rows of $k$. For $t \neq 0$ the head has rank 3, and fills its hull:"
+            r"The values are the rows of $I_4$, so $\mu$ is the vector of weights, and the hull has "
+            r"dimension 3. The keys are the rows of $k$. For $t \neq 0$ the head has rank 3, and fills its "
+            r"hull:"
         ),
         equations=[
             Definition(Label("k"), keys),
@@ -112,10 +119,10 @@ def _rank_drop(proof: Proof, *, drop: Any = 0) -> None:
         ],
         heading="Flat for almost every key",
     )
-    dropped = family.subs({t: drop})
-    if proof.require("the rank is 2 at t = 0", dropped.rank() == 2, arithmetic="ball"):
-        proof.curved("the image at t = 0 is curved", dropped)
-    surface = output_manifold(Head(keys, np.eye(4), scale=1), [u, v], directions=np.eye(2, 3)).subs({t: drop})
+    dropped = family.subs({t: 0})
+    proof.require("the rank is 2 at t = 0", dropped.rank() == 2, arithmetic="ball")
+    proof.curved("the image at t = 0 is curved", dropped)
+    surface = output_manifold(Head(keys, np.eye(4), scale=1), [u, v], directions=np.eye(2, 3)).subs({t: 0})
     check_at_origin(proof, "K(0) = −4 at t = 0", surface, sp.Integer(-4))
     proof.explain(
         prose("At $t = 0$ no score depends on $w$. The image is the surface charted by $(u, v)$."),
@@ -139,7 +146,8 @@ def _varying_covariance(proof: Proof, *, rate: Any = 2) -> None:
     )
     proof.explain(
         "The outputs no longer lie in a flat space, so the curvature comes from the Christoffel symbols:",
-        formula=r"\Gamma^a{}_{bc} = \tfrac12 g^{ae} (\partial_b g_{ec} + \partial_c g_{eb} - \partial_e g_{bc})",
+        formula=r"\Gamma^a{}_{bc} = \tfrac12 g^{ae} (\partial_b g_{ec} + \partial_c g_{eb} - \partial_e "
+        r"g_{bc})",
         equations=[
             shown(r"\Gamma^u{}_{uu}", "christoffel", 0, 0, 0),
             shown(r"\Gamma^u{}_{vv}", "christoffel", 0, 1, 1),
@@ -149,7 +157,8 @@ def _varying_covariance(proof: Proof, *, rate: Any = 2) -> None:
     proof.explain(
         "The other symbols vanish or follow by symmetry. Then",
         formula=[
-            r"R^a{}_{bcd} = \partial_c \Gamma^a{}_{db} + \Gamma^a{}_{ce} \Gamma^e{}_{db} - (c \leftrightarrow d)",
+            r"R^a{}_{bcd} = \partial_c \Gamma^a{}_{db} + \Gamma^a{}_{ce} \Gamma^e{}_{db} - (c "
+            r"\leftrightarrow d)",
             r"K = R_{uvuv} / \det g",
         ],
         equations=[shown("R_{uvuv}", "riemann_lowered", 0, 1, 0, 1), shown("K", "gaussian_curvature")],
@@ -167,13 +176,13 @@ def _varying_covariance(proof: Proof, *, rate: Any = 2) -> None:
             Definition(Label("k"), TRIANGLE),
             Definition(Label("V"), VALUES),
             shown("g", "metric"),
-            shown("K", "gaussian_curvature", decimal=True),
+            shown("K", "gaussian_curvature"),
         ],
         heading="A head that fills its hull",
     )
 
 
-def _constant_gate(proof: Proof, *, odds: Any = (1, sp.Rational(1, 3), 3, 1)) -> None:
+def _constant_gate(proof: Proof, *, odds: Any = _ODDS) -> None:
     values = [[a + b, a - b, a * a + b * b, a * a - b * b] for a, b in GRID]
     ungated = head_surface(GRID, values)
     gated = head_surface(GRID, values, gate=np.zeros((4, 2)), gate_bias=[sp.log(x) for x in odds])

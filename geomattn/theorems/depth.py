@@ -25,7 +25,9 @@ _AWAY = (1, _HALF)
 
 A, a = sp.symbols("A a", real=True)
 L, index = sp.symbols("L l", integer=True, positive=True)
-PSI = sum(x * (1 / (1 + sp.exp(-x)) - _HALF) for x in (u, v))
+_PSI = sum(x * (1 / (1 + sp.exp(-x)) - _HALF) for x in (u, v))
+# ∂ψ/∂u, in a form that shows its sign.
+_RISE = (u + sp.sinh(u)) / (2 + 2 * sp.cosh(u))
 
 
 def _layers(sizes: Iterable[Any], logits: Callable[[Any], Any]) -> ResidualStack:
@@ -60,14 +62,13 @@ def _depth(proof: Proof, *, bias: Any = 0, leak: Any = 0) -> None:
         return x + bias
 
     psi, constants = sp.Function("psi")(u, v), sp.symbols("b:2", real=True)
-    graph, stack = (output_manifold([u, v, A * height], [u, v]) for height in (psi, PSI))
-    one_more = _layers([a], gates)([u, v, A * PSI])
-    proof.equal("one more layer turns A into A + a", one_more, [u, v, (A + a) * PSI], covers=ALL_SIZES)
+    graph, stack = (output_manifold([u, v, A * height], [u, v]) for height in (psi, _PSI))
+    one_more = _layers([a], gates)([u, v, A * _PSI])
+    proof.equal("one more layer turns A into A + a", one_more, [u, v, (A + a) * _PSI], covers=ALL_SIZES)
     proof.equal(
         "the formula for K, for any ψ", graph.gaussian_curvature, _graph_curvature(psi), covers=ALL_SIZES
     )
     peak = stack.at([0, 0]).gaussian_curvature
-    total = sp.Sum(sp.IndexedBase("a")[index], (index, 1, L))
     proof.equal("K(0) = A²/4, with symbolic A", peak, A**2 / 4, covers=ALL_SIZES)
     equal_layers = peak.subs(A, sp.summation(a, (index, 1, L)))
     proof.equal(
@@ -76,13 +77,12 @@ def _depth(proof: Proof, *, bias: Any = 0, leak: Any = 0) -> None:
     small, (hessian, slope) = sp.Dummy(), _hessian_and_slope(psi)
     limit = sp.cancel((A**2 * graph.gaussian_curvature).subs(A, 1 / small)).subs(small, 0)
     proof.equal("A²K tends to det Hess ψ / ‖∇ψ‖⁴", limit, hessian / slope**2, covers=ALL_SIZES)
-    rise = (u + sp.sinh(u)) / (2 + 2 * sp.cosh(u))
-    proof.equal("the origin is the only critical point", PSI.diff(u), rise, covers=ALL_SIZES)
+    proof.equal("the origin is the only critical point", _PSI.diff(u), _RISE, covers=ALL_SIZES)
     sizes = sp.symbols("a1:4", real=True)
     proof.equal(
         "K of a stack with symbolic layers",
         _stack(sizes, gates).gaussian_curvature,
-        _graph_curvature(PSI).subs(A, sum(sizes)),
+        _graph_curvature(_PSI).subs(A, sum(sizes)),
         covers="3 layers",
         cross_check=True,
     )
@@ -96,21 +96,27 @@ def _depth(proof: Proof, *, bias: Any = 0, leak: Any = 0) -> None:
     )
     proof.close("K(0) = L²/4 on stacks up to L = 64", peaks, np.square(_DEPTHS) / 4)
     proof.close("the fitted exponent at the origin is 2", _exponent(_DEPTHS, peaks), 2)
-    proof.close(
-        "at (1, 1/2), from L = 32 to 64, it is −2", _exponent(_DEPTHS[-2:], aways[-2:]), -2, tolerance=0.01
+    falling = _exponent(_DEPTHS[-2:], aways[-2:])
+    proof.require(
+        "at (1, 1/2) it is within 0.01 of −2",
+        abs(falling + 2) < 0.01,
+        arithmetic="float",
+        covers="L = 32 to 64",
+        cross_check=True,
+        detail=f"it is {falling:.3f}",
     )
     sizes, points = proof.random.normal(size=16), proof.random.uniform(-2, 2, size=(100, 2))
-    formula = sp.lambdify((u, v, A), _graph_curvature(PSI))
+    formula = sp.lambdify((u, v, A), _graph_curvature(_PSI))
     computed = _stack(sizes, gates).lambdify("gaussian_curvature")(points)
     proof.close("K of a stack with 16 random layers", computed, formula(*points.T, sizes.sum()))
     logits = proof.random.normal(size=2)
     computed = _stack(sizes, lambda x: leak * x + logits).lambdify("gaussian_curvature")(points)
     proof.close("K = 0 with constant gates", computed, 0)
 
-    proof.include(lambda: _steps(stack, total, rise, gates))
+    proof.include(lambda: _steps(stack, gates))
 
 
-def _steps(stack: Manifold, total: Any, rise: Any, gates: Callable[[Any], Any]) -> list[Step]:
+def _steps(stack: Manifold, gates: Callable[[Any], Any]) -> list[Step]:
     psi, p, q, r, s = (Label(name) for name in (r"\psi", r"\psi_u", r"\psi_v", r"\psi_{uu}", r"\psi_{vv}"))
     # The engine's results for a graph f(u) + h(v), with the derivatives of f and h named.
     f, h = sp.Function("f")(u), sp.Function("h")(v)
@@ -132,22 +138,21 @@ def _steps(stack: Manifold, total: Any, rise: Any, gates: Callable[[Any], Any]) 
     for depth in _DEPTHS:
         curvature = _stack([1] * depth, gates).lambdify("gaussian_curvature", backend="mpmath", digits=20)
         rows.append([depth, *(rounded(curvature(x)) for x in ((0, 0), _AWAY))])
-    K = Label("K")
+    bend = (2 + 2 * sp.cosh(u) - u * sp.sinh(u)) / (1 + sp.cosh(u)) ** 2 / 2
     return [
         Step(
             prose(
                 r"Layer $l$ adds $a_l \psi(u, v)$ to the third channel and leaves the first two alone. By "
-                r"induction on $L$, the stack takes $(u, v, 0)$ to $\mu = (u, v, A \psi)$ with $A =$ {total}. "
-                "Write subscripts for derivatives; the mixed one is zero.",
-                total=total,
+                r"induction on $L$, the stack takes $(u, v, 0)$ to $\mu = (u, v, A \psi)$ with $A =$ "
+                r"{total}. Write subscripts for derivatives; the mixed one is zero.",
+                total=sp.Sum(sp.IndexedBase("a")[index], (index, 1, L)),
             ),
             equations=[
-                Definition(psi, PSI),
-                Definition(p, rise),
-                Definition(q, rise.subs(u, v)),
-                Definition(r, sp.Derivative(p, u)),
-                Definition(s, sp.Derivative(q, v)),
-                Equation(sp.Derivative(psi, u), p),
+                Definition(psi, _PSI),
+                Definition(p, _RISE, stands_for=_PSI.diff(u)),
+                Definition(q, _RISE.subs(u, v), stands_for=_PSI.diff(v)),
+                Definition(r, bend, stands_for=_PSI.diff(u, u)),
+                Definition(s, bend.subs(u, v), stands_for=_PSI.diff(v, v)),
             ],
             heading="The map",
         ),
@@ -159,11 +164,13 @@ def _steps(stack: Manifold, total: Any, rise: Any, gates: Callable[[Any], Any]) 
         ),
         Step(
             prose(
-                r"The unit normal is $\nu = (-A \nabla \psi, 1) / \sqrt{\det g}$, and the Gauss equation gives"
+                r"The unit normal is $\nu = (-A \nabla \psi, 1) / \sqrt{\det g}$, and the Gauss equation "
+                r"gives"
             ),
             formula=[
                 r"\mathrm{II}_{ab} = A \psi_{ab} \, \nu / \sqrt{\det g}",
-                r"R_{uvuv} = \langle \mathrm{II}_{uu}, \mathrm{II}_{vv} \rangle - \Vert \mathrm{II}_{uv} \Vert^2",
+                r"R_{uvuv} = \langle \mathrm{II}_{uu}, \mathrm{II}_{vv} \rangle - \Vert \mathrm{II}_{uv} "
+                r"\Vert^2",
             ],
             equations=[shown("R_{uvuv}", "riemann_lowered", 0, 1, 0, 1), shown("K", "gaussian_curvature")],
         ),
@@ -175,19 +182,20 @@ def _steps(stack: Manifold, total: Any, rise: Any, gates: Callable[[Any], Any]) 
             equations=[
                 Equation(r, _HALF, at=ORIGIN),
                 Equation(s, _HALF, at=ORIGIN),
-                Equation(K, A**2 / 4, at=ORIGIN, quantity=(stack, "gaussian_curvature", ())),
+                Equation(Label("K"), A**2 / 4, at=ORIGIN, quantity=(stack, "gaussian_curvature", ())),
             ],
             heading="Depth",
         ),
         Step(
             prose(
-                r"At any other point $A^2 K$ tends to $\psi_{uu} \psi_{vv} / \Vert \nabla \psi \Vert^4$, so $K$ "
-                r"ends up falling as $L^{-2}$. Stacks of $L$ layers with $a_l = 1$ show both:"
+                r"At any other point $A^2 K$ tends to $\psi_{uu} \psi_{vv} / \Vert \nabla \psi \Vert^4$, so "
+                r"$K$ ends up falling as $L^{-2}$. Stacks of $L$ layers with $a_l = 1$ show both:"
             ),
             table=Table([prose("$L$"), prose("$K(0, 0)$"), prose("$K(1, 1/2)$")], rows),
         ),
         Step(
-            "With constant gates each layer adds a linear term, so the stack is affine and flat at every depth."
+            "With constant gates each layer adds a linear term, so the stack is affine and flat at every "
+            "depth."
         ),
     ]
 
@@ -196,9 +204,9 @@ THEOREMS = (
     Theorem(
         "depth",
         "Let L residual layers each add a multiple of ψ(u, v) = u (σ(u) − 1/2) + v (σ(v) − 1/2) to a third "
-        "channel, and let A be the sum of the multiples. Then K(0) = A²/4, which grows as L² for equal layers, "
-        "while at any other point K ends up falling as 1/L². With constant gates the stack is flat at every "
-        "depth.",
+        "channel, and let A be the sum of the multiples. Then K(0) = A²/4, which grows as L² for equal "
+        "layers, while at any other point K is zero or ends up falling as 1/L². With constant gates the "
+        "stack is flat at every depth.",
         _depth,
         hypotheses=[UNIT_COVARIANCE, "No layer changes the two channels that the gates read."],
         source=paper_claim("curvature can accumulate with depth"),

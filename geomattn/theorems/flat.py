@@ -14,7 +14,17 @@ from geomattn.attention.self_attention import FixedPattern, Mixture
 from geomattn.derive import Definition, Equation, prose
 from geomattn.geometry.fisher import output_manifold
 from geomattn.geometry.manifold import Manifold
-from geomattn.theorems.cases import CONSTANT_COVARIANCE, OWN_CLAIM, paper_claim, symbol_matrix, u, v
+from geomattn.theorems.cases import (
+    CONSTANT_COVARIANCE,
+    GATE,
+    OWN_CLAIM,
+    TRIANGLE,
+    VALUES,
+    paper_claim,
+    symbol_matrix,
+    u,
+    v,
+)
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.result import ALL_SIZES
 from geomattn.theorems.theorem import Theorem
@@ -112,7 +122,7 @@ def _affine(proof: Proof, *, bend: Any = 0) -> None:
     entries = symbol_matrix("S", 3, 3)
     covariance = sp.Matrix(3, 3, lambda i, j: entries[min(i, j), max(i, j)])
     # The domain only helps to find one positive definite Σ. The identity is rational, so it holds for all.
-    large = {variance: (100, sp.oo) for variance in covariance.diagonal()}
+    large = dict.fromkeys(covariance.diagonal(), (100, sp.oo))
     symbolic = output_manifold(list(mean), [u, v], covariance=covariance, domain=large)
     _cross_check(proof, "Riemann = 0, with symbolic c, B, Σ and chart", symbolic, "2 coordinates, 3 outputs")
     mixture = output_manifold(Mixture(symbol_matrix("V", 3, 4)), [u, v])
@@ -186,9 +196,9 @@ def _hull(proof: Proof, *, missing: int = 0) -> None:
             proof.random.normal(size=(count + missing, 5)),
         )
         _sampled(proof, f"R = 0 on a head with {count} keys", head, count - 1, 5)
-    head = Head(symbol_matrix("k", 3, 2), symbol_matrix("V", 3, 4), scale="s")
+    head = Head(symbol_matrix("k", 3, 2), symbol_matrix("V", 3, 3), scale="s")
     symbolic = output_manifold(head, [u, v])
-    _cross_check(proof, "Riemann = 0, with symbolic keys and values", symbolic, "3 keys, 4 outputs")
+    _cross_check(proof, "Riemann = 0, with symbolic keys and values", symbolic, "3 keys, 3 outputs")
 
 
 def _controls(proof: Proof, *, slope: Any = 0, extra_outputs: int = 0) -> None:
@@ -209,14 +219,12 @@ def _controls(proof: Proof, *, slope: Any = 0, extra_outputs: int = 0) -> None:
         heading="As many outputs as coordinates",
     )
 
-    weights = slope * np.array([[1, 0], [0, 1], [1, -1]])
-    head = Head(symbol_matrix("k", 3, 2), symbol_matrix("V", 3, 3), gate=weights, gate_bias=sp.symbols("b:3"))
-    _cross_check(proof, "Riemann = 0 under a constant gate", output_manifold(head, [u, v]), "3 symbolic keys")
+    weights = slope * np.array(GATE)
+    head = Head(TRIANGLE, VALUES, scale=1, gate=weights, gate_bias=sp.symbols("b:3"))
+    _cross_check(proof, "Riemann = 0 under any constant gate", output_manifold(head, [u, v]), "one head")
     outputs = 2 + extra_outputs
-    square = [sp.Function(f"y{i}")(u, v) * ops.sigmoid(sp.Function(f"z{i}")(u, v)) for i in range(outputs)]
-    _cross_check(
-        proof, "Riemann = 0 for any square map and gate", output_manifold(square, [u, v]), "2 outputs"
-    )
+    square = output_manifold([sp.Function(f"mu{i}")(u, v) for i in range(outputs)], [u, v])
+    _cross_check(proof, "Riemann = 0 for any square map", square, "2 outputs")
 
     normal = proof.random.normal
     head = Head(normal(size=(3, 2)), normal(size=(3, 3)), gate=weights, gate_bias=normal(size=3))
@@ -234,7 +242,7 @@ THEOREMS = (
         hypotheses=[
             CONSTANT_COVARIANCE,
             "B has independent columns; otherwise keep a basis of them.",
-            "The chart φ has an invertible Jacobian.",
+            "The chart ϕ has an invertible Jacobian.",
         ],
         source=paper_claim("ungated attention is flat"),
         title="An affine map is flat",

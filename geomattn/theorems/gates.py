@@ -35,13 +35,14 @@ def _gate(proof: Proof, *, gate: Any = GATE) -> None:
     proof.curved("a ball around its Riemann excludes zero", plane)
     proof.explain(
         prose(
-            r"The plane $y = (u, v, 1 + u + v)$ is affine, and so flat. Gate it by $\sigma(W x)$, $x = (u, v)$:"
+            r"The plane $y = (u, v, 1 + u + v)$ is affine, and so flat. Gate it by $\sigma(W x)$, "
+            r"$x = (u, v)$:"
         ),
         formula=r"\mu = y \odot \sigma(W x)",
         equations=[Definition(Label("W"), gate)],
         heading="Positive curvature: a gated plane",
     )
-    proof.include(lambda: surface_steps(plane, ORIGIN))
+    proof.include(lambda: plane.derivation().steps)
 
     alpha = sp.Symbol("alpha", positive=True)
     partly = gated_plane(gate, alpha)
@@ -60,7 +61,10 @@ def _gate(proof: Proof, *, gate: Any = GATE) -> None:
             r"A gate of strength $\alpha$ multiplies by $1 + \alpha (\sigma(W x) - 1)$. At the origin the "
             r"curvature is positive for every $0 < \alpha \leq 1$, and starts as $\alpha^3 / 72$:"
         ),
-        equations=[Equation(Label("K"), curvature, at=ORIGIN, quantity=(partly, "gaussian_curvature", ()))],
+        equations=[
+            Equation(Label(r"K_\alpha"), curvature, at=ORIGIN, quantity=(partly, "gaussian_curvature", ()))
+        ],
+        heading="Any gate strength",
     )
 
     ungated, head = head_surface(TRIANGLE, VALUES), head_surface(TRIANGLE, VALUES, gate=gate)

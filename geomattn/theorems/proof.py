@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterable
 from numbers import Real
@@ -13,14 +15,19 @@ import sympy
 from geomattn.bilinear.signs import vanishes
 from geomattn.derive import Step
 from geomattn.errors import GeomattnError
+from geomattn.exact import Field
+from geomattn.geometry.domain import Domain
 from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.tensor import Tensor
 from geomattn.geometry.verdict import Verdict
-from geomattn.numeric.constant import exact
+from geomattn.numeric.balls import Balls, precision
+from geomattn.numeric.constant import exact, object_array
 from geomattn.theorems.assertions import verdict_of
 from geomattn.theorems.result import EXAMPLE, Check
 
-_SHOWN = 200
+_MOST_NODES_SHOWN = 100
+_GENERIC_SAMPLE = 5  # the first samples are special points, such as the origin
+_QUICK_WORK = 2e7
 
 
 class Proof:
@@ -86,8 +93,8 @@ class Proof:
         detail = ""
         for index in np.ndindex(lefts.shape):
             try:
-                if not vanishes(lefts[index] - rights[index]):
-                    detail = f"got {lefts[index]!s:.{_SHOWN}}, expected {rights[index]!s:.{_SHOWN}}"
+                if not _is_zero(lefts[index] - rights[index]):
+                    detail = f"got {_brief(lefts[index])}, expected {_brief(rights[index])}"
             except GeomattnError as error:
                 detail = str(error)
             if detail:
@@ -168,6 +175,27 @@ class Proof:
             )
         self._checks.append(check)
         return check.holds
+
+
+def _is_zero(expression: sympy.Expr) -> bool:
+    """The field proves most true claims, and a ball refutes most false ones, far faster than `vanishes`."""
+    if expression.is_Rational:
+        return expression == 0
+    with contextlib.suppress(GeomattnError):
+        field = Field((), [expression], order=0, generators="exponentials", work_limit=_QUICK_WORK)
+        if field.element(expression).is_zero:
+            return True
+    with contextlib.suppress(GeomattnError, ZeroDivisionError), precision(128):
+        symbols = sorted(expression.free_symbols, key=str)
+        balls = Balls(Domain(None, symbols).sample(_GENERIC_SAMPLE, {}, symbols))
+        if balls.expressions_of(object_array([expression], (1,)))[0] != 0:
+            return False
+    return vanishes(expression)
+
+
+def _brief(expression: sympy.Expr) -> str:
+    nodes = itertools.islice(sympy.preorder_traversal(expression), _MOST_NODES_SHOWN, None)
+    return str(expression) if next(nodes, None) is None else "a long expression"
 
 
 def _exact_array(value: Any) -> Any:

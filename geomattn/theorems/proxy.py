@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from geomattn.derive import Equation, Label, prose
-from geomattn.experiments.proxy import curvature_proxy
+from geomattn.derive import Definition, Label, prose
 from geomattn.geometry.fisher import output_manifold
 from geomattn.theorems.cases import UNIT_COVARIANCE, check_curvature, u, v
 from geomattn.theorems.proof import Proof
@@ -30,9 +29,8 @@ def _flat_with_proxy(proof: Proof, name: str, mean: Any, size: Any) -> Any:
     difference = _second_difference(mean)
     proof.equal(f"{name}: the proxy's formula", difference.dot(difference), size**2)
     points, step = proof.random.uniform(*_BOX, size=(100, 2)), proof.random.uniform(0.05, 0.5)
-    measured = curvature_proxy(
-        surface.lambdify("output"), points, step=step, directions=[[0, 1]], vectorized=True
-    )
+    before, here, after = surface.lambdify("output")([points + np.array([0, k * step]) for k in (-1, 0, 1)])
+    measured = np.linalg.norm(before - 2 * here + after, axis=-1) / step**2
     proof.close(f"{name}: the proxy's formula", measured, sp.lambdify((u, h), size)(points[:, 0], step))
     return surface
 
@@ -44,19 +42,17 @@ def _proxy(proof: Proof, *, lift: Any = 0) -> None:
     cylinder = sp.ImmutableMatrix([sp.cos(v), sp.sin(v), u])
     _flat_with_proxy(proof, "straight plane", sp.ImmutableMatrix([u, v, 0]), sp.S.Zero)
 
-    def equations(surface: Any, mean: Any, size: Any) -> list[Equation]:
-        direction = sp.ImmutableMatrix([sp.cos(v), sp.sin(v), 0])
+    def equations(surface: Any, mean: Any, size: Any) -> list[Definition]:
         return [
-            Equation(Label(r"\mu"), mean, quantity=(surface, "output", ())),
-            Equation(_second_difference(mean)[0], -size * direction[0]),
+            Definition(Label(r"\mu"), mean, quantity=(surface, "output", ())),
+            Definition(Label("P"), size, stands_for=_second_difference(mean).norm()),
         ]
 
     plane = _flat_with_proxy(proof, "polar plane", polar, u * turn)
     proof.explain(
         prose(
-            r"Take the proxy $P$ along $v$, with a step $0 < h < 2 \pi$. On the plane $\mu = (u, v, 0)$ it is "
-            r"zero. In polar coordinates, $u > 0$, the same plane has a second difference along "
-            r"$-(\cos v, \sin v, 0)$, of length $P = 2 u (1 - \cos h) / h^2 > 0$. The map and the first entry are"
+            r"Take the proxy $P$ along $v$, with a step $0 < h < 2 \pi$. On the plane $\mu = (u, v, 0)$ it "
+            r"is zero. In polar coordinates, with $u > 0$, the same plane has a positive proxy:"
         ),
         equations=equations(plane, polar, u * turn),
         heading="A plane in a curved chart",
@@ -64,7 +60,7 @@ def _proxy(proof: Proof, *, lift: Any = 0) -> None:
     proof.include(lambda: surface_steps(plane))
     rolled = _flat_with_proxy(proof, "cylinder", cylinder, turn)
     proof.explain(
-        prose(r"The cylinder is bent but not curved. Here $P = 2 (1 - \cos h) / h^2$, which tends to 1:"),
+        prose("The cylinder is bent but not curved. Its proxy tends to 1 as $h$ shrinks:"),
         equations=equations(rolled, cylinder, turn),
         heading="A cylinder",
     )

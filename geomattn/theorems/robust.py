@@ -30,13 +30,13 @@ from geomattn.theorems.worked import surface_steps
 Box = Mapping[sp.Symbol, tuple[fmpq, fmpq]]
 
 _POINT_RADIUS, _WEIGHT_RADIUS = sp.Rational(1, 10), sp.Rational(1, 20)
-_MOST_BOXES = 4000
+_MOST_BOXES = 2000
 # A ball around K widens about this much faster with a coordinate than with a weight.
 _COORDINATE_SENSITIVITY = 12
 
 
 def _unproved_part(surface: Manifold, box: Box) -> Box | None:
-    """None if K > 0 on all of the box. Otherwise a part where K < 0, or the part at which the work ran out."""
+    """None if K > 0 on all of the box. Otherwise a part where K < 0, or where the work ran out."""
     pending = [box]
     with precision(64):
         for _ in range(_MOST_BOXES):
@@ -124,8 +124,9 @@ def _robust(
 THEOREMS = (
     Theorem(
         "robust",
-        f"The gated plane has K > 0 on a whole box: at every point with |u|, |v| ≤ {_POINT_RADIUS}, for every "
-        f"gate whose six weights are each within {_WEIGHT_RADIUS} of those of the theorem gate.",
+        "The plane (u, v, 1 + u + v) under a gate has K > 0 on a whole box: at every point with |u|, |v| ≤ "
+        f"{_POINT_RADIUS}, for every gate whose six weights are each within {_WEIGHT_RADIUS} of the rows "
+        "(1, 0), (0, 1) and (1, −1).",
         _robust,
         hypotheses=[UNIT_COVARIANCE, "The gate has strength 1 and no bias."],
         source=paper_claim("gating enables positive curvature"),

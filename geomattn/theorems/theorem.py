@@ -96,7 +96,9 @@ class Theorem:
 
     def _opening(self) -> Iterator[Step]:
         yield Step(self.statement, formula=self.formula, heading="Statement")
-        if self.hypotheses:
+        if len(self.hypotheses) == 1:
+            yield Step(f"Hypothesis: {self.hypotheses[0]}")
+        elif self.hypotheses:
             numbered = (f"(H{number}) {text}" for number, text in enumerate(self.hypotheses, 1))
             yield Step(f"Hypotheses: {' '.join(numbered)}")
         if self.source:
@@ -111,7 +113,7 @@ def _summary(result: Result) -> Step:
             "a check fails." if result.checks else "no checks."
         )
     if result.residual is not None:
-        sentence += " A row in floats bounds the largest relative residual on seeded instances."
+        sentence += " In floats, the outcome bounds the relative residual on seeded instances."
     rows = [[check.claim, check.arithmetic, check.covers, _outcome(check)] for check in result.checks]
     return Step(sentence, heading="Checks", table=Table(["Check", "Arithmetic", "Covers", "Outcome"], rows))
 

@@ -64,8 +64,8 @@ def _weights(proof: Proof, *, power: int = 2, curvature: Any = _QUARTER) -> None
     proof.explain(
         prose(
             r"With scale $s$ the weights are $a = \mathrm{softmax}(s \, k q)$, so "
-            r"$\partial_b \log a_i = s (k_{ib} - \bar k_b)$, where $\bar k = \sum_i a_i k_i$. Their Fisher-Rao "
-            "metric is the covariance of these scores:"
+            r"$\partial_b \log a_i = s (k_{ib} - \bar k_b)$, where $\bar k = \sum_i a_i k_i$. Their "
+            r"Fisher-Rao metric is the covariance of these scores:"
         ),
         formula=r"g_{bc} = \sum_i a_i \, \partial_b \log a_i \, \partial_c \log a_i"
         r" = s^2 \sum_i a_i (k_{ib} - \bar k_b) (k_{ic} - \bar k_c)",
@@ -79,8 +79,9 @@ def _weights(proof: Proof, *, power: int = 2, curvature: Any = _QUARTER) -> None
     product = sp.Mul(*names)
     proof.explain(
         prose(
-            r"It is also the metric of the map $2 \sqrt{a}$, whose image lies on the sphere of radius 2. With "
-            "$n$ affinely independent keys and $n - 1$ coordinates, the image is open in that sphere, so"
+            r"It is also the metric of the map $2 \sqrt{a}$, whose image lies on the sphere of radius 2. "
+            r"With $n$ affinely independent keys and $n - 1$ coordinates, the image is open in that sphere, "
+            r"so"
         ),
         formula=r"R_{abcd} = \tfrac14 (g_{ac} g_{bd} - g_{ad} g_{bc})",
         link="For the three keys above,",
@@ -101,15 +102,15 @@ def _dependent_keys(proof: Proof, *, corner: Any = (1, 1)) -> None:
     names, shown = [Label(f"a_{i}") for i in (1, 2, 3, 4)], Instances(surface)
     proof.explain(
         prose(
-            "The keys are $(0, 0)$, $(1, 0)$, $(0, 1)$ and $(1, 1)$. The weights are those of two independent "
-            "coins, one for each coordinate:"
+            "The keys are $(0, 0)$, $(1, 0)$, $(0, 1)$ and $(1, 1)$. The weights are those of two "
+            "independent coins, one for each coordinate:"
         ),
         equations=[*map(Definition, names, weights), Equation(names[0] * names[3], names[1] * names[2])],
         heading="The weights",
     )
     proof.explain(
-        "So the keys' covariance is diagonal, and each entry depends on its own coordinate alone. A product of "
-        "two lines is flat:",
+        "So the keys' covariance is diagonal, and each entry depends on its own coordinate alone. A product "
+        "of two lines is flat:",
         formula=r"g = \mathrm{Cov}_a(k)",
         equations=[
             shown("g", "metric"),
@@ -123,9 +124,9 @@ def _dependent_keys(proof: Proof, *, corner: Any = (1, 1)) -> None:
 THEOREMS = (
     Theorem(
         "weights",
-        "The Fisher-Rao metric of a head's weights is the square of its scale times the covariance of its keys "
-        "under those weights. With n ≥ 3 affinely independent keys and n − 1 coordinates, every sectional "
-        "curvature is 1/4.",
+        "The Fisher-Rao metric of a head's weights is the square of its scale times the covariance of its "
+        "keys under those weights. With n ≥ 3 affinely independent keys and n − 1 coordinates, every "
+        "sectional curvature is 1/4.",
         _weights,
         hypotheses=[
             "The keys are fixed, and the scores use the dot product.",
@@ -137,8 +138,8 @@ THEOREMS = (
     ),
     Theorem(
         "dependent-keys",
-        "With affinely dependent keys the weights need not have curvature 1/4: on the four corners of a square "
-        "they are flat.",
+        "With affinely dependent keys the weights need not have curvature 1/4: on the four corners of a "
+        "square they are flat.",
         _dependent_keys,
         hypotheses=["The scale is 1."],
         source=OWN_CLAIM,

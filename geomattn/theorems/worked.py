@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from geomattn.derive import Equation, Label, Step, prose
+from geomattn.derive import Definition, Label, Step, prose
 from geomattn.geometry.manifold import Manifold
 
 FISHER_RAO = (
@@ -29,13 +29,14 @@ class Instances:
         self.manifold, self.at = manifold, at or {}
         self.source = manifold.at(at) if at else manifold
 
-    def __call__(self, label: str, name: str, *position: int, decimal: bool = False) -> Equation:
+    def __call__(self, label: str, name: str, *position: int) -> Definition:
         value = getattr(self.source, name)
         if not isinstance(value, sp.Expr):
             value = np.array(value.tolist(), dtype=object)[position]
             value = sp.ImmutableMatrix(value) if np.ndim(value) else value
         quantity: Any = (self.manifold, name, position)
-        return Equation(Label(label), value, at=self.at, decimal=decimal, quantity=quantity)
+        decimal = name == "gaussian_curvature" and value.is_Rational and value.q > 10
+        return Definition(Label(label), value, at=self.at, decimal=decimal, quantity=quantity)
 
 
 def surface_steps(
@@ -43,7 +44,7 @@ def surface_steps(
 ) -> list[Step]:
     """From the Jacobian to K, for Σ = I. A derivation's second surface needs no general formulas."""
     shown = Instances(surface, at)
-    where = prose(" at {x} $=$ {point}", x=sp.Tuple(*at), point=sp.Tuple(*at.values())) if at else ""
+    where = prose(", at {x} $=$ {point},", x=sp.Tuple(*at), point=sp.Tuple(*at.values())) if at else ""
     metric = [shown("J", "jacobian"), shown("g", "metric"), shown("g^{-1}", "inverse_metric")]
     second_form = [
         shown(rf"\mathrm{{II}}_{{{'uv'[a]}{'uv'[b]}}}", "second_fundamental_form", a, b)
@@ -52,18 +53,17 @@ def surface_steps(
     curvature = [
         shown("R_{uvuv}", "riemann_lowered", 0, 1, 0, 1),
         shown(r"\det g", "determinant"),
-        shown("K", "gaussian_curvature", decimal=True),
+        shown("K", "gaussian_curvature"),
     ]
     if not formulas:
-        sentence = prose("The same formulas give{where}:", where=where)
+        sentence = prose("The same formulas give{where}", where=where)
         return [Step(sentence, equations=[*metric, *second_form]), Step("Therefore", equations=curvature)]
-    link = prose("Here{where},", where=where) if at else "Here"
     return [
         Step(
             prose(r"An output is the Gaussian $p = N(\mu, \Sigma)$, whose Fisher-Rao metric is"),
             formula=FISHER_RAO,
             equations=metric,
-            link=link,
+            link=prose("Here{where}", where=where),
         ),
         Step(
             "The second fundamental form is the normal part of the second derivative:",

@@ -1,0 +1,82 @@
+"""Each claim about flat and curved maps fails once a hypothesis, or its conclusion, is changed."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from flint import fmpq
+
+from geomattn import theorems
+from geomattn.experiments import curvature_proxy
+from geomattn.theorems import cases, counterexamples, depth, flat, gates, proxy, robust, weights
+from tests import cases as reference
+from tests.theorems.breaking import assert_refuted, broken
+
+BREAKS = [
+    ("affine", {"bend": 1}),
+    ("hull", {"missing": 1}),
+    ("controls", {"slope": 1}),
+    ("controls", {"extra_outputs": 1}),
+    ("hypothesis-needed", {"height": 0}),
+    ("rank-drop", {"corner": (1, 0)}),
+    ("varying-covariance", {"rate": 0}),
+    ("constant-gate", {"odds": (2, 2, 2, 2)}),
+    ("collapsing-gate", {"gate": [[1, 0, 1]]}),
+    ("gate", {"gate": np.zeros((3, 2), dtype=int)}),
+    ("sphere", {"output": (1, 2, 1)}),
+    ("robust", {"gate": [[1, 0], [0, -1], [0, 0]]}),
+    ("depth", {"bias": 1}),
+    ("depth", {"leak": 1}),
+    ("weights", {"power": 1}),
+    ("weights", {"curvature": sp.Rational(1, 2)}),
+    ("dependent-keys", {"corner": (1, 2)}),
+    ("proxy", {"lift": 1}),
+]
+
+
+@pytest.mark.parametrize(("name", "change"), BREAKS, ids=[f"{n}-{next(iter(c))}" for n, c in BREAKS])
+def test_a_changed_theorem_fails_in_both_arithmetics(name, change):
+    assert_refuted(name, **change)
+
+
+def test_every_claim_has_a_break():
+    modules = (flat, counterexamples, gates, robust, depth, weights, proxy)
+    assert {theorem.name for module in modules for theorem in module.THEOREMS} == {n for n, _ in BREAKS}
+
+
+def test_the_proof_for_all_sizes_notices_a_bent_map():
+    failures = broken("affine", bend=1).verify().failures
+    assert [check.claim for check in failures if check.covers == "all sizes"] == ["any chart: II = 0"]
+
+
+def test_the_box_proof_does_not_miss_a_negative_corner():
+    surface = cases.gated_plane()
+    curvature = surface.lambdify("gaussian_curvature")
+    assert curvature([0, 0]) > 0 > curvature([1, 1])
+    assert robust._unproved_part(surface, dict.fromkeys(surface.coordinates, (fmpq(0), fmpq(1, 4)))) is None
+    assert robust._unproved_part(surface, dict.fromkeys(surface.coordinates, (fmpq(0), fmpq(1))))
+
+
+def test_the_box_is_reported():
+    theorem = theorems.get("robust")
+    for text in (theorem.statement, theorem.verify().checks[0].claim):
+        assert "1/10" in text and "1/20" in text
+
+
+@pytest.mark.parametrize(
+    ("surface", "name"),
+    [
+        (cases.gated_plane(), "gated_affine"),
+        (cases.head_surface(cases.TRIANGLE, cases.VALUES, gate=cases.GATE), "gated3"),
+    ],
+)
+def test_the_theorems_are_about_the_reference_maps(surface, name):
+    for point, scalar in reference.CURVED[name][1].items():
+        assert surface.lambdify("scalar_curvature")(point) == pytest.approx(scalar, rel=1e-9)
+
+
+def test_the_proxy_theorem_is_about_the_measure_that_experiments_use():
+    u, v = cases.u, cases.v
+    mean = sp.Matrix([u * sp.cos(v), u * v**3, sp.exp(v)])
+    size = proxy._second_difference(mean).norm().subs({u: 2, v: 0.3, proxy.h: 0.1})
+    function = sp.lambdify([(u, v)], mean)
+    assert curvature_proxy(function, [2, 0.3], step=0.1, directions=[[0, 1]]) == pytest.approx(float(size))
