@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import sympy
 
-from geomattn.geometry.domain import _on_points
 from geomattn.geometry.setting import Setting
 from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.constant import object_array
+from geomattn.numeric.expressions import ExpressionMap
+from geomattn.numeric.functions import function
+from geomattn.numeric.graph import Graph, Program
+from geomattn.numeric.jet import Jet
 
 
 class Bounds:
@@ -23,15 +27,22 @@ class Bounds:
         self.ranges = [setting.domain.range(symbol, setting.values) for symbol in setting.coordinates]
         ends = np.array(self.ranges, dtype=object).T
         self._fixed = np.array([[float(end) if end.is_number else np.nan for end in side] for side in ends])
-        self._moving = [(index, end) for index, end in np.ndenumerate(ends) if not end.is_number]
+        self._moving = [index for index, end in np.ndenumerate(ends) if not end.is_number]
+        if self._moving:
+            # Traced, as a solver asks at every step.
+            graph, formulas = Graph(), object_array((ends[i] for i in self._moving), (len(self._moving),))
+            point = Jet.variables(graph, 0, graph.inputs(setting.dimension))
+            nodes = ExpressionMap(formulas, self.coordinates)(point).value
+            self._moving_ends = Program([graph.like(node) for node in nodes]).bind(_Columns())
 
     def ends(self, points: np.ndarray) -> np.ndarray:
         """The lower and the upper ends at points of shape (m, n), to broadcast against (2, m, n)."""
         if not self._moving:
             return self._fixed[:, None]
         ends = np.repeat(self._fixed[:, None], len(points), axis=1)
-        for (side, axis), end in self._moving:
-            ends[side, :, axis] = _on_points(end, self.coordinates, points)
+        with np.errstate(all="ignore"):
+            for (side, axis), end in zip(self._moving, self._moving_ends(list(points.T))):
+                ends[side, :, axis] = end
         return ends
 
     def inside(self, points: np.ndarray) -> np.ndarray:
@@ -52,6 +63,18 @@ class Bounds:
                 if np.isnan(point[axis]) and not np.isnan([low, high]).any():
                     point[axis] = _plain_value(low, high)
         return point
+
+
+class _Columns:
+    """Plain floats, in the form that ``Program.bind`` asks for."""
+
+    rational = float
+
+    def irrational(self, number: sympy.Expr) -> np.ndarray:
+        return np.array(float(number))
+
+    def scalar_function(self, name: str) -> Callable[..., Any]:
+        return (lambda *logits: logits[0]) if name == "peak" else function(name).floats
 
 
 def _plain_value(low: float, high: float) -> float:

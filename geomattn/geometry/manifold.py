@@ -15,6 +15,7 @@ from geomattn.geometry.closed_form import ClosedForm, closed_form
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import read_coordinates, symbols_in, vector_map
 from geomattn.geometry.matrices import read_symmetric
+from geomattn.geometry.motion import Motion
 from geomattn.geometry.point import Point, read_point, witness_at_point
 from geomattn.geometry.quantities import Quantity, find_quantity, read_plane
 from geomattn.geometry.rank import Rank, degenerate_error, find_rank, restricted
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 Parameters = Mapping[Any, Any] | None
 
 
-class Manifold(Calculus):
+class Manifold(Calculus, Motion):
     r"""A metric $g_{ab}(x)$ of any signature. Immutable; each result is computed once, on first use.
 
     Parameters

@@ -1,0 +1,73 @@
+"""A geodesic that has been computed, as a function of time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import sympy
+
+from geomattn.arrays import as_floats
+from geomattn.errors import GeomattnError
+from geomattn.geometry.bounds import format_floats
+
+
+class Geodesic:
+    r"""A curve $x(t)$ with $\ddot x^a = -\Gamma^a{}_{bc} \dot x^b \dot x^c$, from ``M.geodesic``.
+
+    Call it on times from 0 to 1, of any shape, for points of shape ``(..., n)``.
+
+    Attributes
+    ----------
+    start, end
+        $x(0)$ and $x(1)$.
+    length
+        $\sqrt{|g(\dot x, \dot x)|}$, which is the same at every time.
+    coordinates
+
+    Examples
+    --------
+    >>> import geomattn as ga
+    >>> line = ga.Manifold([[1, 0], [0, 1]], "x y").geodesic([0, 0], to=[3, 4])
+    >>> line(0.5), line.velocity(0), round(line.length, 9)
+    (array([1.5, 2. ]), array([3., 4.]), 5.0)
+    """
+
+    def __init__(
+        self,
+        coordinates: tuple[sympy.Symbol, ...],
+        bases: np.ndarray,
+        solution: Any,
+        ends: tuple[np.ndarray, np.ndarray],
+        length: float,
+    ) -> None:
+        self.coordinates, self.length = coordinates, float(length)
+        self.start, self.end = (np.array(end) for end in ends)
+        # The curve is in equal pieces, one to a base, which were solved side by side in times of their own.
+        self._bases, self._solution = bases, solution
+
+    def __call__(self, times: Any) -> np.ndarray:
+        return self._states(times)[0]
+
+    def velocity(self, times: Any) -> np.ndarray:
+        r"""$\dot x(t)$."""
+        return self._states(times)[1]
+
+    def _states(self, times: Any) -> tuple[np.ndarray, np.ndarray]:
+        given = as_floats("times", times)
+        if ((given < 0) | (given > 1)).any():
+            raise GeomattnError(
+                f"a geodesic runs from time 0 to 1, but got {given.min():g} to {given.max():g}. To go further, "
+                "start one with a larger velocity."
+            )
+        count, n = self._bases.shape
+        scaled = given.ravel() * count
+        pieces = np.minimum(scaled.astype(int), count - 1)
+        solved = self._solution(scaled - pieces) if scaled.size else np.empty(0)
+        states = solved.reshape(count, 2, n, scaled.size)[pieces, :, :, np.arange(scaled.size)]
+        shape = (*given.shape, n)
+        return (self._bases[pieces] + states[:, 0]).reshape(shape), (count * states[:, 1]).reshape(shape)
+
+    def __repr__(self) -> str:
+        start, end = (format_floats(self.coordinates, point) for point in (self.start, self.end))
+        return f"<Geodesic of length {self.length:.10g} from {start} to {end}>"

@@ -1,0 +1,154 @@
+"""Paths of straight pieces in the chart, pulled tight: where the search for a geodesic starts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from geomattn.geometry.connection import Connection
+
+_MAX_ITERATIONS = 60
+_CONVERGED = 1e-7
+# Two paths whose corners stay within this share of their length lead to the same geodesic.
+_SAME_PATH = 0.03
+_BEND = 0.4
+_BENT_DIRECTIONS = 3
+
+
+def _gauss_rule(count: int) -> tuple[np.ndarray, np.ndarray]:
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return (nodes + 1) / 2, weights / 2
+
+
+# With one sample to a piece, a path could save energy by stepping over a ridge of the metric.
+_ENERGY_RULE, _LENGTH_RULE = _gauss_rule(2), _gauss_rule(6)
+
+
+class Polyline:
+    """``corners`` are relative to ``origin``, so that a short path keeps its digits."""
+
+    def __init__(self, connection: Connection, origin: np.ndarray, corners: np.ndarray) -> None:
+        self.connection, self.origin, self.corners = connection, origin, corners
+        self.steps = np.diff(corners, axis=0)
+        self._frames = self._frames_at(_ENERGY_RULE[0])
+        self._speeds = np.einsum("ksia,ka->ksi", self._frames, self.steps)
+        self.energies = np.square(self._speeds).sum(axis=2) @ _ENERGY_RULE[1]
+        # NaN if the path leaves the domain, or the metric is not positive definite on it.
+        inside = connection.bounds.inside(origin + corners[1:-1]).all()
+        self.energy = float(self.energies.sum()) if inside else np.nan
+
+    def samples(self, shares: np.ndarray = _ENERGY_RULE[0]) -> np.ndarray:
+        along = self.corners[:-1, None] + shares[:, None] * self.steps[:, None]
+        return self.origin + along.reshape(-1, len(self.origin))
+
+    def _frames_at(self, shares: np.ndarray) -> np.ndarray:
+        frames = self.connection.frames(self.samples(shares))
+        return frames.reshape(len(self.steps), len(shares), *frames.shape[1:])
+
+    def with_corners(self, corners: np.ndarray) -> Polyline:
+        return Polyline(self.connection, self.origin, corners)
+
+    def length(self) -> float:
+        """With an allowance for the quadrature's error, so that no distance between the ends is larger."""
+        speeds = np.einsum("ksia,ka->ksi", self._frames_at(_LENGTH_RULE[0]), self.steps)
+        fine = np.linalg.norm(speeds, axis=2) @ _LENGTH_RULE[1]
+        coarse = np.linalg.norm(self._speeds, axis=2) @ _ENERGY_RULE[1]
+        return float(np.sum(fine + np.abs(fine - coarse)))
+
+    def resampled(self, count: int) -> Polyline:
+        """Nearly the same path, in so many pieces of nearly equal length."""
+        along = np.concatenate([[0], np.cumsum(np.sqrt(self.energies))])
+        marks = np.linspace(0, along[-1], count + 1)
+        return self.with_corners(np.column_stack([np.interp(marks, along, x) for x in self.corners.T]))
+
+    def evened(self, count: int) -> Polyline:
+        """Resampled until the pieces are even, which takes several rounds if the metric spans decades."""
+        path = self
+        for _ in range(12):
+            if not path.energy > 0:
+                break
+            path = path.resampled(count)
+            if path.energies.max() < 3 * path.energies.min():
+                break
+        return path
+
+    def bent(self) -> Iterator[Polyline]:
+        """Detours to either side, which may pass a bump that this path climbs."""
+        middle = len(self.steps) // 2
+        frame, tangent = self._frames[middle, 0], self._speeds[middle, 0]
+        normals = np.linalg.svd(tangent[None])[2][1 : 1 + _BENT_DIRECTIONS]
+        arch = np.sin(np.pi * np.linspace(0, 1, len(self.corners)))[:, None]
+        arch[-1] = 0
+        reach = _BEND * min(np.sqrt(self.energies).sum(), np.linalg.norm(frame @ self.corners[-1]))
+        for normal in (*normals, *-normals):
+            sideways = reach * arch * np.linalg.solve(frame, normal)
+            detours = (self.with_corners(self.corners + sideways / 3**k) for k in range(3))
+            if found := next((path for path in detours if np.isfinite(path.energy)), None):
+                yield found
+
+    def is_near(self, other: Polyline) -> bool:
+        gaps = np.einsum("kia,ka->ki", self._frames[:, 0], (other.corners - self.corners)[:-1])
+        return bool(np.linalg.norm(gaps, axis=1).max() < _SAME_PATH * np.sqrt(self.energies).sum())
+
+    def tightened(self, known: Sequence[Polyline] = ()) -> Polyline | None:
+        """A local minimum of the energy Σ g(Δx, Δx), or None once the path nears a known one.
+
+        Conjugate gradients supply the curvature that the Gauss-Newton move leaves out.
+        """
+        path, last_gain = self, np.inf
+        direction = last_move = np.zeros_like(self.corners)
+        for _ in range(_MAX_ITERATIONS):
+            if any(other.is_near(path) for other in known):
+                return None
+            move, gradient = path._descent()
+            if not (gain := -np.vdot(gradient, move)) > _CONVERGED * path.energy:
+                break
+            direction = move + max(0, (gain + np.vdot(gradient, last_move)) / last_gain) * direction
+            if np.vdot(gradient, direction) > -gain / 2:
+                direction = move
+            lower = path._lowered(direction, 2 * float(np.vdot(gradient, direction)))
+            if lower is None:
+                break
+            path, last_move, last_gain = lower, move, gain
+        return path
+
+    def _lowered(self, direction: np.ndarray, slope: float) -> Polyline | None:
+        """A line search: back off until the energy falls, then try the bottom of the fitted parabola."""
+        for share in 3.0 ** -np.arange(9):
+            trial = self.with_corners(self.corners + share * direction)
+            if trial.energy < self.energy:
+                bend = (trial.energy - self.energy - slope * share) / share**2
+                best = min(-slope / (2 * bend), 8 * share) if bend > 0 else 8 * share
+                if 0.8 < best / share < 1.25:
+                    return trial
+                other = self.with_corners(self.corners + best * direction)
+                return other if other.energy < trial.energy else trial
+        return None
+
+    def _descent(self) -> tuple[np.ndarray, np.ndarray]:
+        """The Gauss-Newton move, and half the energy's gradient.
+
+        Moving the corners by δ changes a step covariantly by Δδ + Γ(δ, Δx). Leaving out only the
+        curvature term of the second variation, this needs no derivative of Γ and no choice of units.
+        """
+        from scipy.linalg import solveh_banded
+
+        (count, n), (shares, weights) = self.steps.shape, _ENERGY_RULE
+        gamma = self.connection.christoffel(self.samples()).reshape(count, len(shares), n, n, n)
+        turning, share = np.einsum("ksabc,kc->ksab", gamma, self.steps), shares[:, None, None]
+        by_ends = np.concatenate([(1 - share) * turning - np.eye(n), share * turning + np.eye(n)], axis=-1)
+        jacobian = self._frames @ by_ends
+        slopes = np.einsum("s,ksip,ksi->kp", weights, jacobian, self._speeds)
+        blocks = np.einsum("s,ksip,ksiq->kpq", weights, jacobian, jacobian)
+        gradient = slopes[:-1, n:] + slopes[1:, :n]
+        # Each inner corner's columns of the block-tridiagonal Hessian, from the diagonal down.
+        columns = np.concatenate([blocks[1:, :, :n], np.zeros((count - 1, n, n))], axis=1)
+        columns[:, :n] += blocks[:-1, n:, n:]
+        bands = np.stack([columns[:, a : a + 2 * n, a] for a in range(n)], axis=1).reshape(-1, 2 * n).T
+        try:
+            move = -solveh_banded(bands, gradient.ravel(), lower=True).reshape(-1, n)
+        except (ValueError, np.linalg.LinAlgError):  # Γ is NaN, or the metric is degenerate in floats
+            move = np.zeros_like(gradient)
+        fixed = np.zeros((1, n))
+        return np.concatenate([fixed, move, fixed]), np.concatenate([fixed, gradient, fixed])
