@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.errors import GeomattnError
+from geomattn.errors import GeomattnError, WorkLimitError
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.symmetry import Index, Symmetry, independent
 from geomattn.numeric.constant import object_array
@@ -110,19 +110,26 @@ class Components:
         ]
         return self._letter + "{}".join(groups)
 
-    def _lines(self, line: Callable[[Index, sympy.Expr | None], str], more: str) -> list[str]:
-        entries = list(self.nonzero().items())
+    def _lines(self, line: Callable[[Index, sympy.Expr | None], str], note: str) -> list[str]:
+        try:
+            entries = list(self.nonzero().items())
+        except WorkLimitError:
+            return [
+                note.format(
+                    f"the closed form of shape {self.shape} is past the work limit; use at or lambdify"
+                )
+            ]
         lines = [
             line(index, entry if is_short(entry) else None) for index, entry in entries[:_SHOWN_COMPONENTS]
         ]
-        return lines + [more.format(len(entries) - len(lines))] * (len(entries) > len(lines))
+        return lines + [note.format(f"and {len(entries) - len(lines)} more")] * (len(entries) > len(lines))
 
     def _latex(self, printer: Any = None) -> str:
         def line(index: Index, entry: sympy.Expr | None) -> str:
             shown = r"\text{(too long to show; index the tensor for it)}" if entry is None else latex(entry)
             return f"{self.label(index)} &= {shown}"
 
-        lines = self._lines(line, r"&\text{{and {} more}}")
+        lines = self._lines(line, r"&\text{{{}}}")
         return r"\begin{aligned}" + r" \\ ".join(lines) + r"\end{aligned}" if lines else f"{self._letter} = 0"
 
     def _repr_latex_(self) -> str:
@@ -140,7 +147,7 @@ class Components:
             labels = f"[{', '.join(self._labels(index, str))}]" if index else ""
             return f"{letter}{labels} = {shown}"
 
-        return "\n".join(self._lines(line, "and {} more")) or f"{letter} = 0"
+        return "\n".join(self._lines(line, "{}")) or f"{letter} = 0"
 
 
 class _TensorIndexError(GeomattnError, IndexError):

@@ -280,7 +280,10 @@ class Quantities:
 
     @lazy
     def second_fundamental_form(self) -> Tensor:
-        r"""$\mathrm{II}_{ab} = \partial_a \partial_b \mu - \Gamma^c{}_{ab} \partial_c \mu$, a vector on the last axis."""
+        r"""$\mathrm{II}_{ab} = \partial_a \partial_b \mu - \Gamma^c{}_{ab} \partial_c \mu$.
+
+        Each is a vector of outputs, on the last axis.
+        """
         return self._quantity("second_fundamental_form")
 
     @lazy

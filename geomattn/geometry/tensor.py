@@ -56,7 +56,7 @@ class Tensor(Components):
 
     def __init__(
         self,
-        component: Callable[[Index], sympy.Expr],
+        component: Callable[[Index], sympy.Expr] | None,
         coordinates: Sequence[sympy.Symbol],
         indices: str,
         *,
@@ -75,23 +75,24 @@ class Tensor(Components):
 
     @classmethod
     def _of(cls, recipe: Recipe, home: Any, coordinates: Sequence[sympy.Symbol], letter: str = "T") -> Tensor:
-        options = {"letter": letter, "symmetry": recipe.swaps, "shape": recipe.shape, "home": home}
-        return cls(None, coordinates, recipe.indices, recipe=recipe, **options)  # type: ignore[arg-type]
+        kinds, swaps, shape = recipe.indices, recipe.swaps, recipe.shape
+        return cls(
+            None, coordinates, kinds, letter=letter, symmetry=swaps, shape=shape, home=home, recipe=recipe
+        )
 
-    def _derived(self, recipe: Recipe, letter: str = "T") -> Tensor:
-        return self._of(recipe, self._home, self.coordinates, letter)
+    def _derived(self, recipe: Recipe) -> Tensor:
+        return self._of(recipe, self._home, self.coordinates)
 
-    def _rearranged(self, recipe: Recipe) -> Tensor:
-        tensor = self._derived(recipe, self._letter)
-        tensor._name = self._name
-        return tensor
+    def _called_like(self, other: Tensor) -> Tensor:
+        self._letter, self._name = other._letter, other._name
+        return self
 
     @lazy
     def _component(self) -> Callable[[Index], sympy.Expr]:  # type: ignore[override]
         return self._evaluation.components()
 
     @lazy
-    def _as_formulas(self) -> Recipe:
+    def _as_formulas(self) -> Given:
         """The components as they stand, which need no manifold."""
         function = ExpressionMap(Constant(np.asarray(self), "the tensor").exact, self.coordinates)
         return Given(function, self.indices, self.shape, Swaps.of(self._symmetry, len(self.shape)))
@@ -134,8 +135,8 @@ class Tensor(Components):
             other = self._scalar(other)
         if (self.indices, self.shape) != (other.indices, other.shape):
             raise GeomattnError(
-                f"cannot add tensors with indices {self.indices!r} and {other.indices!r}, of shapes {self.shape} "
-                f"and {other.shape}. Raise or lower indices until they agree."
+                f"cannot add tensors with indices {self.indices!r} and {other.indices!r}, of shapes "
+                f"{self.shape} and {other.shape}. Raise or lower indices until they agree."
             )
         home, (left, right) = fields.together([self, other])
         total = operations.combination([(Fraction(1), left), (Fraction(sign), right)])
@@ -186,7 +187,7 @@ class Tensor(Components):
         >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").tensor([0, 1], "l").raised()
         T[t] = r**(-2)
         """
-        return self._rearranged(self._moved(fields.axes_to_move(axes, self.indices, "l")))
+        return self._derived(self._moved(fields.axes_to_move(axes, self.indices, "l")))._called_like(self)
 
     def lowered(self, *axes: int) -> Tensor:
         """$T_{ab} = g_{ae} T^{e}{}_{b}$, on some axes, or on all the upper ones.
@@ -195,7 +196,7 @@ class Tensor(Components):
         >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").tensor([0, 1], "u").lowered()
         T[t] = r**2
         """
-        return self._rearranged(self._moved(fields.axes_to_move(axes, self.indices, "u")))
+        return self._derived(self._moved(fields.axes_to_move(axes, self.indices, "u")))._called_like(self)
 
     def contract(self, first: int = 0, second: int = 1, *, lazy: bool = False) -> Any:
         """The trace $T^{a}{}_{a}$ over two axes, with the metric between them if they are of one kind.
@@ -273,12 +274,10 @@ class Tensor(Components):
                 f"map has {size} outputs, but the tensor has {len(self.coordinates)} coordinates."
             )
         values = [{} if home is None else home._setting.values for home in (self._home, target)]
-        function = self._evaluation if values[0] == values[1] else self._as_formulas.function  # type: ignore[attr-defined]
+        function = self._evaluation if values[0] == values[1] else self._as_formulas.function
         there = Given(Composition(function, chart), self.indices, self.shape, self._recipe.swaps)
         recipe = operations.pulled_back(there, Given(chart, "o", (size,)), len(symbols))
-        tensor = self._of(recipe, target, symbols, self._letter)
-        tensor._name = self._name
-        return tensor
+        return self._of(recipe, target, symbols)._called_like(self)
 
     def at(self, point: Any, parameters: Mapping[Any, Any] | None = None) -> Any:
         """The components $T(x)$ at one point, exact, without the closed form.
@@ -289,8 +288,7 @@ class Tensor(Components):
         """
         fields.require_field(self, "other point")
         tensor = self._of(self._recipe, self._evaluation.given(parameters).at(point), self.coordinates)
-        tensor._letter, tensor._name = self._letter, self._name
-        return tensor if self.shape else tensor[()]
+        return tensor._called_like(self) if self.shape else tensor[()]
 
     def lambdify(
         self,
@@ -346,10 +344,11 @@ class Tensor(Components):
 
     def _mapped(self, change: Callable[[sympy.Expr], sympy.Expr], home: Any = None) -> Tensor:
         changed = {index: change(self._entry(index)) for index in independent(self.shape, self._symmetry)}
-        options = {"letter": self._letter, "symmetry": self._symmetry, "shape": self.shape, "home": home}
-        tensor = Tensor(changed.__getitem__, self.coordinates, self.indices, **options)  # type: ignore[arg-type]
-        tensor._name, tensor._known = self._name, changed
-        return tensor
+        tensor = Tensor(
+            None, self.coordinates, self.indices, symmetry=self._symmetry, shape=self.shape, home=home
+        )
+        tensor._known = changed
+        return tensor._called_like(self)
 
     def subs(self, *arguments: Any, **options: Any) -> Tensor:
         """SymPy's ``subs`` on each component. A name stands for the symbol of that name.
@@ -358,7 +357,11 @@ class Tensor(Components):
         """
         if len(arguments) == 2:
             arguments = ([arguments],)
-        pairs = list(arguments[0].items() if hasattr(arguments[0], "items") else arguments[0])
+        try:
+            (given,) = arguments
+            pairs = [(old, new) for old, new in (given.items() if hasattr(given, "items") else given)]
+        except (TypeError, ValueError):
+            raise GeomattnError("subs takes an old and a new value, a mapping, or a list of pairs.") from None
         known = {*self.coordinates, *self.free_symbols}
         pairs = [
             (
@@ -378,6 +381,8 @@ class Tensor(Components):
             pickle.dumps((self._home, self._made_by))
         except (pickle.PicklingError, AttributeError, TypeError):  # a map that is a lambda
             return without_caches(self._mapped(sympy.S))
+        if "_component" in vars(self):
+            self.nonzero()  # what has been computed travels along
         return without_caches(self if self._made_by else self._mapped(sympy.S, self._home))
 
     def __copy__(self) -> Tensor:

@@ -26,6 +26,7 @@ _NAME = rf"{_LETTER}[A-Za-z0-9]*"
 _INDEX = rf"{_LETTER}[0-9]*'*"
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?|\.[0-9]+"
 _DERIVATIVE = r"∇|∂|\\?(?:nabla|partial)(?![A-Za-z0-9])"
+_SPELLED = r"\s*(alpha|beta|gamma|lambda|mu|nu|rho|sigma)(?![A-Za-z])"
 _CLOSING = {"(": ")", "[": "]"}
 
 
@@ -181,6 +182,7 @@ class _Parser:
 
     def term(self, sign: str) -> list[Term]:
         coefficient, factors, indices = Fraction(f"{sign}1"), [], _Indices()
+        times = None
         while True:
             if (number := self.number()) is not None:
                 coefficient *= number
@@ -190,8 +192,8 @@ class _Parser:
                 break
             if self.take("/"):
                 coefficient /= self.divisor()
-            self.take(r"\*|\\(?:cdot|otimes)(?![A-Za-z])|⊗")
-        if not factors:
+            times = self.take(r"\*|\\(?:cdot|otimes)(?![A-Za-z])|⊗")
+        if times or not factors:
             self.expected("a tensor's name")
         if indices.is_open:
             self.refuse(
@@ -219,8 +221,8 @@ class _Parser:
             if indices.count(index) == 2:
                 side, remedy = ("upper", "Lower") if index.is_upper else ("lower", "Raise")
                 self.refuse(
-                    f"the index {name} is summed twice as {'an' if index.is_upper else 'a'} {side} index. Only "
-                    "a sum over one upper and one lower index is the same in every basis: this one would "
+                    f"the index {name} is summed twice as {'an' if index.is_upper else 'a'} {side} index. "
+                    "Only a sum over one upper and one lower index is the same in every basis: this one would "
                     f"silently take the metric to be the identity. {remedy} one of the two, or put a metric "
                     f"between them, as in {'x^a g_{ab} y^b' if index.is_upper else 'p_a g^{ab} q_b'}."
                 )
@@ -282,6 +284,8 @@ class _Parser:
         slots = own
         while script := self.take("[_^]"):
             braced, count = self.take(r"\{"), len(indices.written)
+            if word := re.compile(_SPELLED).match(self.text, self.position):
+                self.refuse(f"a Greek index needs a backslash, \\{word[1]}. Put spaces between Latin ones.")
             while mark := self.take(rf"{_INDEX}|[][()|;]" if braced else _INDEX, adjacent=not braced):
                 if mark == ";":
                     slots = derivatives

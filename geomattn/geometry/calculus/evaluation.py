@@ -80,7 +80,10 @@ class _WithFields(Source):
         return max(self._base.order(metric_order, exact=exact), *needs)
 
     def ingredients(self, x: Jet) -> list[Jet]:
-        return [*self._base.ingredients(x), *(leaf.function(x) for leaf in self._given)]
+        # A field gets only the derivatives that are taken of it: those of a long formula are dear.
+        spare, depths = max(0, x.order - self.order(0)), self._recipe.leaves
+        given = [leaf.function(x.truncated(min(x.order, depths[leaf] + spare))) for leaf in self._given]
+        return [*self._base.ingredients(x), *given]
 
     def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Any:
         fields: dict[Recipe, Any] = dict(zip(self._given, ingredients[self._count :]))

@@ -88,8 +88,8 @@ def moved(recipe: Recipe, axes: Sequence[int], home: Any) -> Recipe:
 def quantity(home: Any, name: str) -> Recipe:
     if home is None:
         raise GeomattnError(
-            "this needs a metric, but the tensor has no manifold: it joins tensors of two, or came from subs. "
-            "M.tensor(t) puts it on M."
+            "this needs a metric, but the tensor has no manifold: it joins tensors of two, or came from "
+            "subs. M.tensor(t) puts it on M."
         )
     return home._recipe(name)
 

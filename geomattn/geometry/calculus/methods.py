@@ -83,7 +83,7 @@ class Calculus(Quantities):
             )
         tensor = self._tensor(recipe)
         if isinstance(components, Tensor):
-            tensor._letter, tensor._name = components._letter, components._name
+            tensor._called_like(components)
         tensor._evaluation.setting  # noqa: B018, which refuses symbols that only look like the manifold's
         return tensor if name is None else tensor.named(name)
 
@@ -138,9 +138,9 @@ class Calculus(Quantities):
         return operations.covariant_derivative(recipe, self._recipe("christoffel"))
 
     def lie_derivative(self, field: Any, along: Any, *, lazy: bool = False) -> Any:
-        r"""$\mathcal{L}_X T^a{}_b = X^e \partial_e T^a{}_b - T^e{}_b \partial_e X^a + T^a{}_e \partial_b X^e$.
+        r"""The Lie derivative along a vector field $X$. Of a vector field $Y$ it is the bracket $[X, Y]$.
 
-        Of a vector field $Y$ it is the bracket $[X, Y]$.
+        $\mathcal{L}_X T^a{}_b = X^e \partial_e T^a{}_b - T^e{}_b \partial_e X^a + T^a{}_e \partial_b X^e$.
 
         >>> import geomattn as ga
         >>> plane = ga.Manifold([[1, 0], [0, 1]], "x y")

@@ -191,8 +191,8 @@ class _Reader:
         first = self._sides.setdefault(name, indices)
         if [index.is_upper for index in first] != [index.is_upper for index in indices]:
             raise GeomattnError(
-                f"{name}{written(first)} and {name}{written(indices)} differ by a metric, but {name} is a plain "
-                "array, which has none. Write the metric out, or make it a tensor with M.tensor."
+                f"{name}{written(first)} and {name}{written(indices)} differ by a metric, but {name} is a "
+                "plain array, which has none. Write the metric out, or make it a tensor with M.tensor."
             )
         return self.converted(name, array, indices)
 
@@ -220,8 +220,8 @@ class _Floats(_Reader):
         shape, number = tuple(sizes[label] for label in kept), list(sizes).index
         if math.prod(shape) > MAX_FLOATS or math.prod(sizes.values()) > MAX_FLOAT_PRODUCTS:
             raise GeomattnError(
-                f"one product has shape {shape} and takes {math.prod(sizes.values()):.3g} multiplications, past "
-                f"the limit of {MAX_FLOATS:,} entries and {MAX_FLOAT_PRODUCTS:.3g}. Take the rows in batches."
+                f"one product has shape {shape} and takes {math.prod(sizes.values()):.3g} multiplications, "
+                f"past the limit of {MAX_FLOATS:,} entries and {MAX_FLOAT_PRODUCTS:.3g}. Use batches of rows."
             )
         arguments = [part for value, labels in factors for part in (value, list(map(number, labels)))]
         return np.asarray(np.einsum(*arguments, list(map(number, kept)), optimize=True))

@@ -35,20 +35,20 @@ def is_upper(kind: str) -> bool:
     return kind in "uo"
 
 
-def constant(value: sympy.Expr, coordinates: Sequence[sympy.Symbol] = ()) -> Recipe:
-    return Given(ExpressionMap(object_array([value], ()), coordinates), "", ())
+def constant(value: sympy.Expr | Fraction, coordinates: Sequence[sympy.Symbol] = ()) -> Recipe:
+    return Given(ExpressionMap(object_array([sympy.S(value)], ()), coordinates), "", ())
 
 
 def combination(terms: Sequence[tuple[Fraction, Recipe]]) -> Recipe:
     """Σ c T. A sum of sums is one sum, so that adding in a loop does not nest."""
-    flat: list[tuple[Fraction, Recipe]] = []
+    weights: dict[Recipe, Fraction] = {}
     for c, part in terms:
-        if max(abs(c.numerator), c.denominator) > _SHORT:
-            flat.append((_ONE, outer(constant(sympy.Rational(c)), part)))
-        elif isinstance(part, Sum) and abs(c) == 1:
-            flat += [(c * inner, piece) for inner, piece in part.terms]
-        else:
-            flat.append((c, part))
+        for inner, piece in part.terms if isinstance(part, Sum) else [(_ONE, part)]:
+            weights[piece] = weights.get(piece, 0) + c * inner
+    flat = [
+        (c, part) if max(abs(c.numerator), c.denominator) <= _SHORT else (_ONE, outer(constant(c), part))
+        for part, c in weights.items()
+    ]
     return Sum(flat, Swaps(frozenset.intersection(*(part.swaps.swaps for _, part in terms))))
 
 
@@ -96,8 +96,8 @@ def moved(tensor: Recipe, axes: Sequence[int], metric: Recipe, inverse: Recipe) 
     for axis in axes:
         if tensor.indices[axis] not in "ul":
             raise GeomattnError(
-                f"axis {axis} runs over {tensor.shape[axis]} outputs or rows, not over the coordinates, so the "
-                "metric cannot raise or lower it. Contract it with a matrix of your own."
+                f"axis {axis} runs over {tensor.shape[axis]} outputs or rows, not over the coordinates, so "
+                "the metric cannot raise or lower it. Contract it with a matrix of your own."
             )
     return _transformed(tensor, {axis: metric if tensor.indices[axis] == "u" else inverse for axis in axes})
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +12,12 @@ import numpy as np
 import sympy
 from flint import arb
 
-from geomattn.errors import GeomattnError, WorkLimitError
-from geomattn.exact import Field
-from geomattn.geometry.algebra import ExactAlgebra, determinant, divide, is_zero
+from geomattn.errors import GeomattnError
+from geomattn.geometry.algebra import divide, is_zero
 from geomattn.geometry.calculus import fields
 from geomattn.geometry.calculus.evaluation import Evaluation
 from geomattn.geometry.calculus.recipes import Frame, Recipe
-from geomattn.geometry.calculus.roots import root_of_size
-from geomattn.geometry.components import is_short
+from geomattn.geometry.calculus.roots import eigenvalues, root_of_size
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.point import ComputedNumber
 from geomattn.geometry.symmetry import Index, Swaps
@@ -155,57 +153,19 @@ class PrincipalCurvatures:
             own.parameters or own.functions.keys() - own.values.keys() or any(x.free_symbols for x in point)
         )
         has_formula = not any(entry.has(ComputedNumber) for row in operator for entry in row)
-        roots = _eigenvalues(operator, setting.work_limit, setting.domain.sign) if has_formula else None
-        if roots is not None:
-            length = root_of_size(squared[()], setting.domain.sign, is_positive=True)
-            values = [root / length for root in roots]
+        length = root_of_size(squared[()], setting.domain.sign, is_positive=True)
+        values = eigenvalues(operator, length, setting.domain.sign) if has_formula else None
+        if values is not None:
             return sympy.Tuple(*(sorted(values, key=lambda x: x.evalf(50)) if is_numeric else values))
         if not is_numeric:
             raise GeomattnError(
-                "the principal curvatures are roots of a polynomial that does not split into quadratics, or is "
-                "too long to try. Use M.at(point) with numbers, or M.lambdify('principal_curvatures')."
+                "the principal curvatures are roots of a polynomial that does not split into quadratics, or "
+                "is too long to try. Use M.at(point) with numbers, or M.lambdify('principal_curvatures')."
             )
         digits = _DigitsAt(
             _Eigenvalues(self._tensor(_InOrthonormalFrame, "ll")._evaluation, "mpmath", None), point
         )
         return sympy.Tuple(*(ComputedNumber(digits, a) for a in range(setting.dimension)))  # type: ignore[arg-type]
-
-
-def _eigenvalues(
-    rows: Sequence[Sequence[sympy.Expr]], work_limit: float, sign: Any
-) -> list[sympy.Expr] | None:
-    n = len(rows)
-    if all(rows[a][b] == 0 for a in range(n) for b in range(a)):
-        return [rows[a][a] for a in range(n)]
-    entries, x = [entry for row in rows for entry in row], sympy.Dummy()
-    if not all(map(is_short, entries)):
-        if n > 2:
-            return None
-        a, b, c, d = entries
-        return [(a + d + side * sympy.sqrt((a - d) ** 2 + 4 * b * c)) / 2 for side in (-1, 1)]
-    field = Field((), [*entries, x], order=0, work_limit=work_limit, signs=sign)
-    shifted = [[field.element(rows[a][b] - x * int(a == b)) for b in range(n)] for a in range(n)]
-    try:
-        characteristic = determinant(shifted, ExactAlgebra(field)).to_sympy()
-    except WorkLimitError:
-        return None
-    roots = []
-    for base, count in (factor.as_base_exp() for factor in sympy.Mul.make_args(characteristic)):
-        if any(power.base == x and power.exp > 2 for power in base.atoms(sympy.Pow)):
-            return None
-        c, b, a = (base.coeff(x, k) for k in range(3))
-        if a != 0:
-            gap = root_of_size(
-                _tidied((b * b - 4 * a * c) / (4 * a * a), sign), sign, is_positive=True, any_sign=True
-            )
-            roots += [_tidied(-b / (2 * a), sign) + side * gap for side in (-1, 1)] * int(count)
-        elif b != 0:
-            roots += [_tidied(-c / b, sign)] * int(count)
-    return roots
-
-
-def _tidied(expression: sympy.Expr, sign: Any) -> sympy.Expr:
-    return Field((), [expression], order=0, signs=sign).element(expression).to_sympy()
 
 
 class _Eigenvalues:

@@ -116,8 +116,8 @@ class Product(Recipe):
         super().__init__(indices, sizes[: len(kept)], Swaps(swaps), [part for part, _ in factors])
         if math.prod(sizes) > MAX_PRODUCTS:
             raise GeomattnError(
-                f"one contraction takes {math.prod(sizes):,} products, past the limit of {MAX_PRODUCTS:,} for "
-                "exact entries. Use arrays of floats, or a slice of the manifold."
+                f"one contraction takes {math.prod(sizes):,} products, past the limit of {MAX_PRODUCTS:,} "
+                "for exact entries. Use arrays of floats, or a slice of the manifold."
             )
         self._summed = [range(size) for size in sizes[len(kept) :]]
         self._factors = [(part, [order.index(label) for label in labels]) for part, labels in factors]
