@@ -24,10 +24,10 @@ def curvature_proxy(
     directions: Any = None,
     vectorized: bool = False,
 ) -> np.ndarray:
-    """The size of a function's second differences. This is a proxy, and not the intrinsic curvature.
+    r"""The size of a function's second differences. This is a proxy, and not the intrinsic curvature.
 
-    It is the mean over unit directions v of ‖μ(x + hv) − 2μ(x) + μ(x − hv)‖ / h². It is zero for an affine
-    map, but positive on a cylinder and on a plane in curved coordinates, which are both flat.
+    It is the mean over unit directions $v$ of $\|\mu(x + hv) - 2\mu(x) + \mu(x - hv)\| / h^2$. It is zero
+    for an affine map, but positive on a cylinder and on a plane in curved coordinates, which are both flat.
 
     Parameters
     ----------

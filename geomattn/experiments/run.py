@@ -18,10 +18,11 @@ FORMAT_VERSION = 1
 def run_experiment(
     name: str, *, quick: bool = False, seed: int = 0, progress: bool = False
 ) -> dict[str, Any]:
-    """Train small attention models, and measure their accuracy, proxy and intrinsic curvature.
+    r"""Train small attention models, and measure their accuracy, proxy and intrinsic curvature.
 
-    Each model maps a 2-D latent z to its mean token μ(z). The proxy is the size of μ's second differences.
-    The curvature is the median |R| of g = JᵀJ, and the total curvature ∫|K| dA, which has no units.
+    Each model maps a 2-D latent $z$ to its mean token $\mu(z)$. The proxy is the size of the second
+    differences of $\mu$. The curvature is the median $|R|$ of $g = J^\top J$, and the total curvature is
+    $\int |K|\, dA$, which has no units.
 
     Parameters
     ----------

@@ -76,10 +76,11 @@ def function_geometry(
     chunk_size: int = 32,
     progress: bool = True,
 ) -> FunctionGeometry:
-    """The metric and scalar curvature of the image of a PyTorch function.
+    r"""The metric and scalar curvature of the image of a PyTorch function.
 
-    With J the Jacobian and II the normal part of the second derivatives in an orthonormal frame,
-    g = JᵀJ and, by the Gauss equation, R = ‖tr II‖² − ‖II‖². Derivatives come from `torch.func`.
+    With $J$ the Jacobian and $II$ the normal part of the second derivatives in an orthonormal frame,
+    $g = J^\top J$ and, by the Gauss equation, $R = \|\operatorname{tr} II\|^2 - \|II\|^2$. Derivatives
+    come from `torch.func`.
 
     Parameters
     ----------

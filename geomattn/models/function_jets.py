@@ -82,9 +82,9 @@ def _one_order_higher(jet: Callable) -> Callable:
 # These select, move or count, and later steps may test their results for equality.
 _EXACT = {
     "_to_copy", "_unsafe_view", "abs", "amax", "amin", "cat", "ceil", "clamp", "clamp_max", "clamp_min",
-    "clone", "copy", "fill", "floor", "full_like", "gather", "index", "index_select", "masked_fill", "max",
-    "maximum", "median", "min", "minimum", "neg", "new_full", "new_ones", "ones_like", "relu", "round",
-    "sgn", "sign", "stack", "trunc", "where",
+    "clone", "copy", "embedding", "fill", "floor", "full_like", "gather", "index", "index_select",
+    "masked_fill", "max", "maximum", "median", "min", "minimum", "neg", "new_full", "new_ones", "ones_like",
+    "relu", "round", "sgn", "sign", "stack", "trunc", "where",
 }  # fmt: skip
 
 

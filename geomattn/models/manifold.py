@@ -27,8 +27,8 @@ def head_manifold(
 ) -> Manifold:
     r"""The surface that `scan` measures at one layer, head and token, for verdicts, derivations and plots.
 
-    The coordinates are ``u v``, or ``u1 ... uk``: the layer's input is :math:`x + \varphi B`, so the scan's
-    entry is the curvature at the origin. The output is :math:`F y`, where :math:`F^\top F = W_O^\top W_O`:
+    The coordinates are ``u v``, or ``u1 ... uk``: the layer's input is $x + \varphi B$, so the scan's
+    entry is the curvature at the origin. The output is $F y$, where $F^\top F = W_O^\top W_O$:
     what the head writes, in an orthonormal basis of the part of the residual stream that it can reach.
     The weights are multiplied out in float64, and a verdict is a proof about those rounded numbers. The
     manifold holds no reference to the model, and needs no PyTorch.

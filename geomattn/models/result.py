@@ -41,9 +41,9 @@ def blank_arrays(shape: tuple[int, ...]) -> dict[str, np.ndarray]:
 class Scan:
     r"""The result of `scan`. Arrays have shape (layers, heads, tokens) unless stated.
 
-    A curvature :math:`R` that is not NaN has an estimated error below
-    :math:`10^{-6} \max(|R|, 1/\ell^2)`, where :math:`\ell^2` is the largest of 1, :math:`\|g\|` and
-    :math:`\|\mu\|^2`.
+    A curvature $R$ that is not NaN has an estimated error below
+    $10^{-6} \max(|R|, 1/\ell^2)$, where $\ell^2$ is the largest of 1, $\|g\|$ and
+    $\|\mu\|^2$.
 
     Attributes
     ----------
@@ -66,7 +66,7 @@ class Scan:
         The numerical rank of the metric, and its largest eigenvalue over its smallest, in an orthonormal
         basis of the plane. The condition is NaN where the rank is below k.
     entropy : ndarray
-        :math:`-\sum_j a_j \log a_j` of the attention weights, in nats.
+        $-\sum_j a_j \log a_j$ of the attention weights, in nats.
     reason, frozen_pattern_reason, frozen_gate_reason, frozen_norm_reason : ndarray of str
         Empty where that curvature has a value, and otherwise "degenerate", "unreliable", "no plane" or
         "not computed".
@@ -102,7 +102,7 @@ class Scan:
     def __repr__(self) -> str:
         layers, heads, tokens = self.curvature.shape
         missing = np.isnan(self.curvature).sum()
-        return f"<Scan of {self.model}: {layers} layers × {heads} heads × {tokens} tokens, {missing} NaN>"
+        return f"<Scan of {self.model}: {layers} layers, {heads} heads, {tokens} tokens, {missing} NaN>"
 
     def median(self, quantity: str = "curvature") -> np.ndarray:
         """The median of a quantity over the tokens at which it has a value, with shape (layers, heads)."""

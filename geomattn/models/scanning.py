@@ -33,9 +33,9 @@ def scan(
 ) -> Scan:
     r"""Measure the intrinsic curvature of each attention head at each token.
 
-    The layer's input at one token moves as :math:`x + \varphi B` while the other tokens stay. The head then
-    writes :math:`\mu(\varphi) = W_O\, y(\varphi)` into the residual stream, and the scan gives the scalar
-    curvature of the metric :math:`g = J^\top J` at :math:`\varphi = 0`, from exact derivatives in float64.
+    The layer's input at one token moves as $x + \varphi B$ while the other tokens stay. The head then
+    writes $\mu(\varphi) = W_O\, y(\varphi)$ into the residual stream, and the scan gives the scalar
+    curvature of the metric $g = J^\top J$ at $\varphi = 0$, from exact derivatives in float64.
 
     Parameters
     ----------
@@ -46,12 +46,12 @@ def scan(
     layers : int or iterable of int, optional
         By default, every layer with softmax attention. A negative number counts from the end.
     directions : array_like, shape (k, d_model), optional
-        The rows of :math:`B`: independent, from 2 to the size of a head. Only their span matters. By default,
+        The rows of $B$: independent, from 2 to the size of a head. Only their span matters. By default,
         each layer's two leading principal directions, from its inputs at all tokens but the first.
     tokenizer : transformers tokenizer, str or path, optional
         Needed with a loaded model.
     projected : bool
-        False measures :math:`y`, before the output projection. That changes if values are rescaled against
+        False measures $y$, before the output projection. That changes if values are rescaled against
         the projection, although the model does not.
     frozen : bool
         False skips the three frozen curvatures, which take about half of the time.

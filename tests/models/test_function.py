@@ -11,6 +11,8 @@ from torch.nn import functional
 
 from geomattn.errors import GeomattnError
 from geomattn.models.function import function_geometry
+from tests.models.autodiff import Reference, in_float64
+from tests.models.zoo import random_directions, small_model
 
 KEYS = [[0.0, 0], [1, 0], [0, 1]]
 VALUES = [[1.0, 0, 2], [0, 1, 1], [2, 1, 0]]
@@ -272,6 +274,24 @@ def test_a_transformer_stack_agrees_with_reverse_mode_and_is_left_alone(activati
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
         expected = [reverse_mode_curvature(model.double(), point) for point in POINTS[:2]]
     np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "bert", "llama", "qwen3_5_text"])
+def test_a_whole_language_model_in_float32_agrees_with_reverse_mode(name):
+    model = small_model(name).base_model
+    start, plane = torch.from_numpy(random_directions(5)).split([3, 2])
+
+    def last_state(point):
+        moved = torch.cat([start[:-1], start[-1:] + point @ plane])
+        return model(inputs_embeds=moved[None], use_cache=False).last_hidden_state[0, -1]
+
+    found = function_geometry(last_state, POINTS[0])
+    model = in_float64(model)
+    with Reference():
+        assert found.scalar_curvature == pytest.approx(
+            reverse_mode_curvature(last_state, POINTS[0]), rel=1e-8
+        )
+    assert found.error < 1e-10 * found.scalar_curvature.abs()
 
 
 def test_branches_on_the_point():
