@@ -23,7 +23,9 @@ from geomattn.errors import GeomattnError, suggestion
 @click.option("--fragment", is_flag=True, help="Write LaTeX for \\input, with no preamble.")
 @click.option("--title", help="Plain text. By default, the spec's or the theorem's own title.")
 @click.option("--at", "point", metavar="POINT", help="Where to give numbers, such as 0.3,-0.2.")
-@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter's value in numbers.")
+@click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter's value in numbers."
+)
 def command(
     source: str, output: str, fragment: bool, title: str | None, point: str | None, settings: tuple[str, ...]
 ) -> None:

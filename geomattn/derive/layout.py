@@ -12,7 +12,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from geomattn.derive.measure import math_width
-from geomattn.derive.steps import DEFAULT_LINK, RELATIONS, Equation, Label, Step, rounded
+from geomattn.derive.steps import RELATIONS, Equation, Label, Step, rounded
 from geomattn.typeset import Printer, name_latex, verbatim_name
 
 _GAP = 24.0
@@ -59,6 +59,9 @@ class _Printer(Printer):
             return name + "'" * int(expr.derivative_count) + f"({self._print(function.args[0])})"
         orders = [(self._print(x), f"^{{{count}}}" * (count != 1)) for x, count in expr.variable_count]
         return " ".join([*(rf"\partial_{{{x}}}{power}" for x, power in orders), name])
+
+    def _print_Identity(self, expr: sp.Identity) -> str:
+        return "I"
 
     def _print_Float(self, expr: sp.Float) -> str:
         return super()._print_Float(expr).removesuffix(".0")
@@ -204,11 +207,16 @@ class Layout:
 
     def one_line(self, step: Step) -> str | None:
         """A step's formula and its instances side by side, if they fit."""
-        if not (step.formula and 0 < len(step.equations) < 3 and step.link == (DEFAULT_LINK,)):
+        words = [part for part in step.link if isinstance(part, str)]
+        is_plain = bool(words) and all(re.fullmatch("[A-Za-z, ]{1,12}", word) for word in words)
+        if not (step.formula and 0 < len(step.equations) < 3 and is_plain):
             return None
+        link = " ".join(
+            rf"\text{{{part.lower()}}}" if isinstance(part, str) else self.latex(part) for part in step.link
+        )
         (formula, *more), (row, *below) = self.formula_lines(step.formula), self.rows(step.equations)
         instances = r" \quad ".join(f"{left} {right}" for left, right in row)
-        line = rf"{formula[:-1]}; \qquad \text{{here}} \quad {instances}"
+        line = rf"{formula[:-1]}; \qquad {link} \quad {instances}"
         return None if more or below or math_width(line) > self.width - 10 else line
 
     def rows(self, equations: Sequence[Equation]) -> list[Row]:

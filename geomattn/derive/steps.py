@@ -16,7 +16,6 @@ from geomattn.errors import GeomattnError, suggestion
 
 RELATIONS = {"=": "=", "≈": r"\approx", "<": "<", "<=": r"\leq", ">": ">", ">=": r"\geq", "!=": r"\neq"}
 DIGITS = 6
-DEFAULT_LINK = "Here"
 
 
 class Label(sp.Symbol):
@@ -270,7 +269,7 @@ class Step:
     equations: Sequence[Equation] = ()
     table: Table | None = None
     heading: str = ""
-    link: Any = DEFAULT_LINK
+    link: Any = "Here"
 
     def __post_init__(self) -> None:
         formula = (self.formula,) if isinstance(self.formula, str) else self.formula

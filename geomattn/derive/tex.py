@@ -174,5 +174,5 @@ def _table(table: Table, layout: Layout) -> str:
         if any(widths):
             tabular = rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{{tabular}}}"
         # As a display, a table stays on the page of the sentence before it.
-        blocks.append(f"\\[\\renewcommand{{\\arraystretch}}{{1.3}}\n{tabular}\n\\]")
+        blocks.append(_environment("gather*", [rf"\mbox{{\renewcommand{{\arraystretch}}{{1.3}}{tabular}}}"]))
     return "\n".join(blocks)

@@ -61,3 +61,14 @@ def compiled_pages(source):
     faults = re.findall(r"Overfull.*|Missing character.*", log)
     assert not faults, faults
     return int(re.search(r"\((\d+) pages?,", log.replace("\n", ""))[1])
+
+
+def github_faults(markdown):
+    """What GitHub would refuse or misread, by the rules of its Markdown parser and its math element."""
+    formulas = [a or b for a, b in re.findall(r"```math\n(.*?)\n```|\$`(.*?)`\$", markdown, re.DOTALL)]
+    costs = [1 + formula.count("{") for formula in formulas]
+    banned = r"operatorname|phantom|newcommand|\\def|colorbox|unicode|mathchoice|resizebox|allowbreak|[<>`]"
+    faults = [match for formula in formulas for match in re.findall(banned, formula)]
+    faults += re.findall(r"[^\s(]\$`\S*|`\$[\w$]", markdown)
+    faults += [x for x in formulas if x.count("{") - x.count(r"\{") != x.count("}") - x.count(r"\}")]
+    return faults + ["over budget"] * (sum(costs) > 2000 or max(costs, default=0) > 1000)

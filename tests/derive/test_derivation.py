@@ -29,13 +29,13 @@ def test_markdown_keeps_text_as_text():
         lines[0] == r"# 50% of head\_3 &amp; \#4 &lt;b&gt; <span>\$</span>5 and <span>\$</span>6 \\input{x}"
     )
     assert lines[4].startswith(r"1\. The size of a\|b \*c\* is $`")
-    assert r"y &= \sqrt{2} \approx 1.41421." in lines
+    assert r"y = \sqrt{x}; \qquad \text{here} \quad y = \sqrt{2} \approx 1.41421." in lines
     assert lines[-1].count("|") == 3
 
 
 def test_a_notebook_gets_dollar_signs():
     shown = SAMPLE._repr_markdown_()
-    assert shown.count("$$") == 4 and "```" not in shown
+    assert shown.count("$$") == 2 and "```" not in shown
 
 
 def test_a_bound_reports_a_failure():
@@ -108,3 +108,14 @@ def test_shell_escape_is_off(tmp_path, monkeypatch):
 def test_bad_input(build, message):
     with pytest.raises(GeomattnError, match=message):
         build()
+
+
+def test_markdown_spares_braces_and_warns_past_githubs_limit():
+    def powers(count):
+        equations = [Equation(Label(f"p_{{{n}}}"), x**n) for n in range(count)]
+        return Derivation("Powers", [Step("", equations=equations)])
+
+    text = powers(13).markdown()
+    assert "p_2 &= x^2" in text and "p_{12} &= x^{12}" in text
+    with pytest.warns(UserWarning, match="GitHub will not render"):
+        powers(1001).markdown()

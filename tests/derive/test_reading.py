@@ -48,3 +48,9 @@ def test_points_and_values():
 
 def test_a_name_without_a_meaning_is_not_passed():
     assert holds(Equation(s, s), Equation(sp.Derivative(s, x), 0)) == [None, None]
+
+
+def test_a_name_is_compared_with_what_it_stands_for():
+    slope = sp.Derivative(s, x, y)
+    right, wrong = (Definition(Label("t"), c * sp.exp(x * y) * (1 + x * y), stands_for=slope) for c in (1, 2))
+    assert holds(Definition(s, sp.exp(x * y)), right, wrong) == [True, False]

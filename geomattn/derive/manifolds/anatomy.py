@@ -60,8 +60,8 @@ class Anatomy:
         if type(self.function) not in kinds:
             return None
         sentence, formulas, constants = kinds[type(self.function)]()
-        name, constants = r"\mathbf{q}" if self.head else r"\mathbf{x}", dict(constants)
-        source = r"\mathbf{\hat x}" if getattr(self.function, "_norm", None) else name
+        name, constants = r"\mathbf{q}" if self.head else r"\mathbf{e}", dict(constants)
+        source = r"\mathbf{\hat e}" if getattr(self.function, "_norm", None) else name
         if gate := self.gate:
             sentence += " A sigmoid gate scales the result."
             bias = r" + \mathbf{b}" * (gate.bias is not None)
@@ -110,12 +110,12 @@ class Anatomy:
 
     def _self_attention(self) -> Description:
         layer = self.function
-        x = r"\mathbf{x}" if layer._norm is None else r"\mathbf{\hat x}"
+        x = r"\mathbf{e}" if layer._norm is None else r"\mathbf{\hat e}"
         others = _counted(0 if layer._context is None else len(layer._context), "fixed token")
         return Description(
-            rf"A token $\mathbf{{x}} \in \mathbb{{R}}^{{{layer._size}}}$ attends to {others} $\mathbf{{x}}_j$, "
-            r"the rows of $\mathbf{X}$"
-            + ", and last to itself" * bool(layer._mask[-1])
+            rf"A token $\mathbf{{e}} \in \mathbb{{R}}^{{{layer._size}}}$ attends to {others} $\mathbf{{e}}_j$, "
+            r"the rows of $\mathbf{E}$"
+            + ", and to itself as the last of them" * bool(layer._mask[-1])
             + "."
             + " A hat marks a token after the norm." * (layer._norm is not None),
             [
@@ -125,7 +125,7 @@ class Anatomy:
             ],
             {
                 r"\mathsf{c}": layer._scale,
-                r"\mathbf{X}": layer._context,
+                r"\mathbf{E}": layer._context,
                 r"\mathbf{W}_{\mathrm{Q}}": layer._query,
                 r"\mathbf{W}_{\mathrm{K}}": layer._key,
                 r"\mathbf{W}_{\mathrm{V}}": None if self.is_weights else layer._value,
@@ -136,7 +136,7 @@ class Anatomy:
         head = self.function
         keys = "fixed" if head._keys is not None else "multiples of the tokens, the moving one last"
         return Description(
-            r"The token $\mathbf{x}$ holds the real and imaginary parts of "
+            r"The token $\mathbf{e}$ holds the real and imaginary parts of "
             rf"$\mathbf{{r}} \in \mathbb{{C}}^{{{head.size}}}$, and a Möbius map of each entry makes the query. "
             rf"The complex keys and values, the rows of $\mathbf{{K}}$ and $\mathbf{{V}}$, are {keys}.",
             [
@@ -150,7 +150,7 @@ class Anatomy:
 
     def _transport(self) -> Description:
         return Description(
-            r"A token $\mathbf{x}$ attends to its context and, last, to itself. Each key $\mathbf{k}_j$ is "
+            r"A token $\mathbf{e}$ attends to its context and, last, to itself. Each key $\mathbf{k}_j$ is "
             r"carried to it by the transport $\mathbf{P}_j$, and compared with the query in the token's metric "
             r"$\mathbf{M}$. The factor $\mathsf{c}_j$ holds the scale and any metric gates.",
             [
@@ -166,31 +166,31 @@ class Anatomy:
             depth = len(layer._layers)
             update = r"\mathbf{y}_l = \mathbf{y}_{l-1} + \mathbf{f}_l(\mathbf{y}_{l-1})"
             return Description(
-                rf"The stream starts as $\mathbf{{x}}$, and passes through {_counted(depth, 'residual layer')} "
+                rf"The stream starts as $\mathbf{{e}}$, and passes through {_counted(depth, 'residual layer')} "
                 r"$\mathbf{f}_l$.",
-                [r"\mathbf{y}_0 = \mathbf{x}", update, rf"\mu = \mathbf{{y}}_{{{depth}}}"],
+                [r"\mathbf{y}_0 = \mathbf{e}", update, rf"\mu = \mathbf{{y}}_{{{depth}}}"],
             )
         if isinstance(layer, MultiHead):
             projection = r"\mathbf{W}_{\mathrm{O}}^{\top} " * (layer._projection is not None)
             return Description(
                 rf"The outputs of {_counted(len(layer._heads), 'head')} $\mathbf{{f}}_k$ stand side by side.",
-                [rf"\mu = {projection}\left(\mathbf{{f}}_k(\mathbf{{x}})\right)_k"],
+                [rf"\mu = {projection}\left(\mathbf{{f}}_k(\mathbf{{e}})\right)_k"],
                 {r"\mathbf{W}_{\mathrm{O}}": layer._projection},
             )
         if isinstance(layer, FixedPattern):
             return Description(
-                r"The weights $w_j$ are frozen. The token $\mathbf{x}$ moves, and is the last of the $\mathbf{x}_j$.",
-                [r"\mu = \mathbf{W}_{\mathrm{V}}^{\top} \sum_j w_j \mathbf{x}_j"],
+                r"The weights $w_j$ are frozen. The token $\mathbf{e}$ moves, and is the last of the $\mathbf{e}_j$.",
+                [r"\mu = \mathbf{W}_{\mathrm{V}}^{\top} \sum_j w_j \mathbf{e}_j"],
                 {r"\mathbf{W}_{\mathrm{V}}": layer._value},
             )
         if isinstance(layer, Mixture):
             return Description(
-                r"The input $\mathbf{x}$ gives the weights $w$ of fixed values, the rows of $\mathbf{V}$.",
+                r"The input $\mathbf{e}$ gives the weights $w$ of fixed values, the rows of $\mathbf{V}$.",
                 self._mixing(r"\mathbf{V}^{\top} w"),
                 {r"\mathbf{V}": None if self.is_weights else layer._values},
             )
         return Description(
-            r"A map $\mathbf{f}$ reads the input $\mathbf{x}$.", [r"y = \mathbf{f}(\mathbf{x})"]
+            r"A map $\mathbf{f}$ reads the input $\mathbf{e}$.", [r"y = \mathbf{f}(\mathbf{e})"]
         )
 
     def derivatives(self, order: int) -> list[str]:

@@ -16,12 +16,13 @@ from geomattn.derive.steps import DIGITS, Equation, Label, Step, Table, residual
 from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.rank import witness_at
 from geomattn.geometry.setting import Values
+from geomattn.geometry.symmetry import Index
 from geomattn.geometry.verdict import Verdict
 
 TOLERANCE = 1e-9
 _CHECKED_POINTS = 4
 
-_WORKING_DIGITS = 80
+_WORKING_DIGITS = (60, 600, 6000)
 _LARGEST_MATRIX = 4
 _PROOFS = {
     "dimension": "A curve has no intrinsic curvature: in its arc length the metric is constant.",
@@ -32,16 +33,16 @@ _PROOFS = {
 }
 
 
-def _headline(work: Workings) -> tuple[str, tuple[int, ...]]:
+def _headline(work: Workings) -> tuple[str, Index]:
     """The quantity that a derivation ends in."""
     names = {1: ("metric", (0, 0)), 2: ("gaussian_curvature", ())}
     return names.get(work.dimension, ("scalar_curvature", ()))
 
 
-def _from_the_formulas(work: Workings, expr: sp.Expr, values: Values) -> sp.Expr:
+def _from_the_formulas(work: Workings, expr: sp.Expr, values: Values, digits: int) -> sp.Expr:
     """An expression's value, found by following the displayed definitions."""
     functions = {f: value for f, value in values.items() if isinstance(value, sp.Lambda)}
-    known = {x: sp.N(value, _WORKING_DIGITS) for x, value in values.items() if x not in functions}
+    known = {x: sp.N(value, digits) for x, value in values.items() if x not in functions}
 
     def evaluate(expr: sp.Expr) -> sp.Expr:
         for label in expr.atoms(Label):
@@ -49,7 +50,7 @@ def _from_the_formulas(work: Workings, expr: sp.Expr, values: Values) -> sp.Expr
                 known[label] = evaluate(work.sheet.meanings[label])
         for function, value in functions.items():
             expr = expr.replace(function, value)
-        return (expr.doit() if functions else expr).xreplace(known).evalf(_WORKING_DIGITS)
+        return (expr.doit() if functions else expr).xreplace(known).evalf(digits)
 
     return evaluate(expr)
 
@@ -61,7 +62,7 @@ def at_the_point(work: Workings) -> None:
     work.has_numbers = True
     sample, (name, index) = work.sample, _headline(work)
 
-    def here(label: Label, value: Any, quantity: str, position: tuple[int, ...]) -> Equation:
+    def here(label: Label, value: Any, quantity: str, position: Index) -> Equation:
         left = Label(f"{label.name}({work.notation.write('x_0')})")
         return work.at_sample(Equation, left, value, quantity, position)
 
@@ -137,6 +138,23 @@ def _squared_scale(geometry: Any, ingredients: Sequence[Any]) -> list[Any]:
     return [*(x for row in geometry.metric_rows for x in row), image @ image if image.ndim == 1 else 0]
 
 
+def _checked_value(
+    work: Workings, formula: sp.Expr | None, sample: Sample, name: str, index: Index
+) -> sp.Expr:
+    """The formula's value if there is a formula, or else the ball's."""
+    if formula == 0:
+        return sp.S.Zero
+    (ball,) = sample.numbers(lambda geometry, _: [getattr(geometry, name)(*index)])
+    if formula is None:
+        return ball
+    # Where a head saturates, 1 − s cancels. The ball tells when there are digits enough.
+    for digits in _WORKING_DIGITS:
+        value = _from_the_formulas(work, formula, sample.values, digits)
+        if value.is_real and abs(value - ball) <= (abs(ball) * 1e-15 or 1e-40):
+            return value if ball else ball
+    return value
+
+
 def check_step(work: Workings, verdict: Verdict) -> Step:
     """The result against the float path, which shares neither formulas nor arithmetic with it."""
     name, index = _headline(work)
@@ -146,16 +164,9 @@ def check_step(work: Workings, verdict: Verdict) -> Step:
     is_wide = work.dimension > _LARGEST_MATRIX
     formula = work.value(name, *index) if work.has(name) else sp.S.Zero if work.is_flat else None
     for sample in itertools.islice(_samples(work), 1 if is_wide else _CHECKED_POINTS):
-        (ball,) = (
-            [formula]
-            if formula == 0
-            else sample.numbers(lambda geometry, _: [getattr(geometry, name)(*index)])
-        )
-        value = ball if formula is None else _from_the_formulas(work, formula, sample.values)
-        # Formulas can fail at a point where the manifold is regular, and leave noise in place of a zero.
+        value = _checked_value(work, formula, sample, name, index)
         if not value.is_real:
-            continue
-        value = ball if ball == 0 and abs(value) < 10.0 ** (-_WORKING_DIGITS / 2) else value
+            continue  # a formula can be singular at a point where the manifold is not
         floor = 1 / max(1, *map(abs, sample.numbers(_squared_scale)))
         computed = in_floats([float(x) for x in sample.point.values()])[index]
         residual = abs(float(computed) - float(value)) / float(max(abs(value), floor))

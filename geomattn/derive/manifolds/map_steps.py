@@ -165,6 +165,8 @@ class MapSteps:
                 value, relation = rounded(value, digits=4), "≈"
             elif any(x.is_Rational and x.q % 5 == 0 for x in entries):
                 value = value.applyfunc(decimal) if constant.ndim else decimal(value)
+            if constant.ndim == 2 and value.is_square and value == sp.eye(value.rows):
+                value = sp.Identity(value.rows)
             if value != 1:
                 definitions.append(Definition(self.notation.name(name), value, relation=relation))
         return definitions

@@ -53,7 +53,7 @@ class Sample:
                 except ZeroDivisionError:
                     continue
                 vague = [ball for ball in balls if ball.rel_accuracy_bits() < _GOOD_BITS]
-                if all(bits > _PRECISIONS[0] and abs(ball) < arb(2) ** (-bits // 2) for ball in vague):
+                if not vague or (bits > _PRECISIONS[0] and self._are_negligible(vague, bits)):
                     return [
                         sp.S.Zero if ball.contains(0) else sp.Float(to_mpmath(ball.mid()), 20)
                         for ball in balls
@@ -62,6 +62,11 @@ class Sample:
             f"the point {tuple(self.point.values())} is singular, or needs more than {_PRECISIONS[-1]} bits. "
             "Choose another with at."
         )
+
+    def _are_negligible(self, balls: Sequence[arb], bits: int) -> bool:
+        """Tiny even beside the determinant: where a head saturates, everything is tiny."""
+        scale = abs(arb(self._balls[bits][0].determinant())).min(arb(1))
+        return all(abs(ball) < scale * arb(2) ** (-bits // 2) for ball in balls)
 
     def components(self, name: str, indices: Sequence[Index]) -> list[sp.Expr]:
         """Components of a quantity: fractions if all of them are short ones, or else floats."""

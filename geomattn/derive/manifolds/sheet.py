@@ -14,6 +14,7 @@ from geomattn.exact.atoms import Sigmoid, SoftmaxWeight
 
 _SHORT_ARGUMENT = 6
 _SHORTEST_NAMED = 4
+_WORTH_A_NAME = 6  # symbols saved
 _LONGEST_UNNAMED = 40
 _LONGEST_TIDIED = 24
 
@@ -107,7 +108,7 @@ class Sheet:
             node = pending.pop()
             uses[node] += 1
             if node.is_Pow and node.exp.is_negative and self.is_naming_the_map:
-                uses[node.base] += 2  # a denominator recurs in every derivative
+                uses[node.base] += _WORTH_A_NAME  # a denominator recurs in every derivative
             if (uses[node] == 1 or node.is_Pow) and node not in self._names:
                 # The weights of one softmax share their logits, which is not repetition on the page.
                 pending += [sp.Tuple(*node.logits)] if isinstance(node, SoftmaxWeight) else node.args
@@ -133,7 +134,7 @@ class Sheet:
             length, in_the_map = size(result), self.is_naming_the_map
             if in_the_map and result.is_Add and self._is_weighted_sum(result):
                 result = self._fresh("y", result)
-            elif length >= _SHORTEST_NAMED and (uses[node] - 1) * (length - 1) >= 6:
+            elif length >= _SHORTEST_NAMED - in_the_map and (uses[node] - 1) * (length - 1) >= _WORTH_A_NAME:
                 result = self._fresh("t", result)
             elif in_the_map and length > _LONGEST_UNNAMED:
                 result = self._fresh("t", result)

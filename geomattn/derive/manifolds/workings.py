@@ -75,6 +75,8 @@ class Workings:
             self.steps.append(
                 Step(sentence, formula=written, equations=numbers, heading=heading, link=self.there())
             )
+        elif numbers and not general:
+            self.steps.append(Step((*sentence, " ", *self.there()), equations=numbers, heading=heading))
         else:
             self.steps.append(Step(sentence, formula=written, equations=general, heading=heading))
             self.steps += [Step(self.there(), equations=numbers)] if numbers else []

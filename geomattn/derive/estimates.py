@@ -1,0 +1,67 @@
+"""The derivation of a family that is known only by quadrature: the definitions, then numbers with errors."""
+
+from __future__ import annotations
+
+import math
+from itertools import combinations_with_replacement
+from typing import Any
+
+import sympy as sp
+
+from geomattn.derive.derivation import Derivation
+from geomattn.derive.manifolds.notation import Notation
+from geomattn.derive.manifolds.sample import assignments, listed
+from geomattn.derive.steps import DIGITS, Definition, Label, Step, Table, rounded
+from geomattn.errors import GeomattnError
+from geomattn.families.family import Family
+from geomattn.families.series import Side
+
+
+def derive_estimates(family: Family, title: str | None, at: Any) -> Derivation:
+    if at is None:
+        raise GeomattnError("this family is known only by quadrature, so it needs a point. Pass at=.")
+    chart, density = family._chart, family._density
+    point = {chart.outward(x): value for x, value in chart.point(at, "at").items() if x in chart.coordinates}
+    notation = Notation(family.coordinates, map(str, family.parameters))
+    say, rows = notation.say, []
+    metric = family.estimate("metric", at)
+    for index in combinations_with_replacement(range(family.dimension), 2):
+        rows.append([notation.component("g", index), *_shown(metric.value[index], metric.error[index])])
+    rows.append([notation.name("R"), *_shown(*family.estimate("scalar_curvature", at))])
+    log = (
+        [Definition(notation.name(r"\ell"), chart.outward(density.log.replace(Side, sp.sign)))]
+        if density
+        else []
+    )
+    steps = [
+        Step(
+            say(
+                r"The distribution $p$ depends on {x}, and has the log-density $\ell$.", x=listed(list(point))
+            ),
+            equations=log,
+            heading="The family",
+        ),
+        Step(
+            say("The metric is the covariance of the scores under $p$, and $R$ its scalar curvature."),
+            formula=notation.write(r"g_{ab} = \mathbb{E}\left[\partial_a \ell \; \partial_b \ell\right]"),
+            heading="The Fisher-Rao metric",
+        ),
+        Step(
+            say(
+                "At {point}, quadrature gives the expectations, and finite differences their derivatives. "
+                "The errors are estimates, not bounds, so nothing is proved.",
+                point=assignments(point, family),
+            ),
+            table=Table(["Quantity", "Value", "Estimated error"], rows),
+            heading="Numbers",
+        ),
+    ]
+    return Derivation("The curvature of a family of distributions" if title is None else title, steps)
+
+
+def _shown(value: float, error: float) -> tuple[Any, Label]:
+    """The digits that the error leaves, and a power of ten above the error of those digits."""
+    error = max(error, abs(value) * 10.0**-DIGITS, 1e-300)
+    power = math.floor(math.log10(2 * error)) + 1
+    digits = math.floor(math.log10(abs(value))) + 1 - power if value else 0
+    return rounded(value, digits=digits + 1) if digits >= 0 else 0, Label(f"< 10^{{{power}}}")
