@@ -17,7 +17,7 @@ from geomattn.theorems.cases import ORIGIN, UNIT_COVARIANCE, paper_claim, u, v
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.result import ALL_SIZES
 from geomattn.theorems.theorem import Theorem
-from geomattn.theorems.worked import FISHER_RAO
+from geomattn.theorems.worked import FISHER_RAO, Instances
 
 _HALF = sp.Rational(1, 2)
 _DEPTHS = (1, 2, 4, 8, 16, 32, 64)
@@ -25,7 +25,7 @@ _AWAY = (1, _HALF)
 
 A, a = sp.symbols("A a", real=True)
 L, index = sp.symbols("L l", integer=True, positive=True)
-_PSI = sum(x * (1 / (1 + sp.exp(-x)) - _HALF) for x in (u, v))
+_PSI = sp.Add(*(x * (1 / (1 + sp.exp(-x)) - _HALF) for x in (u, v)))
 # ∂ψ/∂u, in a form that shows its sign.
 _RISE = (u + sp.sinh(u)) / (2 + 2 * sp.cosh(u))
 
@@ -91,6 +91,11 @@ def _depth(proof: Proof, *, bias: Any = 0, leak: Any = 0) -> None:
         "with constant gates a layer adds a linear term", sp.hessian(constant, (u, v)), 0, covers=ALL_SIZES
     )
 
+    _sample_stacks(proof, gates, leak)
+    proof.include(lambda: _steps(stack, gates))
+
+
+def _sample_stacks(proof: Proof, gates: Callable[[Any], Any], leak: Any) -> None:
     peaks, aways = np.transpose(
         [_stack([1] * depth, gates).lambdify("gaussian_curvature")([(0, 0), _AWAY]) for depth in _DEPTHS]
     )
@@ -113,8 +118,6 @@ def _depth(proof: Proof, *, bias: Any = 0, leak: Any = 0) -> None:
     computed = _stack(sizes, lambda x: leak * x + logits).lambdify("gaussian_curvature")(points)
     proof.close("K = 0 with constant gates", computed, 0)
 
-    proof.include(lambda: _steps(stack, gates))
-
 
 def _steps(stack: Manifold, gates: Callable[[Any], Any]) -> list[Step]:
     psi, p, q, r, s = (Label(name) for name in (r"\psi", r"\psi_u", r"\psi_v", r"\psi_{uu}", r"\psi_{vv}"))
@@ -124,14 +127,7 @@ def _steps(stack: Manifold, gates: Callable[[Any], Any]) -> list[Step]:
     names = {f.diff(u): p, h.diff(v): q, f.diff(u, u): r, h.diff(v, v): s}
 
     def shown(label: str, name: str, *position: int) -> Equation:
-        value = getattr(graph, name)
-        value = (
-            value[position]
-            if position
-            else value
-            if isinstance(value, sp.Expr)
-            else sp.Matrix(value.tolist())
-        )
+        value = Instances(graph)(label, name, *position).right
         return Equation(Label(label), value.xreplace(names), quantity=(stack, name, position))
 
     rows = []

@@ -14,6 +14,16 @@ from geomattn.attention.self_attention import FixedPattern, Mixture
 from geomattn.derive import Definition, Equation, prose
 from geomattn.geometry.fisher import output_manifold
 from geomattn.geometry.manifold import Manifold
+from geomattn.theorems.any_size import (
+    B,
+    Matrix,
+    N,
+    check_no_normal_part,
+    check_same,
+    explain_no_normal_part,
+    m,
+    n,
+)
 from geomattn.theorems.cases import (
     CONSTANT_COVARIANCE,
     GATE,
@@ -26,78 +36,9 @@ from geomattn.theorems.cases import (
     v,
 )
 from geomattn.theorems.proof import Proof
-from geomattn.theorems.result import ALL_SIZES
 from geomattn.theorems.theorem import Theorem
-from geomattn.theorems.worked import FISHER_RAO, GAUSS
 
 _HEAD_SIZE = 64
-
-
-class _Matrix(sp.MatrixSymbol):
-    """A matrix of any size, whose name is LaTeX."""
-
-    def _latex(self, printer: Any) -> str:
-        return self.name
-
-
-# n coordinates, m outputs and N keys.
-n, _normals, N = sp.symbols("n normals N", integer=True, positive=True)
-m = n + _normals
-B = _Matrix("B", m, n)
-
-
-def _same(proof: Proof, claim: str, left: Any, right: Any) -> None:
-    difference = (left - right).doit().expand().doit()
-    proof.require(
-        claim, difference.is_ZeroMatrix, covers=ALL_SIZES, detail=f"the sides differ by {difference}"
-    )
-
-
-def _no_normal_part(proof: Proof, subject: str, basis: Any, *, bend: Any = 0) -> list[Equation]:
-    """Check that II = 0 for μ = c + basis φ(x), in matrix algebra that fixes no size.
-
-    ``bend`` adds an arbitrary vector to the second derivative. The result is the working, for display.
-    """
-    size = basis.rows
-    covariance, chart, h = _Matrix(r"\Sigma", size, size), _Matrix("D", n, n), _Matrix("h_{ab}", n, 1)
-    jacobian, second = basis * chart, basis * h + bend * _Matrix("e", size, 1)
-    inverse = chart.I * sp.Inverse(basis.T * covariance.I * basis).doit() * chart.T.I
-    metric = jacobian.T * covariance.I * jacobian
-    normal = (second - jacobian * inverse * jacobian.T * covariance.I * second).doit().expand().doit()
-    _same(proof, f"{subject}: the inverse metric", inverse * metric, sp.Identity(n))
-    _same(proof, f"{subject}: II = 0", normal, sp.ZeroMatrix(size, 1))
-    J, g, H = _Matrix("J", size, n), _Matrix("g", n, n), _Matrix(r"\mu_{ab}", size, 1)
-    second_form = _Matrix(r"\mathrm{II}_{ab}", size, 1)
-    return [
-        Definition(J, jacobian),
-        Definition(H, second),
-        Definition(g, metric),
-        Equation(g.I, inverse),
-        Definition(second_form, H - J * g.I * J.T * covariance.I * H),
-        Equation(second_form, 0 if normal.is_ZeroMatrix else normal),
-    ]
-
-
-def _explain_no_normal_part(proof: Proof, working: list[Equation]) -> None:
-    proof.explain(
-        prose(
-            r"Write $D$ for the Jacobian of $\phi$, which is invertible, $h_{ab}$ for $\partial_a \partial_b "
-            r"\phi$ and $\mu_{ab}$ for $\partial_a \partial_b \mu$. An output is the Gaussian "
-            r"$p = N(\mu, \Sigma)$, whose Fisher-Rao metric is"
-        ),
-        formula=FISHER_RAO,
-        equations=working[:4],
-        heading="The metric",
-    )
-    proof.explain(
-        prose(r"The second fundamental form is $\mu_{ab}$ less its tangent part, and the two are equal:"),
-        equations=working[4:],
-        heading="Curvature",
-    )
-    proof.explain(
-        prose(r"No step fixed the size of a matrix. As $\Sigma$ is constant, the Gauss equation applies:"),
-        formula=GAUSS + " = 0",
-    )
 
 
 def _cross_check(proof: Proof, claim: str, manifold: Manifold, covers: str) -> None:
@@ -115,15 +56,13 @@ def _sampled(proof: Proof, claim: str, function: Any, size: int, outputs: int, *
 
 
 def _affine(proof: Proof, *, bend: Any = 0) -> None:
-    _explain_no_normal_part(proof, _no_normal_part(proof, "any chart", B, bend=bend))
+    explain_no_normal_part(proof, check_no_normal_part(proof, "any chart", B, bend=bend))
 
     chart = sp.Matrix([sp.Function(f"phi{a}")(u, v) for a in (1, 2)])
     mean = symbol_matrix("c", 3, 1) + symbol_matrix("B", 3, 2) * chart + sp.Matrix([0, 0, bend * u * v])
     entries = symbol_matrix("S", 3, 3)
     covariance = sp.Matrix(3, 3, lambda i, j: entries[min(i, j), max(i, j)])
-    # The domain only helps to find one positive definite Σ. The identity is rational, so it holds for all.
-    large = dict.fromkeys(covariance.diagonal(), (100, sp.oo))
-    symbolic = output_manifold(list(mean), [u, v], covariance=covariance, domain=large)
+    symbolic = output_manifold(list(mean), [u, v], covariance=covariance)
     _cross_check(proof, "Riemann = 0, with symbolic c, B, Σ and chart", symbolic, "2 coordinates, 3 outputs")
     mixture = output_manifold(Mixture(symbol_matrix("V", 3, 4)), [u, v])
     _cross_check(proof, "Riemann = 0, with the weights as coordinates", mixture, "3 symbolic values")
@@ -142,13 +81,12 @@ def _affine(proof: Proof, *, bend: Any = 0) -> None:
         _sampled(proof, f"R = 0 in a curved chart, {size} coordinates", curved_chart, size, outputs)
 
 
-def _hull(proof: Proof, *, missing: int = 0) -> None:
-    """``missing`` is how many query coordinates short of the hull's dimension the heads are."""
-    ones, powers = _Matrix(r"\mathbf{1}", N, 1), _Matrix("e", N, 1)
-    origin, inside = _Matrix("c", m, 1), _Matrix("C", N, n)
+def _hull(proof: Proof, *, key_size: int = _HEAD_SIZE) -> None:
+    ones, powers = Matrix(r"\mathbf{1}", N, 1), Matrix("e", N, 1)
+    origin, inside = Matrix("c", m, 1), Matrix("C", N, n)
     values, weights = ones * origin.T + inside * B.T, powers * sp.Inverse(ones.T * powers)
-    _same(proof, "the output stays in the hull", values.T * weights, origin + B * inside.T * weights)
-    V, a = _Matrix("V", N, m), _Matrix("a", N, 1)
+    check_same(proof, "the output stays in the hull", values.T * weights, origin + B * inside.T * weights)
+    V, a = Matrix("V", N, m), Matrix("a", N, 1)
     proof.explain(
         prose(
             "Let the values' affine hull have dimension $n$, a point $c$ and a basis $B$, and let the rows "
@@ -168,42 +106,39 @@ def _hull(proof: Proof, *, missing: int = 0) -> None:
             "regular point, $n$ of the query's coordinates chart the image. Freeze the others."
         )
     )
-    _explain_no_normal_part(proof, _no_normal_part(proof, "rank n", B))
+    explain_no_normal_part(proof, check_no_normal_part(proof, "rank n", B))
 
-    for count in (12, 32, 256):
-        keys, rows = proof.random.normal(size=(2, count, _HEAD_SIZE))
-        hull = min(count - 1, _HEAD_SIZE)
-        # Along these directions the scores move independently, which keeps the chart well conditioned.
-        directions = 8 * np.linalg.pinv(keys - keys.mean(axis=0)).T[: hull - missing]
-        head = Head(keys, rows)
-        whole = output_manifold(head, sp.symbols(f"q:{_HEAD_SIZE}"))
-        chart = output_manifold(head, sp.symbols(f"q:{hull - missing}"), directions=directions)
-        rank = (chart if missing else whole).rank()
+    symbolic = Head(symbol_matrix("k", 3, 2), symbol_matrix("V", 3, 3), scale="s")
+    _cross_check(
+        proof, "Riemann = 0, with symbolic keys and values", output_manifold(symbolic, [u, v]), "3 keys"
+    )
+    normal = proof.random.normal
+    for count in (3, 4):
+        head = Head(normal(size=(count, count - 1)), normal(size=(count, 5)))
+        _sampled(proof, f"R = 0 on a head with {count} keys", head, count - 1, 5)
+
+    keys = normal(size=(12, key_size))
+    # Along these directions the scores move independently, which keeps the chart well conditioned.
+    directions = 8 * np.linalg.pinv(keys - keys.mean(axis=0)).T[1 : key_size + 1]
+    head = Head(keys, normal(size=(12, _HEAD_SIZE)))
+    claim = f"R = 0 on a head with 12 keys of size {key_size}"
+    _sampled(proof, claim, head, len(directions), _HEAD_SIZE, directions=directions)
+    for count in (32, 256):
+        head = Head(normal(size=(count, key_size)), normal(size=(count, _HEAD_SIZE)))
+        rank, hull = output_manifold(head, sp.symbols(f"q:{key_size}")).rank(), head.hull_bound({})
         proof.require(
             f"a random head has the rank of its hull, {hull}",
-            rank == head.hull_bound({}),
+            rank == hull,
             arithmetic="ball",
-            covers=f"{count} keys of size {_HEAD_SIZE}",
+            covers=f"{count} keys of size {key_size}",
             cross_check=True,
             detail=f"its rank is {rank}",
         )
-        if count == 12:
-            claim = f"R = 0 on the head with {count} keys"
-            _sampled(proof, claim, head, hull - missing, _HEAD_SIZE, directions=directions)
-    for count in (3, 4):
-        head = Head(
-            proof.random.normal(size=(count + missing, count - 1)),
-            proof.random.normal(size=(count + missing, 5)),
-        )
-        _sampled(proof, f"R = 0 on a head with {count} keys", head, count - 1, 5)
-    head = Head(symbol_matrix("k", 3, 2), symbol_matrix("V", 3, 3), scale="s")
-    symbolic = output_manifold(head, [u, v])
-    _cross_check(proof, "Riemann = 0, with symbolic keys and values", symbolic, "3 keys, 3 outputs")
 
 
 def _controls(proof: Proof, *, slope: Any = 0, extra_outputs: int = 0) -> None:
     """``slope`` lets the constant gate vary, and ``extra_outputs`` widens the square map."""
-    gate = _Matrix("S", m, m)
+    gate = Matrix("S", m, m)
     proof.explain(
         prose(
             r"An affine map, or one that fills its hull, is $c + B \phi$. A constant gate multiplies it by "
@@ -212,10 +147,10 @@ def _controls(proof: Proof, *, slope: Any = 0, extra_outputs: int = 0) -> None:
         ),
         heading="A constant gate",
     )
-    _explain_no_normal_part(proof, _no_normal_part(proof, "constant gate", gate * B, bend=slope))
+    explain_no_normal_part(proof, check_no_normal_part(proof, "constant gate", gate * B, bend=slope))
     proof.explain(
         prose(r"Whatever the gate, take $\phi = \mu$ and $B = I$. There is no normal direction at all:"),
-        equations=_no_normal_part(proof, "square map", sp.Identity(n)),
+        equations=check_no_normal_part(proof, "square map", sp.Identity(n)),
         heading="As many outputs as coordinates",
     )
 

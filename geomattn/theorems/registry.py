@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import importlib.util
 from collections.abc import Iterable
 
 import numpy as np
@@ -23,8 +22,7 @@ _MODULES = (
 
 @functools.cache
 def _registered() -> dict[str, Theorem]:
-    present = [name for name in _MODULES if importlib.util.find_spec(f"{__package__}.{name}")]
-    modules = (importlib.import_module(f"{__package__}.{name}") for name in present)
+    modules = (importlib.import_module(f"{__package__}.{name}") for name in _MODULES)
     return {theorem.name: theorem for module in modules for theorem in module.THEOREMS}
 
 

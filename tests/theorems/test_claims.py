@@ -13,7 +13,7 @@ from tests.theorems.breaking import assert_refuted, broken
 
 BREAKS = [
     ("affine", {"bend": 1}),
-    ("hull", {"missing": 1}),
+    ("hull", {"key_size": 4}),
     ("controls", {"slope": 1}),
     ("controls", {"extra_outputs": 1}),
     ("hypothesis-needed", {"height": 0}),

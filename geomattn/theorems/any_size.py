@@ -1,0 +1,79 @@
+"""Why an open piece of an affine space is flat, in matrix algebra that fixes no size."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sympy as sp
+
+from geomattn.derive import Definition, Equation, prose
+from geomattn.theorems.proof import Proof
+from geomattn.theorems.result import ALL_SIZES
+from geomattn.theorems.worked import FISHER_RAO, GAUSS
+
+
+class Matrix(sp.MatrixSymbol):
+    """A matrix of any size, whose name is LaTeX."""
+
+    def _latex(self, printer: Any) -> str:
+        return self.name
+
+
+# n coordinates, m outputs and N keys.
+n, _normals, N = sp.symbols("n normals N", integer=True, positive=True)
+m = n + _normals
+B = Matrix("B", m, n)
+
+
+def check_same(proof: Proof, claim: str, left: Any, right: Any) -> None:
+    difference = (left - right).doit().expand().doit()
+    proof.require(
+        claim, difference.is_ZeroMatrix, covers=ALL_SIZES, detail=f"the sides differ by {difference}"
+    )
+
+
+def check_no_normal_part(proof: Proof, subject: str, basis: Any, *, bend: Any = 0) -> list[Equation]:
+    """Check that II = 0 for μ = c + basis φ(x), in matrix algebra that fixes no size.
+
+    ``bend`` adds an arbitrary vector to the second derivative. The result is the working, for display.
+    """
+    size = basis.rows
+    covariance, chart, h = Matrix(r"\Sigma", size, size), Matrix("D", n, n), Matrix("h_{ab}", n, 1)
+    jacobian, second = basis * chart, basis * h + bend * Matrix("e", size, 1)
+    inverse = chart.I * sp.Inverse(basis.T * covariance.I * basis).doit() * chart.T.I
+    metric = jacobian.T * covariance.I * jacobian
+    normal = (second - jacobian * inverse * jacobian.T * covariance.I * second).doit().expand().doit()
+    check_same(proof, f"{subject}: the inverse metric", inverse * metric, sp.Identity(n))
+    check_same(proof, f"{subject}: II = 0", normal, sp.ZeroMatrix(size, 1))
+    J, g, H = Matrix("J", size, n), Matrix("g", n, n), Matrix(r"\mu_{ab}", size, 1)
+    second_form = Matrix(r"\mathrm{II}_{ab}", size, 1)
+    return [
+        Definition(J, jacobian),
+        Definition(H, second),
+        Definition(g, metric),
+        Equation(g.I, inverse),
+        Definition(second_form, H - J * g.I * J.T * covariance.I * H),
+        Equation(second_form, 0 if normal.is_ZeroMatrix else normal),
+    ]
+
+
+def explain_no_normal_part(proof: Proof, working: list[Equation]) -> None:
+    proof.explain(
+        prose(
+            r"Write $D$ for the Jacobian of $\phi$, which is invertible, $h_{ab}$ for $\partial_a \partial_b "
+            r"\phi$ and $\mu_{ab}$ for $\partial_a \partial_b \mu$. An output is the Gaussian "
+            r"$p = N(\mu, \Sigma)$, whose Fisher-Rao metric is"
+        ),
+        formula=FISHER_RAO,
+        equations=working[:4],
+        heading="The metric",
+    )
+    proof.explain(
+        prose(r"The second fundamental form is $\mu_{ab}$ less its tangent part, and the two are equal:"),
+        equations=working[4:],
+        heading="Curvature",
+    )
+    proof.explain(
+        prose(r"No step fixed the size of a matrix. As $\Sigma$ is constant, the Gauss equation applies:"),
+        formula=GAUSS + " = 0",
+    )
