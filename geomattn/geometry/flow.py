@@ -110,7 +110,8 @@ class _Flow:
         metric = self._connection.metric(points)
         constants, first_error = inner_products(metric, vectors)
         size = np.sqrt(np.abs(constants).max())
-        if (np.linalg.eigvalsh(np.nan_to_num(metric)) <= 0).any():  # a null vector has no length of its own
+        is_definite = np.isfinite(self._connection.frames(points)).all()
+        if not is_definite:  # a null vector has no length of its own
             size = np.abs(vectors * _scales(metric)[:, None]).max()
         if not np.isfinite(rates(0, start.ravel())).all():
             raise self._stopped(points, 0 * points, 0)
@@ -125,6 +126,8 @@ class _Flow:
             points, vectors = self._split(solver.t, solver.y.reshape(start.shape))
             step = solver.t - times[-1]
             moved, extent = (np.abs(x * scales).max(axis=1) for x in (points - before, points))
+            if is_definite:
+                moved = np.sqrt(np.abs(inner_products(metric, (points - before)[:, None])[0].ravel()))
             unresolved = unresolved + 1 if step < _SHORT_STEP and (moved <= _RESOLVED * extent).any() else 0
             if solver.status == "failed" or unresolved > _STALLED_STEPS:
                 raise self._stopped(points, points - before, solver.t)

@@ -14,46 +14,38 @@ _CONVERGED = 1e-7
 _SAME_PATH = 0.03
 _BEND = 0.4
 _BENT_DIRECTIONS = 3
-
-
-def _gauss_rule(count: int) -> tuple[np.ndarray, np.ndarray]:
-    nodes, weights = np.polynomial.legendre.leggauss(count)
-    return (nodes + 1) / 2, weights / 2
-
-
-# With one sample to a piece, a path could save energy by stepping over a ridge of the metric.
-_ENERGY_RULE, _LENGTH_RULE = _gauss_rule(2), _gauss_rule(6)
+# Simpson's rule samples the corners. Without them a path could save energy by leaping from a costly point.
+_SHARES, _WEIGHTS = np.array([0, 0.5, 1]), np.array([1, 4, 1]) / 6
+_MOST_HALVINGS, _MOST_PIECES = 60, 2000
 
 
 class Polyline:
-    """``corners`` are relative to ``origin``, so that a short path keeps its digits."""
+    """``corners`` are relative to ``origin``, so that a short path keeps its digits.
+
+    The energy is NaN if the path leaves the domain, or the metric is not positive definite on it.
+    """
 
     def __init__(self, connection: Connection, origin: np.ndarray, corners: np.ndarray) -> None:
         self.connection, self.origin, self.corners = connection, origin, corners
         self.steps = np.diff(corners, axis=0)
-        self._frames = self._frames_at(_ENERGY_RULE[0])
+        self._halved = np.insert(corners, range(1, len(corners)), corners[:-1] + self.steps / 2, axis=0)
+        self.samples = origin + self._halved
+        self._frames = self._by_piece(connection.frames(self.samples))
         self._speeds = np.einsum("ksia,ka->ksi", self._frames, self.steps)
-        self.energies = np.square(self._speeds).sum(axis=2) @ _ENERGY_RULE[1]
-        # NaN if the path leaves the domain, or the metric is not positive definite on it.
-        inside = connection.bounds.inside(origin + corners[1:-1]).all()
-        self.energy = float(self.energies.sum()) if inside else np.nan
+        self.energies = np.square(self._speeds).sum(axis=2) @ _WEIGHTS
+        self.energy = float(self.energies.sum())
 
-    def samples(self, shares: np.ndarray = _ENERGY_RULE[0]) -> np.ndarray:
-        along = self.corners[:-1, None] + shares[:, None] * self.steps[:, None]
-        return self.origin + along.reshape(-1, len(self.origin))
-
-    def _frames_at(self, shares: np.ndarray) -> np.ndarray:
-        frames = self.connection.frames(self.samples(shares))
-        return frames.reshape(len(self.steps), len(shares), *frames.shape[1:])
+    def _by_piece(self, sampled: np.ndarray) -> np.ndarray:
+        return np.stack([sampled[:-1:2], sampled[1::2], sampled[2::2]], axis=1)
 
     def with_corners(self, corners: np.ndarray) -> Polyline:
         return Polyline(self.connection, self.origin, corners)
 
     def length(self) -> float:
         """With an allowance for the quadrature's error, so that no distance between the ends is larger."""
-        speeds = np.einsum("ksia,ka->ksi", self._frames_at(_LENGTH_RULE[0]), self.steps)
-        fine = np.linalg.norm(speeds, axis=2) @ _LENGTH_RULE[1]
-        coarse = np.linalg.norm(self._speeds, axis=2) @ _ENERGY_RULE[1]
+        finer = self.with_corners(self._halved)
+        coarse, fine = (np.linalg.norm(path._speeds, axis=2) @ _WEIGHTS for path in (self, finer))
+        fine = fine[::2] + fine[1::2]
         return float(np.sum(fine + np.abs(fine - coarse)))
 
     def resampled(self, count: int) -> Polyline:
@@ -62,15 +54,16 @@ class Polyline:
         marks = np.linspace(0, along[-1], count + 1)
         return self.with_corners(np.column_stack([np.interp(marks, along, x) for x in self.corners.T]))
 
-    def evened(self, count: int) -> Polyline:
-        """Resampled until the pieces are even, which takes several rounds if the metric spans decades."""
+    def refined(self) -> Polyline:
+        """The same path, with pieces halved until the metric is about constant on each."""
         path = self
-        for _ in range(12):
-            if not path.energy > 0:
+        for _ in range(_MOST_HALVINGS):
+            speeds = np.linalg.norm(path._speeds, axis=2)
+            keep = np.ones(len(path.samples), dtype=bool)
+            keep[1::2] = (speeds.max(axis=1) > 2 * speeds.min(axis=1)) & (path.energies > 1e-8 * path.energy)
+            if not keep[1::2].any() or keep.sum() > _MOST_PIECES:
                 break
-            path = path.resampled(count)
-            if path.energies.max() < 3 * path.energies.min():
-                break
+            path = path.with_corners(path._halved[keep])
         return path
 
     def bent(self) -> Iterator[Polyline]:
@@ -134,13 +127,13 @@ class Polyline:
         """
         from scipy.linalg import solveh_banded
 
-        (count, n), (shares, weights) = self.steps.shape, _ENERGY_RULE
-        gamma = self.connection.christoffel(self.samples()).reshape(count, len(shares), n, n, n)
-        turning, share = np.einsum("ksabc,kc->ksab", gamma, self.steps), shares[:, None, None]
+        count, n = self.steps.shape
+        gamma = self._by_piece(self.connection.christoffel(self.samples))
+        turning, share = np.einsum("ksabc,kc->ksab", gamma, self.steps), _SHARES[:, None, None]
         by_ends = np.concatenate([(1 - share) * turning - np.eye(n), share * turning + np.eye(n)], axis=-1)
         jacobian = self._frames @ by_ends
-        slopes = np.einsum("s,ksip,ksi->kp", weights, jacobian, self._speeds)
-        blocks = np.einsum("s,ksip,ksiq->kpq", weights, jacobian, jacobian)
+        slopes = np.einsum("s,ksip,ksi->kp", _WEIGHTS, jacobian, self._speeds)
+        blocks = np.einsum("s,ksip,ksiq->kpq", _WEIGHTS, jacobian, jacobian)
         gradient = slopes[:-1, n:] + slopes[1:, :n]
         # Each inner corner's columns of the block-tridiagonal Hessian, from the diagonal down.
         columns = np.concatenate([blocks[1:, :, :n], np.zeros((count - 1, n, n))], axis=1)

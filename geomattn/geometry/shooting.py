@@ -45,10 +45,12 @@ def join(connection: Connection, start: np.ndarray, end: np.ndarray, via: np.nda
 
 
 def _candidates(route: Polyline, *, detours: bool) -> list[Polyline]:
-    first = route.evened(_PIECES[0])
+    first = route.refined()
+    first = first.resampled(_PIECES[0]) if first.energy > 0 else first
     if not np.isfinite(first.energy):
-        points = np.concatenate([first.samples(), first.origin + first.corners])
-        bad = next((x for x in points if np.isnan(route.connection.frames(x[None])).any()), points[0])
+        bad = next(
+            (x for x in first.samples if np.isnan(route.connection.frames(x[None])).any()), route.origin
+        )
         raise GeodesicError(
             f"the straight path in the chart passes {route.connection.place(bad)}, which is outside the "
             "domain, or where the metric is singular or not positive definite"
