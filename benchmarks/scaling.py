@@ -58,16 +58,16 @@ def at_points(build: Callable[[], ga.Manifold], count: int) -> Callable[[], None
 SERIES: list[tuple[str, str, tuple[int, ...], Callable[[int], Any]]] = [
     (
         "keys",
-        "curvature at 1,000 points, size 64",
+        "curvature at 200 points, size 64",
         (10, 100, 1000),
-        lambda n: at_points(random_head(n, 64), 1000),
+        lambda n: at_points(random_head(n, 64), 200),
     ),
     ("keys", "verdict, size 128", (10, 100, 1000), lambda n: functools.partial(verdict, random_head(n, 128))),
     (
         "head size",
-        "curvature at 1,000 points, 64 keys",
+        "curvature at 200 points, 64 keys",
         (10, 100, 1000),
-        lambda n: at_points(random_head(64, n), 1000),
+        lambda n: at_points(random_head(64, n), 200),
     ),
     (
         "head size",

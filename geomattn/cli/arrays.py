@@ -7,6 +7,7 @@ import re
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
@@ -41,18 +42,21 @@ def names_a_file(value: object) -> bool:
     return bool(_REFERENCE.fullmatch(value.strip()) or _OTHER_FORMAT.fullmatch(value.strip()))
 
 
-def load_array(reference: str, folder: Path, *, field: str, vector: bool = False) -> np.ndarray:
+def load_array(
+    reference: str, folder: Path, *, field: str, vector: bool = False, names: Sequence[str] = ()
+) -> np.ndarray:
     """Load the array, from a file relative to ``folder``.
 
     Text cannot tell a vector from a matrix with one row or column; ``vector`` says which is wanted.
+    A header that holds the ``names`` must have them in this order.
     """
     try:
-        return _load(reference, folder, vector)
+        return _load(reference, folder, vector, names)
     except GeomattnError as error:
         raise GeomattnError(f"{field}: {error}") from None
 
 
-def _load(reference: str, folder: Path, vector: bool) -> np.ndarray:
+def _load(reference: str, folder: Path, vector: bool, names: Sequence[str]) -> np.ndarray:
     match = _REFERENCE.fullmatch(reference.strip())
     if match is None:
         raise GeomattnError(f"cannot read {excerpt(reference)}. Save the array as .npy, .npz or .csv.")
@@ -74,7 +78,7 @@ def _load(reference: str, folder: Path, vector: bool) -> np.ndarray:
         raise unreadable(path, error) from None
     except _DAMAGED:
         raise GeomattnError(f"{path} is damaged, or is not a .{kind} file. Save it again.") from None
-    matrix = read_csv(path)
+    matrix = read_csv(path, names)
     return matrix.ravel() if vector and 1 in matrix.shape else matrix
 
 

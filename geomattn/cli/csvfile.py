@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import csv
+import itertools
 import re
 from collections import Counter
+from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
@@ -14,8 +16,11 @@ import numpy as np
 from geomattn.cli.documents import read_float
 from geomattn.cli.textfile import read_text
 from geomattn.errors import GeomattnError
-from geomattn.parsing.tokens import excerpt, plain_signs
+from geomattn.parsing.tokens import excerpt, plain_name, plain_signs
 
+MAX_CELLS = 2**20
+
+_SEPARATOR = re.compile(r"[,;|\s] *+")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]++[.,]?[0-9]*+|[.,][0-9]++)(?:[eE][-+]?[0-9]++)?")
 _FRACTION = re.compile(r"[-+]?[0-9]{1,300} ?/ ?0*[1-9][0-9]{0,300}")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -33,15 +38,19 @@ class _Row(NamedTuple):
     empty_at_end: int
 
 
-def read_csv(path: Path) -> np.ndarray:
+def read_csv(path: Path, names: Sequence[str] = ()) -> np.ndarray:
     """The matrix in the file: floats, or exact objects if an entry is a fraction or a very long integer.
 
     Blank lines, ``#`` comments, title and header rows and a column of row labels are left out.
+    Columns are taken in order, so a header with the ``names``, or with numbers, in another order is refused.
     """
     text = read_text(path)
     try:
+        if next(itertools.islice(_SEPARATOR.finditer(text), MAX_CELLS, None), None):
+            raise GeomattnError(f"it has more than the limit of {MAX_CELLS:,} cells. Save it as .npy.")
         delimiter, rows = _split(text)
-        rows = _numbers_only(rows)
+        header, rows = _numbers_only(rows)
+        _check_order(header[-len(rows[0].cells) :], names)
         _check_decimal_marks(rows, delimiter)
         entries = [[_entry(cell, row.line) for cell in row.cells] for row in rows]
     except (GeomattnError, csv.Error) as error:
@@ -84,8 +93,8 @@ def _is_label(cell: str) -> bool:
     )
 
 
-def _numbers_only(rows: list[_Row]) -> list[_Row]:
-    """Drop the margins: empty columns on the left, rows of text on top, and row labels."""
+def _numbers_only(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
+    """The header, and the rows less empty columns on the left, rows of text on top, and row labels."""
     widths = Counter(len(row.cells) for row in reversed(rows) if _is_number(row.cells[-1]))
     if not widths:
         got = f"line {rows[-1].line} ends in {excerpt(rows[-1].cells[-1])}" if rows else "it is empty"
@@ -93,8 +102,8 @@ def _numbers_only(rows: list[_Row]) -> list[_Row]:
     width = widths.most_common(1)[0][0]
     first = next((i for i, row in enumerate(rows) if not _is_heading(row.cells, width)), len(rows) - 1)
     header, rows = rows[first - 1].cells if first else [], rows[first:]
-    while not any(row.cells[0] for row in rows):
-        header, rows, width = header[1:], _without_first_column(rows), width - 1
+    if margin := min(next(i for i, cell in enumerate(row.cells) if cell) for row in rows):
+        header, rows, width = header[margin:], _without_columns(rows, margin), width - margin
     if _counts_columns(rows[0].cells[1:]) and not rows[0].cells[0] and _counts_rows(rows[1:]):
         header, rows = rows[0].cells, rows[1:]  # pandas numbers both margins by default.
     for row in rows:
@@ -106,13 +115,28 @@ def _numbers_only(rows: list[_Row]) -> list[_Row]:
     if width < len(header) <= width + rows[0].empty_at_end:
         raise GeomattnError(f"the column {excerpt(header[width])} has no values. Fill it in, or remove it.")
     if width > 1 and _has_row_labels(header, rows, width):
-        rows = _without_first_column(rows)
+        rows = _without_columns(rows, 1)
     if not header and _may_be_numbered_header(rows):
         raise GeomattnError(
             f"line {rows[0].line} could be column numbers or a row of the matrix. "
             "Remove it, or write it with decimal points like the other rows."
         )
-    return rows
+    return header, rows
+
+
+def _check_order(header: list[str], names: Sequence[str]) -> None:
+    given = [plain_name(cell).lower() for cell in header]
+    expected = [name.lower() for name in names]
+    stems = {cell.rstrip("0123456789") for cell in given}
+    if sorted(given) != sorted(expected):
+        if len(stems) != 1 or stems & set(given):
+            return
+        expected = sorted(given, key=lambda cell: (len(cell), cell))
+    if given != expected:
+        raise GeomattnError(
+            f"columns are read from left to right, but the header has {excerpt(', '.join(header))} and not "
+            f"{excerpt(', '.join(expected))}. Put the columns in order, or remove the header."
+        )
 
 
 def _is_heading(cells: list[str], width: int) -> bool:
@@ -122,8 +146,8 @@ def _is_heading(cells: list[str], width: int) -> bool:
     return _is_label(filled[0]) and not any(_is_number(cell) or cell.lower() in _MISSING for cell in filled)
 
 
-def _without_first_column(rows: list[_Row]) -> list[_Row]:
-    return [row._replace(cells=row.cells[1:]) for row in rows]
+def _without_columns(rows: list[_Row], count: int) -> list[_Row]:
+    return [row._replace(cells=row.cells[count:]) for row in rows]
 
 
 def _counts_columns(cells: list[str]) -> bool:

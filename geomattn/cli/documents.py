@@ -12,28 +12,31 @@ from typing import Any
 
 from geomattn.cli.textfile import read_text
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.parsing.limits import MAX_DIGITS
 from geomattn.parsing.tokens import excerpt
 
 MAX_SPEC_CHARACTERS = 4_000_000
+MAX_INLINE_ENTRIES = 300_000
 MAX_DEPTH = 8
 
 # Strings and comments match first, so that only what lies outside them is mended.
 _MENDABLE = re.compile(
-    r'''(?P<keep>"""(?s:.*?)"""|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'|\#.*)'''
-    r"""|[“„”](?P<quoted>[^“”"\n]*+)[“”]|‘(?P<single>[^‘’"\n]*+)’"""
+    r'''(?P<keep>"""(?s:.*?)"""|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'|\#.*)'''
+    r"""|[“„”](?P<quoted>[^“„”"\n]*+)[“”]|‘(?P<single>[^‘’"\n]*+)’"""
     r"|(?<![\w.])(?P<fraction>[-+−–]?[0-9]++ ?/ ?[0-9]++)(?![\w.])"
     r"|(?P<minus>[−–])|(?P<space>[\u00a0\u2009\u202f\u200b\ufeff])"
 )
+_LONG_NUMBER = re.compile(rf"(?<!\w)\d\w{{{4 * MAX_DIGITS}}}")
 _LONG_DOTTED_KEY = re.compile(rf"^[ \t\[]*+(?:[\w\"'-]++[ \t]*+\.[ \t]*+){{{MAX_DEPTH + 1}}}", re.MULTILINE)
 
 
 def read_document(path: Path) -> dict[str, Any]:
     """The table at the top of a TOML or JSON file. The content decides which it is."""
     text = read_text(path)
-    if len(text) > MAX_SPEC_CHARACTERS:
+    if len(text) > MAX_SPEC_CHARACTERS or text.count(",") + text.count("=") > MAX_INLINE_ENTRIES:
         raise GeomattnError(
-            f"{path} has more than the limit of {MAX_SPEC_CHARACTERS:,} characters. "
-            "Keep large matrices in .npy files."
+            f"{path} has more than the limit of {MAX_SPEC_CHARACTERS:,} characters or "
+            f"{MAX_INLINE_ENTRIES:,} entries. Keep large matrices in .npy files."
         )
     start = text.lstrip()[:1]
     is_json = start == "{" or (start in ("[", "/") and path.suffix.lower() == ".json")
@@ -94,6 +97,8 @@ def _mend(match: re.Match[str]) -> str:
 def _toml(text: str) -> Any:
     if _LONG_DOTTED_KEY.search(text):  # tomllib's time and memory grow as the square of such a key.
         raise _too_deep()
+    if _LONG_NUMBER.search(text):  # Its pattern for a number takes 100 bytes a digit.
+        raise GeomattnError(f"a number has more than the limit of {MAX_DIGITS:,} digits.")
     return tomllib.loads(text, parse_float=read_float)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import sympy
 
 from geomattn.cli.arrays import load_array, names_a_file
 from geomattn.errors import GeomattnError
+from geomattn.numeric.constant import exact
 from geomattn.parsing import parse_expression
 from geomattn.parsing.limits import MAX_DIGITS
 from geomattn.parsing.tokens import excerpt
@@ -28,21 +30,22 @@ class Entries:
 
     folder: Path
     symbols: tuple[sympy.Symbol, ...]
+    coordinates: Sequence[str]
 
     def formulas(self, value: object, key: str) -> Any:
         """An array from a file, or inline with each entry an exact expression."""
         return self.argument(value, key) if names_a_file(value) else self._parsed(value, key)
 
-    def argument(self, value: Any, key: str) -> Any:
+    def argument(self, value: Any, key: str, place: str = "") -> Any:
         """A constructor's argument. Files are loaded; other text is the constructor's to read."""
         if names_a_file(value):
             vector = key.rpartition(".")[2] in _VECTOR_KEYS.split()
-            return load_array(value, self.folder, field=key, vector=vector)
+            return load_array(value, self.folder, field=key, vector=vector, names=self.coordinates)
         if isinstance(value, list):
-            return [self.argument(entry, key) for entry in value]
+            return [self.argument(entry, key, f"{place}[{i}]") for i, entry in enumerate(value)]
         if isinstance(value, str | bool):
             return value
-        return _finite(value, key)
+        return _finite(value, key + place)
 
     def _parsed(self, value: object, field: str) -> Any:
         if isinstance(value, list):
@@ -54,8 +57,9 @@ class Entries:
 
 def exact_number(value: object, field: str) -> sympy.Expr:
     """A number, or text such as ``pi/2``, as an exact value. A float stands for its shortest decimal."""
-    text = value if isinstance(value, str) else repr(_finite(value, field))
-    number = parse_expression(text, field=field)
+    if not isinstance(value, str):
+        return exact(_finite(value, field), field)
+    number = parse_expression(value, field=field)
     if not number.is_number:
         raise GeomattnError(f"{field}: expected a number such as 0.3, 1/3 or pi/2, got {excerpt(value)}.")
     return number

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import warnings
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,7 @@ import sympy
 
 from geomattn.cli.spec import Spec
 from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, WorkLimitError
+from geomattn.parsing.tokens import excerpt
 
 if TYPE_CHECKING:
     from geomattn.geometry.manifold import Manifold
@@ -75,22 +77,27 @@ def examine(
             f"--at needs a value for {', '.join(names[:12])}. "
             f"Add --set {names[0]}=VALUE, or a [parameters] table to the spec."
         )
+    if points and (functions := manifold._setting.functions):
+        raise GeomattnError(
+            f"--at needs numbers, but {next(iter(functions))} is an undefined function. Write its formula."
+        )
     verdict = manifold.flatness()
     values = _values(manifold, verdict.rank, points)
 
     chart = spec.manifold if full or work_limit else spec.build(work_limit=_PREVIEW_WORK_LIMIT)
     frozen: dict[sympy.Symbol, sympy.Expr] = {}
     if verdict.rank != manifold.dimension:
-        origin = (sympy.S.Zero,) * manifold.dimension
-        chart, frozen = _chart_on_image(chart.subs(parameters), [origin, verdict.point, *points])
-    formulas = {"metric": _formulas(chart, "metric", "g", full)}
+        origin, ones = ((number,) * manifold.dimension for number in (sympy.S.Zero, sympy.S.One))
+        chart, frozen = _chart_on_image(chart.subs(parameters), [origin, verdict.point, *points, ones])
+    formulas_of = functools.partial(_formulas, chart, full=full, is_preview=not (full or work_limit))
+    formulas = {"metric": formulas_of("metric", "g")}
     # A proof of flatness gives the formula without the algebra, unless it used values that formulas do not.
     if verdict.status == "flat" and not any(symbol.name in parameters for symbol in chart.parameters):
         formulas["scalar_curvature"] = Formulas({"R": "0"})
     else:
-        formulas["scalar_curvature"] = _formulas(chart, "scalar_curvature", "R", full)
+        formulas["scalar_curvature"] = formulas_of("scalar_curvature", "R")
         if chart.dimension > 2:  # Only on a surface does the scalar determine the tensor.
-            formulas["riemann_lowered"] = _formulas(chart, "riemann_lowered", "R", full)
+            formulas["riemann_lowered"] = formulas_of("riemann_lowered", "R")
     return Findings(spec, parameters, verdict, frozen, formulas, values)
 
 
@@ -107,8 +114,9 @@ def _values(manifold: Manifold, rank: int | None, points: Sequence[Point]) -> li
     missing = [row.point for row in values if mpmath.isnan(row.scalar_curvature)]
     if missing:
         warnings.warn(
-            f"there is no curvature at {len(missing)} of {len(points)} points, such as {missing[0]}: "
-            "the metric is degenerate, infinite or not smooth there, or needs too much precision.",
+            f"there is no curvature at {len(missing)} of {len(points)} points, such as "
+            f"{excerpt(missing[0])}: the metric is degenerate, infinite or not smooth there, "
+            "or needs too much precision.",
             SingularPointWarning,
             stacklevel=1,
         )
@@ -143,7 +151,7 @@ def _chart_on_image(
     return manifold, {}
 
 
-def _formulas(chart: Manifold, quantity: str, letter: str, full: bool) -> Formulas:
+def _formulas(chart: Manifold, quantity: str, letter: str, *, full: bool, is_preview: bool) -> Formulas:
     try:
         result = getattr(chart, quantity)
         if isinstance(result, sympy.Expr):
@@ -154,7 +162,7 @@ def _formulas(chart: Manifold, quantity: str, letter: str, full: bool) -> Formul
                 for index, entry in result.nonzero().items()
             }
     except WorkLimitError:
-        return Formulas(left_out="past the work limit" if full else "too long to read", is_long=True)
+        return Formulas(left_out="too long to read" if is_preview else "past the work limit", is_long=True)
     except DegenerateMetricError:
         return Formulas(left_out="the metric has no inverse in these coordinates")
     if not (full or _is_readable(components.values())):

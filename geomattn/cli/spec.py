@@ -14,6 +14,7 @@ import sympy
 import geomattn
 from geomattn.cli.documents import match_keys, read_document
 from geomattn.cli.entries import Entries, exact_number
+from geomattn.cli.slips import check_names
 from geomattn.cli.tables import MAP_TABLES, build_map
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.parsing import parse_bound, parse_names
@@ -85,6 +86,8 @@ def parameter_values(
 
 def _spec(document: dict[str, Any], path: Path, work_limit: float | None) -> Spec:
     _check_version(document)
+    if {"keys", "values"} <= document.keys():
+        raise GeomattnError("keys and values belong to a table. Add a line [head] above them.")
     keys = match_keys(document, _KEYS, "top level")
     title = keys.get("title") or path.stem
     if not isinstance(title, str):
@@ -97,7 +100,11 @@ def _spec(document: dict[str, Any], path: Path, work_limit: float | None) -> Spe
         plain_name(name.strip()): _range(bounds, symbols, f"domain {excerpt(name)}")
         for name, bounds in _table(keys, "domain", 't = [0, "pi"]').items()
     }
-    constructor, source, options = _recipe(keys, Entries(path.parent, symbols))
+    constructor, source, options = _recipe(keys, Entries(path.parent, symbols, [x.name for x in coordinates]))
+    if isinstance(source, list | sympy.Expr):
+        check_names(
+            [source, *options.values()], coordinates, {*map(str, symbols), *domain}, is_map="map" in keys
+        )
     build = functools.partial(constructor, source, coordinates, domain=domain or None, **options)
     manifold = build(work_limit=work_limit)
     return Spec(manifold, parameter_values(given.items(), manifold, "parameters"), title, build)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import difflib
 import re
 from pathlib import Path
 
-from geomattn.errors import GeomattnError, suggestion
+from geomattn.errors import GeomattnError
 
 MAX_TEXT_BYTES = 16 * 2**20
 
@@ -43,11 +44,15 @@ def unreadable(path: Path, error: Exception) -> GeomattnError:
     if not isinstance(error, FileNotFoundError):
         return GeomattnError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}.")
     try:
-        similar = sorted(p.name for p in path.parent.iterdir() if p.suffix.lower() == path.suffix.lower())
+        similar = {
+            p.stem: p.name for p in path.parent.iterdir() if path.suffix.lower() in ("", p.suffix.lower())
+        }
     except OSError:
-        similar = []
-    hint = suggestion(path.name, similar)
-    return GeomattnError(f"there is no file {path}. {hint if similar and len(hint) < 200 else ''}".strip())
+        similar = {}
+    nearest = difflib.get_close_matches(path.stem, similar, n=1)
+    return GeomattnError(
+        f"there is no file {path}." + (f" Did you mean {similar[nearest[0]]!r}?" if nearest else "")
+    )
 
 
 def _decode(content: bytes) -> str | None:

@@ -11,7 +11,7 @@ _LOOKALIKES = str.maketrans(
     | dict.fromkeys("×·⋅∙∗", "*")
     | dict.fromkeys("÷∕⁄", "/")
     | dict.fromkeys("\ufeff\u200b\u2060", " ")
-    | {"＋": "+", "（": "(", "）": ")", "，": ","}
+    | dict(zip("＋（），．／０１２３４５６７８９", "+(),./0123456789"))
 )
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
 _GREEK_NAMES = (

@@ -19,7 +19,7 @@ def read(tmp_path_factory):
 
     def read(content):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_csv(path).tolist()
+        return read_csv(path, ["x", "y"]).tolist()
 
     return read
 
@@ -37,6 +37,8 @@ SAVED_FORMS = {
     "decimal commas": "sep=;\n0,5;-1,25\n2;0\n-3;0,001\n",
     "quoted decimal commas": '"0,5","-1,25"\n2,0\n-3,"0,001"\n',
     "Unicode minus": CLEAN.replace("-", "−"),
+    "full-width digits": CLEAN.replace("0.5", "０．５"),
+    "a very wide margin": "".join("," * 20_000 + line for line in CLEAN.splitlines(keepends=True)),
     "blank lines and comments": "# keys\n\n0.5,-1.25\n\n,\n2,0\n-3,1e-3\n\n",
     "title and header": "Keys of layer 2; head 6\n\nx,y\n" + CLEAN,
     "title with a number": "Layer 2,\nx 1,x 2\n" + CLEAN,
@@ -81,6 +83,9 @@ def test_rows_that_only_resemble_margins_are_kept(read):
         ("1,5;2.5\n3;4\n", "one decimal mark"),
         ("1,05\n2,5\n", "decimal marks or separate columns"),
         ("0,1\n0.5,1.0\n2.0,3.0\n", "column numbers"),
+        ("Y,X\n" + CLEAN, "not 'x, y'"),
+        ("k1,k10,k2\n1,2,3\n", "not 'k1, k2, k10'"),
+        pytest.param("1,2\n" * 600_000, "limit of 1,048,576 cells", id="large"),
         ("a,1,2\nb,3,4\nTotal,4,6\n", "total"),
         (b"\x93NUMPY\x01\x00v\x00{'descr': '<f8'}", "not a text file"),
     ],

@@ -173,3 +173,13 @@ def test_values_need_parameters_and_an_invertible_metric(write):
     assert "--set a=VALUE" in run(write(coordinates="u", map=["a*u"]), "--at", "0").stderr
     result = run(write(coordinates="u v", metric=[[1, 1], [1, 1]]))
     assert result.exit_code == 2 and "rank 1" in result.stderr
+
+
+def test_an_undefined_function_has_no_values(write):
+    result = run(write(coordinates="u v", map=["u", "v", "f(u, v)"]), "--at", "0,0")
+    assert result.exit_code == 2 and "f is an undefined function" in result.stderr
+
+
+def test_a_map_that_is_singular_at_the_origin_is_charted_elsewhere(write):
+    found = report(write(coordinates="u v", map="u*v"))
+    assert found["frozen"] == {"v": "1"} and found["formulas"]["metric"] == {"g[u, u]": "1"}

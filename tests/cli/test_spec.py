@@ -138,6 +138,13 @@ def test_numbers_are_exact(load):
         (SADDLE | {"parameters": {"u": 1}}, "u is a coordinate"),
         (SADDLE | {"parameters": {"a": "b"}}, "expected a number"),
         (SADDLE | {"parameters": {"a": float("nan")}}, "finite"),
+        (SADDLE | {"map": ["U", "v", "U*v"]}, "'U', which only resembles the coordinate 'u'"),
+        ({"coordinates": "x1 x2", "metric": [[1, 0], [0, "x_1"]]}, "only resembles the coordinate 'x1'"),
+        ({"coordinates": "x y", "map": ["\u0445", "y"]}, "'\\u0445', which only resembles"),
+        (SADDLE | {"map": ["x", "y", "x*y"]}, "use x, y, and none of the coordinates u, v"),
+        ({"coordinates": "u v"} | HEAD, "Add a line [head]"),
+        (GATED3.replace("[0, 1]]", "[0, nan]]"), "head.keys[2][1]: expected a finite number"),
+        (SADDLE | {"map": [1] * 400_000}, "300,000 entries"),
         (SADDLE | {"domain": {"u": [0]}}, "[low, high]"),
         (SADDLE | {"domain": {"w": [0, 1]}}, "'w'"),
         (SADDLE | {"map": ["u", "v", "a(u + v)"], "parameters": {"a": 1}}, "map[2]: cannot read"),
@@ -159,6 +166,21 @@ def test_numbers_are_exact(load):
 def test_mistakes_name_the_file_and_the_cause(load, content, cause):
     with pytest.raises(GeomattnError, match=rf"case\.spec.*{re.escape(cause)}"):
         load(content)
+
+
+@pytest.mark.parametrize(("formula", "advice"), [("uv", r"u\*v"), ("e^u", r"exp\(x\)")])
+def test_likely_slips_get_a_warning(load, formula, advice):
+    with pytest.warns(UserWarning, match=advice):
+        load(SADDLE | {"map": ["u", "v", formula]})
+
+
+@pytest.mark.filterwarnings("error")
+def test_declared_names_are_no_slips(load):
+    spec = load(
+        SADDLE | {"map": ["U", "v", "uv*e^v"], "parameters": {"U": 1, "e": 2}, "domain": {"uv": [0, 1]}}
+    )
+    assert list(map(str, spec.manifold.parameters)) == ["U", "e", "uv"]
+    assert load({"coordinates": "r t", "metric": [["R^2", 0], [0, "r"]]}).manifold.dimension == 2
 
 
 LEAVES = st.sampled_from(

@@ -48,6 +48,15 @@ def test_a_new_stage_starts_a_new_count():
         field.dot([element] * 5, [element] * 5)
 
 
+def test_a_long_sum_is_refused_before_its_first_product():
+    field = Field([x, y], [], work_limit=10_000)
+    element = field.element((1 + x + y) ** 10)
+    field.stage = "sum"
+    with pytest.raises(WorkLimitError, match=r"2\.18e\+05"):  # 50 products of 66 terms by 66
+        field.dot([element] * 50, [element] * 50)
+    assert (element * element).size == 231
+
+
 def test_a_larger_limit_allows_more():
     expr = x**3000 + 1
     with pytest.raises(WorkLimitError):

@@ -1,0 +1,63 @@
+"""Names in a spec's formulas that were most likely meant as something else.
+
+Any unknown name is a parameter, so a slip would get a true verdict about the wrong map.
+"""
+
+from __future__ import annotations
+
+import unicodedata
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+
+import sympy
+
+from geomattn.errors import GeomattnError
+
+_CYRILLIC_LOOKALIKES = str.maketrans("авекмнорстухіјѕ", "abekmhopctyxijs")
+_REMEDY = "If it is a parameter, list it under [parameters] or [domain]."
+
+
+def check_names(
+    formulas: object, coordinates: Sequence[sympy.Symbol], declared: Collection[str], *, is_map: bool
+) -> None:
+    """Refuse a name that stands in for an unused coordinate, and warn of ``uv`` and ``e^u``.
+
+    A metric may well be constant, but a map that uses no coordinate is a slip too.
+    """
+    expressions = list(_expressions(formulas))
+    used = {symbol.name for expression in expressions for symbol in expression.free_symbols}
+    names = [symbol.name for symbol in coordinates]
+    unknown = sorted(used - {*names, *declared})
+    unused = {_folded(name): name for name in names if name not in used}
+    for name in unknown:
+        if meant := unused.get(_folded(name)):
+            raise GeomattnError(
+                f"the formulas use {name!a}, which only resembles the coordinate {meant!a}. "
+                f"Spell both the same. {_REMEDY}"
+            )
+    if is_map and unknown and used.isdisjoint(names):
+        raise GeomattnError(
+            f"the formulas use {', '.join(unknown[:8])}, and none of the coordinates {', '.join(names[:8])}. "
+            "Correct one or the other, or list the parameters under [parameters] or [domain]."
+        )
+    for name in unknown:
+        if len(name) > 1 and all(letter in names for letter in name):
+            warnings.warn(
+                f"{name} is read as one name. For a product write {'*'.join(name)}. {_REMEDY}", stacklevel=1
+            )
+    powers = (power for expression in expressions for power in expression.atoms(sympy.Pow))
+    if "e" in unknown and any(str(power.base) == "e" and not power.exp.is_number for power in powers):
+        warnings.warn(f"e is read as a name. For the exponential write exp(x). {_REMEDY}", stacklevel=1)
+
+
+def _expressions(formulas: object) -> Iterator[sympy.Expr]:
+    if isinstance(formulas, list):
+        for entry in formulas:
+            yield from _expressions(entry)
+    elif isinstance(formulas, sympy.Expr):
+        yield formulas
+
+
+def _folded(name: str) -> str:
+    letters = unicodedata.normalize("NFKD", name.lower()).translate(_CYRILLIC_LOOKALIKES)
+    return "".join(filter(str.isalnum, letters))
