@@ -273,7 +273,7 @@ class Tensor(Components):
             raise GeomattnError(
                 f"map has {size} outputs, but the tensor has {len(self.coordinates)} coordinates."
             )
-        values = [{} if home is None else home._setting.values for home in (self._home, target)]
+        values: list[Any] = [{} if home is None else home._setting.values for home in (self._home, target)]
         function = self._evaluation if values[0] == values[1] else self._as_formulas.function
         there = Given(Composition(function, chart), self.indices, self.shape, self._recipe.swaps)
         recipe = operations.pulled_back(there, Given(chart, "o", (size,)), len(symbols))

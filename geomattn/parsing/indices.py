@@ -27,6 +27,7 @@ _INDEX = rf"{_LETTER}[0-9]*'*"
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?|\.[0-9]+"
 _DERIVATIVE = r"∇|∂|\\?(?:nabla|partial)(?![A-Za-z0-9])"
 _SPELLED = r"\s*(alpha|beta|gamma|lambda|mu|nu|rho|sigma)(?![A-Za-z])"
+_SUMMED_ALIKE = {True: ("an upper", "Lower", "x^a g_{ab} y^b"), False: ("a lower", "Raise", "p_a g^{ab} q_b")}
 _CLOSING = {"(": ")", "[": "]"}
 
 
@@ -109,10 +110,12 @@ class _Indices:
     def __init__(self) -> None:
         self.written: list[Index] = []
         self.brackets: list[tuple[str, list[int]]] = []
-        self.is_open = self.is_barred = False
+        self.is_barred = False
+        # "^" or "_" while a bracket is open. It takes only the indices on its own side.
+        self.open_on: str | None = None
 
     def add(self, index: Index) -> int:
-        if self.is_open and not self.is_barred:
+        if self.open_on == "_^"[index.is_upper] and not self.is_barred:
             self.brackets[-1][1].append(len(self.written))
         self.written.append(index)
         return len(self.written) - 1
@@ -195,15 +198,12 @@ class _Parser:
             times = self.take(r"\*|\\(?:cdot|otimes)(?![A-Za-z])|⊗")
         if times or not factors:
             self.expected("a tensor's name")
-        if indices.is_open:
+        if indices.open_on:
             self.refuse(
                 f"the bracket {indices.brackets[-1][0]!r} among the indices is not closed in its term."
             )
         if max(len(indices.written), len(factors)) > MAX_INDICES:
             self.refuse(f"a term has more than the limit of {MAX_INDICES} indices or factors. Split it.")
-        for _, slots in indices.brackets:
-            if len({indices.written[slot].is_upper for slot in slots}) > 1:
-                self.refuse("a bracket holds upper and lower indices. Exclude some with bars: (a|b|c).")
         if math.prod(math.factorial(len(slots)) for _, slots in indices.brackets) > MAX_TERMS:
             self.too_many_terms()
         free = self.free(indices.written)
@@ -219,12 +219,11 @@ class _Parser:
                     "two are summed. Give each summed pair a letter of its own."
                 )
             if indices.count(index) == 2:
-                side, remedy = ("upper", "Lower") if index.is_upper else ("lower", "Raise")
+                side, remedy, example = _SUMMED_ALIKE[index.is_upper]
                 self.refuse(
-                    f"the index {name} is summed twice as {'an' if index.is_upper else 'a'} {side} index. "
-                    "Only a sum over one upper and one lower index is the same in every basis: this one would "
-                    f"silently take the metric to be the identity. {remedy} one of the two, or put a metric "
-                    f"between them, as in {'x^a g_{ab} y^b' if index.is_upper else 'p_a g^{ab} q_b'}."
+                    f"the index {name} is summed twice as {side} index. Only a sum over one upper and one "
+                    "lower index is the same in every basis: this one would silently take the metric to be "
+                    f"the identity. {remedy} one of the two, or put a metric between them, as in {example}."
                 )
         return tuple(index for index in indices if counts[index.name] == 1)
 
@@ -290,7 +289,7 @@ class _Parser:
                 if mark == ";":
                     slots = derivatives
                 elif mark in "()[]|":
-                    self.bracket(mark, indices)
+                    self.bracket(mark, script, indices)
                 else:
                     slots.append(indices.add(Index(_plain(mark), script == "^")))
             if len(indices.written) == count or (braced and not self.take(r"\}")):
@@ -299,16 +298,18 @@ class _Parser:
                 self.expected("a letter for an index (there are no powers or fixed components here)")
         return tuple(own), tuple(derivatives)
 
-    def bracket(self, mark: str, indices: _Indices) -> None:
-        if mark in _CLOSING and not indices.is_open:
+    def bracket(self, mark: str, script: str, indices: _Indices) -> None:
+        if mark in _CLOSING and not indices.open_on:
             indices.brackets.append((mark, []))
-            indices.is_open = True
-        elif indices.is_open and mark == "|":
+            indices.open_on = script
+        elif indices.open_on == script and mark == "|":
             indices.is_barred = not indices.is_barred
-        elif indices.is_open and not indices.is_barred and mark == _CLOSING[indices.brackets[-1][0]]:
-            indices.is_open = False
+        elif (
+            indices.open_on == script and not indices.is_barred and mark == _CLOSING[indices.brackets[-1][0]]
+        ):
+            indices.open_on = None
         else:
-            self.refuse(f"{mark!r} at character {self.position} pairs with nothing, or nests in a bracket.")
+            self.refuse(f"{mark!r} at character {self.position} pairs with nothing on its side, or nests.")
 
 
 def _plain(name: str) -> str:

@@ -26,10 +26,10 @@ def test_free_indices_come_in_the_order_written(text, free):
 
 
 def test_a_bracket_becomes_signed_terms_across_factors():
-    terms = parse_indexed("3 x_{[a} y_{b]}").terms
+    terms = parse_indexed("3 x_{[a} y^c_{b]}").terms
     assert [(term.coefficient, written(term.indices)) for term in terms] == [
-        (Fraction(3, 2), "_{a b}"),
-        (Fraction(-3, 2), "_{b a}"),
+        (Fraction(3, 2), "_{a}^{c}_{b}"),
+        (Fraction(-3, 2), "_{b}^{c}_{a}"),
     ]
 
 
@@ -53,7 +53,7 @@ def test_a_bracket_becomes_signed_terms_across_factors():
         ("T_{ab", "the end"),
         ("T_{(ab}", "not closed"),
         ("T_{(a[b])}", "nests"),
-        ("T^{(a}_{b)}", "upper and lower"),
+        ("T^{(a}_{b)}", "on its side"),
         ("(x^a", r"'\)'"),
         ("∇ f", "an index"),
         ("∇_a", "to differentiate"),

@@ -156,6 +156,12 @@ class Evaluation:
 
     def components(self) -> Callable[[Index], sympy.Expr]:
         self.require_regular()
+        try:
+            return self._exact_components()
+        except ZeroDivisionError:
+            raise GeomattnError("a field divides by something that is zero. Check its formulas.") from None
+
+    def _exact_components(self) -> Callable[[Index], sympy.Expr]:
         if self._point is not None:
             return Point(self.setting, self._point)._components(self.quantity, None)
         leaves = self.recipe.leaves.items()
@@ -192,15 +198,14 @@ class Evaluation:
         return list(independent(self.recipe.shape, self.recipe.swaps))
 
     def _proved_zero(self, indices: Sequence[Index], generators: str, limit: float) -> frozenset[Index]:
-        zeros = set()
-        with contextlib.suppress(WorkLimitError):
+        zeros: set[Index] = set()
+        with contextlib.suppress(WorkLimitError, ZeroDivisionError):
             if self._point is not None:
                 component = self.components()
                 return frozenset(index for index in indices if component(index) == 0)
             closed: Any = closed_form(self.setting, generators=generators, work_limit=limit)
             closed.field.stage = "tensor"
-            with contextlib.suppress(ZeroDivisionError):
-                zeros.update(index for index in indices if is_zero(closed.geometry.tensor(*index)))
+            zeros.update(index for index in indices if is_zero(closed.geometry.tensor(*index)))
         return frozenset(zeros)
 
     def vanishes(self) -> bool:

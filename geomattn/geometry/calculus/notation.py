@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import sympy
+from sympy.matrices.expressions.matexpr import MatrixElement
 
-from geomattn.errors import GeomattnError, suggestion
-from geomattn.geometry.calculus import fields, operations
-from geomattn.geometry.calculus.recipes import Given, Labels, Partial, Product, contracted
+from geomattn.errors import GeomattnError
+from geomattn.geometry.calculus import fields
+from geomattn.geometry.calculus.readers import ExactReader, FloatsReader, Reader
 from geomattn.geometry.maps import is_function
 from geomattn.geometry.tensor import Tensor
-from geomattn.numeric.constant import Constant, as_array
-from geomattn.numeric.expressions import ExpressionMap
-from geomattn.parsing.indices import Derivative, Factor, Group, Index, Term, parse_indexed, written
+from geomattn.numeric.constant import as_array
+from geomattn.parsing.indices import parse_indexed
 from geomattn.parsing.tokens import plain_name
-
-MAX_FLOATS = 2**28
-MAX_FLOAT_PRODUCTS = 2**40
 
 # What a manifold's own letters stand for, by the number of their indices.
 LETTERS = {
@@ -76,29 +71,44 @@ def carry_out(notation: str, given: Mapping[str, Any], manifold: Any, lazy: bool
     operands = {plain_name(name): value for name, value in given.items()}
     tensors = {name: value for name, value in operands.items() if isinstance(value, Tensor)}
     arrays = {name: _array(value, name) for name, value in operands.items() if name not in tensors}
-    reader: _Reader
+    reader: Reader
+    entries: dict[sympy.Symbol, sympy.Expr] = {}
     if manifold is not None:
-        reader = _Exact(arrays, {name: manifold._adopted(t) for name, t in tensors.items()}, manifold)
+        reader = ExactReader(arrays, {name: manifold._adopted(t) for name, t in tensors.items()}, manifold)
         reader.coordinates, reader.letters = manifold.coordinates, LETTERS
     elif tensors:
         home, recipes = fields.together(list(tensors.values()))
-        reader = _Exact(arrays, dict(zip(tensors, recipes)), home)
+        reader = ExactReader(arrays, dict(zip(tensors, recipes)), home)
         reader.coordinates = next(iter(tensors.values())).coordinates
+    elif all(map(_is_numeric, arrays.values())):
+        reader = FloatsReader(arrays)
     else:
-        reader = _Floats(arrays) if all(map(_is_numeric, arrays.values())) else _Exact(arrays, {}, None)
+        arrays, entries = _with_plain_symbols(arrays)
+        reader = ExactReader(arrays, {}, None)
     result = reader.sum(formula.terms, formula.free)
     for name in operands.keys() - reader.used:
         raise GeomattnError(f"{name} is given, but the formula does not use it. Leave it out.")
     if lazy and not reader.coordinates:
         raise GeomattnError("lazy is for tensors on a manifold, and these are plain arrays. Leave it out.")
-    if isinstance(reader, _Floats):
+    if isinstance(reader, FloatsReader):
         return result[()]
     tensor = Tensor._of(result, reader.home, reader.coordinates or [sympy.Dummy()])
     if not (tensor.shape or lazy):
-        return tensor[()]
+        return tensor[()].xreplace(entries)
     if reader.coordinates:
         return tensor.named(formula.name) if formula.name else tensor
-    return (sympy.ImmutableMatrix if len(tensor.shape) == 2 else sympy.Array)(tensor.tolist())
+    kind = sympy.ImmutableMatrix if len(tensor.shape) == 2 else sympy.Array
+    return kind(tensor._mapped(lambda entry: entry.xreplace(entries)).tolist())
+
+
+def _with_plain_symbols(arrays: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], dict[Any, Any]]:
+    """Entries of a ``MatrixSymbol`` or an ``IndexedBase`` as symbols, and the way back."""
+    formulas = [e for array in arrays.values() for e in array.flat if isinstance(e, sympy.Expr)]
+    found = {atom for formula in formulas for atom in formula.atoms(MatrixElement, sympy.Indexed)}
+    symbols = {atom: sympy.Dummy(f"e{k:06}") for k, atom in enumerate(sorted(found, key=str))}
+    change = np.frompyfunc(lambda e: e.xreplace(symbols) if isinstance(e, sympy.Expr) else e, 1, 1)
+    changed = {name: as_array(change(array), name) if symbols else array for name, array in arrays.items()}
+    return changed, {symbol: atom for atom, symbol in symbols.items()}
 
 
 def _array(value: Any, name: str) -> np.ndarray:
@@ -114,189 +124,3 @@ def _is_numeric(array: np.ndarray) -> bool:
     if array.dtype != object:
         return array.dtype.kind in "biufc"
     return all(isinstance(entry, int | float | complex | np.number) for entry in array.flat)
-
-
-class _Reader:
-    """Walks a formula. Subclasses say what its values are: arrays of floats, or recipes."""
-
-    home: Any = None
-    coordinates: Sequence[sympy.Symbol] = ()
-    letters: Mapping[str, Mapping[int, str]] = {}
-
-    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self.arrays = arrays
-        self.used: set[str] = set()
-        self._sides: dict[str, Sequence[Index]] = {}
-
-    def product(self, factors: Sequence[tuple[Any, Labels]], kept: Labels) -> Any:
-        raise NotImplementedError
-
-    def combination(self, terms: Sequence[tuple[Fraction, Any]]) -> Any:
-        raise NotImplementedError
-
-    def converted(self, name: str, array: np.ndarray, indices: Sequence[Index]) -> Any:
-        raise NotImplementedError
-
-    def derivative(self, value: Any, index: Index, is_covariant: bool) -> Any:
-        raise GeomattnError("a derivative needs coordinates. Make the operand a tensor, with M.tensor.")
-
-    def sum(self, terms: Sequence[Term], free: Sequence[Index]) -> Any:
-        values = [(term.coefficient, self.term(term, free)) for term in terms]
-        for _, value in values:
-            if value.shape != values[0][1].shape:
-                raise GeomattnError(
-                    f"the free indices {written(free)} have sizes {values[0][1].shape} in one term and "
-                    f"{value.shape} in another. They must agree."
-                )
-        return self.combination(values)
-
-    def term(self, term: Term, free: Sequence[Index]) -> Any:
-        factors = [self.factor(factor, term.indices) for factor in term.factors]
-        sizes: dict[str, int] = {}
-        for value, labels in factors:
-            for label, size in zip(labels, value.shape):
-                if sizes.setdefault(label, size) != size:
-                    raise GeomattnError(
-                        f"the index {label} runs over {sizes[label]} values in one place and {size} in the "
-                        "other. Check the order of the arrays' axes."
-                    )
-        for place, (value, labels) in enumerate(factors):
-            if len(once := [label for label in labels if labels.count(label) == 1]) < len(labels):
-                factors[place] = self.product([(value, labels)], once), once
-        return contracted(factors, [index.name for index in free], self.product)
-
-    def factor(self, factor: Factor, indices: Sequence[Index]) -> tuple[Any, list[str]]:
-        if isinstance(factor, Derivative):
-            value, labels = self.factor(factor.of, indices)
-            index = indices[factor.slot]
-            return self.derivative(value, index, factor.is_covariant), [*labels, index.name]
-        own = [indices[slot] for slot in factor.slots]
-        if isinstance(factor, Group):
-            return self.sum(factor.terms, factor.terms[0].free), [index.name for index in own]
-        self.used.add(factor.name)
-        return self.operand(factor.name, own), [index.name for index in own]
-
-    def names(self) -> list[str]:
-        return list(self.arrays)
-
-    def operand(self, name: str, indices: Sequence[Index]) -> Any:
-        if name not in self.arrays:
-            raise GeomattnError(
-                f"no value is given for {name}. Pass {name}=... {suggestion(name, self.names())}"
-            )
-        array = self.arrays[name]
-        if array.ndim == 2 and len(indices) == 1 and 1 in array.shape:
-            array = array.ravel()
-        _check_rank(name, array.ndim, indices)
-        first = self._sides.setdefault(name, indices)
-        if [index.is_upper for index in first] != [index.is_upper for index in indices]:
-            raise GeomattnError(
-                f"{name}{written(first)} and {name}{written(indices)} differ by a metric, but {name} is a "
-                "plain array, which has none. Write the metric out, or make it a tensor with M.tensor."
-            )
-        return self.converted(name, array, indices)
-
-
-def _check_rank(name: str, rank: int, indices: Sequence[Index]) -> None:
-    if rank != len(indices):
-        raise GeomattnError(
-            f"{name} has {rank} axes, but {name}{written(indices)} has {len(indices)} indices. "
-            r"An index is one letter, such as a, μ or \mu."
-        )
-
-
-class _Floats(_Reader):
-    def converted(self, name: str, array: np.ndarray, indices: Sequence[Index]) -> Any:
-        is_complex = array.dtype.kind == "c" or (
-            array.dtype == object and any(isinstance(entry, complex) for entry in array.flat)
-        )
-        try:
-            return np.asarray(array, dtype=complex if is_complex else float)
-        except OverflowError:
-            raise GeomattnError(f"{name} holds a number too large for a float. Give it in SymPy.") from None
-
-    def product(self, factors: Sequence[tuple[Any, Labels]], kept: Labels) -> Any:
-        sizes = {label: size for value, labels in factors for label, size in zip(labels, value.shape)}
-        shape, number = tuple(sizes[label] for label in kept), list(sizes).index
-        if math.prod(shape) > MAX_FLOATS or math.prod(sizes.values()) > MAX_FLOAT_PRODUCTS:
-            raise GeomattnError(
-                f"one product has shape {shape} and takes {math.prod(sizes.values()):.3g} multiplications, "
-                f"past the limit of {MAX_FLOATS:,} entries and {MAX_FLOAT_PRODUCTS:.3g}. Use batches of rows."
-            )
-        arguments = [part for value, labels in factors for part in (value, list(map(number, labels)))]
-        return np.asarray(np.einsum(*arguments, list(map(number, kept)), optimize=True))
-
-    def combination(self, terms: Sequence[tuple[Fraction, Any]]) -> Any:
-        if any(not 1e-300 < abs(c) < 1e300 for c, _ in terms if c):
-            raise GeomattnError("a term's coefficient is past the range of floats. Give the arrays in SymPy.")
-        return np.asarray(sum(float(c) * value for c, value in terms))
-
-
-class _Exact(_Reader):
-    def __init__(self, arrays: Mapping[str, np.ndarray], recipes: Mapping[str, Any], home: Any) -> None:
-        super().__init__(arrays)
-        self.home, self._recipes = home, recipes
-        self._known: dict[Any, Any] = {}
-
-    def product(self, factors: Sequence[tuple[Any, Labels]], kept: Labels) -> Any:
-        return Product(factors, kept)
-
-    def combination(self, terms: Sequence[tuple[Fraction, Any]]) -> Any:
-        return operations.combination(terms)
-
-    def names(self) -> list[str]:
-        return [*self.arrays, *self._recipes, *self.letters]
-
-    def operand(self, name: str, indices: Sequence[Index]) -> Any:
-        key = name, *(index.is_upper for index in indices)
-        if key not in self._known:
-            self._known[key] = self._operand(name, indices)
-        return self._known[key]
-
-    def _operand(self, name: str, indices: Sequence[Index]) -> Any:
-        if name in self._recipes:
-            recipe = self._recipes[name]
-        elif name in self.letters and name not in self.arrays:
-            recipe = fields.quantity(self.home, self._meaning(name, indices))
-        else:
-            return super().operand(name, indices)
-        _check_rank(name, len(recipe.shape), indices)
-        sides = enumerate(zip(recipe.indices, indices))
-        axes = [axis for axis, (kind, index) in sides if operations.is_upper(kind) != index.is_upper]
-        return fields.moved(recipe, axes, self.home)
-
-    def _meaning(self, name: str, indices: Sequence[Index]) -> str:
-        meanings, sides = self.letters[name], [index.is_upper for index in indices]
-        if len(indices) not in meanings:
-            known = " or ".join(f"{rank} for {meaning}" for rank, meaning in meanings.items())
-            raise GeomattnError(f"{name}{written(indices)} has {len(indices)} indices, but needs {known}.")
-        if name == "delta" and sides[0] == sides[1]:
-            raise GeomattnError(
-                "delta has one upper and one lower index. With two alike, it is the metric g."
-            )
-        if (name, sides) == ("g", [True, True]):
-            return "inverse_metric"
-        return meanings[len(indices)]
-
-    def converted(self, name: str, array: np.ndarray, indices: Sequence[Index]) -> Any:
-        others = [entry for other in self.arrays.values() if other.dtype == object for entry in other.flat]
-        symbols = [s for entry in others for s in getattr(entry, "free_symbols", ())]
-        known = list(dict.fromkeys([*symbols, *fields.known_symbols(self.home, self.coordinates)]))
-        kinds = "".join(
-            ("lu" if size == len(self.coordinates) else "po")[index.is_upper]
-            for index, size in zip(indices, array.shape)
-        )
-        return Given(
-            ExpressionMap(Constant(array, name, symbols=known).exact, self.coordinates), kinds, array.shape
-        )
-
-    def derivative(self, value: Any, index: Index, is_covariant: bool) -> Any:
-        if not self.coordinates:
-            return super().derivative(value, index, is_covariant)
-        if hasattr(self.home, "point"):
-            raise GeomattnError("tensors at one point have no derivative. Use the fields, and call at last.")
-        if is_covariant:
-            result = operations.covariant_derivative(value, fields.quantity(self.home, "christoffel"))
-        else:
-            result = Partial(value, len(self.coordinates))
-        return fields.moved(result, [len(value.shape)] * index.is_upper, self.home)

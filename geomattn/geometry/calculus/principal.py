@@ -139,6 +139,9 @@ class PrincipalCurvatures:
         evaluation.require_regular()
         return _Eigenvalues(evaluation, backend, digits)
 
+    def __repr__(self) -> str:
+        return "<principal curvatures, not yet computed: call at or lambdify>"
+
     def exact(self) -> sympy.Tuple:
         """Their formulas."""
         setting, point = self._home._setting, getattr(self._home, "point", None)

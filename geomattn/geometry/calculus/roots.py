@@ -33,7 +33,9 @@ def root_of_size(
     any_sign: bool = False,
 ) -> sympy.Expr:
     """√|p|, where ``sign`` knows the sign of some factors of p. With ``any_sign``, −√|p| will do too."""
-    outside, inside, unknown = [], [], []
+    outside = []
+    inside: list[tuple[sympy.Expr, int]] = []
+    unknown: list[tuple[sympy.Expr, int]] = []
     for factor in sympy.Mul.make_args(product):
         base, power = factor.as_base_exp()
         if base is sympy.E:

@@ -210,6 +210,7 @@ def deep(manifold):
         (lambda M: M.metric + 1, "M.tensor"),
         (lambda M: M.metric * [1, 2], "factor"),
         (lambda M: M.metric.subs(3), "mapping"),
+        (lambda M: M.tensor("1/(sin(t)^2 + cos(t)^2 - 1)")[()], "zero"),
         (lambda M: M.metric / 0, "by zero"),
         (lambda M: M.metric + spaces.plane().metric, "pullback"),
         (lambda M: M.metric + M.at([1, 0]).metric, "same point"),

@@ -51,6 +51,9 @@ def test_the_result_is_exact_if_any_entry_is():
     assert contract("A^a_b v^b", A=sp.Matrix([[a, 1], [0, a]]), v=sp.Matrix([x, y])) == sp.Array(
         [a * x + y, a * y]
     )
+    square = sp.MatrixSymbol("A", 2, 2)
+    assert contract("A^a_b A^b_c", A=square).expand() == square.as_explicit() ** 2
+    assert contract("A^a_a", A=square) == square[0, 0] + square[1, 1]
     positive = sp.Symbol("k", positive=True)
     assert contract("v^a w_a", v=[positive], w=["1/k"]) == 1
 
