@@ -13,7 +13,7 @@ from geomattn import ops
 from geomattn.arrays import EPSILON, first_index
 from geomattn.attention.gate import check_input
 from geomattn.attention.mobius.map import MobiusMap
-from geomattn.attention.mobius.pairs import Pair, affine_rank, complex_constant, is_zero_constant, untensored
+from geomattn.attention.mobius.pairs import Pair, complex_constant, is_zero_constant, span_bound, untensored
 from geomattn.attention.scores import read_scale
 from geomattn.attention.transport.sequence import mix, require_tokens, softmax_rows
 from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
@@ -153,13 +153,15 @@ class MobiusHead:
         """A bound on the dimension of the outputs' affine hull, where the values are fixed."""
         if self._values is None:
             return None
-        return affine_rank(self._values, parameters, over_complex=self.score == "separate")
+        return span_bound(self._values, parameters, affine=True, over_complex=self.score == "separate")
 
     def rank_bound(self, parameters: Mapping[Any, Any]) -> int | None:
-        """A bound on the map's rank: fixed keys see the query only through differences of scores."""
+        """A bound on the map's rank: fixed keys see only a part of the query."""
         bounds = [self.hull_bound(parameters)]
-        if self._keys is not None and self.score != "modulus":
-            bounds.append(affine_rank(self._keys, parameters, over_complex=self.score == "separate"))
+        if self._keys is not None:
+            affine = self.score != "modulus"
+            seen = span_bound(self._keys, parameters, affine=affine, over_complex=self.score != "real")
+            bounds.append(seen if affine else max(seen - 1, 0))  # A modulus misses the overall phase.
         return least(bounds)
 
     def _for_one_token(self, x: Jet) -> tuple[list[Jet], list[_Memory]]:

@@ -85,8 +85,8 @@ def is_zero_constant(pair: Pair) -> np.ndarray:
     return np.asarray((pair.real.entries == 0) & (pair.imag.entries == 0))
 
 
-def affine_rank(rows: Pair, parameters: Mapping[Any, Any], *, over_complex: bool) -> int:
-    """A bound on the real dimension of the rows' affine hull, over the real or the complex numbers."""
-    real, imag = (part.exact - part.exact[0] for part in (rows.real, rows.imag))
+def span_bound(rows: Pair, parameters: Mapping[Any, Any], *, affine: bool, over_complex: bool) -> int:
+    """A bound on the real dimension of the rows' span or affine hull, over the real or complex numbers."""
+    real, imag = (part.exact - part.exact[0] if affine else part.exact for part in (rows.real, rows.imag))
     spanning = np.block([[real, imag], [-imag, real]] if over_complex else [[real, imag]])
     return Constant(spanning, rows.real.name).rank_bound(parameters)

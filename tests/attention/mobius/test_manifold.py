@@ -79,3 +79,14 @@ def test_a_spec_with_a_constant_map_is_bad_input(tmp_path):
     result = variants.run("curvature", tmp_path / "bad.toml")
     assert result.exit_code == 2
     assert "ad − bc is 0" in result.stderr
+
+
+@pytest.mark.parametrize(("score", "rank"), [("real", 4), ("modulus", 3), ("separate", 4)])
+def test_fixed_keys_give_the_rank(score, rank):
+    keys, values = np.random.default_rng(0).normal(size=(2, 7, 4, 2)).round(1) @ [1, 1j]
+    keys[:, 2:] = 0
+    manifold = ga.output_manifold(
+        ga.MobiusHead(2, "i", 1, 3, keys=keys, values=values, score=score), "a b c d p q r s"
+    )
+    assert manifold.rank() == manifold.reduced().dimension == rank
+    assert manifold.flatness().status == "curved"
