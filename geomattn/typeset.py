@@ -88,7 +88,7 @@ def _math_character(character: str) -> str:
         if character in table:
             command = table[character]
             return command if command.startswith("{") and command[1] != "}" else f"{{{command}}}"
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if len(marks) == 1 and marks[0] in _MATH_ACCENTS:
         return rf"\{_MATH_ACCENTS[marks[0]]}{{{_math_character(letter)}}}"
     plain = unicodedata.normalize("NFKC", character)
@@ -193,7 +193,7 @@ def _text_character(character: str) -> str:
         return character
     if character in _GREEK or character in _MATH_SIGNS:
         return rf"\ensuremath{{{_math_character(character)}}}"
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if marks and all(mark in _TEXT_ACCENTS for mark in marks):
         accented = _text_character(letter)
         for mark in marks:

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sympy as sp
-from sympy.core.function import AppliedUndef
 
 from geomattn.derive.measure import math_width
+from geomattn.derive.printer import DerivationPrinter, distinct_names
 from geomattn.derive.steps import RELATIONS, Equation, Label, Step, rounded
-from geomattn.typeset import Printer, name_latex, verbatim_name
 
 _GAP = 24.0
 _MOST_ACROSS = 4
-_MOST_MATRIX_COLUMNS = 10  # amsmath's limit
+
 _MOST_MATRIX_ROWS = 24  # a matrix cannot break across pages
 _INDENT = r"\quad "
 
@@ -25,65 +23,12 @@ _INDENT = r"\quad "
 Row = list[tuple[str, str]]
 
 
-def distinct_names(symbols: Iterable[sp.Basic]) -> dict[sp.Basic, str]:
-    """Letter-for-letter names for symbols that would otherwise look the same, such as x1 and x_1."""
-    lookalikes = defaultdict(list)
-    for symbol in symbols:
-        if isinstance(symbol, sp.Symbol) and not isinstance(symbol, Label):
-            lookalikes[name_latex(symbol.name)].append(symbol)
-    return {
-        symbol: verbatim_name(symbol.name)
-        for group in lookalikes.values()
-        if len({symbol.name for symbol in group}) > 1
-        for symbol in group
-    }
-
-
-class _Printer(Printer):
-    def _as_ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
-        """A sum starts with a positive term if it has one."""
-        terms = list(super()._as_ordered_terms(expr, order))
-        first = next((term for term in terms if not term.could_extract_minus_sign()), terms[0])
-        terms.remove(first)
-        return [first, *terms]
-
-    def _print_Derivative(self, expr: sp.Derivative) -> str:
-        function = expr.expr
-        if isinstance(function, Label):
-            name = function.name
-        elif isinstance(function, AppliedUndef) and all(argument.is_Symbol for argument in function.args):
-            name = name_latex(function.name)
-        else:
-            return super()._print_Derivative(expr)
-        if len(function.args) == 1 and expr.derivative_count in (1, 2, 3):
-            return name + "'" * int(expr.derivative_count) + f"({self._print(function.args[0])})"
-        orders = [(self._print(x), f"^{{{count}}}" * (count != 1)) for x, count in expr.variable_count]
-        return " ".join([*(rf"\partial_{{{x}}}{power}" for x, power in orders), name])
-
-    def _print_Identity(self, expr: sp.Identity) -> str:
-        return "I"
-
-    def _print_Float(self, expr: sp.Float) -> str:
-        return super()._print_Float(expr).removesuffix(".0")
-
-    def _print_Tuple(self, expr: sp.Tuple) -> str:
-        return rf"\left({', '.join(map(self._print, expr))}\right)"
-
-    def _print_matrix_contents(self, expr: sp.MatrixBase) -> str:
-        rows = [" & ".join(map(self._print, row)) for row in expr.tolist()]
-        # Without the extra space, fractions in neighbouring rows touch.
-        body = (r" \\[3pt] " if any(r"\frac" in row for row in rows) else r" \\ ").join(rows)
-        if expr.cols > _MOST_MATRIX_COLUMNS:
-            return rf"\begin{{array}}{{{'c' * expr.cols}}}{body}\end{{array}}"
-        return rf"\begin{{matrix}}{body}\end{{matrix}}"
-
-
 class Layout:
     """Sets mathematics to a line ``width`` in points, given all the symbols that will appear."""
 
     def __init__(self, width: float, symbols: Iterable[sp.Basic] = ()) -> None:
         self.width = width
-        self._printer = _Printer({"symbol_names": distinct_names(symbols)})
+        self._printer = DerivationPrinter({"symbol_names": distinct_names(symbols)})
 
     def latex(self, expr: Any) -> str:
         """``expr`` on one line."""
@@ -187,7 +132,7 @@ class Layout:
         return lines
 
     def blocks(self, equations: Sequence[Equation]) -> list[list[Row]]:
-        """The equations as aligned displays. Each kind of name gets columns of its own, if that saves lines."""
+        """The equations as aligned displays. A kind of name gets its own columns if that saves lines."""
         blocks: list[tuple[list[Equation], list[Row]]] = []
         for _, run in itertools.groupby(equations, lambda equation: kind_of(equation.left)):
             group = list(run)

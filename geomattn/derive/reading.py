@@ -114,14 +114,14 @@ class _Reader:
             return None
         symbols = {*by, *self.free(right), *(() if left is None else self.free(left))}
         if equation.quantity:
-            manifold = equation.quantity.manifold
+            manifold = Quantity(*equation.quantity).manifold
             self.domain.update({str(name): ends for name, ends in (manifold.domain or {}).items()})
             symbols |= {*manifold.coordinates, *manifold.parameters}
         point = {symbol: self.value(symbol) for symbol in symbols if not isinstance(symbol, Label)}
         point |= {symbol: self.unfold(value).xreplace(point) for symbol, value in equation.at.items()}
         lefts, rights = None if left is None else self.slopes(left, point, by), self.numbers(right, point)
         if equation.quantity and lefts is None:
-            lefts = self.reference(equation.quantity, point)
+            lefts = self.reference(Quantity(*equation.quantity), point)
         holds = None if lefts is None or rights is None else _holds(equation, lefts, rights)
         return Reading(equation, point, lefts, rights, holds)
 

@@ -170,7 +170,7 @@ class Equation:
     relation: str = "="
     at: Mapping[sp.Symbol, Any] = field(default_factory=dict, hash=False)
     decimal: bool = False
-    quantity: Quantity | None = field(default=None, compare=False, repr=False)
+    quantity: tuple[Any, ...] | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.relation not in RELATIONS:

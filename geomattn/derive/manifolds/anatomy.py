@@ -113,22 +113,23 @@ class Anatomy:
         x = r"\mathbf{e}" if layer._norm is None else r"\mathbf{\hat e}"
         others = _counted(0 if layer._context is None else len(layer._context), "fixed token")
         return Description(
-            rf"A token $\mathbf{{e}} \in \mathbb{{R}}^{{{layer._size}}}$ attends to {others} $\mathbf{{e}}_j$, "
+            rf"A token $\mathbf{{e}} \in \mathbb{{R}}^{{{layer._size}}}$ attends to {others} "
+            rf"$\mathbf{{e}}_j$, "
             r"the rows of $\mathbf{E}$"
             + ", and to itself as the last of them" * bool(layer._mask[-1])
             + "."
             + " A hat marks a token after the norm." * (layer._norm is not None),
             [
-                rf"z_j = {self._scale()}{x}^{{\top}} \mathbf{{W}}_{{\mathrm{{Q}}}} \mathbf{{W}}_{{\mathrm{{K}}}}^{{\top}} {x}_j",
+                rf"z_j = {self._scale()}{x}^{{\top}} {_projection('Q')} {_projection('K')}^{{\top}} {x}_j",
                 _SOFTMAX,
                 *self._mixing(rf"\mathbf{{W}}_{{\mathrm{{V}}}}^{{\top}} \sum_j w_j {x}_j"),
             ],
             {
                 r"\mathsf{c}": layer._scale,
                 r"\mathbf{E}": layer._context,
-                r"\mathbf{W}_{\mathrm{Q}}": layer._query,
-                r"\mathbf{W}_{\mathrm{K}}": layer._key,
-                r"\mathbf{W}_{\mathrm{V}}": None if self.is_weights else layer._value,
+                _projection("Q"): layer._query,
+                _projection("K"): layer._key,
+                _projection("V"): None if self.is_weights else layer._value,
             },
         )
 
@@ -137,10 +138,12 @@ class Anatomy:
         keys = "fixed" if head._keys is not None else "multiples of the tokens, the moving one last"
         return Description(
             r"The token $\mathbf{e}$ holds the real and imaginary parts of "
-            rf"$\mathbf{{r}} \in \mathbb{{C}}^{{{head.size}}}$, and a Möbius map of each entry makes the query. "
+            rf"$\mathbf{{r}} \in \mathbb{{C}}^{{{head.size}}}$, and a Möbius map of each entry makes the "
+            rf"query. "
             rf"The complex keys and values, the rows of $\mathbf{{K}}$ and $\mathbf{{V}}$, are {keys}.",
             [
-                r"\mathbf{q} = \frac{\mathbf{a} \, \mathbf{r} + \mathbf{b}}{\mathbf{c} \, \mathbf{r} + \mathbf{d}}",
+                r"\mathbf{q} = "
+                r"\frac{\mathbf{a} \, \mathbf{r} + \mathbf{b}}{\mathbf{c} \, \mathbf{r} + \mathbf{d}}",
                 rf"z = {self._scale()}\mathbf{{K}} \mathbf{{q}}",
                 _SCORE_RULES[head.score],
                 *self._mixing(r"(\mathrm{Re}, \mathrm{Im}) \, \mathbf{V}^{\top} w"),
@@ -151,7 +154,8 @@ class Anatomy:
     def _transport(self) -> Description:
         return Description(
             r"A token $\mathbf{e}$ attends to its context and, last, to itself. Each key $\mathbf{k}_j$ is "
-            r"carried to it by the transport $\mathbf{P}_j$, and compared with the query in the token's metric "
+            r"carried to it by the transport $\mathbf{P}_j$, and compared with the query in the token's "
+            r"metric "
             r"$\mathbf{M}$. The factor $\mathsf{c}_j$ holds the scale and any metric gates.",
             [
                 r"z_j = \mathsf{c}_j \, \mathbf{q}^{\top} \mathbf{M} \mathbf{P}_j \mathbf{k}_j",
@@ -166,7 +170,8 @@ class Anatomy:
             depth = len(layer._layers)
             update = r"\mathbf{y}_l = \mathbf{y}_{l-1} + \mathbf{f}_l(\mathbf{y}_{l-1})"
             return Description(
-                rf"The stream starts as $\mathbf{{e}}$, and passes through {_counted(depth, 'residual layer')} "
+                rf"The stream starts as $\mathbf{{e}}$, and passes through "
+                rf"{_counted(depth, 'residual layer')} "
                 r"$\mathbf{f}_l$.",
                 [r"\mathbf{y}_0 = \mathbf{e}", update, rf"\mu = \mathbf{{y}}_{{{depth}}}"],
             )
@@ -175,13 +180,14 @@ class Anatomy:
             return Description(
                 rf"The outputs of {_counted(len(layer._heads), 'head')} $\mathbf{{f}}_k$ stand side by side.",
                 [rf"\mu = {projection}\left(\mathbf{{f}}_k(\mathbf{{e}})\right)_k"],
-                {r"\mathbf{W}_{\mathrm{O}}": layer._projection},
+                {_projection("O"): layer._projection},
             )
         if isinstance(layer, FixedPattern):
             return Description(
-                r"The weights $w_j$ are frozen. The token $\mathbf{e}$ moves, and is the last of the $\mathbf{e}_j$.",
+                r"The weights $w_j$ are frozen. The token $\mathbf{e}$ moves, and is the last of the "
+                r"$\mathbf{e}_j$.",
                 [r"\mu = \mathbf{W}_{\mathrm{V}}^{\top} \sum_j w_j \mathbf{e}_j"],
-                {r"\mathbf{W}_{\mathrm{V}}": layer._value},
+                {_projection("V"): layer._value},
             )
         if isinstance(layer, Mixture):
             return Description(
@@ -211,7 +217,8 @@ class Anatomy:
             ]
         else:
             rules = [
-                r"w_{,ab} = w \odot \hat{z}_a \odot \hat{z}_b - \left(w^{\top} (\hat{z}_a \odot \hat{z}_b)\right) w"
+                r"w_{,ab} = w \odot \hat{z}_a \odot \hat{z}_b - \left(w^{\top} (\hat{z}_a \odot "
+                r"\hat{z}_b)\right) w"
             ]
             cross = r"s_{,a} \odot y_{,b} + s_{,b} \odot y_{,a} + s_{,ab} \odot y"
             gated = [
@@ -230,6 +237,10 @@ def _parts(function: Any) -> list[Any]:
         if isinstance(function, Composition)
         else [function]
     )
+
+
+def _projection(letter: str) -> str:
+    return rf"\mathbf{{W}}_{{\mathrm{{{letter}}}}}"
 
 
 def _counted(count: int, noun: str) -> str:

@@ -138,7 +138,8 @@ def _reduction(manifold: Manifold, chart: Manifold, frozen: Values, given: Value
     is_at_zero = len(dropped) > 4 and not any(dropped.values())
     sentence = prose(
         f"The map{{values}} has rank {chart.dimension} in {manifold.dimension} coordinates, so its metric is "
-        "degenerate and the geometry to study is that of its image. Holding {held} leaves a chart on the image.",
+        "degenerate and the geometry to study is that of its image. Holding {held} leaves a chart on the "
+        "image.",
         values=with_values(given, manifold),
         held=f"{len(dropped)} of the coordinates at zero" if is_at_zero else assignments(dropped, manifold),
     )

@@ -27,8 +27,8 @@ _LARGEST_MATRIX = 4
 _PROOFS = {
     "dimension": "A curve has no intrinsic curvature: in its arc length the metric is constant.",
     "affine": "The map is affine and the covariance is constant, so the metric is constant.",
-    "hull": "The image lies in an affine space of dimension {rank}, and ball arithmetic shows that the map has "
-    "that rank. So the image is open in that space, which is flat under a constant covariance.",
+    "hull": "The image lies in an affine space of dimension {rank}, and ball arithmetic shows that the map "
+    "has that rank. So the image is open in that space, which is flat under a constant covariance.",
     "exact": "In exact arithmetic every component of the Riemann tensor reduces to zero.",
 }
 
@@ -94,7 +94,8 @@ def verdict_step(work: Workings, verdict: Verdict, witness: Sample | None, given
         )
     elif verdict.status == "flat":
         sentence = say(
-            r"The metric is flat{values}. {proof} This holds wherever the {noun} is smooth and $\Delta \neq 0$.",
+            r"The metric is flat{values}. {proof} This holds wherever the {noun} is smooth and "
+            r"$\Delta \neq 0$.",
             values=with_values(given, work.manifold),
             proof=_PROOFS[str(verdict.method)].format(rank=verdict.rank),
             noun=noun(work.manifold),

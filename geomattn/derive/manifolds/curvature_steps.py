@@ -17,7 +17,10 @@ from geomattn.geometry.verdict import Verdict
 _LARGEST_BY_COFACTORS = 3
 # Past this, a contraction in names only repeats its general formula, and numbers say more.
 _LONGEST_CONTRACTION = 90
-_GAUSS = r"R_{abcd} = \langle \mathrm{II}_{ac}, \mathrm{II}_{bd} \rangle - \langle \mathrm{II}_{ad}, \mathrm{II}_{bc} \rangle"
+_GAUSS = (
+    r"R_{abcd} = \langle \mathrm{II}_{ac}, \mathrm{II}_{bd} \rangle "
+    r"- \langle \mathrm{II}_{ad}, \mathrm{II}_{bc} \rangle"
+)
 _NORMAL_PART = r"\mathrm{II}_{ab} = \mu_{,ab} - \Gamma^{c}_{ab} \, \mu_{,c}"
 _RAISED = r"\Gamma^{a}_{bc} = g^{ae} \, \Gamma_{ebc}"
 _FROM_THE_MAP = r"\Gamma_{abc} = \langle \mu_{,a}, \mu_{,bc} \rangle"
@@ -83,8 +86,8 @@ class CurvatureSteps:
             )
         why = {
             "affine": r"The map is affine, so $\mu_{,ab} = 0$.",
-            "hull": f"The image lies in an affine space of dimension {work.dimension}, which the tangent vectors "
-            r"$\mu_{,c}$ span. So $\mu_{,ab}$ is tangent, and has no normal part.",
+            "hull": f"The image lies in an affine space of dimension {work.dimension}, which the "
+            r"tangent vectors $\mu_{,c}$ span. So $\mu_{,ab}$ is tangent, and has no normal part.",
         }[method]
         work.add(
             "It is the normal part of the map's second derivatives. "
@@ -100,7 +103,10 @@ class CurvatureSteps:
     def _second_derivatives(self) -> None:
         instances = self.metric.map.derivatives(2)
         sentence = r"Differentiating once more gives $\mu_{,ab} = \partial_a \partial_b \mu$:"
-        rules = [] if instances.equations or self.metric.map.image else self.metric.map.anatomy.derivatives(2)
+        anatomy = self.metric.map.anatomy
+        # The second derivatives in matrix notation build on the first, in that notation.
+        first = anatomy.derivatives(1) if self.metric.map.has_jacobian else []
+        rules = [] if instances.equations else [*first, *anatomy.derivatives(2)]
         if instances.equations or rules:
             self.work.add(sentence, rules, instances, heading="Second derivatives")
 
@@ -139,7 +145,8 @@ class CurvatureSteps:
         work.steps.append(
             Step(
                 notation.say(
-                    r"The surface has one normal $N$, with $\langle N, N \rangle = \Delta$. The second fundamental "
+                    r"The surface has one normal $N$, with $\langle N, N \rangle = \Delta$. The second "
+                    r"fundamental "
                     r"form is the normal part of $\mu_{,ab}$:"
                 ),
                 formula=[notation.write("N = ") + r" \times ".join(tangents), *map(notation.write, formulas)],
@@ -208,7 +215,8 @@ class CurvatureSteps:
             return work.sheet.derivative(work.value("metric", a, b), *by)
 
         work.add(
-            "They follow from the derivatives $g_{ab,c} = \\partial_c g_{ab}$. Summing over repeated indices,",
+            "They follow from the derivatives $g_{ab,c} = \\partial_c g_{ab}$. Summing over repeated "
+            "indices,",
             [r"\Gamma_{abc} = \tfrac{1}{2} \left(g_{ab,c} + g_{ac,b} - g_{bc,a}\right)", _RAISED],
             *self._christoffel(lambda a, b, c: (g(a, b, c) + g(a, c, b) - g(b, c, a)) / 2),
             heading="The Christoffel symbols",
@@ -272,7 +280,8 @@ class CurvatureSteps:
 
         if work.dimension == 2:
             work.add(
-                "On a surface the Riemann tensor comes down to the Gaussian curvature $K$, which is half the scalar "
+                "On a surface the Riemann tensor comes down to the Gaussian curvature $K$, which is half "
+                "the scalar "
                 "curvature:",
                 [r"R_{abcd} = K \left(g_{ac} \, g_{bd} - g_{ad} \, g_{bc}\right)"],
                 quantity(

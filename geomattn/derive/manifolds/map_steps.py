@@ -194,7 +194,8 @@ class MapSteps:
 
     def _jacobian(self, roles: set[str]) -> None:
         instances, letter = self.derivatives(1), self.letter
-        text = rf"A comma marks a partial derivative, so the Jacobian has the entries ${letter}_{{i,a}} = \partial_a {letter}_i$. "
+        text = "A comma marks a partial derivative, so the Jacobian has the entries "
+        text += rf"${letter}_{{i,a}} = \partial_a {letter}_i$. "
         text += "Throughout, components that vanish or that follow by symmetry are left out."
         rules = [] if instances.equations else self.anatomy.derivatives(1)
         if rules:
@@ -227,7 +228,7 @@ class MapSteps:
     def derivatives(self, order: int) -> Instances:
         """The map's first or second derivatives, or nothing if they are too long."""
         work, sheet, image = self.work, self.sheet, self.image
-        if not image or (order > 1 and not self._derivatives):
+        if not image or (order > 1 and not self.has_jacobian):
             return Instances()
 
         def element(closed: Any, i: int, *key: int) -> Any:
@@ -252,6 +253,11 @@ class MapSteps:
             return Instances()
         self._derivatives |= {key: [sheet.derivative(entry, *key) for entry in image] for key in keys}
         return instances
+
+    @property
+    def has_jacobian(self) -> bool:
+        """Whether the first derivatives were written out entry by entry."""
+        return bool(self._derivatives)
 
     def derivative(self, *places: int) -> Sequence[sp.Expr]:
         """A derivative of the map that has been written out."""

@@ -74,7 +74,8 @@ class MetricSteps:
         if len(self.arrays) == 1:
             self.form = sp.eye(len(self.map.image))
             return Instances()
-        inverse, labels = self.arrays[1], []
+        inverse = self.arrays[1]
+        labels: list[Label] = []
         if not getattr(self.source, "inverted", False):
             covariance, labels = self._matrix(r"\Sigma", self.arrays[1])
             if covariance.is_diagonal():
@@ -83,7 +84,10 @@ class MetricSteps:
                 labels.append(
                     self.sheet.define(self.notation.name(r"\vert \Sigma \vert"), covariance.det("laplace"))
                 )
-                inverse = covariance.adjugate("laplace") / labels[-1]
+                cofactors = covariance.adjugate("laplace").xreplace(
+                    {self.sheet.meanings[labels[-1]]: labels[-1]}
+                )
+                inverse = cofactors / labels[-1]
             else:
                 return Instances()
             self._covariance = covariance
@@ -107,7 +111,8 @@ class MetricSteps:
             + (r"$\Sigma = I$" if is_identity else covariance)
             + r". The metric is the covariance of the scores $\partial_a \log p$:",
             [
-                r"g_{ab} = \mathbb{E}\left[\partial_a \log p \; \partial_b \log p\right] = \mu_{,a}^{\top} \Sigma^{-1} \mu_{,b}"
+                r"g_{ab} = \mathbb{E}\left[\partial_a \log p \; \partial_b \log p\right] = \mu_{,a}^{\top} "
+                r"\Sigma^{-1} \mu_{,b}"
                 r" + \tfrac{1}{2} \, \mathrm{tr}\left(\Sigma^{-1} \Sigma_{,a} \Sigma^{-1} \Sigma_{,b}\right)"
             ],
             heading=_HEADING,
@@ -119,9 +124,10 @@ class MetricSteps:
             work.add("Both terms count" + (":" if metric.general and metric.equations else "."), (), metric)
             return
         inner = r"\mathbf{m}^{\top} " + r"\Sigma^{-1} " * (not is_identity) + r"\mathbf{n}"
-        metric = work.tensor("metric", self._induced)
+        metric = work.tensor("metric", self._induced, short=SHORT // 2)
         work.add(
-            r"The trace vanishes, so $g_{ab} = \langle \mu_{,a}, \mu_{,b} \rangle$ is the metric that the inner "
+            r"The trace vanishes, so $g_{ab} = \langle \mu_{,a}, \mu_{,b} \rangle$ is the metric that the "
+            r"inner "
             rf"product $\langle \mathbf{{m}}, \mathbf{{n}} \rangle = {inner}$ induces on the image"
             + (":" if metric.general and metric.equations else "."),
             (),
@@ -138,7 +144,8 @@ class MetricSteps:
     def _categorical(self) -> None:
         p, slope = self.map.letter, self.map.derivative
         self.work.add(
-            rf"Read ${p}$ as a distribution over $j$. The metric is the covariance of the scores $\partial_a \log {p}_j$:",
+            rf"Read ${p}$ as a distribution over $j$. The metric is the covariance of the scores "
+            rf"$\partial_a \log {p}_j$:",
             [
                 rf"g_{{ab}} = \sum_j {p}_j \, \partial_a \log {p}_j \; \partial_b \log {p}_j"
                 rf" = \sum_j \frac{{{p}_{{j,a}} \, {p}_{{j,b}}}}{{{p}_j}}"

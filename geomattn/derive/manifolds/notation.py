@@ -8,8 +8,8 @@ from typing import Any
 
 import sympy as sp
 
-from geomattn.derive.layout import distinct_names
 from geomattn.derive.measure import math_width
+from geomattn.derive.printer import distinct_names
 from geomattn.derive.steps import Label, Prose, prose
 from geomattn.typeset import name_latex
 

@@ -132,11 +132,11 @@ class Sheet:
             if top or not result.free_symbols or not (result.is_Add or isinstance(result, sp.Function)):
                 return result
             length, in_the_map = size(result), self.is_naming_the_map
+            saved = (uses[node] - 1) * (length - 1)
+            recurs = length >= _SHORTEST_NAMED - in_the_map and saved >= _WORTH_A_NAME
             if in_the_map and result.is_Add and self._is_weighted_sum(result):
                 result = self._fresh("y", result)
-            elif length >= _SHORTEST_NAMED - in_the_map and (uses[node] - 1) * (length - 1) >= _WORTH_A_NAME:
-                result = self._fresh("t", result)
-            elif in_the_map and length > _LONGEST_UNNAMED:
+            elif recurs or (in_the_map and length > _LONGEST_UNNAMED):
                 result = self._fresh("t", result)
             else:
                 return result
@@ -171,7 +171,7 @@ class Sheet:
         return all(sum(x in self._softmaxes for x in sp.Mul.make_args(term)) == 1 for term in expr.args)
 
     def derivative(self, expr: sp.Expr, *places: int) -> sp.Expr:
-        """The derivative along the coordinates at ``places``. A name's derivative gets a name, unless short."""
+        """The derivative along the coordinates at ``places``. A name's derivative gets a name."""
         for place in sorted(places):
             expr = (
                 self._named_derivative(expr, place)
@@ -229,11 +229,9 @@ class Sheet:
 
 def tidy(expr: sp.Expr) -> sp.Expr:
     """The shortest of an expression and its expanded and factored forms, where those are cheap."""
-    if size(expr) <= _LONGEST_TIDIED and expr.has(sp.Add) and not expr.has(sp.Function):
-        if expr.is_polynomial() is True and all(power.exp < 4 for power in expr.atoms(sp.Pow)):
-            expr = min(
-                expr, sp.expand(expr), sp.factor(expr), key=lambda form: size(form) + form.count(sp.Pow)
-            )
+    is_small = size(expr) <= _LONGEST_TIDIED and expr.has(sp.Add) and not expr.has(sp.Function)
+    if is_small and expr.is_polynomial() is True and all(power.exp < 4 for power in expr.atoms(sp.Pow)):
+        expr = min(expr, sp.expand(expr), sp.factor(expr), key=lambda form: size(form) + form.count(sp.Pow))
     return complements(expr)
 
 

@@ -26,7 +26,8 @@ from geomattn.lazy import lazy
 # Lengths count symbols, as `size` does. A page holds about 600.
 SHORT = 26
 LONGEST_STEP = 600
-_LONGEST_EQUATION = 60
+_LONGEST_EQUATION = 44
+_MOST_EQUATIONS = 54
 _LONGEST_DERIVATION = 2000
 _LEFT_SIDE = 3
 MOST_COORDINATES = 8
@@ -190,7 +191,11 @@ class Workings:
         needed += [label for label in quantities if label not in self.sheet.shown]
         lengths = [size(self.sheet.meanings[label]) + _LEFT_SIDE for label in needed]
         length = sum(lengths)
-        if length > min(limit, self._room) or max(lengths, default=0) > longest:
+        if (
+            length > min(limit, self._room)
+            or max(lengths, default=0) > longest
+            or len(needed) > _MOST_EQUATIONS
+        ):
             raise TooLong
         self._room -= length
         self.sheet.shown.update(needed)
