@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from geomattn.numeric.jet import Jet
 
 # An argument may be off by this share of a function's reach before its slope is not to be trusted.
 _TRUSTED = 1e-3
+_BLOCKED_PAST = 96
 
 
 def _rounding(dtype: Any) -> tuple[Any, Any]:
@@ -74,10 +76,12 @@ class Bounded:
     def __matmul__(self, other: Bounded) -> Bounded:
         relative, absolute = _rounding(self.value.dtype)
         # Rounding errors of a long sum add up like a random walk; 1 + √n of the worst term covers that.
-        summing = relative * (1 + math.sqrt(self.shape[-1]))
+        length = self.shape[-1]
+        block = length if length <= _BLOCKED_PAST else 2 * math.isqrt(length)
+        summing = relative * (1 + math.sqrt(block + (length - 1) // block))
         radius = _matmul(self.size, other.radius + other.size * summing)
         radius += _matmul(self.radius, other.size + other.radius)
-        return Bounded(_matmul(self.value, other.value), radius + absolute)
+        return Bounded(_blocked_matmul(self.value, other.value, block), radius + absolute)
 
     def __truediv__(self, other: Any) -> Bounded:
         return self * self._like(other).apply("reciprocal")
@@ -114,6 +118,14 @@ class Bounded:
         radius = moved * (slope * 1.01 + absolute) + np.abs(y) * (relative * rule.ulps) + absolute
         radius = np.where(moved < _TRUSTED * rule.reach(x), radius, np.inf)
         return Bounded(y.astype(self.value.dtype, copy=False), radius.astype(self.value.dtype, copy=False))
+
+
+def _blocked_matmul(left: np.ndarray, right: np.ndarray, block: int) -> np.ndarray:
+    """Summed block by block, a term passes through far fewer additions, and their roundings."""
+    inner = max(0, right.ndim - 3)
+    pieces = (slice(start, start + block) for start in range(0, left.shape[-2], block))
+    products = (_matmul(left[..., piece, :], right[(slice(None),) * inner + (piece,)]) for piece in pieces)
+    return functools.reduce(np.add, products)
 
 
 def _matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 
 from geomattn.errors import GeomattnError
 from geomattn.numeric.arithmetic import Arithmetic
-from geomattn.numeric.constant import Constant, as_array
+from geomattn.numeric.constant import Constant, as_array, exact
 from geomattn.numeric.functions import function
 
 # The coordinates that a part is differentiated by, sorted: () is the value, (0, 1) is ∂₀∂₁.
@@ -174,17 +174,19 @@ class Jet:
         return Jet(self.arithmetic, order, parts)
 
     def __pow__(self, exponent: Any) -> Jet:
-        if isinstance(exponent, Jet) or np.ndim(exponent) or not _constant(exponent).is_rational:
+        if isinstance(exponent, Jet) or np.ndim(exponent):
             return (self.apply("log") * exponent).apply("exp")
-        power = _constant(exponent).exact.item()
-        if power < 0:
-            return (1 / self) ** -power
-        if power.q > 1:
-            return self.apply("sqrt") ** power.p if power.q == 2 else (self.apply("log") * power).apply("exp")
+        power = exact(as_array(exponent, "an exponent"), "an exponent")
+        if power.is_Rational and power.q <= 2:
+            base = self if power >= 0 else 1 / self
+            return (base if power.q == 1 else base.apply("sqrt"))._whole_power(abs(power.p))
+        return (self.apply("log") * power).apply("exp")
+
+    def _whole_power(self, power: int) -> Jet:
         if power <= 1:
             return self if power else self.like(np.ones(self.shape))
-        half = self ** (power.p // 2)
-        return half * half * self if power.p % 2 else half * half
+        half = self._whole_power(power // 2)
+        return half * half * self if power % 2 else half * half
 
     __radd__ = __add__
     __rmul__ = __mul__

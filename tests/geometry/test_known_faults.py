@@ -348,3 +348,12 @@ def test_sectional_curvature_in_many_dimensions(count):
     plane, point = ([1, 0, 2, -1], [0, 3, 1, "a"]), [0.5, -1, 0.25, 2]
     values = paraboloid.lambdify("sectional_curvature", plane=plane)([point] * count)
     assert values == pytest.approx(float(paraboloid.at(point).sectional_curvature(*plane)), rel=1e-12)
+
+
+def test_long_sums_keep_the_promise():
+    random = np.random.default_rng(3)
+    keys, values, plane = random.normal(size=(130, 110)), random.normal(size=(130, 101)), np.eye(2, 110)
+    manifold = ga.output_manifold(ga.Head(keys, values), "u v", directions=plane)
+    points = random.normal(size=(4, 2)) * 20
+    precise = manifold.lambdify("scalar_curvature", backend="mpmath")(points).astype(float)
+    assert manifold.lambdify("scalar_curvature")(points) == pytest.approx(precise, rel=1e-9)
