@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from geomattn.attention.transport import TransportHead
     from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, WorkLimitError
     from geomattn.families import fisher_rao
+    from geomattn.geometry.calculus.notation import contract
     from geomattn.geometry.fisher import output_manifold, weight_manifold
     from geomattn.geometry.manifold import Manifold
     from geomattn.geometry.tensor import Tensor
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
 __all__ = [
     "DegenerateMetricError", "FixedPattern", "Gated", "GeomattnError", "Head", "LayerNorm", "Manifold",
     "Mixture", "MobiusHead", "MultiHead", "RMSNorm", "ResidualStack", "SelfAttention", "SingularPointWarning",
-    "Tensor", "TransportHead", "Verdict", "WorkLimitError", "bilinear", "families", "fisher_rao", "moments",
-    "ops", "output_manifold", "weight_manifold",
+    "Tensor", "TransportHead", "Verdict", "WorkLimitError", "bilinear", "contract", "families", "fisher_rao",
+    "moments", "ops", "output_manifold", "weight_manifold",
 ]  # fmt: skip
 
 # Names load on first use, so that the command line starts without SymPy.
@@ -37,6 +38,7 @@ _HOMES = {
     "attention.transport": ("TransportHead",),
     "errors": ("DegenerateMetricError", "GeomattnError", "SingularPointWarning", "WorkLimitError"),
     "families": ("fisher_rao",),
+    "geometry.calculus.notation": ("contract",),
     "geometry.fisher": ("output_manifold", "weight_manifold"),
     "geometry.manifold": ("Manifold",),
     "geometry.tensor": ("Tensor",),

@@ -15,7 +15,8 @@ import numpy as np
 import geomattn as ga
 from geomattn.progress import progress
 from tests.stress import attention, formulas
-from tests.stress.truth import truth
+from tests.stress.taylor import MAX_EXPONENT
+from tests.stress.truth import largest_exponent, truth
 
 KINDS = (
     attention.head, attention.gated_head, attention.constant_covariance, attention.varying_covariance,
@@ -40,7 +41,7 @@ def run_case(seed):
     kind, random = KINDS[seed % len(KINDS)], np.random.default_rng(seed)
     case, outcome = kind(random), Outcome()
     sizes = (case.unit, case.unit * case.reach ** random.uniform(0.3, 1))
-    points = np.array([[float(f"{x:.4g}") for x in random.normal(size=case.dimension) * s] for s in sizes])
+    points = np.array([_within_reach(case, random.normal(size=case.dimension) * size) for size in sizes])
     truths = [truth(case, point, range(case.dimension)) for point in points]
     try:
         manifold = case.manifold()
@@ -54,6 +55,11 @@ def run_case(seed):
     for found in (outcome.faults, outcome.gaps):
         found[:] = [f"seed {seed} ({kind.__name__}): {line}" for line in found]
     return outcome
+
+
+def _within_reach(case, point):
+    short = np.array([float(f"{x:.4g}") for x in point])
+    return short if largest_exponent(case, short) < 0.9 * MAX_EXPONENT else _within_reach(case, point / 2)
 
 
 def _check_verdict(case, manifold, point, truths, outcome):

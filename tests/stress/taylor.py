@@ -8,6 +8,7 @@ import mpmath
 import numpy as np
 
 DEGREE = 3
+MAX_EXPONENT = 2500
 
 
 def number(x):
@@ -103,6 +104,8 @@ def _entrywise(function):
 @_entrywise
 def exp(x):
     Taylor.largest_exponent = max(Taylor.largest_exponent, abs(x.value))
+    if abs(x.value) > MAX_EXPONENT:
+        raise OverflowError("the oracle would need too many digits")
     return x.composed(*[mpmath.exp(x.value)] * 4)
 
 

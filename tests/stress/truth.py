@@ -1,5 +1,6 @@
 """The true geometry of a case at a point: the Christoffel formula, at a precision that has proved enough."""
 
+import contextlib
 import itertools
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import mpmath
 import numpy as np
 
 from tests.oracle import christoffel_formula
-from tests.stress.taylor import Taylor, lifted, variables
+from tests.stress.taylor import MAX_EXPONENT, Taylor, lifted, variables
 
 
 @dataclass
@@ -20,17 +21,19 @@ class Truth:
     riemann: dict
 
 
+def largest_exponent(case, point):
+    Taylor.largest_exponent = 0
+    with mpmath.workdps(30), contextlib.suppress(OverflowError):
+        case.metric(np.array([lifted(x) for x in point]))
+    return Taylor.largest_exponent
+
+
 def truth(case, point, axes):
     """On the slice through the point along some axes."""
-    Taylor.largest_exponent = 0
-    with mpmath.workdps(case.digits):
+    # A determinant holds up to n squared weights, each as small as e^−x, beside terms near 1.
+    digits = case.digits + int(min(largest_exponent(case, point), MAX_EXPONENT) * (len(axes) + 1))
+    with mpmath.workdps(digits):
         rough = _once(case, point, axes)
-    digits = case.digits
-    if Taylor.largest_exponent > 5:
-        # A determinant holds up to n squared weights, each as small as e^−x, beside terms near 1.
-        digits += int(Taylor.largest_exponent * (len(axes) + 1))
-        with mpmath.workdps(digits):
-            rough = _once(case, point, axes)
     with mpmath.workdps(digits + 40):
         fine = _once(case, point, axes)
         known = {key: _settled(rough[key], fine[key]) for key in fine.keys() & rough.keys()}
