@@ -13,7 +13,7 @@ from geomattn.families.region import NoStructure
 
 T = TypeVar("T")
 
-# ``work_limit`` counts products of two terms in FLINT, and a call in SymPy takes about a hundred times as long.
+# ``work_limit`` counts FLINT's products of two terms, and a call in SymPy takes about 100 times as long.
 CALLS_PER_PRODUCT = 0.01
 
 

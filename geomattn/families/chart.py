@@ -41,7 +41,7 @@ class Chart:
         for name in names:
             if names.count(name) > 1:
                 raise GeomattnError(
-                    f"two different symbols are named {name}. They only look alike; use one symbol throughout."
+                    f"two different symbols are named {name}. They only look alike; use one throughout."
                 )
         real, given = (
             {symbol: real_twin(symbol, symbol in whole) for symbol in symbols},
@@ -122,9 +122,6 @@ class Chart:
         return {twin: symbol for symbol, twin in self.real.items()} | values
 
     def check(self, values: Point, name: str) -> None:
-        for symbol, value in values.items():
-            if symbol.is_integer and value.is_number and not value.is_integer:
-                raise GeomattnError(f"{name}: {symbol} is {value}, but must be a whole number.")
         for limit in self.limits():
             value = value_at(limit, values)
             if value.is_number and not value.is_positive:

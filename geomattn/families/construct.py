@@ -138,8 +138,8 @@ def fisher_rao(
         family = within_calls(calls, lambda: build(distribution, support))
     except Exhausted:
         raise WorkLimitError(
-            f"the distribution is too large to analyse (work_limit={limit:.3g}). Pass a larger `work_limit=`, "
-            "or build the family in simpler coordinates and use `pullback`."
+            f"the distribution is too large to analyse (work_limit={limit:.3g}). Pass a larger "
+            "`work_limit=`, or build the family in simpler coordinates and use `pullback`."
         ) from None
     if family.method == "quadrature" and method == "auto":
         warnings.warn(

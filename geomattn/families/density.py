@@ -141,8 +141,8 @@ def moving_support(support: str, coordinate: str) -> GeomattnError:
 def not_normalised(mass: object, point: str, verb: str = "integrates") -> GeomattnError:
     return GeomattnError(
         f"the density {verb} to {mass}{' at ' + point if point else ''}, and must come to 1. Include its "
-        "normalising constant, check its support, and give a formula as log p, not p. If those values are not "
-        "meant, exclude them in domain."
+        "normalising constant, check its support, and give a formula as log p, not p. If those values are "
+        "not meant, exclude them in domain."
     )
 
 

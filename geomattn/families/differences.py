@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import sympy as sp
 
-from geomattn.families.quadrature import Array, Estimate
+from geomattn.families.quadrature import EPSILON, Array, Estimate
 
 
 @cache
@@ -29,10 +29,15 @@ def slope_beside_kinks(samples: Array) -> Estimate:
     """The first derivative at the middle of 4m + 1 samples, from one side where the other holds a kink."""
     middle = len(samples) // 2
     value, error = central(samples[middle // 2 : -(middle // 2)], 1)
+    # The highest differences are rounding alone, at least on a side without a kink.
+    highest = np.fmin.reduce(np.abs(np.diff(samples, middle, axis=0))[:: middle // 2], axis=0)
+    noise = np.fmax(highest / 8, 2 * EPSILON * (1 + np.abs(samples[middle])))
+    gain = np.ones_like(noise)
     for direction in (1, -1):
         side = samples[middle::direction] - samples[middle]
         one_sided = direction * _weights(1, range(middle + 1)) @ side
         gap = 4 * np.abs(one_sided - direction * _weights(1, range(middle - 1)) @ side[:-2])
         better = (100 * gap < error) | (np.isnan(error) & np.isfinite(gap))
         value, error = np.where(better, one_sided, value), np.where(better, gap, error)
-    return Estimate(value, error)
+        gain[better] = np.abs(_weights(1, range(middle + 1))).max()
+    return Estimate(value, 4 * error + gain * noise)

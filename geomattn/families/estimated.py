@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import sympy as sp
@@ -32,13 +32,16 @@ from geomattn.numeric.constant import Constant
 from geomattn.numeric.jet import Jet
 from geomattn.progress import progress
 
+if TYPE_CHECKING:
+    from geomattn.derive import Derivation
+
 _PROMISE = 1e-9
 
 
 def _refuse() -> NoReturn:
     raise NoClosedFormError(
-        "this family is known only by quadrature, so it has no formulas and no proofs. `estimate` gives a "
-        "quantity at a point with its error, for an α-connection too, and `at` and `lambdify` give numbers."
+        "this family is known only by quadrature, so it has no formulas, proofs or geodesics. `estimate` "
+        "gives a value with its error, for an α-connection too; `at` and `lambdify` give floats."
     )
 
 
@@ -97,6 +100,19 @@ class EstimatedFamily(Family):
             raise GeomattnError(f"there is no quantity {quantity!r}. {suggestion(quantity, NAMES)}")
         read_plane(quantity, plane, self.dimension)
         return partial(_evaluate, self.subs(parameters), quantity, plane)
+
+    def derivation(
+        self, *, title: str | None = None, at: Any = None, parameters: Parameters = None
+    ) -> Derivation:
+        from geomattn.derive.estimates import derive_estimates
+
+        return derive_estimates(self.subs(parameters), title, at)
+
+    def __repr__(self) -> str:
+        return (
+            super().__repr__().replace(type(self).__name__, "Family", 1).removesuffix(">")
+            + "; by quadrature>"
+        )
 
     def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Family:
         symbols = read_coordinates(coordinates, map)

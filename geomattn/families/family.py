@@ -6,7 +6,7 @@ import copy
 import itertools
 import warnings
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sympy as sp
 
@@ -36,9 +36,6 @@ from geomattn.geometry.tensor import Tensor
 from geomattn.lazy import lazy
 from geomattn.numeric.constant import exact, object_array
 from geomattn.numeric.expressions import ExpressionMap
-
-if TYPE_CHECKING:
-    from geomattn.derive import Derivation
 
 
 class Family(Manifold):
@@ -89,7 +86,7 @@ class Family(Manifold):
         T[sigma, sigma, sigma] = 8/sigma**3
         """
         entries = {index: self._chart.outward(entry) for index, entry in self._skewness.items()}
-        return Tensor(entries.__getitem__, self.coordinates, "lll", letter="T", symmetry=symmetric)
+        return Tensor(entries.__getitem__, self.coordinates, "lll", letter="T", symmetry=symmetric, home=self)
 
     def alpha_connection(self, alpha: Any) -> AlphaConnection:
         r"""The connection $\Gamma_{abc} - \frac{\alpha}{2} T_{abc}$, for a number, a name or a symbol α.
@@ -127,8 +124,8 @@ class Family(Manifold):
             )
         value, error = self.estimate("kl_divergence", p, to=q, parameters=parameters)
         warnings.warn(
-            f"no closed form was found for this KL divergence. Quadrature gives it with an estimated error of "
-            f'{error:.1g}; estimate("kl_divergence", p, to=q) returns both.',
+            "no closed form was found for this KL divergence. Quadrature gives it with an estimated error "
+            f'of {error:.1g}; estimate("kl_divergence", p, to=q) returns both.',
             QuadratureWarning,
             stacklevel=2,
         )
@@ -232,19 +229,6 @@ class Family(Manifold):
             return Lambdified(self.subs(parameters)._shifted(sp.S.One), SHIFT, None, backend, digits)
         return super().lambdify(quantity, parameters=parameters, backend=backend, digits=digits, plane=plane)
 
-    def derivation(
-        self, *, title: str | None = None, at: Any = None, parameters: Parameters = None
-    ) -> Derivation:
-        r"""As ``Manifold.derivation``, but starting from the density and $g_{ab} = E[s_a s_b]$.
-
-        >>> from geomattn.families import poisson
-        >>> poisson().derivation().steps[0].heading
-        'The family'
-        """
-        from geomattn.derive.family import derive_family
-
-        return derive_family(self, title=title, at=at, parameters=parameters)
-
     def _as_map(self, components: Components, scale: sp.Expr = sp.S.One) -> ExpressionMap:
         """A symmetric tensor in the user's symbols. Parameters stay symbols: a setting holds their values."""
         users = {twin: symbol for symbol, twin in self._chart.real.items()}
@@ -278,8 +262,8 @@ class Family(Manifold):
         for condition in region.conditions[len(self._chart.region.conditions) :]:
             if self._chart.outward(condition).is_positive is not True:
                 raise NoClosedFormError(
-                    f"the Amari-Chentsov tensor has a closed form only where {condition} > 0, and may be infinite "
-                    'elsewhere. Narrow the domain to that, or use estimate("amari_chentsov", point).'
+                    f"the Amari-Chentsov tensor has a closed form only where {condition} > 0, and may be "
+                    'infinite elsewhere. Narrow the domain to that, or use estimate("amari_chentsov", point).'
                 )
         return moments
 
@@ -313,8 +297,9 @@ class Family(Manifold):
             return self._bounded(lambda: find_distance(space))
         except NoStructure:
             raise NoClosedFormError(
-                "no closed form is known for this family's distance: its metric is not that of a line, a flat "
-                "space, a sphere, a hyperbolic plane or the covariance matrices. `distance` solves for the geodesic."
+                "no closed form is known for this family's distance: its metric is not that of a line, a "
+                "flat space, a sphere, a hyperbolic plane or the covariance matrices. `distance` solves for "
+                "the geodesic."
             ) from None
 
     @lazy
@@ -322,7 +307,8 @@ class Family(Manifold):
         chart = self._chart
         if self._density is None:
             raise GeomattnError(
-                f"this family comes from a {self.method}, so it has no density to integrate. Use `at`, which is exact."
+                f"this family comes from a {self.method}, so it has no density to integrate. "
+                "Use `at`, which is exact."
             )
         return Quadrature(FormulaSource(self._density, chart.coordinates, chart.parameters), chart)
 

@@ -37,6 +37,8 @@ class Quadrature:
                     f"quadrature needs numbers, but {symbol} is {point.get(symbol, 'missing')}. Give a "
                     "numerical point, and values for the rest in parameters."
                 )
+            if symbol.is_integer and not point[symbol].is_integer:
+                raise GeomattnError(f"{symbol} is {point[symbol]}, but must be a whole number.")
         return np.array([point[symbol] for symbol in self.symbols], dtype=float)
 
     def check(self, values: Array) -> None:

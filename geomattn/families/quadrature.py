@@ -214,7 +214,7 @@ def _tail(last: Array, inner: Array, gap: float, largest: Array) -> Estimate:
 
 
 def _sum(measure: Measure, weighted: Weighted, steering: int) -> tuple[Array, Array, Array]:
-    """Sum over windows around the peaks, doubled until the newest terms add nothing or can be extrapolated."""
+    """Sum over windows around the peaks, doubled until the rest is nothing or can be extrapolated."""
     centres = np.unique(np.round([*_peaks(measure), *measure.hints[np.isfinite(measure.hints)]]))
     seen, reach = np.zeros(0), 32
     sums, size = [np.zeros(1)], np.zeros(1)
@@ -227,7 +227,7 @@ def _sum(measure: Measure, weighted: Weighted, steering: int) -> tuple[Array, Ar
             return sums[-1], newest, size
         if reach >= _FIRST_EXTRAPOLATED or len(window) > _MOST_TERMS:
             value, error = _limit(np.array(sums[1:]), newest)
-            settled = (error <= 1e-6 * size)[:steering].all() and abs(value[0] - 1) < 1e-9
+            settled = (error <= 1e-4 * size)[:steering].all() and abs(value[0] - 1) < 1e-9
             # A tail that shrinks faster than a power is soon summed outright, which is better.
             steps = np.diff([total[0] for total in sums[-4:]])
             is_power_law = abs(np.log(steps[0] * steps[2] / steps[1] ** 2)) < 0.02

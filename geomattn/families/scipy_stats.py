@@ -14,7 +14,7 @@ import sympy as sp
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.families.density import moving_support
 from geomattn.families.differences import slope_beside_kinks
-from geomattn.families.quadrature import EPSILON, Array, Estimate, Function, Measure
+from geomattn.families.quadrature import Array, Estimate, Function, Measure
 from geomattn.families.region import Range
 from geomattn.families.sources import Scores
 from geomattn.numeric.constant import exact
@@ -56,7 +56,8 @@ def read_scipy(
     for name in free:
         if name not in names:
             raise GeomattnError(
-                f"coordinates: scipy.stats.{generator.name} has no argument {name!r}. {suggestion(name, names)}"
+                f"coordinates: scipy.stats.{generator.name} has no argument {name!r}. "
+                f"{suggestion(name, names)}"
             )
     missing = [name for name in names if name not in (*fixed, *free, "loc", "scale")]
     if missing or any(np.ndim(value) for value in fixed.values()):
@@ -150,13 +151,8 @@ class ScipySource:
             lines.append((step, line))
 
         def scores(x: Array) -> Estimate:
-            slopes = []
-            for step, line in lines:
-                samples = np.array([member.log_density(x) for member in line])
-                value, error = slope_beside_kinks(samples)
-                # Samples that round to one float show no error of their own.
-                rounding = EPSILON * np.abs(samples[len(line) // 2]) * (value == 0)
-                slopes.append([value / step, (error + rounding) / step])
+            samples = ((step, np.array([member.log_density(x) for member in line])) for step, line in lines)
+            slopes = [np.array(slope_beside_kinks(rows)) / step for step, rows in samples]
             return Estimate(*np.swapaxes(slopes, 0, 1))
 
         return scores
@@ -203,6 +199,7 @@ def _refuse_slow(log_density: Function, x: float) -> None:
     # A first call may import or compile something.
     if all((taken := seconds()) > _SLOWEST_SECONDS for _ in range(2)):
         raise GeomattnError(
-            f"one value of this density takes {taken * 1000:.1f} ms, and the limit is {_SLOWEST_SECONDS * 1000:g} "
-            "ms: each metric would take minutes. Give a formula for its log-density, or a faster approximation."
+            f"one value of this density takes {taken * 1000:.1f} ms, past the limit of "
+            f"{_SLOWEST_SECONDS * 1000:g} ms: each metric would take minutes. Give a formula for its "
+            "log-density, or a faster approximation."
         )

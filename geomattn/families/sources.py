@@ -9,7 +9,6 @@ import numpy as np
 import sympy as sp
 
 from geomattn.errors import GeomattnError
-from geomattn.exact.atoms import rebuild
 from geomattn.families.density import Density, centres
 from geomattn.families.logarithms import NUMPY_FUNCTIONS, overflow_free
 from geomattn.families.quadrature import Array, Estimate, Measure, survey
@@ -74,9 +73,9 @@ class FormulaSource:
                 named = {symbol: f"{value:.6g}" for symbol, value in zip(self._symbols, values)}
                 raise GeomattnError(
                     f"the log-density is not real on all of its support {self._support}: {guard} is negative "
-                    f"on part of it at {describe(named)}. If those values are not meant, exclude them in domain. "
-                    "Otherwise state the true support; if that moves with the coordinates, there is no "
-                    "Fisher-Rao metric."
+                    f"on part of it at {describe(named)}. If those values are not meant, exclude them in "
+                    "domain. Otherwise state the true support; if that moves with the coordinates, there "
+                    "is no Fisher-Rao metric."
                 )
         return measure
 
@@ -107,9 +106,10 @@ class MappedSource:
         return scores
 
 
-def _long_as_float(node: sp.Basic) -> sp.Basic:
+def _long_as_floats(expr: sp.Expr) -> dict[sp.Expr, sp.Expr]:
     """NumPy has no logarithm of an integer such as 1000!, while SymPy's floats have any exponent."""
-    return sp.Float(node, 20) if node.is_Rational and max(abs(node.p), node.q) >= 2**63 else node
+    long = [x for x in expr.atoms(sp.Rational) if max(abs(x.p), x.q) >= 2**63]
+    return {x: x.evalf(20) for x in (*long, *expr.atoms(sp.loggamma)) if x.is_number}
 
 
 def _compile(symbols: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[..., Array]:
@@ -119,7 +119,7 @@ def _compile(symbols: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Ca
     # Fresh names, because the printed source is run.
     names = {symbol: sp.Symbol(f"a{index}", real=True) for index, symbol in enumerate(symbols)}
     rows = [sp.sympify(row, strict=True).xreplace(names).replace(Side, sp.sign) for row in expressions]
-    rows = [rebuild(row, _long_as_float) for row in rows]
+    rows = [row.xreplace(_long_as_floats(row)) for row in rows]
     functions = {name: name for name in NUMPY_FUNCTIONS}
     try:
         printer = SciPyPrinter(
@@ -131,7 +131,8 @@ def _compile(symbols: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Ca
     except (NotImplementedError, ValueError) as error:
         raise GeomattnError(
             "quadrature needs the log-density and its derivatives as numbers, and SciPy cannot evaluate "
-            f"them ({str(error).splitlines()[0]}). Write it with other functions, or pass the scipy.stats distribution."
+            f"them ({str(error).splitlines()[0]}). Write it with other functions, or pass the "
+            "scipy.stats distribution."
         ) from None
 
     def evaluate(*arguments: Any) -> Array:

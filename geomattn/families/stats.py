@@ -28,7 +28,7 @@ def read_random_variable(variable: Any) -> tuple[Any, dict[sp.Symbol, Any] | Non
     if not isinstance(variable, RandomSymbol) or distribution is None:
         raise GeomattnError(
             f"distribution: got the random expression {variable}; expected a single sympy.stats variable. "
-            "A one-to-one function of a variable has that variable's metric. For another, give its log-density."
+            "A one-to-one function of a variable has that variable's metric; else give its log-density."
         )
     x = sp.Dummy("x", real=True)
     if isinstance(variable.pspace, SingleFinitePSpace):
@@ -92,4 +92,4 @@ def simplex(xs: Sequence[sp.Symbol], total: sp.Expr) -> dict[sp.Symbol, Any]:
 
 
 def is_scipy(value: object) -> bool:
-    return callable(getattr(value, "ppf", None)) or type(value).__module__.startswith("scipy.stats")
+    return callable(getattr(value, "ppf", None)) or str(type(value).__module__).startswith("scipy.stats")

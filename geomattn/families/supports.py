@@ -42,7 +42,7 @@ def read_density(log_density: Any, support: Any, discrete: bool, known: Sequence
     for index, (variable, found) in enumerate(supports.items()):
         for later in found.free_symbols & set(variables[index:]):
             raise GeomattnError(
-                f"support: the range of {variable} uses {later}. A range may use only the variables before it."
+                f"support: the range of {variable} uses {later}. It may use only the variables before it."
             )
     return Density(log, supports)
 
