@@ -81,6 +81,11 @@ class Field:
                 "the closed form is too large at the stage 'conversion': the expression is nested too "
                 "deeply. Use `at`, `lambdify`, `flatness` or `derivation`, which need no expanded form."
             ) from None
+        except ZeroDivisionError:
+            raise GeomattnError(
+                "a formula, or one of its derivatives, divides by an expression that is zero everywhere. "
+                "Write it without that division."
+            ) from None
         self.zero, self.one = self._converter.zero, self._converter.one
 
     def _build(self, given: list[sp.Expr], order: int, generators: str, signs: Signs | None) -> None:

@@ -15,10 +15,14 @@ from geomattn.parsing import limits
 
 def _apply(function: Callable[..., sympy.Expr], *arguments: sympy.Expr) -> sympy.Expr:
     # SymPy looks for special values by asking about signs and complex parts. On nested calls such as
-    # tanh(1 + tanh(1 + ...)) that takes exponential time, and finds nothing.
-    if any(not x.is_number and limits.function_depth(x) > 1 for x in arguments):
+    # tanh(1 + tanh(1 + ...)) that takes exponential time, and finds nothing. It also expands powers.
+    if any(not x.is_number and (limits.function_depth(x) > 1 or _has_high_power(x)) for x in arguments):
         return function(*arguments, evaluate=False)
     return function(*arguments)
+
+
+def _has_high_power(x: sympy.Expr) -> bool:
+    return any(power.exp.is_Integer and abs(power.exp.p) > 4 for power in x.atoms(sympy.Pow))
 
 
 def _exp(x: sympy.Expr) -> sympy.Expr:

@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 import sympy
 from click.testing import CliRunner
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from geomattn.cli import main
 from geomattn.parsing import parse_expression
+from geomattn.parsing.functions import FUNCTIONS
 
 SPECS = Path(__file__).parents[2] / "examples" / "specs"
 
@@ -183,3 +186,20 @@ def test_an_undefined_function_has_no_values(write):
 def test_a_map_that_is_singular_at_the_origin_is_charted_elsewhere(write):
     found = report(write(coordinates="u v", map="u*v"))
     assert found["frozen"] == {"v": "1"} and found["formulas"]["metric"] == {"g[u, u]": "1"}
+
+
+FORMULAS = st.recursive(
+    st.sampled_from(["u", "v", "u*v", "0", "-1", "pi"]),
+    lambda inner: (
+        st.builds("({}) {} ({})".format, inner, st.sampled_from("+*/^"), inner)
+        | st.builds("{}({})".format, st.sampled_from(["f", *FUNCTIONS]), inner)
+    ),
+    max_leaves=3,
+)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(FORMULAS)
+def test_any_map_gets_a_verdict_or_one_message(write, formula):
+    result = run(write(coordinates="u v", map=["u", "v", formula]), "--at", "0.3,0.7")
+    assert "Verdict" in result.stdout or (result.exit_code == 2 and result.stderr.count("\n") == 1)

@@ -308,6 +308,11 @@ def test_unsupported_input_is_refused(expr, message):
         convert(expr)
 
 
+def test_a_hidden_division_by_zero_is_refused():
+    with pytest.raises(GeomattnError, match="zero everywhere"):
+        Field([x], [1 / (sin(x) ** 2 + cos(x) ** 2 - 1)])
+
+
 def test_bad_options_are_refused():
     with pytest.raises(GeomattnError, match="Did you mean 'weights'"):
         Field([x], [], generators="weight")

@@ -177,6 +177,11 @@ def test_costly_text_is_refused(text):
     assert len(str(error.value)) < 300
 
 
+def test_high_powers_inside_functions_are_not_expanded():
+    value = parse_expression("csc(csch(u^999))").subs("u", 1)
+    assert float(value) == pytest.approx(1 / math.sin(1 / math.sinh(1)))
+
+
 def test_deep_networks_parse():
     value = 0.3
     for _ in range(30):
