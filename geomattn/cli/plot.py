@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import os
 from collections.abc import Sequence
@@ -64,7 +65,7 @@ def command(spec_files: tuple[str, ...], output: str, **options: Any) -> None:
     import_extra("matplotlib", "plot").use("agg")
     figure = _draw(kind, spec_files, options)
     picture = io.BytesIO()
-    figure.savefig(picture, format=suffix[1:], dpi=_DOTS_PER_INCH)
+    figure.savefig(picture, format=suffix[1:], dpi=_DOTS_PER_INCH, bbox_inches="tight")
     import_extra("matplotlib.pyplot", "plot").close(figure)
     click.echo(f"Wrote {printable(str(write_atomically(output, picture.getvalue())))}")
 
@@ -86,7 +87,7 @@ def _draw(kind: str, spec_files: Sequence[str], options: dict[str, Any]) -> Any:
 
     from geomattn import plot
     from geomattn.cli.options import parameters_with, parse_point
-    from geomattn.cli.spec import load_spec
+    from geomattn.cli.spec import load_spec, parameter_values
 
     specs = [load_spec(name) for name in spec_files]
     spec, coordinates = specs[0], specs[0].manifold.coordinates
@@ -94,6 +95,9 @@ def _draw(kind: str, spec_files: Sequence[str], options: dict[str, Any]) -> Any:
     title = spec.title if options["title"] is None else options["title"]
     if kind == "against":
         name, ends = _named_range(options["against"], "--against")
+        parameter_values([(name, "0")], spec.manifold, "--against")
+        if name in parameters_with(dataclasses.replace(spec, parameters={}), options["set"]):
+            raise GeomattnError(f"--set fixes {name}, and --against varies it. Leave one of them out.")
         others = {key: x for key, x in parameters_with(spec, options["set"]).items() if key != name}
         return plot.against_parameter(
             _with_values(spec.manifold, others, but=name),
@@ -131,8 +135,7 @@ def _draw(kind: str, spec_files: Sequence[str], options: dict[str, Any]) -> Any:
 
 def _with_values(manifold: Any, values: dict[str, Any], but: str | None = None) -> Any:
     manifold = manifold.subs(values)
-    names = [symbol.name for symbol in manifold.parameters]
-    if (missing := [name for name in names if name != but]) and but in (None, *names):
+    if missing := [symbol.name for symbol in manifold.parameters if symbol.name != but]:
         raise GeomattnError(
             f"a picture needs a value for {', '.join(missing[:12])}. "
             f"Add --set {missing[0]}=VALUE, or a [parameters] table to the spec."

@@ -142,6 +142,8 @@ class _Flow:
             slack = max(_DRIFT, 1e3 * tolerance) * size**2 + first_error + error
             kept = (np.abs(products - constants) <= slack).all(axis=(1, 2))
             if not (kept := kept & (np.linalg.slogdet(metric).sign == signs)).all():
+                if step < _SHORT_STEP**2 and self._near_edge(points, points - before).any():
+                    raise self._stopped(points, points - before, solver.t)
                 raise self._broken(before[kept.argmin()], points[kept.argmin()])
             times.append(solver.t)
             if dense:
@@ -152,11 +154,13 @@ class _Flow:
         along = f", {100 * time:.4g}% of the way along" if len(points) == 1 else ""
         return f"at {self._connection.place(points[row])}{along}"
 
+    def _near_edge(self, points: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """The solver stalls just short of an edge, whether or not it ever stepped over it."""
+        inside, reach = self._connection.bounds.inside, 1e3 * np.abs(moves) + 1e-12 * np.abs(points)
+        return ~(inside(points + reach) & inside(points - reach))
+
     def _stopped(self, points: np.ndarray, moves: np.ndarray, time: float) -> GeodesicError:
-        bounds = self._connection.bounds
-        # The solver stalls just short of an edge, whether or not it ever stepped over it.
-        reach = 1e3 * np.abs(moves) + 1e-12 * np.abs(points)
-        outside = ~(bounds.inside(points + reach) & bounds.inside(points - reach))
+        bounds, outside = self._connection.bounds, self._near_edge(points, moves)
         if self._refused is not None and not outside.any():
             outside = ~bounds.inside(self._refused) & np.isfinite(self._refused)
         row, axis = np.unravel_index(outside.argmax(), outside.shape)

@@ -63,7 +63,7 @@ class Geodesic:
         count, n = self._bases.shape
         scaled = given.ravel() * count
         pieces = np.minimum(scaled.astype(int), count - 1)
-        solved = self._solution(scaled - pieces) if scaled.size else np.empty(0)
+        solved = self._solution(scaled - pieces)
         states = solved.reshape(count, 2, n, scaled.size)[pieces, :, :, np.arange(scaled.size)]
         shape = (*given.shape, n)
         return (self._bases[pieces] + states[:, 0]).reshape(shape), (count * states[:, 1]).reshape(shape)

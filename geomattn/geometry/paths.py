@@ -142,5 +142,8 @@ def _along_formulas(connection: Connection, given: Any, name: str) -> Path:
         return jet.value, jet.derivative(0)
 
     with np.errstate(all="ignore"):
-        start, end = (read_points(connection, curve(t)[0], f"{name} at t = {t}") for t in (0, 1))
+        start, end = (
+            read_points(connection, curve(t)[0], f"the {end} of {name}")
+            for t, end in enumerate(("start", "end"))
+        )
     return Path([curve], start, end, LONGEST_STEP)

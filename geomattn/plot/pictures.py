@@ -270,7 +270,7 @@ class _Surface:
         for axis, middle, side, label in zip("xyz", (low + high) / 2, sides, self.labels):
             ax.set(**{f"{axis}lim": (middle - side / 2, middle + side / 2), f"{axis}label": label})
             getattr(ax, f"{axis}axis").pane.set_visible(False)
-        ax.set_box_aspect(sides, zoom=0.88)
+        ax.set_box_aspect(sides, zoom=0.82)
         ax.locator_params(nbins=4)
 
 

@@ -22,14 +22,16 @@ _TITLE_WIDTH, _NOTE_WIDTH = 44, 56
 
 def new_axes(count: int = 1, *, solid: bool = False) -> list[Any]:
     """A row of panels in a new figure."""
-    panels = import_extra("matplotlib.pyplot", "plot").subplots(
+    figure, panels = import_extra("matplotlib.pyplot", "plot").subplots(
         1,
         count,
         figsize=(1.3 + 4.5 * count, 4.7),
         layout="constrained",
         squeeze=False,
         subplot_kw={"projection": "3d"} if solid else None,
-    )[1]
+    )
+    if solid:  # the layout does not see all of a 3-D panel's labels
+        figure.get_layout_engine().set(rect=(0.02, 0.04, 0.98, 0.93))
     return list(panels[0])
 
 

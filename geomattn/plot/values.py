@@ -36,7 +36,7 @@ class Sampler:
     def __init__(self, manifold: Manifold, quantity: str, parameters: Parameters) -> None:
         if not isinstance(manifold, Manifold):
             raise GeomattnError(
-                f"expected a Manifold, but got {manifold!r:.60}. For a head, use output_manifold(head, 'u v')."
+                f"expected a Manifold, but got {manifold!r:.60}. Make one with output_manifold."
             )
         if not isinstance(quantity, str) or quantity not in LABELS:
             raise GeomattnError(f"cannot draw the quantity {quantity!r}. {suggestion(quantity, LABELS)}")
@@ -96,7 +96,7 @@ class Sampler:
     def _without_noise(self, points: np.ndarray, plane: tuple[int, ...]) -> np.ndarray:
         values = self._evaluate(points, plane)
         sizes = np.nan_to_num(np.abs(values))
-        small = np.flatnonzero((sizes > 0) & (sizes < _MAY_BE_NOISE))
+        small = np.flatnonzero(np.abs(values) < _MAY_BE_NOISE)
         if small.size and not self.by_quadrature:
             ranks = np.unique(np.linspace(0, small.size - 1, _SPOT_CHECKS).astype(int))
             spots = small[np.argsort(sizes[small])[ranks]]
