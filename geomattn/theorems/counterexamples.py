@@ -93,7 +93,7 @@ def _hypothesis_needed(proof: Proof, *, height: Any = 1) -> None:
     )
     proof.explain(
         "The curvature at the origin is a rational function of the keys and values. It is not zero here, so "
-        "with these numbers of keys it is not zero for almost all keys and values.",
+        "with these numbers of keys it is nonzero for almost all keys and values.",
         heading="Other heads",
     )
 
