@@ -84,7 +84,8 @@ class _Writer:
         return self._display.format(self._math(f"\\begin{{{environment}}}\n{body}\n\\end{{{environment}}}"))
 
     def _math(self, tex: str) -> str:
-        """Without needless braces, and without angle brackets, which would start a tag."""
+        """Without needless braces, a macro that GitHub refuses, or an angle bracket to start a tag."""
+        tex = re.sub(r"\\operatorname\*?\{([^{}]*)\}", r"\\mathop{\\mathrm{\1}}\\nolimits ", tex)
         tex = re.sub(r"> ?", r"\\gt ", re.sub(r"< ?", r"\\lt ", _ONE_TOKEN_SCRIPT.sub(r"\1\2", tex)))
         self.cost += 1 + tex.count("{")
         return tex

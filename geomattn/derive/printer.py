@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -31,6 +32,12 @@ def distinct_names(symbols: Iterable[sp.Basic]) -> dict[sp.Basic, str]:
 class DerivationPrinter(Printer):
     """Prints derivatives, decimals and matrices compactly."""
 
+    def doprint(self, expr: sp.Basic) -> str:
+        # A function's name would run into the factor before it.
+        return re.sub(
+            r"(?<=[\w}] )(\\mathrm\{\w+\}(?:\^\{\d\})?\{?\\left\()", r"\\, \1", super().doprint(expr)
+        )
+
     def _as_ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
         """A sum starts with a positive term if it has one."""
         terms = list(super()._as_ordered_terms(expr, order))
@@ -47,9 +54,19 @@ class DerivationPrinter(Printer):
         else:
             return super()._print_Derivative(expr)
         if len(function.args) == 1 and expr.derivative_count in (1, 2, 3):
-            return name + "'" * int(expr.derivative_count) + f"({self._print(function.args[0])})"
+            return self._primed(function.name, expr.derivative_count, function.args[0])
         orders = [(self._print(x), f"^{{{count}}}" * (count != 1)) for x, count in expr.variable_count]
         return " ".join([*(rf"\partial_{{{x}}}{power}" for x, power in orders), name])
+
+    def _print_Subs(self, expr: sp.Subs) -> str:
+        slope = expr.expr
+        is_slope = isinstance(slope, sp.Derivative) and isinstance(slope.expr, AppliedUndef)
+        if is_slope and slope.expr.args == expr.variables[:1] and slope.derivative_count in (1, 2, 3):
+            return self._primed(slope.expr.name, slope.derivative_count, expr.point[0])
+        return super()._print_Subs(expr)
+
+    def _primed(self, name: str, count: int, argument: sp.Expr) -> str:
+        return name_latex(name) + "'" * int(count) + rf"{{\left({self._print(argument)}\right)}}"
 
     def _print_Identity(self, expr: sp.Identity) -> str:
         return "I"

@@ -48,7 +48,7 @@ def _step(step: Step, section: int, layout: Layout) -> str:
     opening = (
         r"\medskip\noindent" + rf"\textbf{{{section}. {_text(step.heading)}{stop}}}\hskip 1em "
         if step.heading
-        else r"\noindent "
+        else r"\smallskip\noindent "
     )
     lines = [opening + _prose(step.sentence, layout)]
     if line := layout.one_line(step):

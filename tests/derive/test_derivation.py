@@ -38,6 +38,11 @@ def test_a_notebook_gets_dollar_signs():
     assert shown.count("$$") == 2 and "```" not in shown
 
 
+def test_markdown_replaces_the_macro_that_github_refuses():
+    text = Derivation("", [Step("", formula=r"\operatorname{tr} A < 1")]).markdown()
+    assert r"\mathop{\mathrm{tr}}\nolimits  A \lt 1" in text
+
+
 def test_a_bound_reports_a_failure():
     assert residual_bound(2e-9, 1e-9).name == residual_bound(float("nan"), 1e-9).name == r"\geq 10^{-9}"
 

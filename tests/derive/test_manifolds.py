@@ -58,6 +58,7 @@ MANIFOLDS = {
     "cylinder": lambda: ga.output_manifold(["cos(u)", "sin(u)", "v"], "u v"),
     "curve": lambda: ga.output_manifold(["cos(t)", "t^2"], "t"),
     "graph": lambda: ga.output_manifold([u, v, f(u, v)], [u, v]),
+    "composed": lambda: ga.output_manifold([u, v, f(u * v)], [u, v]),
     "warped": lambda: ga.Manifold([[1, 0], [0, f(u) ** 2]], [u, v]),
     "kinks": lambda: ga.output_manifold(["u", "v", "relu(u)^3 + abs(v)*u"], "u v"),
     "schwarzschild": schwarzschild,
@@ -75,6 +76,7 @@ MANIFOLDS = {
     "mixture": lambda: ga.output_manifold(ga.Mixture(cases.V3), "p q"),
     "wide gated head": wide_gated_head,
     "gamma": families.gamma,
+    "dirichlet": lambda: families.dirichlet(3),
     "laplace": families.laplace,
     "categorical": lambda: families.categorical(3),
     "decoder": lambda: families.normal().pullback(["u*v", "exp(u)"], "u v"),
@@ -252,6 +254,13 @@ def test_a_rank_deficient_map_is_reduced_at_the_point():
     derivation = ga.output_manifold(["u + w", "v", "(u + w)*v"], "u v w").derivation(at=[1, 0, 2])
     assert "rank 2 in 3 coordinates" in derivation.markdown() and "w = 2" in derivation.markdown()
     assert sides(derivation)["K(x_0)"] == sp.Rational(-1, 100)
+
+
+def test_an_undecided_verdict_is_not_called_flat():
+    manifold = ga.output_manifold(["u*cos(v)", "u*sin(v)", "u"], "u v", domain={"u": (0, None)}, work_limit=1)
+    derivation = manifold.derivation()
+    assert "undecided" in section(derivation, "Verdict").markdown()
+    assert all(reading.holds for reading in recheck(derivation))
 
 
 def test_a_constant_map_has_only_a_verdict():

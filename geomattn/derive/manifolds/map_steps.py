@@ -11,7 +11,7 @@ import sympy as sp
 
 from geomattn.derive.manifolds.anatomy import Anatomy
 from geomattn.derive.manifolds.sample import ENGINE_WORK, decimal, listed
-from geomattn.derive.manifolds.workings import MOST_COORDINATES, Instances, TooLong, Workings
+from geomattn.derive.manifolds.workings import MOST_COORDINATES, OMISSIONS, Instances, TooLong, Workings
 from geomattn.derive.steps import Definition, Label, Prose, Step, Table, rounded
 from geomattn.errors import WorkLimitError
 from geomattn.geometry.closed_form import formulas
@@ -54,8 +54,8 @@ def chart(work: Workings) -> Prose:
         if xs[1:]
         else say("The coordinate is $x =${x}", x=xs[0])
     )
-    if work.notation.numbered:
-        text += (", numbered from 1 in indices",)
+    if work.notation.numbered_from is not None:
+        text += (f", numbered from {work.notation.numbered_from} in indices",)
     ranges = [
         _range(x, *ends) for x, ends in work.manifold.domain.items() if not all(e.is_infinite for e in ends)
     ]
@@ -196,7 +196,7 @@ class MapSteps:
         instances, letter = self.derivatives(1), self.letter
         text = "A comma marks a partial derivative, so the Jacobian has the entries "
         text += rf"${letter}_{{i,a}} = \partial_a {letter}_i$. "
-        text += "Throughout, components that vanish or that follow by symmetry are left out."
+        text += OMISSIONS
         rules = [] if instances.equations else self.anatomy.derivatives(1)
         if rules:
             text += " In matrix notation,"

@@ -12,7 +12,7 @@ import sympy as sp
 from geomattn.derive.manifolds.map_steps import MapSteps, chart
 from geomattn.derive.manifolds.sample import listed
 from geomattn.derive.manifolds.sheet import is_trivial, size
-from geomattn.derive.manifolds.workings import LONGEST_STEP, SHORT, Instances, TooLong, Workings
+from geomattn.derive.manifolds.workings import LONGEST_STEP, OMISSIONS, SHORT, Instances, TooLong, Workings
 from geomattn.derive.steps import Definition, Label, Step
 from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
 
@@ -20,10 +20,10 @@ _LARGEST_INVERTED = 3
 _LONGEST_DENSITY = 60
 _HEADING = "The Fisher-Rao metric"
 _EXPECTATIONS = {
-    "known integrals": "The expectations are standard integrals.",
-    "known sums": "The expectations are standard sums.",
-    "finite sum": "The expectations are sums over the outcomes.",
-    "log-partition function": "In an exponential family it follows from the log-partition function.",
+    "known integrals": "The expectations are standard integrals. ",
+    "known sums": "The expectations are standard sums. ",
+    "finite sum": "The expectations are sums over the outcomes. ",
+    "log-partition function": "In an exponential family it follows from the log-partition function. ",
 }
 
 
@@ -178,7 +178,7 @@ class MetricSteps:
             return work.numbers("metric")
 
     def _given(self) -> None:
-        sentence = "Throughout, components that vanish or that follow by symmetry are left out. The metric is"
+        sentence = f"{OMISSIONS} The metric is"
         line_element = r"\mathrm{d}\mathsf{s}^2 = g_{ab} \, \mathrm{d}x^a \, \mathrm{d}x^b"
         self.work.add((*chart(self.work), sentence), [line_element], self._as_given(), heading="The metric")
 
@@ -197,7 +197,8 @@ class MetricSteps:
             sentence += say(r", with the log-density $\ell$.")
         work.steps.append(Step(sentence, equations=equations, heading="The family"))
         work.add(
-            "The metric is the covariance of the scores under $p$. " + _EXPECTATIONS.get(family.method, ""),
+            f"The metric is the covariance of the scores under $p$. {_EXPECTATIONS.get(family.method, '')}"
+            + OMISSIONS,
             [r"g_{ab} = \mathbb{E}\left[\partial_a \ell \; \partial_b \ell\right]"],
             self._as_given(),
             heading=_HEADING,

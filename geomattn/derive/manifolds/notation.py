@@ -51,9 +51,14 @@ class Notation:
             used.add(self.letters[role])
         lookalikes = distinct_names(coordinates)
         self.indices = [lookalikes.get(symbol) or name_latex(symbol.name) for symbol in coordinates]
-        self.numbered = max(map(math_width, self.indices), default=0) > _WIDEST_INDEX
-        if self.numbered:
-            self.indices = [str(place + 1) for place in range(len(coordinates))]
+        self.numbered_from: int | None = None
+        for first in (0, 1):
+            numbers = range(first, first + len(coordinates))
+            stem = self.indices[0].partition("_")[0]
+            is_wide = first == 1 and max(map(math_width, self.indices)) > _WIDEST_INDEX
+            if is_wide or self.indices == [f"{stem}_{{{number}}}" for number in numbers]:
+                self.numbered_from, self.indices = first, list(map(str, numbers))
+                break
 
     def write(self, tex: str) -> str:
         """A formula from the source, in this derivation's letters."""

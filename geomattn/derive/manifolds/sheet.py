@@ -109,7 +109,8 @@ class Sheet:
             uses[node] += 1
             if node.is_Pow and node.exp.is_negative and self.is_naming_the_map:
                 uses[node.base] += _WORTH_A_NAME  # a denominator recurs in every derivative
-            if (uses[node] == 1 or node.is_Pow) and node not in self._names:
+            # A product or a power gets no name, so its parts are on the page each time that it is.
+            if (uses[node] == 1 or node.is_Pow or node.is_Mul) and node not in self._names:
                 # The weights of one softmax share their logits, which is not repetition on the page.
                 pending += [sp.Tuple(*node.logits)] if isinstance(node, SoftmaxWeight) else node.args
         return [complements(self._name(expr, uses, top=True)) for expr in expressions]

@@ -35,6 +35,8 @@ _MOST_NUMBERS = 40
 _MOST_TERMS = 40
 
 
+OMISSIONS = "Throughout, components that vanish or that follow by symmetry are left out."
+
 Staged = Callable[..., sp.Expr] | None
 
 
