@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from geomattn.models.batch import scan_texts
@@ -11,16 +12,22 @@ from geomattn.models.result import Scan
 from geomattn.models.scanning import scan
 
 if TYPE_CHECKING:
-    from geomattn.models.function import function_geometry
+    from geomattn.models.function import FunctionGeometry, function_geometry
 
-__all__ = ["Scan", "function_geometry", "head_manifold", "load_scan", "scan", "scan_texts"]
+__all__ = [
+    "FunctionGeometry",
+    "Scan",
+    "function_geometry",
+    "head_manifold",
+    "load_scan",
+    "scan",
+    "scan_texts",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "function_geometry":
-        from geomattn.models.function import function_geometry
-
-        return function_geometry
+    if name in ("FunctionGeometry", "function_geometry"):  # Their module imports PyTorch.
+        return getattr(importlib.import_module("geomattn.models.function"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

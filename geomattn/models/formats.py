@@ -134,4 +134,5 @@ def _checked(fields: Any) -> Scan:
         if directions.ndim != 3 or len(directions) != len(layers):
             raise ValueError(f"directions has shape {directions.shape}, for {len(layers)} layers")
     checked: dict[str, Any] = {name: fields[name] for name in _HEADER} | arrays
-    return Scan(**checked | {"layers": layers, "tokens": tokens, "directions": directions})
+    checked.update(layers=layers, tokens=tokens, directions=directions)
+    return Scan(**checked)
