@@ -7,7 +7,7 @@ import pytest
 from derivations import rebuild
 from geomattn import theorems
 from geomattn.derive import recheck
-from tests.derive.reader import compiled_pages
+from tests.derive.reader import compiled_pages, github_faults
 
 STALE = "is stale. Run: python -m derivations.rebuild"
 every_theorem = pytest.mark.parametrize("name", theorems.names())
@@ -40,6 +40,11 @@ def test_every_displayed_equation_is_true(name):
     readings = recheck(derivation(name))
     assert readings
     assert [reading.equation for reading in readings if reading.holds is not True] == []
+
+
+@every_theorem
+def test_github_can_render_it(name):
+    assert not github_faults(stored(f"{name}.md"))
 
 
 @pytest.mark.tex
