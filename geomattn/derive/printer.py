@@ -68,6 +68,9 @@ class DerivationPrinter(Printer):
     def _primed(self, name: str, count: int, argument: sp.Expr) -> str:
         return name_latex(name) + "'" * int(count) + rf"{{\left({self._print(argument)}\right)}}"
 
+    def _print_Transpose(self, expr: sp.Transpose) -> str:
+        return super()._print_Transpose(expr).removesuffix("{T}") + r"{\top}"
+
     def _print_Identity(self, expr: sp.Identity) -> str:
         return "I"
 

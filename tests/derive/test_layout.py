@@ -96,3 +96,9 @@ def test_lookalike_symbols_are_told_apart():
     first, second = sp.symbols("x1 x_1")
     text = Derivation("", [Step("", equations=[Equation(first, second)])]).latex()
     assert r"\mathrm{x1} &= \mathrm{x{\_}1}" in text
+
+
+def test_a_transpose_is_written_as_in_formulas():
+    a, b = sp.MatrixSymbol("A", 2, 2), sp.MatrixSymbol("B", 2, 2)
+    assert Layout(200).latex(a.T * b) == r"A^{\top} B"
+    assert Layout(200).latex(sp.Transpose(a + b)) == r"\left(A + B\right)^{\top}"
