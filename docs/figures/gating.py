@@ -17,10 +17,9 @@ head = ga.Head(
 )
 manifold = ga.output_manifold(head, "u v")
 panels = {
-    "Ungated: it fills the plane of its three values": manifold.subs({"alpha": 0}),
+    "Ungated: in the plane of its three values": manifold.subs({"alpha": 0}),
     "Gated: the same head, curved": manifold.subs({"alpha": 1}),
 }
 figure = plot.compare(panels, (-3, 3), surfaces=True, resolution=121, limit=100)
-for ax in figure.axes[:2]:
-    ax.view_init(elev=28, azim=-65)
+figure.axes[1].view_init(elev=28, azim=-65)
 figure.savefig(Path(__file__).with_suffix(".png"), dpi=130, bbox_inches="tight")

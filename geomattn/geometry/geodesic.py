@@ -57,8 +57,8 @@ class Geodesic:
         given = as_floats("times", times)
         if ((given < 0) | (given > 1)).any():
             raise GeomattnError(
-                f"a geodesic runs from time 0 to 1, but got {given.min():g} to {given.max():g}. To go further, "
-                "start one with a larger velocity."
+                f"a geodesic runs from time 0 to 1, but got {given.min():g} to {given.max():g}. "
+                "To go further, start one with a larger velocity."
             )
         count, n = self._bases.shape
         scaled = given.ravel() * count

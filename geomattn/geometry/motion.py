@@ -70,7 +70,7 @@ class Motion(Quantities):
         via: Any = None,
         parameters: Parameters = None,
     ) -> Geodesic:
-        r"""The geodesic $x(t)$ from ``point``, for $0 \le t \le 1$: with a first ``velocity``, or ``to`` a point.
+        r"""The geodesic $x(t)$ from $x(0)$ = ``point``: with a first ``velocity``, or ``to`` a point $x(1)$.
 
         One between two points is shorter than all nearby paths, and no longer than the straight line in
         the chart or any other path that the search met. It need not be the shortest of all. ``via`` lists
@@ -168,7 +168,7 @@ class Motion(Quantities):
         """
         if self.dimension != 2:
             raise GeomattnError(
-                f"an angle describes holonomy on a surface, but the dimension is {self.dimension}. Use holonomy."
+                f"holonomy is an angle on a surface, but the dimension is {self.dimension}. Use holonomy."
             )
         connection = self.subs(parameters)._connection
         path = read_path(connection, loop, "loop", closed=True)
@@ -193,7 +193,7 @@ def _over_batch(compute: Callable[[Any, Any], Any], firsts: np.ndarray, seconds:
         firsts, seconds = np.broadcast_arrays(firsts, seconds)
     except ValueError:
         raise GeomattnError(
-            f"the shapes {firsts.shape} and {seconds.shape} do not broadcast. Give equally many, or one and many."
+            f"the shapes {firsts.shape} and {seconds.shape} do not broadcast. Give one, or equally many."
         ) from None
     results = np.empty(firsts.shape)
     for index in progress(list(np.ndindex(firsts.shape[:-1])), "geodesics"):

@@ -89,8 +89,8 @@ def read_path(connection: Connection, given: Any, name: str, *, closed: bool = F
         path = Path(pieces, corners[0], corners[-1], min(1, len(pieces) * LONGEST_STEP))
     if closed and not path.meets(path.start, path.end):
         raise GeomattnError(
-            f"{name} starts at {connection.place(path.start)} and ends at {connection.place(path.end)}, so it "
-            "is not closed in this chart. If a coordinate is periodic, use parallel_transport."
+            f"{name} starts at {connection.place(path.start)} and ends at {connection.place(path.end)}, "
+            "so it is not closed in this chart. If a coordinate is periodic, use parallel_transport."
         )
     return path
 

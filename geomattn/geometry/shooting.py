@@ -40,7 +40,7 @@ def join(connection: Connection, start: np.ndarray, end: np.ndarray, via: np.nda
             return _shortest(_tightened(path.resampled(_PIECES[1]) for path in paths) or paths, end)
     except GeodesicError as error:
         raise GeodesicError(
-            f"{failed}: {error}. There may be none inside this chart. If there is, give points along it as via."
+            f"{failed}: {error}. This chart may hold none. If it does, give points along it as via."
         ) from None
 
 

@@ -163,7 +163,7 @@ def _draw(panels: Sequence[Any], titles: Sequence[Any], colours: Colours, ax: An
         panel.draw(each, colours.mappable)
         set_title(each, title, panel.notes)
         if solid and ax is None:
-            each.view_init(*_viewpoint(panels[-1].image))
+            each.view_init(*_viewpoint(panel.image))
     layout = {"shrink": 0.7, "pad": 0.1 / len(axes)} if solid else {"pad": 0.04 / len(axes)}
     colours.add_bar(axes, LABELS[panels[0].window.sampler.quantity], **layout)
     return axes[0].figure
@@ -270,8 +270,8 @@ class _Surface:
         for axis, middle, side, label in zip("xyz", (low + high) / 2, sides, self.labels):
             ax.set(**{f"{axis}lim": (middle - side / 2, middle + side / 2), f"{axis}label": label})
             getattr(ax, f"{axis}axis").pane.set_visible(False)
+            ax.locator_params(axis, nbins=2 + round(3 * side / sides.max()), steps=[1, 2, 5], min_n_ticks=1)
         ax.set_box_aspect(sides, zoom=0.82)
-        ax.locator_params(nbins=4)
 
 
 def _viewpoint(image: np.ndarray) -> tuple[float, float]:

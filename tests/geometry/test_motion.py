@@ -146,7 +146,7 @@ def test_a_geodesic_past_a_conjugate_point_is_never_the_answer(dimension):
 
 
 def test_a_longer_geodesic_is_refused_where_the_shortest_path_leaves_the_chart():
-    with pytest.raises(GeodesicError, match="found no shortest geodesic from t = 1.5708, p = 0"):
+    with pytest.raises(GeodesicError, match=r"found no shortest geodesic from t = 1.5708, p = 0"):
         SPHERE.distance([PI / 2, 0], [PI / 2, 3.3])
 
 
@@ -154,7 +154,7 @@ def test_via_leads_round_a_hole_in_the_domain():
     plane = ga.Manifold(
         [["1/(y - sin(x))^2", 0], [0, "1/(y - sin(x))^2"]], "x y", domain={"y": ("sin(x)", None)}
     )
-    with pytest.raises(GeodesicError, match="straight path in the chart passes x = .* outside the domain"):
+    with pytest.raises(GeodesicError, match=r"straight path in the chart passes x = .* outside the domain"):
         plane.distance([0, 0.8], [3, 0.8])
     geodesic = plane.geodesic([0, 0.8], to=[3, 0.8], via=[1.5, 3])
     assert_allclose(plane.exp([0, 0.8], geodesic.velocity(0)), [3, 0.8], atol=1e-8)
