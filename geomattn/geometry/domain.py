@@ -66,9 +66,10 @@ class Domain:
     def range(self, symbol: sympy.Symbol, values: Mapping[Any, Any] | None = None) -> Range:
         """The symbol's range, narrowed by its assumptions."""
         low, high = (end.xreplace(values or {}) for end in self.ranges.get(symbol, (-sympy.oo, sympy.oo)))
-        if symbol.is_nonnegative and low.is_extended_negative:
+        known = symbol.assumptions0  # Asking for a fact that a symbol lacks starts a slow search.
+        if known.get("nonnegative") and low.is_extended_negative:
             low = sympy.S.Zero
-        if symbol.is_nonpositive and high.is_extended_positive:
+        if known.get("nonpositive") and high.is_extended_positive:
             high = sympy.S.Zero
         return low, high
 
@@ -197,7 +198,7 @@ def _draw(
             value = _rounded(high - step if low.is_infinite else low + step, step)
         else:
             value = _rounded(low + (high - low) * sympy.Rational(draw.randint(3, 97), 100), high - low)
-        if symbol.is_integer:
+        if symbol.assumptions0.get("integer"):
             value = sympy.ceiling(value) + draw.randint(0, 3)
         inside = (low.is_infinite or (value - low).is_positive) and (
             high.is_infinite or (high - value).is_positive

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -74,6 +75,7 @@ class UserMap:
     def __init__(self, function: Callable[..., Any], *, unpack: bool = False) -> None:
         self.function = function
         self._unpack = unpack
+        self.shape: tuple[int, ...] = ()  # of its result, once a dry run has shown it
 
     def call(self, x: Any) -> Any:
         return self.function(*x) if self._unpack else self.function(x)
@@ -161,7 +163,7 @@ def as_map(
         return ExpressionMap(Constant(given, name, symbols=[*symbols, *inputs]).exact, inputs)
     function = UserMap(given, unpack=len(inputs) > 1 and _required_arguments(given) == len(inputs))
     try:
-        Probe().run(function, len(inputs))
+        function.shape = Probe().run(function, len(inputs)).shape
         return function
     except GeomattnError:
         raise
@@ -212,10 +214,10 @@ def vector_map(
     else:
         plane, size = _slice(origin, directions, len(coordinates), symbols)
         function = Composition(as_map(given, [sympy.Dummy() for _ in range(size)], name), plane)
-    output = Probe().run(function, len(coordinates))
-    if not output.size:
+    shape = function.shape if isinstance(function, UserMap) else Probe().run(function, len(coordinates)).shape
+    if 0 in shape:
         raise GeomattnError(f"{name} has no outputs. Give at least one.")
-    return (function if output.ndim == 1 else Composition(_AsVector(), function)), output.size
+    return (function if len(shape) == 1 else Composition(_AsVector(), function)), math.prod(shape)
 
 
 def _slice(

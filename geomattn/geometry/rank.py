@@ -21,6 +21,7 @@ from geomattn.numeric.balls import precision
 from geomattn.numeric.constant import Constant
 
 # Pairs of a precision and a number of samples. Nearly every metric is settled by the first.
+_FIRST_SAMPLE = ((128, 1),)
 QUICK_SEARCH = ((128, 3),)
 WIDE_SEARCH = ((512, 16),)
 SCATTERED_SEARCH = ((128, 400),)
@@ -128,8 +129,13 @@ def best_witness(
 def find_rank(setting: Setting) -> Rank:
     source, n = setting.source, setting.dimension
     outputs = sum(math.prod(setting.shapes[i]) for i in source.image) if source.image else n
-    upper = least([n, outputs, source.bound("rank_bound", setting.values)]) or 0
-    witness = best_witness(setting, QUICK_SEARCH, upper)
+    upper = min(n, outputs)
+    witness = best_witness(setting, _FIRST_SAMPLE, upper) if source.image else None
+    if (
+        witness is None or len(witness.kept) < upper
+    ):  # A map's own bound costs a decomposition of its weights.
+        upper = least([upper, source.bound("rank_bound", setting.values)]) or 0
+    witness = best_witness(setting, QUICK_SEARCH, upper, witness)
     witness = best_witness(setting, WIDE_SEARCH, upper, witness)
     witness = witness or best_witness(setting, SCATTERED_SEARCH, min(1, upper))
     if witness is None:
