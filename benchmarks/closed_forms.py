@@ -22,14 +22,16 @@ from timing import (
     print_targets,
     progress,
     run_script,
+    speedup,
 )
 from workloads import WORKLOADS, time_closed_form
 
 SPEEDUPS = {"ungated3": 300, "ungated4": 300, "kerr": 300, "schwarzschild": 3}
+UNFACTORED = ("ungated3", "ungated4")
 NOTE = (
     "Processor time from a head's weights, or from a SymPy map or metric, to the scalar curvature in SymPy: "
     "the best of up to five new processes, with SymPy's cache cleared. OGRePy gets a map's metric with its "
-    "entries factored, which makes it faster; that step is timed."
+    "entries factored, which makes it faster; that step is timed. The targets are against that faster use."
 )
 REPEATS = 5
 # No further run starts once this many seconds have been timed.
@@ -100,6 +102,13 @@ def main() -> None:
         ]
         for name, run in ours.items()
     ]
+    for name in UNFACTORED:
+        if name in theirs and ours[name]:
+            run = best_run("peers/ogrepy_closed_form.py", name, "--unfactored", peer="ogrepy", cap=cap)
+            gain = ("" if run else "> ") + speedup(run["seconds"] if run else cap, ours[name]["seconds"])
+            rows.append(
+                [f"{name}, OGRePy on the unfactored metric", shown(ours[name], cap), shown(run, cap), gain]
+            )
     print_table("Closed forms", ["workload", "geomattn", "OGRePy with `factor`", "speed-up"], rows)
     peer_versions = next((f" Peer: {run['versions']}." for run in theirs.values() if run), "")
     print(f"{NOTE}{peer_versions}\n")

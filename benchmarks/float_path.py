@@ -32,7 +32,7 @@ from timing import (
     run_script,
     speedup,
 )
-from workloads import GATED3, SATURATED
+from workloads import GATED3, SATURATED, clock
 
 import geomattn as ga
 
@@ -148,9 +148,11 @@ def saturated_points() -> list[Target]:
         array = np.array(points, dtype=float)
         if not is_right(curvature(array), np.array([SATURATED[point] for point in points])).all():
             raise AssertionError(f"geomattn is wrong at {points}")
-        ours = best_of(functools.partial(curvature, array), repeats=50)
+        ours = best_of(functools.partial(curvature, array), repeats=50, clock=clock)
         theirs = best_of(
-            lambda ps=points: [mpmath_gauss.scalar_curvature(p, digits[p]) for p in ps], repeats=50
+            lambda ps=points: [mpmath_gauss.scalar_curvature(p, digits[p]) for p in ps],
+            repeats=50,
+            clock=clock,
         )
         label, needed = (
             (points[0], digits[points[0]]) if len(points) == 1 else ("all, in one call", "each its own")

@@ -26,8 +26,6 @@ from timing import BENCHMARKS, IN_REPORT, TARGETS_HEADINGS, TARGETS_TITLE, print
 
 FIRST = ("closed_forms", "exact_growth", "float_path", "scaling", "start_up")
 PACKAGES = ("sympy", "python-flint", "numpy", "scipy", "mpmath", "numba", "torch", "transformers")
-# Unset, so that every library runs as it would for a user.
-THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _TARGETS_TABLE = re.compile(rf"^### {TARGETS_TITLE}\n\n\|.*\n\|.*\n((?:\|.*\n)*)\n?", re.MULTILINE)
 
 
@@ -52,10 +50,9 @@ def summary(part: str) -> str:
 
 
 def run_part(part: str, cap: float) -> Outcome:
-    environment = {name: value for name, value in os.environ.items() if name not in THREAD_LIMITS}
     process = subprocess.Popen(
         [sys.executable, str(BENCHMARKS / f"{part}.py")],
-        env=environment | {IN_REPORT: "1", "PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"},
+        env=os.environ | {IN_REPORT: "1", "PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"},
         stdout=subprocess.PIPE,
         encoding="utf-8",
         start_new_session=True,

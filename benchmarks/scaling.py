@@ -8,6 +8,9 @@ Heads are random, on a random plane of queries. Each run starts from the weights
 from __future__ import annotations
 
 import functools
+import os
+import subprocess
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +26,7 @@ from timing import (
     print_targets,
     progress,
 )
-from workloads import GATED3
+from workloads import GATED3, clock
 
 import geomattn as ga
 
@@ -92,7 +95,7 @@ def main() -> None:
         before = None
         for size in sizes:
             work = work_at(size)
-            cost = np.array([best_of(work, repeats=5, budget=2), peak_memory(work)])
+            cost = np.array([best_of(work, repeats=5, budget=2, clock=clock), peak_memory(work)])
             growth = ["", ""]
             if before is not None:
                 worst[grows] = np.maximum(worst.get(grows, 0), cost / before)
@@ -101,6 +104,7 @@ def main() -> None:
             rows.append([task if before is None else "", f"{grows} {size:,}", *shown])
             before = cost
     print_table("Ten times the size", ["task", "size", "time", "growth", "peak memory", "growth"], rows)
+    print("Processor time on one thread, from the weights to the result.")
     print("Memory is what Python and NumPy allocate, results included. It leaves out Arb's own buffers.\n")
     print_targets(
         Target(f"ten times the {grows}: largest growth of {what}", ratio, at_most=MOST_GROWTH)
@@ -111,4 +115,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    if os.environ.get("OPENBLAS_NUM_THREADS") == "1":
+        main()
+    else:  # Threads would hide growth, and only a new process can have fewer.
+        one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        sys.exit(subprocess.run([sys.executable, __file__], env=one_thread).returncode)

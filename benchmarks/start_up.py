@@ -23,6 +23,8 @@ COMMANDS = {
         *("-m", "geomattn", "curvature", "distilgpt2_head.toml", "--at", "0,0")
     ],
 }
+# `import geomattn` loads its parts on first use, so the import of two of them is held to its bound too.
+LONGEST = {"import geomattn": 1.3, "from geomattn import Head, output_manifold": 1.3, "geomattn --help": 1}
 
 
 def run(arguments: list[str]) -> None:
@@ -41,6 +43,6 @@ if __name__ == "__main__":
     )
     print_targets(
         Target(f"`{label}`: time relative to `{BASELINE}`", times[label] / times[BASELINE], at_most=most)
-        for label, most in {"import geomattn": 1.3, "geomattn --help": 1}.items()
+        for label, most in LONGEST.items()
     )
     print_setup("sympy", "numpy", "click")

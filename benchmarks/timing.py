@@ -28,6 +28,7 @@ def best_of(
     repeats: int = 5,
     budget: float = 10,
     before: Callable[[], object] | None = None,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> float:
     """The least time of several runs, in seconds. No new run starts once ``budget`` seconds are spent.
 
@@ -37,9 +38,9 @@ def best_of(
     while not times or (len(times) < repeats and sum(times) < budget):
         if before is not None:
             before()
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
@@ -147,4 +148,10 @@ def print_setup(*packages: str) -> None:
     if (cpuinfo := Path("/proc/cpuinfo")).exists():
         models = (line for line in cpuinfo.read_text().splitlines() if line.startswith("model name"))
         processor = next(models, processor).rpartition(":")[2].strip()
-    print(f"{processor}, {os.cpu_count()} cores. {versions('geomattn', *packages)}.\n", flush=True)
+    limits = [
+        f", {name}={value}" for name, value in sorted(os.environ.items()) if name.endswith("_NUM_THREADS")
+    ]
+    print(
+        f"{processor}, {os.cpu_count()} cores{''.join(limits)}. {versions('geomattn', *packages)}.\n",
+        flush=True,
+    )

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-# Closed forms use one thread, and processor time is the steadier measure. Windows counts it too coarsely.
+# For work on one thread, processor time is the steadier measure. Windows counts it too coarsely.
 clock = time.perf_counter if os.name == "nt" else time.process_time
 
 K3 = [[0, 0], [1, 0], [0, 1]]

@@ -24,7 +24,9 @@ def scalar_curvature(coordinates: tuple[sympy.Symbol, ...], head: Any, map: Any,
     if metric is None:
         output = head_output(sympy.Matrix(coordinates), **head) if head else sympy.Matrix(map)
         jacobian = output.jacobian(coordinates)
-        metric = (jacobian.T * jacobian).applyfunc(sympy.factor)
+        metric = jacobian.T * jacobian
+        if "--unfactored" not in sys.argv:
+            metric = metric.applyfunc(sympy.factor)
     tensor = OGRePy.Metric(coords=OGRePy.Coordinates(*coordinates), components=metric)
     return tensor.ricci_scalar().components(warn=False)[0]
 
