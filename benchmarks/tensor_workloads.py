@@ -55,4 +55,4 @@ def time_case(name: str, compute: Callable[[sp.Matrix, Any, str], sp.Expr]) -> d
     point = {symbol: sp.Float(sp.Rational(3 + k * k, 7), 50) for k, symbol in enumerate(symbols)}
     if abs(result.xreplace(point) / known.xreplace(point) - 1) > 1e-25:
         raise AssertionError(f"{name}: the closed form is not {known}")
-    return {"seconds": seconds, "operations": int(sp.count_ops(result))}
+    return {"seconds": seconds}

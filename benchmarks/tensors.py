@@ -43,7 +43,7 @@ def compute(metric: Any, coordinates: Any, quantity: str) -> Any:
 def shown(run: dict[str, Any] | None, cap: float) -> str:
     if run is None:
         return f"stopped at {duration(cap)}"
-    return f"{duration(run['seconds'])}, {run['operations']:,} operations in the result"
+    return duration(run["seconds"])
 
 
 def beside_the_peer(cap: float) -> list[Target]:

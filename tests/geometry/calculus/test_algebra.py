@@ -14,7 +14,6 @@ import geomattn as ga
 from geomattn import ops
 from geomattn.derive import Derivation, Equation, Step, recheck
 from geomattn.geometry import symmetry
-from geomattn.geometry.calculus.notation import contract
 from tests import cases
 from tests.geometry.calculus import spaces
 from tests.geometry.calculus.spaces import a, p, r, same, t, u, v, x, y, z
@@ -216,7 +215,7 @@ def deep(manifold):
         (lambda M: M.metric + M.at([1, 0]).metric, "same point"),
         (lambda M: M.at([2, 0]).metric + M.at([1, 0]).metric, "same point"),
         (lambda M: M.covariant_derivative(M.at([1, 0]).metric), "one point"),
-        (lambda M: contract("∇_c g_{ab}", g=M.at([1, 0]).metric), "one point"),
+        (lambda M: ga.contract("∇_c g_{ab}", g=M.at([1, 0]).metric), "one point"),
         (lambda M: M.at([1, 0]).metric.lambdify(), "one point"),
         (lambda M: M.metric.lowered(0), "lower already"),
         (lambda M: M.metric.contract(0, 0), "twice"),

@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import geomattn as ga
-from geomattn.geometry.calculus.notation import contract
 from tests.geometry.calculus import spaces
 from tests.geometry.calculus.spaces import a, t, x, y
 
@@ -32,36 +31,36 @@ Q, G, K, T = (DRAW.integers(-5, 6, shape) for shape in ((5, 3), (3, 3), (4, 3), 
     ],
 )
 def test_attention_scores_however_they_are_spelled(notation):
-    scores = contract(notation, Q=Q, g=G, K=K)
+    scores = ga.contract(notation, Q=Q, g=G, K=K)
     assert scores.dtype == float and np.array_equal(scores, Q @ G @ K.T)
-    assert contract(notation, Q=sp.Matrix(Q), g=G, K=K) == sp.Matrix(Q @ G @ K.T)
+    assert ga.contract(notation, Q=sp.Matrix(Q), g=G, K=K) == sp.Matrix(Q @ G @ K.T)
 
 
 def test_brackets_traces_and_scalars():
-    assert contract("T_{(a|b|c)}", T=T) == pytest.approx((T + T.transpose(2, 1, 0)) / 2)
+    assert ga.contract("T_{(a|b|c)}", T=T) == pytest.approx((T + T.transpose(2, 1, 0)) / 2)
     rows = dict(zip("xyz", G))
-    assert contract("6 x_{[a} y_b z_{c]}", **rows)[0, 1, 2] == pytest.approx(np.linalg.det(G))
-    assert np.array_equal(contract("T^a_{ba}", T=T), np.einsum("aba->b", T))
-    assert contract("s A^a_b A^b_a", s=2, A=G) == 2 * np.trace(G @ G)
-    assert contract("z^a w_a", z=[1j, 2], w=[1j, 1]) == 1
+    assert ga.contract("6 x_{[a} y_b z_{c]}", **rows)[0, 1, 2] == pytest.approx(np.linalg.det(G))
+    assert np.array_equal(ga.contract("T^a_{ba}", T=T), np.einsum("aba->b", T))
+    assert ga.contract("s A^a_b A^b_a", s=2, A=G) == 2 * np.trace(G @ G)
+    assert ga.contract("z^a w_a", z=[1j, 2], w=[1j, 1]) == 1
 
 
 def test_the_result_is_exact_if_any_entry_is():
-    assert contract("v^a w_a", v=[Fraction(1, 3), 0.1], w=[1, 1]) == sp.Rational(13, 30)
-    assert contract("A^a_b v^b", A=sp.Matrix([[a, 1], [0, a]]), v=sp.Matrix([x, y])) == sp.Array(
+    assert ga.contract("v^a w_a", v=[Fraction(1, 3), 0.1], w=[1, 1]) == sp.Rational(13, 30)
+    assert ga.contract("A^a_b v^b", A=sp.Matrix([[a, 1], [0, a]]), v=sp.Matrix([x, y])) == sp.Array(
         [a * x + y, a * y]
     )
     square = sp.MatrixSymbol("A", 2, 2)
-    assert contract("A^a_b A^b_c", A=square).expand() == square.as_explicit() ** 2
-    assert contract("A^a_a", A=square) == square[0, 0] + square[1, 1]
+    assert ga.contract("A^a_b A^b_c", A=square).expand() == square.as_explicit() ** 2
+    assert ga.contract("A^a_a", A=square) == square[0, 0] + square[1, 1]
     positive = sp.Symbol("k", positive=True)
-    assert contract("v^a w_a", v=[positive], w=["1/k"]) == 1
+    assert ga.contract("v^a w_a", v=[positive], w=["1/k"]) == 1
 
 
 def test_written_positions_raise_and_lower_a_tensor():
     sphere = spaces.sphere()
     vector = sphere.tensor([1, 2], "u")
-    assert contract("X^a X_a", X=vector) == 4 * sp.sin(t) ** 2 + 1
+    assert ga.contract("X^a X_a", X=vector) == 4 * sp.sin(t) ** 2 + 1
     assert sphere.contract("g^{ab} g_{bc}") == sphere.contract(r"\delta^a_c") == sp.eye(2)
     assert sphere.contract("Γ^a_{bc}") == sphere.christoffel
     assert sphere.contract("X_{a;b}", X=vector) == sphere.covariant_derivative(vector.lowered())
@@ -70,7 +69,7 @@ def test_written_positions_raise_and_lower_a_tensor():
 
 
 def test_rows_of_queries_meet_a_manifolds_metric():
-    scores = contract("Q^{ia} g_{ab} K^{jb}", Q=Q[:, :2], g=spaces.sphere().metric, K=K[:, :2])
+    scores = ga.contract("Q^{ia} g_{ab} K^{jb}", Q=Q[:, :2], g=spaces.sphere().metric, K=K[:, :2])
     assert scores.indices == "oo"
     assert scores.lambdify()([1, 0]) == pytest.approx(Q[:, :2] @ np.diag([1, np.sin(1) ** 2]) @ K[:, :2].T)
 
@@ -108,7 +107,7 @@ def test_riemann_written_out_from_its_definition():
 )
 def test_operands_that_do_not_fit_are_refused(notation, operands, message):
     with pytest.raises(ga.GeomattnError, match=message):
-        contract(notation, **operands)
+        ga.contract(notation, **operands)
 
 
 PIECES = [
@@ -137,7 +136,7 @@ ARRAYS = {"g": np.eye(2), "x": np.ones(2), "A": np.ones((2, 2)), "s": 2.0}
 @given(st.one_of(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.text(max_size=20)))
 def test_any_text_gives_a_result_or_a_geomattn_error(notation):
     used = {name: array for name, array in ARRAYS.items() if name in notation}
-    for attempt in (contract, SPHERE.contract):
+    for attempt in (ga.contract, SPHERE.contract):
         try:
             assert np.asarray(attempt(notation, **used)).size
         except ga.GeomattnError as error:
@@ -162,6 +161,6 @@ def test_random_products_agree_with_einsum(seed):
     notation = " ".join(name + "".join(factor) for name, factor in zip(arrays, factors))
     order = "".join(name for name in "".join(labels) if name in free)
     known = np.einsum(",".join(labels) + "->" + order, *arrays.values())
-    assert np.array_equal(contract(notation, **arrays), known)
-    exact = contract("s " + notation, s=sp.S.One, **arrays)
+    assert np.array_equal(ga.contract(notation, **arrays), known)
+    exact = ga.contract("s " + notation, s=sp.S.One, **arrays)
     assert np.array_equal(np.array(exact.tolist() if order else exact), known)
