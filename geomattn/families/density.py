@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -48,7 +48,7 @@ class Density:
         """The probability of each outcome, if there are few enough to list."""
         outcomes: list[dict[sp.Symbol, sp.Expr]] = [{}]
         for variable, support in self.support.items():
-            extended = []
+            extended: list[dict[sp.Symbol, sp.Expr]] = []
             for outcome in outcomes:
                 low, high = support.low.xreplace(outcome), support.high.xreplace(outcome)
                 if support.values is None and not (support.discrete and low.is_Integer and high.is_Integer):
@@ -193,7 +193,7 @@ def _switches(expr: sp.Expr) -> list[sp.Expr]:
 
 def _rewrite(node: sp.Basic, variables: set[sp.Symbol]) -> sp.Basic:
     if isinstance(node, sp.factorial | sp.binomial | sp.beta | sp.RisingFactorial):
-        gammas = {
+        gammas: dict[type, Callable[..., sp.Expr]] = {
             sp.factorial: lambda n: sp.gamma(n + 1),
             sp.binomial: lambda n, k: sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1)),
             sp.beta: lambda a, b: sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b),

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from geomattn.derive import Derivation
 
 _PROMISE = 1e-9
+_MOST_POINTS = 2500
 
 
 def _refuse() -> NoReturn:
@@ -172,6 +173,11 @@ def _evaluate(family: Family, name: str, plane: Any, points: Any) -> Any:
             f"points has shape {array.shape}, but its last axis must hold the {n} coordinates."
         )
     rows, shape = array.reshape(-1, n), (n,) * len(_indices(name))
+    if len(rows) > _MOST_POINTS:
+        raise GeomattnError(
+            f"got {len(rows)} points, but quadrature takes at most {_MOST_POINTS} in one call: a curvature "
+            "costs up to seconds at each. Give fewer points, or for a plot a lower resolution."
+        )
     values, excesses, singular = np.full((len(rows), *shape), np.nan), [], []
     for row, point in enumerate(progress(list(rows), "quadrature")):
         try:

@@ -85,7 +85,7 @@ def _quantity(name: str, alpha: float, plane: Array | None, g: Array, *rest: Arr
     This is dense NumPy, apart from ``geometry.curvature``, because it runs once for each entry of its inputs.
     """
     if not rest:
-        return {"metric": np.array, "inverse_metric": np.linalg.inv, "determinant": np.linalg.det}[name](g)
+        return g if name == "metric" else np.linalg.det(g) if name == "determinant" else np.linalg.inv(g)
     slopes = rest[: len(rest) // 2] if alpha else rest
     first = [(np.einsum("acb...->abc...", d) + d - np.einsum("bca...->abc...", d)) / 2 for d in slopes]
     if alpha:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations_with_replacement, product
-from typing import Protocol
+from typing import Any, Protocol
 
 import sympy as sp
 
@@ -224,7 +224,7 @@ def _contract(
 ) -> dict[tuple[int, ...], Element]:
     """Σ rows[a][i] rows[b][j] … table[i, j, …], one index at a time."""
     size = len(rows[0])
-    partial = {((), index): moment for index, moment in table.items()}
+    partial: dict[Any, Element] = {((), index): moment for index, moment in table.items()}
     for done in range(1, order + 1):
         partial = {
             (head, tail): field.dot(

@@ -78,7 +78,7 @@ class Quadrature:
         lengths = np.sqrt(np.diag((centre if order == 2 else self.score_moments(values, 2)).value))
         natural = np.minimum(self.room(values) / 32, _STEP / np.maximum(lengths, 1e-300))
         steps = np.minimum(natural, np.maximum(np.abs(values[:n]), 1.0) / 32)
-        for axis in np.flatnonzero(natural >= 2 * steps):
+        for axis in map(int, np.flatnonzero(natural >= 2 * steps)):
             # A location beside a huge scale needs the long step. A saturated logit must not take it.
             if self._is_steady(values, natural[axis] * np.eye(len(values))[axis], lengths):
                 steps[axis] = natural[axis]

@@ -32,7 +32,7 @@ _FIRST_EXTRAPOLATED = 2**16
 
 def _lobatto(count: int) -> tuple[Array, Array]:
     legendre = np.polynomial.Legendre.basis(count - 1)
-    nodes = np.concatenate([[-1.0], legendre.deriv().roots(), [1.0]])
+    nodes = np.concatenate([[-1.0], legendre.deriv().roots().real, [1.0]])
     nodes[1:-1] -= legendre.deriv()(nodes[1:-1]) / legendre.deriv(2)(nodes[1:-1])
     return nodes, 2 / (count * (count - 1) * legendre(nodes) ** 2)
 
@@ -189,7 +189,7 @@ def _first_panels(
     blocks = np.split(everything, np.cumsum([len(s) for s in grids])[:-1], axis=1)
     for (anchor, direction, top), s, rows in zip(rays, grids, blocks):
         # Far out, a formula overflows: stop where it does, and extrapolate what is left.
-        valid = np.isfinite(rows).all(axis=0)
+        valid = np.asarray(np.isfinite(rows).all(axis=0))
         matters = valid & (np.abs(rows) > _NEGLIGIBLE * largest)[:steering].any(axis=0)
         for i in np.flatnonzero((matters[:-1] | matters[1:]) & valid[:-1] & valid[1:]):
             panels.append((anchor, direction, s[i], s[i + 1]))

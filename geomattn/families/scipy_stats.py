@@ -160,7 +160,7 @@ class ScipySource:
     def _step(self, centre: Member, values: Array, unit: Array, room: float) -> float:
         """A step that changes log p by about ``_SCORE_STEP``: a power of two, so that it adds exactly."""
         x = centre.quantile(_QUANTILES)
-        size, base = abs(values @ unit), centre.log_density(x)
+        size, base = float(abs(values @ unit)), centre.log_density(x)
 
         def change(step: float) -> float:
             with np.errstate(all="ignore"):

@@ -168,6 +168,11 @@ def test_a_density_that_floats_cannot_resolve_is_refused():
         family("normal").estimate("metric", [1e12, 1e-3])
 
 
+def test_a_grid_that_would_take_hours_is_refused():
+    with pytest.raises(ga.GeomattnError, match="at most 2500"):
+        numerical(oracle.NORMAL, "m s", LINE).lambdify("scalar_curvature")(np.ones((100, 100, 2)))
+
+
 def test_a_divergence_without_a_closed_form():
     with pytest.warns(QuadratureWarning, match="estimated error"):
         value = family("logistic").kl_divergence([0, 1], [2000, 1])
