@@ -32,12 +32,17 @@ def slope_beside_kinks(samples: Array) -> Estimate:
     # The highest differences are rounding alone, at least on a side without a kink.
     highest = np.fmin.reduce(np.abs(np.diff(samples, middle, axis=0))[:: middle // 2], axis=0)
     noise = np.fmax(highest / 8, 2 * EPSILON * (1 + np.abs(samples[middle])))
-    gain = np.ones_like(noise)
+    gain, sides = np.ones_like(noise), []
     for direction in (1, -1):
         side = samples[middle::direction] - samples[middle]
         one_sided = direction * _weights(1, range(middle + 1)) @ side
         gap = 4 * np.abs(one_sided - direction * _weights(1, range(middle - 1)) @ side[:-2])
+        sides.append((one_sided, gap))
         better = (100 * gap < error) | (np.isnan(error) & np.isfinite(gap))
         value, error = np.where(better, one_sided, value), np.where(better, gap, error)
         gain[better] = np.abs(_weights(1, range(middle + 1))).max()
+    # Within rounding of a kink both sides look smooth, and the central difference gives their mean.
+    (right, right_gap), (left, left_gap) = sides
+    on_kink = np.abs(right - left) > 1e6 * (right_gap + left_gap + noise)
+    error = np.where(on_kink & (gain == 1), np.abs(right - left) / 2, error)
     return Estimate(value, 4 * error + gain * noise)
