@@ -38,7 +38,7 @@ _MU, _K = Label(r"\mu"), Label("K")
 
 
 def _transposed(name: str, rows: Any) -> Definition:
-    return Definition(Label(f"{name}^{{T}}"), sp.ImmutableMatrix(rows).T)
+    return Definition(Label(rf"{name}^\top"), sp.ImmutableMatrix(rows).T)
 
 
 def _everywhere(surface: Manifold, curvature: Any) -> Definition:
@@ -58,7 +58,7 @@ def _hypothesis_needed(proof: Proof, *, height: Any = 1) -> None:
         prose(
             r"The keys are the corners $(\pm 1, \pm 1)$, and the value of $(k_1, k_2)$ is "
             r"$(k_1, k_2, k_1 k_2)$. Their hull has dimension 3, but the query $(u, v)$ has only 2. With "
-            r"weights $a = \mathrm{softmax}(k_1 u + k_2 v)$ the output $\mu = V^{T} a$ is a saddle:"
+            r"weights $a = \mathrm{softmax}(k_1 u + k_2 v)$ the output $\mu = V^\top a$ is a saddle:"
         ),
         equations=[_transposed("V", values), Equation(_MU, output, quantity=(saddle, "output", ()))],
         heading="Negative curvature: xor",
@@ -139,7 +139,7 @@ def _varying_covariance(proof: Proof, *, rate: Any = 2) -> None:
     shown = Instances(plane)
     proof.explain(
         prose(r"Take $\mu = (u, v)$ and $\Sigma = e^{2u} I$. The Fisher-Rao metric gains a second term:"),
-        formula=r"g_{ab} = \partial_a \mu^{T} \Sigma^{-1} \partial_b \mu + \tfrac12 \mathrm{tr}(\Sigma^{-1} "
+        formula=r"g_{ab} = \partial_a \mu^\top \Sigma^{-1} \partial_b \mu + \tfrac12 \mathrm{tr}(\Sigma^{-1} "
         r"\partial_a \Sigma \, \Sigma^{-1} \partial_b \Sigma)",
         equations=[shown("g", "metric"), shown("g^{-1}", "inverse_metric")],
         heading="An affine map",

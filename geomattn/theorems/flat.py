@@ -91,7 +91,7 @@ def _hull(proof: Proof, *, key_size: int = _HEAD_SIZE) -> None:
         prose(
             "Let the values' affine hull have dimension $n$, a point $c$ and a basis $B$, and let the rows "
             "of $C$ be the values' coordinates in it. With $e$ the exponentials of the scores, the weights "
-            "$a$ sum to one, so the output $\\mu = V^{T} a$ stays in the hull:"
+            "$a$ sum to one, so the output $\\mu = V^\\top a$ stays in the hull:"
         ),
         equations=[
             Definition(V, values),
@@ -102,7 +102,7 @@ def _hull(proof: Proof, *, key_size: int = _HEAD_SIZE) -> None:
     )
     proof.explain(
         prose(
-            r"So $\mu = c + B \phi$ with $\phi = C^{T} a$. By hypothesis $\phi$ has rank $n$: near any "
+            r"So $\mu = c + B \phi$ with $\phi = C^\top a$. By hypothesis $\phi$ has rank $n$: near any "
             "regular point, $n$ of the query's coordinates chart the image. Freeze the others."
         )
     )

@@ -73,7 +73,7 @@ def _gate(proof: Proof, *, gate: Any = GATE) -> None:
     proof.curved("a ball around its Riemann excludes zero", head)
     proof.explain(
         prose(
-            r"The head $y = V^{T} \mathrm{softmax}(k x)$ fills its hull, and is flat. Gate it by the same "
+            r"The head $y = V^\top \mathrm{softmax}(k x)$ fills its hull, and is flat. Gate it by the same "
             r"$W$, so that $\mu = y \odot \sigma(W x)$."
         ),
         equations=[

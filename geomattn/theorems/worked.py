@@ -12,7 +12,7 @@ from geomattn.derive import Definition, Label, Step, prose
 from geomattn.geometry.manifold import Manifold
 
 FISHER_RAO = (
-    r"g_{ab} = \mathbb{E}[\partial_a \log p \; \partial_b \log p] = (J^{T} \Sigma^{-1} J)_{ab}",
+    r"g_{ab} = \mathbb{E}[\partial_a \log p \; \partial_b \log p] = (J^\top \Sigma^{-1} J)_{ab}",
     r"J^i{}_a = \partial_a \mu^i",
 )
 GAUSS = (
