@@ -84,9 +84,11 @@ class _Pointwise(Evaluator):
 
     @lazy
     def _at_one_point(self) -> Callable[..., Any] | None:
+        if self._program is None:
+            return None
         try:
-            program = self._program and with_estimate(self._program, self.task, checks_range=True)
-            return program and _as_python(program, self.task.dimension, len(self._missing))
+            program = with_estimate(self._program, self.task, checks_range=True)
+            return _as_python(program, self.task.dimension, len(self._missing))
         except (NoEstimate, OverflowError):
             return None
 

@@ -33,11 +33,16 @@ def join(connection: Connection, start: np.ndarray, end: np.ndarray, via: np.nda
     corners = np.column_stack([np.interp(marks, range(len(waypoints)), x) for x in waypoints.T])
     failed = f"found no shortest geodesic from {connection.place(start)} to {connection.place(end)}"
     try:
-        paths = _candidates(Polyline(connection, start, corners), detours=via is None)
+        route = Polyline(connection, start, corners).refined()
+        paths = _candidates(route, detours=via is None)
+        lengths = _lengths(paths)
+        # Whatever happens to these paths later, the distance is at most their length.
+        ceiling = np.fmin(route.length(), lengths.min())
         try:
-            return _shortest(paths, end)
+            return _shortest(paths, lengths, end, ceiling)
         except GeodesicError:
-            return _shortest(_tightened(path.resampled(_PIECES[1]) for path in paths) or paths, end)
+            paths = _tightened(path.resampled(_PIECES[1]) for path in paths) or paths
+            return _shortest(paths, _lengths(paths), end, ceiling)
     except GeodesicError as error:
         raise GeodesicError(
             f"{failed}: {error}. This chart may hold none. If it does, give points along it as via."
@@ -45,8 +50,7 @@ def join(connection: Connection, start: np.ndarray, end: np.ndarray, via: np.nda
 
 
 def _candidates(route: Polyline, *, detours: bool) -> list[Polyline]:
-    first = route.refined()
-    first = first.resampled(_PIECES[0]) if first.energy > 0 else first
+    first = route.resampled(_PIECES[0]) if route.energy > 0 else route
     if not np.isfinite(first.energy):
         bad = next(
             (x for x in first.samples if np.isnan(route.connection.frames(x[None])).any()), route.origin
@@ -66,8 +70,12 @@ def _tightened(starts: Iterable[Polyline]) -> list[Polyline]:
     return paths
 
 
-def _shortest(paths: list[Polyline], end: np.ndarray) -> Geodesic:
-    lengths = np.nan_to_num([path.length() for path in paths], nan=np.inf)
+def _lengths(paths: list[Polyline]) -> np.ndarray:
+    return np.fmin([path.length() for path in paths], np.inf)
+
+
+def _shortest(paths: list[Polyline], lengths: np.ndarray, end: np.ndarray, ceiling: float) -> Geodesic:
+    ceiling = min(ceiling, lengths.min())
     found, failure = [], None
     for index in np.argsort(lengths):
         if lengths[index] <= _RIVAL * lengths.min():
@@ -76,12 +84,12 @@ def _shortest(paths: list[Polyline], end: np.ndarray) -> Geodesic:
             except GeodesicError as error:
                 failure = failure or error
     best = min(found, key=lambda geodesic: geodesic.length, default=None)
-    if best is not None and best.length <= (1 + _LENGTH_ERROR) * lengths.min():
+    if best is not None and best.length <= (1 + _LENGTH_ERROR) * ceiling:
         return best
     shortest = paths[int(lengths.argmin())]
     middle = shortest.connection.place(shortest.origin + shortest.corners[len(shortest.steps) // 2])
     raise GeodesicError(
-        f"the shortest path found has length {lengths.min():.6g} and passes {middle}, but "
+        f"the shortest path found has length {ceiling:.6g} and passes {middle}, but "
         f"{failure or 'the nearest geodesic is longer'}"
     )
 

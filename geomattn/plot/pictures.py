@@ -61,7 +61,7 @@ def curvature(
     geodesics
         Results of ``M.geodesic``, or pairs of points to join. One that leaves the slice is dashed.
     resolution
-        Cells along each side; by default from 201 down to 15, as points get dearer.
+        Cells along each side; by default 201, and fewer as points get dearer.
     scale
         ``"linear"``; ``"log"``, which is linear near zero; or ``"auto"``, log if the values span decades.
     limit
@@ -208,7 +208,7 @@ class _Heatmap:
 def _read_geodesics(manifold: Any, geodesics: Any) -> list[np.ndarray]:
     paths = []
     for given in geodesics if np.iterable(geodesics) else [geodesics]:
-        is_pair = np.iterable(given) and len(given) == 2 and np.iterable(given[0])
+        is_pair = bool(np.iterable(given)) and len(given) == 2 and np.iterable(given[0])
         curve = manifold.geodesic(given[0], to=given[1]) if is_pair else given
         if getattr(curve, "coordinates", None) != manifold.coordinates or not callable(curve):
             raise GeomattnError(
@@ -231,7 +231,7 @@ class _Surface:
             )
         size = sampler.setting.shapes[0][0]
         if outputs is not None:
-            if not np.iterable(outputs) or len(outputs) != 3:
+            if not np.iterable(outputs) or len(list(outputs)) != 3:
                 raise GeomattnError(f"outputs must number three of the outputs, but got {outputs!r:.60}.")
             outputs = [require_count("an entry of outputs", i, least=0, most=size - 1) for i in outputs]
         self.window = Window(sampler, ranges, at)

@@ -134,8 +134,8 @@ def _sweep(
     build: Callable[[Any], Manifold], steps: Sequence[Any], at: Any, quantity: str, swept: Any = None
 ) -> tuple[list[tuple[str, np.ndarray]], list[str]]:
     """A label and the curvatures for each point, and notes for the title."""
-    first = at[0] if np.iterable(at) and not isinstance(at, Mapping) and len(at) else None
-    places = at if np.iterable(first) and not isinstance(first, str) else [at]
+    first = next(iter(at), None) if np.iterable(at) and not isinstance(at, Mapping) else None
+    places: Any = at if np.iterable(first) and not isinstance(first, str) else [at]
     table = np.full((len(places), len(steps)), np.nan)
     reduced = False
     for column, step in enumerate(progress(steps, "manifolds")):

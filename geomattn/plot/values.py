@@ -69,7 +69,7 @@ class Sampler:
 
     def _defined(self, points: np.ndarray) -> np.ndarray:
         """Where the formulas are real. The float path would try every precision at each of the others."""
-        inside = self.bounds.inside(points).all(axis=1)
+        inside = np.asarray(self.bounds.inside(points).all(axis=1))
         if self.by_quadrature:
             return inside
         defined = np.zeros_like(inside)

@@ -17,7 +17,7 @@ MAX_RESOLUTION = 2001
 _HALF_WIDTH = 3.0
 # Cells along a side, by the most coordinates that they suit. Odd, so that the centre is a sample.
 _RESOLUTIONS = ((2, 201), (3, 121), (5, 61), (10, 31))
-_COARSE = 15
+_COARSE, _BY_QUADRATURE = 15, 5
 _MOST_NAMED = 4
 
 
@@ -102,7 +102,7 @@ class Window:
             return _RESOLUTIONS[1][1]
         redundant = len(set(self.axes) - set(sampler.kept))
         if sampler.by_quadrature or redundant == 2:
-            return _COARSE
+            return _BY_QUADRATURE if sampler.by_quadrature else _COARSE
         is_large = sum(np.prod(shape) for shape in sampler.setting.shapes) > 16
         size = len(sampler.kept) + is_large + 2 * redundant
         return next((count for most, count in _RESOLUTIONS if size <= most), _COARSE)
