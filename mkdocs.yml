@@ -22,6 +22,7 @@ nav:
       - derivations.md
       - theorems.md
       - scan.md
+      - pytorch-functions.md
       - experiments.md
       - families.md
       - tensor-calculus.md

@@ -16,16 +16,18 @@ if TYPE_CHECKING:
     from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, WorkLimitError
     from geomattn.families import fisher_rao
     from geomattn.geometry.calculus.notation import contract
+    from geomattn.geometry.connection import GeodesicError
     from geomattn.geometry.fisher import output_manifold, weight_manifold
+    from geomattn.geometry.geodesic import Geodesic
     from geomattn.geometry.manifold import Manifold
     from geomattn.geometry.tensor import Tensor
     from geomattn.geometry.verdict import Verdict
 
 __all__ = [
-    "DegenerateMetricError", "FixedPattern", "Gated", "GeomattnError", "Head", "LayerNorm", "Manifold",
-    "Mixture", "MobiusHead", "MultiHead", "RMSNorm", "ResidualStack", "SelfAttention", "SingularPointWarning",
-    "Tensor", "TransportHead", "Verdict", "WorkLimitError", "bilinear", "contract", "families", "fisher_rao",
-    "moments", "ops", "output_manifold", "weight_manifold",
+    "DegenerateMetricError", "FixedPattern", "Gated", "Geodesic", "GeodesicError", "GeomattnError", "Head",
+    "LayerNorm", "Manifold", "Mixture", "MobiusHead", "MultiHead", "RMSNorm", "ResidualStack",
+    "SelfAttention", "SingularPointWarning", "Tensor", "TransportHead", "Verdict", "WorkLimitError",
+    "bilinear", "contract", "families", "fisher_rao", "moments", "ops", "output_manifold", "weight_manifold",
 ]  # fmt: skip
 
 # Names load on first use, so that the command line starts without SymPy.
@@ -40,6 +42,8 @@ _HOMES = {
     "families": ("fisher_rao",),
     "geometry.calculus.notation": ("contract",),
     "geometry.fisher": ("output_manifold", "weight_manifold"),
+    "geometry.connection": ("GeodesicError",),
+    "geometry.geodesic": ("Geodesic",),
     "geometry.manifold": ("Manifold",),
     "geometry.tensor": ("Tensor",),
     "geometry.verdict": ("Verdict",),

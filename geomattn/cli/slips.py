@@ -5,15 +5,14 @@ Any unknown name is a parameter, so a slip would get a true verdict about the wr
 
 from __future__ import annotations
 
-import unicodedata
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.parsing.lookalikes import refuse_stand_ins
 
-_CYRILLIC_LOOKALIKES = str.maketrans("авекмнорстухіјѕ", "abekmhopctyxijs")
 _REMEDY = "If it is a parameter, list it under [parameters] or [domain]."
 
 
@@ -28,13 +27,7 @@ def check_names(
     used = {symbol.name for expression in expressions for symbol in expression.free_symbols}
     names = [symbol.name for symbol in coordinates]
     unknown = sorted(used - {*names, *declared})
-    unused = {_folded(name): name for name in names if name not in used}
-    for name in unknown:
-        if meant := unused.get(_folded(name)):
-            raise GeomattnError(
-                f"the formulas use {name!a}, which only resembles the coordinate {meant!a}. "
-                f"Spell both the same. {_REMEDY}"
-            )
+    refuse_stand_ins(unknown, [name for name in names if name not in used], _REMEDY)
     if is_map and unknown and used.isdisjoint(names):
         raise GeomattnError(
             f"the formulas use {', '.join(unknown[:8])}, and none of the coordinates {', '.join(names[:8])}. "
@@ -56,8 +49,3 @@ def _expressions(formulas: object) -> Iterator[sympy.Expr]:
             yield from _expressions(entry)
     elif isinstance(formulas, sympy.Expr):
         yield formulas
-
-
-def _folded(name: str) -> str:
-    letters = unicodedata.normalize("NFKD", name.lower()).translate(_CYRILLIC_LOOKALIKES)
-    return "".join(filter(str.isalnum, letters))

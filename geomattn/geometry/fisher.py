@@ -30,6 +30,7 @@ from geomattn.numeric.balls import precision
 from geomattn.numeric.constant import Constant
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
+from geomattn.parsing.lookalikes import refuse_stand_ins
 
 
 def output_manifold(
@@ -73,6 +74,13 @@ def output_manifold(
     setting = Setting(source, symbols, domain, work_limit)
     if source.has_unchecked_covariance:
         _check_covariance(setting, covariance)
+    if isinstance(mean, ExpressionMap) and isinstance(source, Gaussian):
+        used = {symbol for entry in mean.expressions.flat for symbol in entry.free_symbols}
+        refuse_stand_ins(
+            [symbol.name for symbol in setting.symbols if symbol not in known],
+            [symbol.name for symbol in symbols if symbol not in used],
+            "If it is a parameter, write it as a SymPy symbol.",
+        )
     return from_setting(setting)
 
 

@@ -140,8 +140,9 @@ def find_rank(setting: Setting) -> Rank:
     witness = witness or best_witness(setting, SCATTERED_SEARCH, min(1, upper))
     if witness is None:
         covariance = " and the covariance positive definite" * (len(source.maps) > 1)
+        given = "".join(f", with {name} = {value}" for name, value in list(setting.values.items())[:6])
         raise GeomattnError(
-            f"found no point where the metric is real and finite{covariance}. "
+            f"found no point where the metric is real and finite{covariance}{given}. "
             "Check the formulas, or say with domain where the coordinates and parameters lie."
         )
     if len(witness.kept) < upper:

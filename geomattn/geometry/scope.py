@@ -28,12 +28,16 @@ def flat_scope(setting: Setting, witness: Witness) -> str:
         scope += f", with {format_values(setting.values)}"
     if setting.parameters:
         scope += f", for all values of {abridged(setting.parameters)} that keep that rank"
-    with precision(128):
-        used = setting.in_balls(witness.values, 0)[1][0].arithmetic.functions_used
-    left_out = [] if used.isdisjoint(("sign", "abs", "relu")) else ["the kinks"]
+    left_out = ["the kinks"] * uses_kinks(setting, witness)
     if rank == setting.dimension <= 4:
         left_out += [f"{factor} = 0" for factor in _singular_factors(setting)]
     return scope + (f"; not at {' or '.join(left_out)}." if left_out else ".")
+
+
+def uses_kinks(setting: Setting, witness: Witness) -> bool:
+    with precision(128):
+        used = setting.in_balls(witness.values, 0)[1][0].arithmetic.functions_used
+    return not used.isdisjoint(("sign", "abs", "relu"))
 
 
 def _singular_factors(setting: Setting) -> list[sympy.Expr]:

@@ -26,7 +26,7 @@ from geomattn.geometry.rank import (
     restricted,
     search,
 )
-from geomattn.geometry.scope import abridged, flat_scope, format_values
+from geomattn.geometry.scope import abridged, flat_scope, format_values, uses_kinks
 from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import Gaussian, GivenMetric
 from geomattn.geometry.symmetry import Index, independent, riemann_symmetry
@@ -124,7 +124,7 @@ class _Inquiry:
             or self._by_balls(QUICK_SEARCH)
             or self._by_algebra("auto", min(limit, _FIRST_EXACT_WORK))
             or self._by_balls(WIDE_SEARCH)
-            or self._by_balls(SCATTERED_SEARCH, until_regular=_ENOUGH_REGULAR_SAMPLES)
+            or self._by_scattered_balls()
             or self._by_algebra("auto", limit)
             or self._by_algebra("exponentials", limit)
             or self._by_balls(DEEP_SEARCH)
@@ -187,6 +187,11 @@ class _Inquiry:
                 except ZeroDivisionError:
                     continue
         return None
+
+    def _by_scattered_balls(self) -> Verdict | None:
+        """A few regular points stand for a smooth map. Each region between kinks needs one of its own."""
+        enough = _ENOUGH_REGULAR_SAMPLES * (20 if uses_kinks(self.setting, self.witness) else 1)
+        return self._by_balls(SCATTERED_SEARCH, until_regular=enough)
 
     def _components_for_balls(self) -> Iterable[Index]:
         if self.rank <= _ALL_COMPONENTS_UP_TO:

@@ -55,3 +55,13 @@ def test_many_dimensions():
 def test_a_manifold_is_immutable():
     with pytest.raises(AttributeError, match="immutable"):
         ga.Manifold([[1]], "x").metric = 2
+
+
+def test_each_region_between_kinks_is_searched():
+    assert ga.output_manifold(["u", "v", "max(u, v)^max(1, u)"], "u v").flatness().status == "curved"
+
+
+def test_a_name_that_resembles_an_unused_coordinate_gets_no_verdict():
+    with pytest.raises(ga.GeomattnError, match="'U', which only resembles the coordinate 'u'"):
+        ga.output_manifold(["U", "v", "U*v"], "u v")
+    assert ga.output_manifold(["u", "v", "U*u*v"], "u v").flatness().status == "curved"

@@ -15,7 +15,7 @@ from geomattn.attention.gate import check_input
 from geomattn.attention.mobius.map import MobiusMap
 from geomattn.attention.mobius.pairs import Pair, complex_constant, is_zero_constant, span_bound, untensored
 from geomattn.attention.scores import read_scale
-from geomattn.attention.transport.sequence import mix, require_tokens, softmax_rows
+from geomattn.attention.sequence import mix, require_tokens, softmax_rows
 from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
 from geomattn.geometry.maps import least, symbols_in
 from geomattn.numeric.arithmetic import Floats

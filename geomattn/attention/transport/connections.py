@@ -7,9 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from geomattn import ops
+from geomattn.attention.sequence import total
 from geomattn.attention.transport.forms import SYMPLECTIC, Form
 from geomattn.attention.transport.generators import Modes, NoClosedFormError, exact_modes, float_modes, skew
-from geomattn.attention.transport.sequence import total
 from geomattn.errors import GeomattnError
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Floats

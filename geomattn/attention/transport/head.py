@@ -10,12 +10,12 @@ import numpy as np
 from geomattn import ops
 from geomattn.attention.gate import check_input
 from geomattn.attention.scores import read_scale
+from geomattn.attention.sequence import mix, require_tokens, softmax_rows
 from geomattn.attention.transport.connections import Connection, Flat, Sandwich
 from geomattn.attention.transport.forms import in_the_plane
 from geomattn.attention.transport.frames import TokenFrames
 from geomattn.attention.transport.generators import rope_generator
 from geomattn.attention.transport.pateso import PaTESO
-from geomattn.attention.transport.sequence import mix, require_tokens, softmax_rows
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.geometry.maps import symbols_in
 from geomattn.numeric.constant import Constant

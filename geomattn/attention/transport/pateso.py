@@ -10,10 +10,10 @@ import sympy
 
 from geomattn import ops
 from geomattn.arrays import is_exact, require_shapes
+from geomattn.attention.sequence import total
 from geomattn.attention.transport.angles import tidied
 from geomattn.attention.transport.forms import SYMPLECTIC, Form, in_the_plane
 from geomattn.attention.transport.generators import geometric_frequencies, require_multiple, so4_generators
-from geomattn.attention.transport.sequence import total
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.numeric.constant import Constant
 from geomattn.numeric.direct import call_on_jets
