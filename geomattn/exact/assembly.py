@@ -54,7 +54,8 @@ def power(base: sp.Expr, exponent: int) -> sp.Expr:
 
 def product(number: fmpq, factors: list[sp.Expr]) -> sp.Expr:
     """A number times factors. Powers of different sums cannot merge, so SymPy need not look at them."""
-    sums, others = [], []
+    sums: list[sp.Expr] = []
+    others: list[sp.Expr] = []
     for factor in factors:
         base = factor.base if factor.is_Pow and factor.exp.is_Integer else factor
         (sums if base.is_Add and not base.is_number else others).append(factor)

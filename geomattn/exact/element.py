@@ -201,6 +201,9 @@ def dot(ring: Ring, pairs: Iterable[tuple[Element, Element]], divisor: Powers | 
     if not kept:
         return Element(ring, ring.zero)
     products = ring.multiply_all([(left.numerator, right.numerator) for left, right in kept])
+    if not (divisor or any(left.denominator or right.denominator for left, right in kept)):
+        ring.work.before_sum(sum(map(len, products)))  # In weights, nearly everything is a polynomial.
+        return Element(ring, ring.reduce(sum(products[1:], products[0])))
     fractions = [(p, _merge(left.denominator, right.denominator)) for p, (left, right) in zip(products, kept)]
     return _add_fractions(ring, fractions, divisor or {})
 

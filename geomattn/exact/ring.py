@@ -120,7 +120,8 @@ class Ring:
         return self._factor_of_slot[generator.slot]
 
     def generators_in(self, polynomial: fmpq_mpoly) -> list[Generator]:
-        return [self.generators[slot] for slot, degree in enumerate(polynomial.degrees()) if degree > 0]
+        degrees = polynomial.degrees() if len(polynomial) else ()
+        return [self.generators[slot] for slot, degree in enumerate(degrees) if degree]
 
     def reduce(self, polynomial: fmpq_mpoly) -> fmpq_mpoly:
         """The normal form under the relations."""

@@ -189,7 +189,7 @@ def _draw(
     signs: Sequence[int],
 ) -> Any:
     for attempt in range(50):
-        step = (scale or 1) * sympy.Rational(draw.randint(11, 97), 100)
+        step = sympy.Rational((scale.p or 1) * draw.randint(11, 97), 100 * scale.q)
         if not scale and not attempt and low.is_extended_negative and high.is_extended_positive:
             value = sympy.S.Zero
         elif low.is_infinite and high.is_infinite:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,8 @@ import sympy
 from flint import fmpq
 
 from geomattn.errors import WorkLimitError
-from geomattn.exact.atoms import restructure
 from geomattn.exact.assembly import linear_combination
+from geomattn.exact.atoms import restructure
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.constant import Constant, object_array
 from geomattn.numeric.functions import function
@@ -85,9 +85,11 @@ class Symbolic(Arithmetic):
         rows = left[..., None, :] if right.ndim > 1 and left.ndim > 1 else left
         columns = right.swapaxes(-1, -2) if right.ndim > 1 else right
         columns = columns[..., None, :, :] if right.ndim > 1 and left.ndim > 1 else columns
-        self._spend(math.prod(np.broadcast_shapes(rows.shape, columns.shape)))
-        rows, columns = np.broadcast_arrays(rows, columns)
-        return object_array((_dot(rows[i], columns[i]) for i in np.ndindex(rows.shape[:-1])), rows.shape[:-1])
+        pairs = np.broadcast(rows, columns)
+        self._spend(pairs.size)
+        *shape, inner = pairs.shape
+        sums = (_dot(itertools.islice(pairs, inner)) for _ in range(math.prod(shape)))
+        return object_array(sums, tuple(shape))
 
     def sum(self, part: Any, axis: int) -> Any:
         # One Add for a whole row: adding term by term is quadratic.
@@ -111,11 +113,11 @@ class Symbolic(Arithmetic):
             )
 
 
-def _dot(left: np.ndarray, right: np.ndarray) -> sympy.Expr:
+def _dot(pairs: Iterable[Any]) -> sympy.Expr:
     """Σ x y as SymPy would write it. Most x are numbers, and SymPy's own products of those are slow."""
     coefficients: dict[tuple[sympy.Expr, ...], fmpq] = {}
     others = []
-    for x, y in zip(left, right):
+    for x, y in pairs:
         x, y = (y, x) if y.is_Rational else (x, y)
         terms = [sympy.Mul.make_args(term) for term in sympy.Add.make_args(y)] if x.is_Rational else []
         # An infinite factor stays with SymPy, which knows that 0 · ∞ is not 0.
