@@ -27,7 +27,7 @@ def run(text, name):
 
 
 def pages():
-    for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
+    for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]:
         if code := "".join(blocks(path.read_text(encoding="utf-8"))):
             marks = [pytest.mark.models] * bool(NEEDS_MODELS.search(code))
             marks += [pytest.mark.tex] * bool(re.search(r"""\.save\([^)]*\.pdf["']""", code))
