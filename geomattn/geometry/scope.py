@@ -60,6 +60,8 @@ def _factors(element: Any) -> list[tuple[sympy.Expr, sympy.Expr]]:
 def _may_vanish(factor: sympy.Expr) -> bool:
     unknowns = factor.free_symbols | factor.atoms(AppliedUndef, sympy.Derivative)
     real = factor.xreplace({x: sympy.Dummy(real=True) for x in unknowns if not x.is_real})
+    if real.has(sympy.tanh):  # SymPy does not know that it stays below 1
+        real = sympy.factor(real.rewrite(sympy.tanh, sympy.exp))
     return bool(unknowns) and not factor.has(sympy.sign) and not real.is_nonzero
 
 

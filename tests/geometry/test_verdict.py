@@ -36,6 +36,7 @@ def test_the_rank_is_not_taken_from_one_side_of_a_kink():
     ("height", "ending"),
     [
         ("sqrt(u^2 + v^2)", "not at u**2 + v**2 = 0."),
+        ("tanh(u)", "has rank 2."),
         ("relu(u + v)", "not at the kinks."),
         (sympy.Function("f")(sympy.Symbol("u")), "has rank 2."),
     ],
