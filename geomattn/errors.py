@@ -9,19 +9,53 @@ from types import ModuleType
 
 
 class GeomattnError(ValueError):
-    """Input that geomattn cannot use. The message names the cause and the remedy."""
+    """Input that geomattn cannot use. The message names the cause and the remedy.
+
+    >>> import geomattn as ga
+    >>> try:
+    ...     ga.Manifold([[1]], "x").lambdify("ricchi")
+    ... except GeomattnError as error:
+    ...     print(error)
+    there is no quantity 'ricchi'. Did you mean 'ricci'?
+    """
 
 
 class WorkLimitError(GeomattnError):
-    """A closed form would take more work than ``work_limit`` allows."""
+    """A closed form would take more work than ``work_limit`` allows.
+
+    >>> import geomattn as ga
+    >>> surface = ga.output_manifold(["u", "v", "exp(u*v)"], "u v", work_limit=10)
+    >>> try:
+    ...     surface.gaussian_curvature
+    ... except WorkLimitError:
+    ...     print(surface.lambdify("gaussian_curvature")([0, 0]))
+    -1.0
+    """
 
 
 class DegenerateMetricError(GeomattnError):
-    """The metric has no inverse, so there is no curvature in these coordinates."""
+    r"""The metric has $\det g = 0$, so there is no curvature in these coordinates.
+
+    >>> import geomattn as ga
+    >>> parabola = ga.output_manifold(["u + v", "(u + v)^2"], "u v")
+    >>> try:
+    ...     parabola.scalar_curvature
+    ... except DegenerateMetricError:
+    ...     print(parabola.reduced())
+    <Manifold in u>
+    """
 
 
 class SingularPointWarning(RuntimeWarning):
-    """Some points have no value: they are singular, or need more precision than the cap."""
+    """Some points have no value: they are singular, or need more precision than the cap.
+
+    >>> import warnings
+    >>> import geomattn as ga
+    >>> curvature = ga.Manifold([[1, 0], [0, "sin(t)^2"]], "t p").lambdify("gaussian_curvature")
+    >>> with warnings.catch_warnings(action="ignore", category=SingularPointWarning):
+    ...     curvature([[0, 0], [1, 0]])
+    array([nan,  1.])
+    """
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:

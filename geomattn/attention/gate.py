@@ -106,7 +106,15 @@ class Gated:
         return self._gate(x, y)
 
     def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
-        """A constant gate is linear, so it cannot enlarge the image's affine hull."""
+        r"""A bound on $\dim \operatorname{aff}\{y(x)\}$: the map's own if the gate is constant, else None.
+
+        A constant gate is linear, so it cannot enlarge the image's affine hull.
+
+        >>> from geomattn import Head
+        >>> head = Head([[0], [1]], [[1, 0], [0, 1]])
+        >>> Gated(head, [[0]]).hull_bound({}), Gated(head, [[1]]).hull_bound({})
+        (1, None)
+        """
         return (
             stated_bound(self._map, "hull_bound", parameters) if self._gate.is_constant(parameters) else None
         )

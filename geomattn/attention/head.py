@@ -77,28 +77,45 @@ class Head:
 
     @on_any_input
     def __call__(self, query: Any) -> Any:
-        output = self.attended_weights(query) @ self._values
+        output = self._attended_weights(query) @ self._values
         return output if self._gate is None else self._gate(query, output)
 
     @on_any_input
     def weights(self, query: Any) -> Any:
-        """The weight $a_i$ of each key; zero where it is masked."""
-        return with_masked_zeros(self.attended_weights(query), self._mask)
+        """The weight $a_i$ of each key; zero where it is masked.
+
+        >>> Head([[0], [1], [2]], [[1], [2], [3]], mask=[True, True, False]).weights([0])
+        array([0.5, 0.5, 0. ])
+        """
+        return with_masked_zeros(self._attended_weights(query), self._mask)
 
     @property
-    def attended_weights(self) -> _AttendedWeights:
+    def _attended_weights(self) -> _AttendedWeights:
         return _AttendedWeights(self)
 
     def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
-        """The output stays in the affine hull of the values, or its image under a constant gate."""
+        r"""A bound on $\dim \operatorname{aff}\{y(q)\}$, or None if the gate varies.
+
+        The output stays in the affine hull of the values, or its image under a constant gate.
+        ``parameters`` maps SymPy symbols to their values.
+
+        >>> Head([[0], [1], [2]], [[0, 0], [1, 1], [2, 2]]).hull_bound({})
+        1
+        """
         if self._gate is None or self._gate.is_constant(parameters):
             return self._values.rank_bound(parameters, affine=True)
         return None
 
     def rank_bound(self, parameters: Mapping[Any, Any]) -> int:
-        """The output depends on the query only through differences of logits, and the gate's logits."""
+        r"""A bound on $\operatorname{rank} \partial y / \partial q$.
+
+        The output depends on the query only through differences of logits, and the gate's logits.
+
+        >>> Head([[0, 0], [1, 1], [2, 2]], [[0, 0], [1, 0], [0, 1]]).rank_bound({})
+        1
+        """
         through_weights = min(
-            self.attended_weights.rank_bound(parameters), self._values.rank_bound(parameters, affine=True)
+            self._attended_weights.rank_bound(parameters), self._values.rank_bound(parameters, affine=True)
         )
         if self._gate is None or self._gate.is_constant(parameters):
             return through_weights

@@ -44,6 +44,15 @@ class MultiHead:
         return joined @ self._projection
 
     def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
+        r"""A bound on $\dim \operatorname{aff}\{y(x)\}$, and so on the rank: the sum of the heads' bounds.
+
+        It is None if a head states none.
+
+        >>> from geomattn import Head
+        >>> head = Head([[0], [1]], [[1, 0, 0], [0, 1, 0]])
+        >>> MultiHead([head, head]).hull_bound({})
+        2
+        """
         bounds = [stated_bound(head, "hull_bound", parameters) for head in self._heads]
         return None if None in bounds else sum(bound or 0 for bound in bounds)
 

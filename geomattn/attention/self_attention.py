@@ -89,10 +89,14 @@ class SelfAttention:
 
     @on_any_input
     def weights(self, x: Any) -> Any:
-        """The weight $a_j$ of each token, the moving one last; zero where it is masked."""
-        return with_masked_zeros(self.attended_weights(x), self._mask)
+        """The weight $a_j$ of each token, the moving one last; zero where it is masked.
 
-    def attended_weights(self, x: Jet) -> Jet:
+        >>> SelfAttention([[1]], [[1]], [[1]], context=[[2], [3]], mask=[True, False, True]).weights([0])
+        array([0.5, 0. , 0.5])
+        """
+        return with_masked_zeros(self._attended_weights(x), self._mask)
+
+    def _attended_weights(self, x: Jet) -> Jet:
         return self._weights(*self._normed(x))
 
     def _normed(self, x: Jet) -> tuple[Jet, Jet | None]:
@@ -155,7 +159,11 @@ class Mixture:
 
     @on_any_input
     def weights(self, a: Any) -> Any:
-        """All $N$ weights."""
+        """All $N$ weights.
+
+        >>> Mixture([[0], [1], [2]]).weights([0.25, 0.125])
+        array([0.625, 0.25 , 0.125])
+        """
         if a.shape[-1:] == (len(self._values),):
             return a
         check_input(a, len(self._values) - 1, "the weights", "values")

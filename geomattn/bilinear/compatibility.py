@@ -31,7 +31,9 @@ def inner_product(u: Any, v: Any, metric_type: str = "scaled") -> Any:
 
 
 def verify_metric_properties(g: Any, tol: float = 1e-6) -> dict[str, bool | float]:
-    """The findings of `validity_report` on one numeric matrix, under `attn_tensors`' keys.
+    r"""The findings of `validity_report` on one numeric matrix, under `attn_tensors`' keys.
+
+    A valid metric has $g = g^T$ and $\lambda_{\min}(g) > 0$.
 
     Unlike there, a singular matrix is not positive definite, and `tol` is relative.
 

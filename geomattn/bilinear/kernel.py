@@ -57,6 +57,8 @@ def _exponentiate(scores: Array) -> Array:
 class MercerReport:
     """What `mercer_check` found. It is true only if the kernel is shown to be a Mercer kernel.
 
+    That means that every Gram matrix $G_{ij} = k(x_i, x_j)$ is symmetric and positive semi-definite.
+
     Attributes
     ----------
     holds : bool or None

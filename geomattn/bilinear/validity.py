@@ -63,7 +63,11 @@ class ValidityReport:
 
     @property
     def symmetric(self) -> bool:
-        """Whether $g = g^T$."""
+        """Whether $g = g^T$.
+
+        >>> validity_report([[1, 2], [0, 1]]).symmetric
+        False
+        """
         return self.asymmetric_entry is None
 
     def __bool__(self) -> bool:
@@ -74,7 +78,9 @@ class ValidityReport:
 
 
 def validity_report(g: Any, *, tolerance: float | None = None) -> Any:
-    """Tell a metric from a semi-definite, indefinite or asymmetric form, with a witness vector.
+    r"""Tell a metric from a semi-definite, indefinite or asymmetric form, with a witness vector.
+
+    A metric has $g = g^T$, and $v^T g v > 0$ for every $v \ne 0$.
 
     Exact input is reduced to a sum of squares, so the answer is a proof. Floats are first scaled to a
     unit diagonal, so that ``diag(1, 1e-30)`` is definite, and then judged by their eigenvalues.

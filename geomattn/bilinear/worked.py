@@ -32,7 +32,11 @@ class WorkedScore:
 
     @property
     def score(self) -> Any:
-        """The value of the last step."""
+        """The score $S = q^a g_{ab} k^b$, which is the value of the last step.
+
+        >>> worked_example().score
+        4*sqrt(3)/3
+        """
         return self.steps[-1][2]
 
     def __str__(self) -> str:

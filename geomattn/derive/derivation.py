@@ -13,7 +13,7 @@ import sympy as sp
 from geomattn.derive import markdown, tex
 from geomattn.derive.layout import Layout
 from geomattn.derive.pdf import compile_pdf
-from geomattn.derive.steps import Equation, Step, checked
+from geomattn.derive.steps import Equation, Step, checked, printed_expressions
 from geomattn.errors import GeomattnError
 from geomattn.files import write_atomically
 
@@ -66,11 +66,19 @@ class Derivation:
 
     @property
     def equations(self) -> tuple[Equation, ...]:
-        """Every computed instance, in reading order."""
+        """Every computed instance, in reading order.
+
+        >>> Derivation("Bounds", [Step("", equations=[Equation(sp.pi, 4, relation="<")])]).equations[0].left
+        pi
+        """
         return tuple(equation for step in self.steps for equation in step.equations)
 
     def append(self, *steps: Step) -> Derivation:
-        """A new derivation with these steps at the end."""
+        """A new derivation with these steps at the end.
+
+        >>> Derivation("A plane").append(Step("It is flat."))
+        <Derivation 'A plane': 1 step, 0 equations>
+        """
         return Derivation(self.title, (*self.steps, *steps))
 
     def latex(self, *, fragment: bool = False, line_width: float | None = None) -> str:
@@ -78,6 +86,9 @@ class Derivation:
 
         Lines are broken to ``line_width``, in points at 10 pt type: by default 455 for the document and
         345, the ``article`` class's width, for a fragment.
+
+        >>> "It is 100\\% flat." in Derivation("A plane", [Step("It is 100% flat.")]).latex(fragment=True)
+        True
         """
         if line_width is None:
             line_width = tex.FRAGMENT_WIDTH if fragment else tex.DOCUMENT_WIDTH
@@ -89,7 +100,11 @@ class Derivation:
         return tex.render(self.title, self.steps, self._layout(float(line_width)), fragment=fragment)
 
     def markdown(self) -> str:
-        """Markdown that GitHub renders."""
+        """Markdown that GitHub renders.
+
+        >>> Derivation("A plane", [Step("It is flat.")]).markdown().splitlines()
+        ['# A plane', '', 'It is flat.']
+        """
         return markdown.render(self.title, self.steps, self._layout(markdown.WIDTH))
 
     def save(
@@ -98,6 +113,11 @@ class Derivation:
         """Write a ``.tex``, ``.md`` or ``.pdf`` file. A failure leaves an existing file whole.
 
         If a PDF cannot be made, its LaTeX is left beside it, and the error says where.
+
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     Derivation("A plane").save(Path(folder, "plane.md")).read_text().strip()
+        '# A plane'
         """
         suffix = output_format(path, fragment=fragment)
         if suffix == ".md":
@@ -114,7 +134,7 @@ class Derivation:
         return write_atomically(path, document)
 
     def _layout(self, width: float) -> Layout:
-        printed = (expr for step in self.steps for expr in step.expressions())
+        printed = (expr for step in self.steps for expr in printed_expressions(step))
         return Layout(width, set().union(*(expr.atoms(sp.Symbol) for expr in printed)))
 
 

@@ -126,7 +126,9 @@ def rounded(value: Any, *, digits: int = DIGITS) -> Any:
 
 
 def residual_bound(residual: float, tolerance: float) -> Label:
-    """A table cell that says whether a residual is below a tolerance: the same text on every platform.
+    r"""A table cell that says whether a residual $r$ is below a tolerance $\epsilon$.
+
+    It shows $< \epsilon$ or $\geq \epsilon$ and not $r$, so its text is the same on every platform.
 
     Examples
     --------
@@ -284,13 +286,14 @@ class Step:
         checked([self.heading], str, "heading")
         checked([] if self.table is None else [self.table], Table, "table")
 
-    def expressions(self) -> Iterator[Any]:
-        """Every SymPy object that the step prints."""
-        cells = [cell for row in (self.table.header, *self.table.rows) for cell in row] if self.table else []
-        for parts in (self.sentence, self.link, *cells):
-            yield from (part for part in parts if not isinstance(part, str))
-        for equation in self.equations:
-            yield from (equation.left, equation.right)
+
+def printed_expressions(step: Step) -> Iterator[Any]:
+    """Every SymPy object that the step prints."""
+    cells = [cell for row in (step.table.header, *step.table.rows) for cell in row] if step.table else []
+    for parts in (step.sentence, step.link, *cells):
+        yield from (part for part in parts if not isinstance(part, str))
+    for equation in step.equations:
+        yield from (equation.left, equation.right)
 
 
 def checked(items: Any, kind: type, role: str) -> tuple[Any, ...]:

@@ -51,7 +51,10 @@ def _positive(value: Any, name: str, taken: list[sp.Symbol]) -> tuple[sp.Expr, d
 
 
 def normal() -> Family:
-    """The normal family in (``mu``, ``sigma``): g = (dμ² + 2 dσ²)/σ², of curvature −1/2.
+    r"""The normal family in (``mu``, ``sigma``), of curvature $-1/2$.
+
+    $$p = \frac{e^{-(x - \mu)^2 / 2\sigma^2}}{\sigma \sqrt{2\pi}}, \qquad
+    g = \frac{d\mu^2 + 2\, d\sigma^2}{\sigma^2}$$
 
     Examples
     --------
@@ -62,7 +65,9 @@ def normal() -> Family:
 
 
 def cauchy() -> Family:
-    """The Cauchy family in (``mu``, ``sigma``): p = 1/(πσ(1 + z²)), with z = (x − μ)/σ.
+    r"""The Cauchy family in (``mu``, ``sigma``).
+
+    $$p = \frac{1}{\pi \sigma (1 + z^2)}, \qquad z = \frac{x - \mu}{\sigma}$$
 
     Examples
     --------
@@ -73,7 +78,10 @@ def cauchy() -> Family:
 
 
 def student_t(nu: Any = "nu") -> Family:
-    """Student's t family in (``mu``, ``sigma``): p ∝ (1 + z²/ν)^(−(ν + 1)/2), with z = (x − μ)/σ.
+    r"""Student's t family in (``mu``, ``sigma``).
+
+    $$p = \frac{\Gamma((\nu + 1)/2)}{\Gamma(\nu/2)\, \sigma \sqrt{\nu\pi}}
+    \left(1 + \frac{z^2}{\nu}\right)^{-(\nu + 1)/2}, \qquad z = \frac{x - \mu}{\sigma}$$
 
     Parameters
     ----------
@@ -92,7 +100,9 @@ def student_t(nu: Any = "nu") -> Family:
 
 
 def laplace() -> Family:
-    """The Laplace family in (``mu``, ``sigma``): p = exp(−|x − μ|/σ)/(2σ).
+    r"""The Laplace family in (``mu``, ``sigma``).
+
+    $$p = \frac{e^{-|x - \mu| / \sigma}}{2\sigma}$$
 
     Examples
     --------
@@ -103,7 +113,9 @@ def laplace() -> Family:
 
 
 def logistic() -> Family:
-    """The logistic family in (``mu``, ``sigma``): p = e^(−z)/(σ(1 + e^(−z))²), with z = (x − μ)/σ.
+    r"""The logistic family in (``mu``, ``sigma``).
+
+    $$p = \frac{e^{-z}}{\sigma (1 + e^{-z})^2}, \qquad z = \frac{x - \mu}{\sigma}$$
 
     Examples
     --------
@@ -114,7 +126,9 @@ def logistic() -> Family:
 
 
 def weibull() -> Family:
-    """The Weibull family in shape ``k`` and scale ``lambda``: p = (k/λ)(x/λ)^(k − 1) exp(−(x/λ)^k).
+    r"""The Weibull family in shape ``k`` and scale ``lambda``.
+
+    $$p = \frac{k}{\lambda} \left(\frac{x}{\lambda}\right)^{k - 1} e^{-(x/\lambda)^k}, \qquad x > 0$$
 
     Examples
     --------
@@ -127,7 +141,9 @@ def weibull() -> Family:
 
 
 def gamma() -> Family:
-    """The gamma family in shape ``k`` and scale ``theta``: p = x^(k − 1) e^(−x/θ)/(Γ(k) θ^k).
+    r"""The gamma family in shape ``k`` and scale ``theta``.
+
+    $$p = \frac{x^{k - 1} e^{-x/\theta}}{\Gamma(k)\, \theta^k}, \qquad x > 0$$
 
     Examples
     --------
@@ -139,7 +155,9 @@ def gamma() -> Family:
 
 
 def exponential() -> Family:
-    """The exponential family of waiting times, in the rate ``lambda``: p = λ e^(−λx).
+    r"""The exponential family of waiting times, in the rate ``lambda``.
+
+    $$p = \lambda e^{-\lambda x}, \qquad x > 0$$
 
     Examples
     --------
@@ -151,7 +169,9 @@ def exponential() -> Family:
 
 
 def poisson() -> Family:
-    """The Poisson family in the mean ``lambda``: p = λ^x e^(−λ)/x!.
+    r"""The Poisson family in the mean ``lambda``.
+
+    $$p = \frac{\lambda^x e^{-\lambda}}{x!}, \qquad x = 0, 1, 2, \dots$$
 
     Examples
     --------
@@ -168,7 +188,9 @@ def _on_positives(log_density: sp.Expr, coordinates: Any, *, discrete: bool = Fa
 
 
 def beta() -> Family:
-    """The beta family in (``alpha``, ``beta``): p = x^(α − 1) (1 − x)^(β − 1)/B(α, β).
+    r"""The beta family in (``alpha``, ``beta``).
+
+    $$p = \frac{x^{\alpha - 1} (1 - x)^{\beta - 1}}{B(\alpha, \beta)}, \qquad 0 < x < 1$$
 
     Examples
     --------
@@ -179,7 +201,9 @@ def beta() -> Family:
 
 
 def dirichlet(outcomes: int = 3) -> Family:
-    """The Dirichlet family in (``alpha_1``, …): p = Γ(Σα) Π x_i^(α_i − 1)/Γ(α_i) on the simplex.
+    r"""The Dirichlet family in (``alpha_1``, …), on the simplex.
+
+    $$p = \Gamma\Bigl(\sum_i \alpha_i\Bigr) \prod_i \frac{x_i^{\alpha_i - 1}}{\Gamma(\alpha_i)}$$
 
     Parameters
     ----------
@@ -202,7 +226,9 @@ def _dirichlet(alphas: tuple[sp.Symbol, ...]) -> Family:
 
 
 def bernoulli() -> Family:
-    """The Bernoulli family in the probability ``p``: g = 1/(p(1 − p)).
+    r"""The Bernoulli family in the probability ``p``.
+
+    $$P(x) = p^x (1 - p)^{1 - x}, \qquad g = \frac{dp^2}{p (1 - p)}$$
 
     Examples
     --------
@@ -214,7 +240,9 @@ def bernoulli() -> Family:
 
 
 def categorical(outcomes: int = 3) -> Family:
-    """The categorical family, in all the probabilities but the last: (``p_1``, …). Its curvature is 1/4.
+    r"""The categorical family, in all the probabilities but the last: (``p_1``, …). Its curvature is $1/4$.
+
+    $$P(i) = p_i, \qquad \sum_i p_i = 1, \qquad g = \sum_i \frac{dp_i^2}{p_i}$$
 
     Parameters
     ----------
@@ -231,7 +259,9 @@ def categorical(outcomes: int = 3) -> Family:
 
 
 def multinomial(outcomes: int = 3, draws: Any = "n") -> Family:
-    """The multinomial family in (``p_1``, …): p = n! Π p_i^x_i / x_i!. Its curvature is 1/(4n).
+    r"""The multinomial family in (``p_1``, …). Its curvature is $1/(4n)$.
+
+    $$P(x) = n! \prod_i \frac{p_i^{x_i}}{x_i!}, \qquad \sum_i x_i = n$$
 
     Parameters
     ----------
@@ -257,7 +287,10 @@ def multinomial(outcomes: int = 3, draws: Any = "n") -> Family:
 
 
 def multivariate_normal(dimension: int = 2, *, fixed_mean: bool = False) -> Family:
-    """The normal family on ℝⁿ, with g = dμᵀΣ⁻¹dμ + ½ tr(Σ⁻¹dΣ Σ⁻¹dΣ) and scalar curvature −n(n + 1)²/4.
+    r"""The normal family on $\mathbb{R}^n$, of scalar curvature $-n(n + 1)^2/4$.
+
+    $$p = \frac{e^{-(x - \mu)^\top \Sigma^{-1} (x - \mu)/2}}{\sqrt{\det(2\pi\Sigma)}}, \qquad
+    g = d\mu^\top \Sigma^{-1} d\mu + \frac12 \operatorname{tr}(\Sigma^{-1} d\Sigma\, \Sigma^{-1} d\Sigma)$$
 
     The coordinates are the mean (``mu_1``, …), then the upper triangle of Σ row by row (``Sigma_11``,
     ``Sigma_12``, …).

@@ -105,41 +105,81 @@ class AlphaConnection:
 
     @property
     def christoffel_first_kind(self) -> Tensor:
-        r"""$\Gamma^{(\alpha)}_{abc}$, with the lowered index first."""
+        r"""$\Gamma^{(\alpha)}_{abc}$, with the lowered index first.
+
+        >>> from geomattn.families import poisson
+        >>> poisson().alpha_connection(1).christoffel_first_kind[0, 0, 0]
+        -1/lambda**2
+        """
         return self._quantities.christoffel_first_kind
 
     @property
     def christoffel(self) -> Tensor:
-        r"""$\Gamma^{a}{}_{bc} = g^{ae} \Gamma^{(\alpha)}_{ebc}$."""
+        r"""$\Gamma^{a}{}_{bc} = g^{ae} \Gamma^{(\alpha)}_{ebc}$.
+
+        >>> from geomattn.families import poisson
+        >>> poisson().alpha_connection("a").christoffel[0, 0, 0]
+        -(a + 1)/(2*lambda)
+        """
         return self._quantities.christoffel
 
     @property
     def riemann(self) -> Tensor:
-        """$R^a{}_{bcd}$. The connection is flat if ``riemann.nonzero()`` is empty."""
+        """$R^a{}_{bcd}$. The connection is flat if ``riemann.nonzero()`` is empty.
+
+        >>> from geomattn.families import normal
+        >>> normal().alpha_connection(1).riemann.nonzero()
+        {}
+        """
         return self._quantities.riemann
 
     @lazy
     def ricci(self) -> Tensor:
-        r"""$\mathrm{Ric}_{bd} = R^a{}_{bad}$, which need not be symmetric."""
+        r"""$\mathrm{Ric}_{bd} = R^a{}_{bad}$, which need not be symmetric.
+
+        >>> from geomattn.families import normal
+        >>> normal().alpha_connection("1/2").ricci["mu", "mu"]
+        -3/(8*sigma**2)
+        """
         component = self._quantities._components(_RICCI, None)
         return Tensor(component, self._quantities.coordinates, _RICCI.indices, letter=_RICCI.letter)
 
     @property
     def scalar_curvature(self) -> sp.Expr:
-        r"""$R = g^{bd} \mathrm{Ric}_{bd}$, which is the same for α and −α."""
+        r"""$R = g^{bd} \mathrm{Ric}_{bd}$, which is the same for α and −α.
+
+        >>> from geomattn.families import normal
+        >>> normal().alpha_connection("a").scalar_curvature
+        (a - 1)*(a + 1)
+        """
         return self._quantities.scalar_curvature
 
     @property
     def gaussian_curvature(self) -> sp.Expr:
-        """$K = R/2$, on a surface."""
+        """$K = R/2$, on a surface.
+
+        >>> from geomattn.families import categorical
+        >>> categorical(3).alpha_connection("1/2").gaussian_curvature
+        3/16
+        """
         return self._quantities.gaussian_curvature
 
     def sectional_curvature(self, x: Any, y: Any) -> sp.Expr:
-        """$K = R(x, y, x, y)/(g(x, x) g(y, y) - g(x, y)^2)$, with R the mean of those for α and −α."""
+        """$K = R(x, y, x, y)/(g(x, x) g(y, y) - g(x, y)^2)$, with R the mean of those for α and −α.
+
+        >>> from geomattn.families import normal
+        >>> normal().alpha_connection("1/2").sectional_curvature([1, 0], [0, 1])
+        -3/8
+        """
         return self._quantities.sectional_curvature(x, y)
 
     def at(self, point: Any, parameters: Mapping[Any, Any] | None = None) -> AlphaConnection:
-        """The same quantities at one point, exact, without the closed form."""
+        """The same quantities at one point $x$, exact, without the closed form.
+
+        >>> from geomattn.families import poisson
+        >>> poisson().alpha_connection(1).at([4]).christoffel[0, 0, 0]
+        -1/4
+        """
         return AlphaConnection(self.alpha, self._manifold("at").at(point, parameters))
 
     def lambdify(
@@ -151,7 +191,12 @@ class AlphaConnection:
         digits: int | None = None,
         plane: Any = None,
     ) -> Callable[[Any], Any]:
-        """One of the quantities above as a function of points, as ``Manifold.lambdify`` gives it."""
+        """One of the quantities above as a function of points $x$, as ``Manifold.lambdify`` gives it.
+
+        >>> from geomattn.families import normal
+        >>> normal().alpha_connection("1/2").lambdify("gaussian_curvature")([[0, 1], [5, 2]])
+        array([-0.375, -0.375])
+        """
         if quantity not in _NAMES:
             raise GeomattnError(f"a connection has no quantity {quantity!r}. {suggestion(quantity, _NAMES)}")
         manifold = self._manifold("lambdify").subs(parameters)

@@ -182,7 +182,7 @@ class Family(Manifold):
         return estimate(self._quadrature, self._chart.given(parameters), quantity, point, alpha, plane, to)
 
     def subs(self, parameters: Parameters) -> Family:
-        """The family in which some parameters have values.
+        r"""The family in which some parameters have values: $p(x; \theta, a)$ at a given $a$.
 
         >>> from geomattn.families import student_t
         >>> student_t().subs({"nu": 3}).gaussian_curvature

@@ -42,7 +42,7 @@ _COARSE, _FINE = _lobatto(13), np.polynomial.legendre.leggauss(19)
 
 
 class Estimate(NamedTuple):
-    """A numerical result with an estimate of its absolute error, entry by entry.
+    r"""A numerical result $v \pm e$, with an estimate $e$ of its absolute error, entry by entry.
 
     The error is an estimate, not a bound, so nothing is proved by it.
 

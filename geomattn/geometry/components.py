@@ -75,16 +75,32 @@ class Components:
         return sympy.Array(self.tolist()) if self.shape else self._entry(())
 
     def tolist(self) -> list[Any]:
-        """The components as nested lists."""
+        r"""The components $T_{ab \dots}$ as nested lists.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").metric.tolist()
+        [[1, 0], [0, r**2]]
+        """
         return np.asarray(self).tolist()
 
     def nonzero(self) -> dict[Index, sympy.Expr]:
-        """The independent components that are not zero, by index."""
+        r"""The independent components with $T_{ab \dots} \neq 0$, by index.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, "x"], ["x", 0]], "x y").metric.nonzero()
+        {(0, 0): 1, (0, 1): x}
+        """
         entries = {index: self._entry(index) for index in independent(self.shape, self._symmetry)}
         return {index: entry for index, entry in entries.items() if entry != 0}
 
     @property
     def free_symbols(self) -> set[sympy.Symbol]:
+        r"""The symbols that the components $T_{ab \dots}$ depend on.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").metric.free_symbols
+        {r}
+        """
         return {symbol for entry in self.nonzero().values() for symbol in entry.free_symbols}
 
     def __eq__(self, other: object) -> bool:
@@ -101,7 +117,7 @@ class Components:
     def _labels(self, index: Index, name: Callable[[Any], str]) -> list[str]:
         return [name(self.coordinates[a]) if kind in "ul" else str(a) for a, kind in zip(index, self.indices)]
 
-    def label(self, index: Index) -> str:
+    def _latex_name(self, index: Index) -> str:
         """The LaTeX name of a component."""
         labelled = zip(self.indices.replace("o", "u").replace("p", "l"), self._labels(index, latex))
         groups = [
@@ -127,7 +143,7 @@ class Components:
     def _latex(self, printer: Any = None) -> str:
         def line(index: Index, entry: sympy.Expr | None) -> str:
             shown = r"\text{(too long to show; index the tensor for it)}" if entry is None else latex(entry)
-            return f"{self.label(index)} &= {shown}"
+            return f"{self._latex_name(index)} &= {shown}"
 
         lines = self._lines(line, r"&\text{{{}}}")
         return r"\begin{aligned}" + r" \\ ".join(lines) + r"\end{aligned}" if lines else f"{self._letter} = 0"

@@ -71,12 +71,20 @@ class Manifold(Calculus, Motion):
 
     @property
     def parameters(self) -> tuple[sympy.Symbol, ...]:
-        """The symbols other than the coordinates, in alphabetical order."""
+        """The symbols $a$ of $g(x; a)$ other than the coordinates, in alphabetical order.
+
+        >>> Manifold([["r^2", 0], [0, "r^2*sin(t)^2"]], "t p").parameters
+        (r,)
+        """
         return self._setting.parameters
 
     @property
     def domain(self) -> dict[sympy.Symbol, tuple[sympy.Expr, sympy.Expr]]:
-        r"""The range $(\mathrm{low}, \mathrm{high})$ of each symbol that was given one."""
+        r"""The range $(\mathrm{low}, \mathrm{high})$ of each symbol that was given one.
+
+        >>> Manifold([[1, 0], [0, "sin(t)^2"]], "t p", domain={"t": (0, "pi")}).domain
+        {t: (0, pi)}
+        """
         return {s: ends for s, ends in self._setting.domain.ranges.items() if s not in self._setting.values}
 
     def subs(self, parameters: Parameters) -> Manifold:
@@ -233,7 +241,12 @@ class Manifold(Calculus, Motion):
         return derive_manifold(self, title=title, at=at, parameters=parameters)
 
     def plot(self, *arguments: Any, **options: Any) -> Any:
-        """Draw the curvature $R$ over a slice; ``geomattn.plot.curvature`` has the options."""
+        """Draw the curvature $R$ over a slice; ``geomattn.plot.curvature`` has the options.
+
+        >>> figure = Manifold([[1, 0], [0, "1 + u^2"]], "u v").plot(resolution=8)
+        >>> type(figure).__name__
+        'Figure'
+        """
         from geomattn.plot import curvature
 
         return curvature(self, *arguments, **options)

@@ -109,7 +109,12 @@ class Tensor(Components):
 
     @property
     def manifold(self) -> Any:
-        """The manifold, or its point, whose $g$ raises and lowers the indices. None if there is no one."""
+        """The manifold, or its point, whose $g$ raises and lowers the indices. None if there is no one.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").christoffel.manifold
+        <Manifold in r, t>
+        """
         return self._home
 
     def named(self, name: str) -> Tensor:
@@ -336,7 +341,7 @@ class Tensor(Components):
         checkable = (
             hasattr(home, "lambdify") and setting.parameters == home.parameters and not setting.functions
         )
-        shown = {self.label(index): (entry, index) for index, entry in self.nonzero().items()}
+        shown = {self._latex_name(index): (entry, index) for index, entry in self.nonzero().items()}
         return [
             Equation(Label(label), entry, quantity=(home, self, index) if checkable else None)  # type: ignore[arg-type]
             for label, (entry, index) in (shown or {self._letter: (0, ())}).items()
@@ -351,9 +356,13 @@ class Tensor(Components):
         return tensor._called_like(self)
 
     def subs(self, *arguments: Any, **options: Any) -> Tensor:
-        """SymPy's ``subs`` on each component. A name stands for the symbol of that name.
+        """$T|_{x = a}$: SymPy's ``subs`` on each component. A name stands for the symbol of that name.
 
         The metric stays as it was, so the result has no manifold if the metric could depend on the change.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([["a*x^2"]], "x").metric.subs({"a": 3})
+        g[x, x] = 3*x**2
         """
         if len(arguments) == 2:
             arguments = ([arguments],)

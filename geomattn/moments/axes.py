@@ -18,7 +18,7 @@ _POINTS_ON_ELLIPSE = 129
 
 
 class PrincipalAxes(NamedTuple):
-    """The result of `principal_axes`.
+    r"""The result of `principal_axes`: the $\lambda_i$ and $e_i$ of $\Sigma = \sum_i \lambda_i e_i e_i^T$.
 
     Attributes
     ----------

@@ -61,6 +61,8 @@ class IndependenceReport:
 def independence(samples: Any, *, weights: Any = None, tolerance: float | None = None) -> Any:
     r"""Compare a finite distribution with the product of its marginals, by pairs and as a whole.
 
+    The variables are mutually independent if $P(x_1, \dots, x_d) = \prod_i P(x_i)$.
+
     The rows are the distribution itself; this is not a statistical test. Two floats are the same outcome
     only if they are equal, so round values that carry noise.
 

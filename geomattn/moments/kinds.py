@@ -55,11 +55,12 @@ class KindReport:
 
 
 def matrix_kinds(matrix: Any, *, tolerance: float | None = None) -> Any:
-    """Say whether a matrix can be a covariance, distance, adjacency or attention matrix.
+    r"""Say whether a matrix can be a covariance, distance, adjacency or attention matrix.
 
-    A covariance matrix is symmetric and positive semi-definite. A distance matrix is symmetric, not
-    negative, zero on the diagonal, and obeys the triangle inequality. An adjacency matrix holds 0 and 1;
-    loops and directed edges are allowed. An attention matrix is not negative, and its rows sum to 1.
+    - A covariance matrix is symmetric, with $v^T M v \ge 0$.
+    - A distance matrix is symmetric, with $M_{ii} = 0$ and $0 \le M_{ij} \le M_{ik} + M_{kj}$.
+    - An adjacency matrix holds 0 and 1; loops and directed edges are allowed.
+    - An attention matrix has $M_{ij} \ge 0$ and $\sum_j M_{ij} = 1$.
 
     Parameters
     ----------

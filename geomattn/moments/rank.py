@@ -28,7 +28,7 @@ from geomattn.errors import GeomattnError, import_extra
 
 @dataclass(frozen=True, eq=False)
 class RankOneReport:
-    """What `rank_one_test` found. It is true if the tensor has rank one.
+    r"""What `rank_one_test` found. It is true if the tensor has rank one, $T = u \otimes v \otimes \cdots$.
 
     Attributes
     ----------
@@ -134,7 +134,11 @@ class CPDecomposition:
     relative_error: float
 
     def tensor(self) -> Array:
-        r"""The sum $\hat T$ of the outer products."""
+        r"""The sum $\hat T$ of the outer products.
+
+        >>> cp_decomposition([[1, 2], [3, 6]], 1).tensor().round(6).tolist()
+        [[1.0, 2.0], [3.0, 6.0]]
+        """
         return _compose(self.weights, self.factors)
 
 
@@ -149,6 +153,8 @@ def cp_decomposition(
     tensor: Any, rank: int, *, order: int | None = None, starts: int = 5, iterations: int = 500, seed: int = 0
 ) -> Any:
     r"""Fit a sum of `rank` outer products, in floats, with TensorLy's alternating least squares.
+
+    It minimises $\|T - \sum_r w_r\, u_r \otimes v_r \otimes \cdots\|$, in the Frobenius norm.
 
     It needs the ``tensorly`` extra. The search is local: a small error bounds the rank from above, and a
     large one proves nothing.

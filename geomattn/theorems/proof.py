@@ -75,6 +75,10 @@ class Proof:
         """Check a condition that was decided in ``"exact"``, ``"ball"`` or ``"float"`` arithmetic.
 
         It fails if SymPy left it undecided. ``detail`` is shown if it fails.
+
+        >>> x = sympy.Symbol("x", real=True)
+        >>> Proof().require("a square is not negative", x**2 >= 0), Proof().require("x is positive", x > 0)
+        (True, False)
         """
         if arithmetic not in ("exact", "ball", "float"):
             raise GeomattnError(f"arithmetic is {arithmetic!r:.60}; expected 'exact', 'ball' or 'float'.")
@@ -88,7 +92,11 @@ class Proof:
     def equal(
         self, claim: str, left: Any, right: Any, *, covers: str = EXAMPLE, cross_check: bool = False
     ) -> bool:
-        """Prove two exact expressions or arrays equal for all values of their symbols, which are real."""
+        r"""Prove $\mathrm{left} - \mathrm{right} = 0$, entry by entry, for all real values of the symbols.
+
+        >>> Proof().equal("a square", "(x + 1)^2", "x^2 + 2*x + 1")
+        True
+        """
         lefts, rights = _matched(claim, _exact_array(left), _exact_array(right))
         detail = ""
         for index in np.ndindex(lefts.shape):
@@ -105,13 +113,21 @@ class Proof:
     def flat(
         self, claim: str, manifold: Manifold, *, covers: str = EXAMPLE, cross_check: bool = False
     ) -> Verdict:
-        """Check that the manifold's verdict is flat. An undecided verdict fails."""
+        """Check that the manifold's verdict is flat, $R_{abcd} = 0$. An undecided verdict fails.
+
+        >>> Proof().flat("polar coordinates", Manifold([[1, 0], [0, "r^2"]], "r t")).status
+        'flat'
+        """
         return self._verdict("flat", claim, manifold, covers, cross_check)
 
     def curved(
         self, claim: str, manifold: Manifold, *, covers: str = EXAMPLE, cross_check: bool = False
     ) -> Verdict:
-        """Check that the manifold's verdict is curved. An undecided verdict fails."""
+        r"""Check that the manifold's verdict is curved, $R_{abcd} \neq 0$. An undecided verdict fails.
+
+        >>> Proof().curved("the sphere", Manifold([[1, 0], [0, "sin(t)^2"]], "t p")).status
+        'curved'
+        """
         return self._verdict("curved", claim, manifold, covers, cross_check)
 
     def close(
@@ -127,6 +143,9 @@ class Proof:
         r"""Check floats: $\max |c - e| / \max(|e|, \mathrm{floor}) < \mathrm{tolerance}$. A NaN fails.
 
         Pass ``cross_check=False`` if this part of the statement has no exact check.
+
+        >>> Proof().close("a sum", 0.1 + 0.2, 0.3), Proof().close("π", 3.14, np.pi)
+        (True, False)
         """
         for name, value in (("tolerance", tolerance), ("floor", floor)):
             if not isinstance(value, Real) or not 0 < value < math.inf:
@@ -145,11 +164,24 @@ class Proof:
         return self._record(Check(claim, holds, "float", covers, cross_check, residual, tolerance, detail))
 
     def explain(self, sentence: Any, **parts: Any) -> None:
-        """Add a step to the derivation. The arguments are those of `geomattn.derive.Step`."""
+        """Add a step to the derivation. The arguments are those of `geomattn.derive.Step`.
+
+        >>> from geomattn.theorems import Theorem
+        >>> theorem = Theorem("note", "A claim.", lambda proof: proof.explain("Expand.", heading="Idea"))
+        >>> [step.heading for step in theorem.derivation().steps]
+        ['Statement', 'Idea', 'Checks']
+        """
         self._steps.append(Step(sentence, **parts))
 
     def include(self, steps: Callable[[], Iterable[Step]]) -> None:
-        """Add steps that are worked out only for a derivation, such as ``lambda: M.derivation().steps``."""
+        """Add steps that are worked out only for a derivation, such as ``lambda: M.derivation().steps``.
+
+        >>> from geomattn.theorems import Theorem
+        >>> def argument(proof):
+        ...     proof.include(lambda: [Step("Expand.", heading="Details")])
+        >>> [step.heading for step in Theorem("note", "A claim.", argument).derivation().steps]
+        ['Statement', 'Details', 'Checks']
+        """
         if not callable(steps):
             raise GeomattnError(f"steps is {steps!r:.60}; expected a function that returns steps.")
         self._steps.append(steps)

@@ -55,7 +55,11 @@ class Check:
 
     @property
     def evidence(self) -> str:
-        """The kind of evidence that this check gives if it holds."""
+        """The kind of evidence that this check gives if it holds.
+
+        >>> Check("K = 0", True, "float", "100 values").evidence
+        'checked on samples'
+        """
         if self.arithmetic == "float":
             return SAMPLED
         return {ALL_SIZES: PROVED_FOR_ALL, EXAMPLE: PROVED_BY_EXAMPLE}.get(self.covers, PROVED_FOR_SIZES)
@@ -91,17 +95,33 @@ class Result:
 
     @property
     def holds(self) -> bool:
-        """Whether something was checked, and every check held."""
+        """Whether something was checked, and every check held.
+
+        >>> from geomattn.theorems import Theorem
+        >>> Theorem("idle", "Nothing is checked.", lambda proof: None).verify().holds
+        False
+        """
         return bool(self.checks) and not self.failures
 
     @property
     def failures(self) -> tuple[Check, ...]:
-        """The checks that did not hold."""
+        """The checks that did not hold.
+
+        >>> from geomattn.theorems import Theorem
+        >>> result = Theorem("slip", "1 is 2.", lambda proof: proof.equal("1 = 2", 1, 2)).verify()
+        >>> result.failures[0].detail
+        'got 1, expected 2'
+        """
         return tuple(check for check in self.checks if not check.holds)
 
     @property
     def evidence(self) -> str:
-        """The weakest evidence that any part of the statement rests on; ``"none"`` if it failed."""
+        """The weakest evidence that any part of the statement rests on; ``"none"`` if it failed.
+
+        >>> from geomattn.theorems import Theorem
+        >>> Theorem("sum", "It adds.", lambda proof: proof.close("sum", 0.1 + 0.2, 0.3)).verify().evidence
+        'checked on samples'
+        """
         if not self.holds:
             return NO_EVIDENCE
         kinds = [check.evidence for check in self.checks if not check.cross_check]
@@ -109,7 +129,14 @@ class Result:
 
     @property
     def residual(self) -> float | None:
-        """The largest relative residual of the checks in floats, or None if there were none."""
+        r"""The largest relative residual of the checks in floats, or None if there were none.
+
+        Each is $\max |c - e| / \max(|e|, \mathrm{floor})$, from `Proof.close`.
+
+        >>> from geomattn.theorems import Theorem
+        >>> Theorem("slip", "3 is 4.", lambda proof: proof.close("3 = 4", 3, 4)).verify().residual
+        0.25
+        """
         return max((check.residual for check in self.checks if check.residual is not None), default=None)
 
     def __bool__(self) -> bool:

@@ -70,13 +70,21 @@ class Theorem:
         return f"<Theorem {self.name}: {self.statement}>"
 
     def verify(self, *, seed: int = 0) -> Result:
-        """Run the argument, with random instances from ``seed``. Nothing is remembered between runs."""
+        """Run the argument, with random instances from ``seed``. Nothing is remembered between runs.
+
+        >>> Theorem("sum", "It adds.", lambda proof: proof.equal("the sum", "1/2 + 1/3", "5/6")).verify()
+        sum holds: proved for its example
+        """
         return self._argued(seed)[1]
 
     def derivation(self) -> Derivation:
         """The statement, the steps of the argument, and a table of its checks at seed 0.
 
         Residuals appear as bounds, so the text is the same on every platform. A failure is shown as one.
+
+        >>> theorem = Theorem("sum", "It adds.", lambda proof: proof.equal("the sum", "1/2 + 1/3", "5/6"))
+        >>> [step.heading for step in theorem.derivation().steps]
+        ['Statement', 'Checks']
         """
         proof, result = self._argued(0)
         steps = [step for item in proof._steps for step in ([item] if isinstance(item, Step) else item())]

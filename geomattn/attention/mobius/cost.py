@@ -13,6 +13,9 @@ from geomattn.attention.mobius.head import require_score_rule
 class Cost(NamedTuple):
     """The real parameters of a head, and the real multiplications of its forward pass.
 
+    A standard head of size $d$ on $n$ tokens has $3d^2$ and $3nd^2 + 2n^2 d + 2n^2$; `attention_cost`
+    gives the others.
+
     Examples
     --------
     >>> attention_cost(10, 4)["standard"]

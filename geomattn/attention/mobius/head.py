@@ -124,11 +124,15 @@ class MobiusHead:
 
     @on_any_input
     def weights(self, x: Any) -> Any:
-        """One token's attention weights: shape ``(..., n)``, or ``(..., 2, n)`` under the rule "separate"."""
+        """One token's weights $a_j$: shape ``(..., n)``, or ``(..., 2, n)`` under the rule "separate".
+
+        >>> MobiusHead(2, "i", 1, 3, context=[[1], ["i"]]).weights([0, 0]).round(3)
+        array([0.368, 0.264, 0.368])
+        """
         return _joined([part[..., 0, :] for part in self._for_one_token(x)[0]], axis=-2)
 
     def forward(self, tokens: Any, positions: Any, *, causal: bool = False) -> Any:
-        """The outputs of a sequence that attends to itself, or to the fixed keys if the head has them.
+        """The outputs $y = AV$ of a sequence that attends to itself, or to the head's fixed keys.
 
         Parameters
         ----------
@@ -140,23 +144,42 @@ class MobiusHead:
         Returns
         -------
         array of shape (..., n, 2d), or (..., n, 2e) with fixed values
+
+        Examples
+        --------
+        >>> MobiusHead(2, "i", 1, 3).forward([[1], [0]], [[0], [1]], causal=True)[0]
+        array([1., 0.])
         """
         return call_on_jets(lambda x, p: self._output(*self._for_sequence(x, p, causal)), tokens, positions)
 
     def pattern(self, tokens: Any, positions: Any, *, causal: bool = False) -> Any:
-        """The weights of `forward`: shape ``(..., n, n)``, or ``(..., 2, n, n)`` under "separate"."""
+        """The weights $A$ of `forward`: shape ``(..., n, n)``, or ``(..., 2, n, n)`` under "separate".
+
+        >>> MobiusHead(2, "i", 1, 3).pattern([[1], [0]], [[0], [1]], causal=True).round(3)
+        array([[1.   , 0.   ],
+               [0.769, 0.231]])
+        """
         return call_on_jets(
             lambda x, p: _joined(self._for_sequence(x, p, causal)[0], axis=-3), tokens, positions
         )
 
     def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
-        """A bound on the dimension of the outputs' affine hull, where the values are fixed."""
+        r"""A bound on $\dim \operatorname{aff}\{y(\rho)\}$ where the values are fixed, and otherwise None.
+
+        >>> MobiusHead(2, "i", 1, 3, keys=[[1], ["i"]], values=[[1], ["i"]]).hull_bound({})
+        1
+        """
         if self._values is None:
             return None
         return span_bound(self._values, parameters, affine=True, over_complex=self.score == "separate")
 
     def rank_bound(self, parameters: Mapping[Any, Any]) -> int | None:
-        """A bound on the map's rank: fixed keys see only a part of the query."""
+        r"""A bound on $\operatorname{rank} \partial y / \partial \rho$: fixed keys see only part of a query.
+
+        >>> head = MobiusHead(2, "i", 1, 3, keys=[[0], [1], [2]], values=[[0], [1], ["i"]])
+        >>> head.rank_bound({}), head.hull_bound({})
+        (1, 2)
+        """
         bounds = [self.hull_bound(parameters)]
         if self._keys is not None:
             affine = self.score != "modulus"

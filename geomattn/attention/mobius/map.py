@@ -56,27 +56,47 @@ class MobiusMap:
 
     @property
     def matrix(self) -> sympy.ImmutableMatrix:
-        """The matrix with rows $(a, b)$ and $(c, d)$. Its nonzero multiples give the same map."""
+        """The matrix with rows $(a, b)$ and $(c, d)$. Its nonzero multiples give the same map.
+
+        >>> MobiusMap(2, "i", 1, 3).matrix.tolist()
+        [[2, I], [1, 3]]
+        """
         return sympy.ImmutableMatrix([[self.a, self.b], [self.c, self.d]])
 
     @property
     def determinant(self) -> sympy.Expr:
-        """$ad - bc$."""
+        """$ad - bc$.
+
+        >>> MobiusMap(2, "i", 1, 3).determinant
+        6 - I
+        """
         return sympy.expand(self.a * self.d - self.b * self.c)
 
     @property
     def pole(self) -> sympy.Expr:
-        """The point $-d/c$ that goes to infinity. For an affine map it is infinity, ``sympy.zoo``."""
+        """The point $-d/c$ that goes to infinity. For an affine map it is infinity, ``sympy.zoo``.
+
+        >>> MobiusMap(2, "i", 1, 3).pole
+        -3
+        """
         return project(-self.d, self.c)
 
     @property
     def is_affine(self) -> bool:
-        """Whether $c = 0$, so that $f(z) = (a/d) z + b/d$."""
+        """Whether $c = 0$, so that $f(z) = (a/d) z + b/d$.
+
+        >>> MobiusMap(2, "i", 0, 3).is_affine, MobiusMap(0, 1, 1, 0).is_affine
+        (True, False)
+        """
         return is_zero(self.c)
 
     @property
     def trace_invariant(self) -> sympy.Expr:
-        r"""$\tau = (a + d)^2 / (ad - bc)$, which scaling the matrix and conjugation both keep."""
+        r"""$\tau = (a + d)^2 / (ad - bc)$, which scaling the matrix and conjugation both keep.
+
+        >>> MobiusMap(2, 0, 0, 1).trace_invariant, MobiusMap(6, 0, 0, 3).trace_invariant
+        (9/2, 9/2)
+        """
         return tidy((self.a + self.d) ** 2 / self.determinant)
 
     def __call__(self, z: Any, /) -> Any:
@@ -140,11 +160,19 @@ class MobiusMap:
         return hash(tuple(map(is_zero, self.matrix)))
 
     def inverse(self) -> MobiusMap:
-        r"""The map $z \mapsto (dz - b)/(-cz + a)$."""
+        r"""The map $z \mapsto (dz - b)/(-cz + a)$.
+
+        >>> MobiusMap(2, 1, 1, 3).inverse()
+        MobiusMap(a=3, b=-1, c=-1, d=2)
+        """
         return MobiusMap(self.d, -self.b, -self.c, self.a)
 
     def normalized(self) -> MobiusMap:
-        """The same map, written with $ad - bc = 1$."""
+        """The same map, written with $ad - bc = 1$.
+
+        >>> MobiusMap(4, 0, 0, 1).normalized()
+        MobiusMap(a=2, b=0, c=0, d=1/2)
+        """
         return MobiusMap(*(self.matrix / sympy.sqrt(self.determinant)))
 
     def fixed_points(self) -> tuple[sympy.Expr, ...]:
@@ -205,7 +233,7 @@ class MobiusMap:
         return "elliptic" if (real - 4).evalf() < 0 else "hyperbolic"
 
     def image(self, curve: Circle | Line, /) -> Circle | Line:
-        """The image of a circle or a line: a line if it passes through the pole, and a circle otherwise.
+        """The image $f(C)$ of a circle or a line: a line if $C$ passes through the pole, else a circle.
 
         Examples
         --------

@@ -158,11 +158,16 @@ class TransportHead:
 
     @on_any_input
     def weights(self, x: Any) -> Any:
-        """The moving token's attention weights, of shape ``(..., n + 1)``. The last is on itself."""
+        """The moving token's weights $a_j$, of shape ``(..., n + 1)``. The last is on itself.
+
+        >>> eye = [[1, 0], [0, 1]]
+        >>> TransportHead(eye, eye, eye, context=[[1, 0]]).weights([1, 0]).round(3)
+        array([0.5, 0.5])
+        """
         return self._weights(self._runs(x))[..., 0, :]
 
     def forward(self, tokens: Any, positions: Any = None, *, frames: Any = None, causal: bool = False) -> Any:
-        """The outputs of a sequence that attends to itself. No matrix is built for a pair of tokens.
+        """The outputs $y_m$ of a sequence that attends to itself. No matrix is built for a pair of tokens.
 
         Parameters
         ----------
@@ -178,6 +183,13 @@ class TransportHead:
         Returns
         -------
         array of shape (..., n, e)
+
+        Examples
+        --------
+        >>> eye = [[1, 0], [0, 1]]
+        >>> TransportHead(eye, eye, eye).forward([[2, 0], [0, 1]], causal=True).round(3)
+        array([[2.  , 0.  ],
+               [0.66, 0.67]])
         """
 
         def outputs(rows: Jet) -> Jet:
@@ -187,13 +199,24 @@ class TransportHead:
         return call_on_jets(outputs, tokens)
 
     def pattern(self, tokens: Any, positions: Any = None, *, frames: Any = None, causal: bool = False) -> Any:
-        """The attention weights of `forward`, of shape ``(..., n, n)``."""
+        """The attention weights $a_{mn}$ of `forward`, of shape ``(..., n, n)``.
+
+        >>> eye = [[1, 0], [0, 1]]
+        >>> TransportHead(eye, eye, eye).pattern([[1, 0], [0, 1]], causal=True).round(3)
+        array([[1.  , 0.  ],
+               [0.33, 0.67]])
+        """
         return call_on_jets(
             lambda rows: self._weights([self._sequence(rows, positions, frames)], causal), tokens
         )
 
     def hull_bound(self, parameters: Mapping[Any, Any]) -> int:
-        """A bound on the dimension of the outputs' affine hull: they lie in the span of the rows of $W_V$."""
+        """A bound on the dimension of the outputs' affine hull: they lie in the span of the rows of $W_V$.
+
+        >>> eye = [[1, 0], [0, 1]]
+        >>> TransportHead(eye, eye, [[1, 2], [2, 4]]).hull_bound({})
+        1
+        """
         return self._value.rank_bound(parameters)
 
     rank_bound = hull_bound

@@ -173,7 +173,7 @@ class MapSteps:
 
     def _weights_at_sample(self) -> None:
         work, function, say = self.work, self.anatomy.function, self.notation.say
-        if not hasattr(function, "attended_weights"):
+        if not hasattr(function, "_attended_weights"):
             return
 
         def weights(*_: Any) -> list[Any]:
@@ -182,7 +182,7 @@ class MapSteps:
             x = Jet.variables(balls, 0, point)
             for part in reversed(self.anatomy.inner):
                 x = part(x)
-            return list(function.attended_weights(x).value.flat)
+            return list(function._attended_weights(x).value.flat)
 
         values = [rounded(value, digits=4) for value in work.sample.numbers(weights)]
         largest = sorted(sorted(range(len(values)), key=lambda j: -values[j])[:_MOST_KEYS])
