@@ -74,6 +74,9 @@ plugins:
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             inherited_members: true
             members_order: source
+            group_by_category: false
+            show_labels: false
+            show_attribute_values: false
             filters: ["!^_"]
             merge_init_into_class: true
             separate_signature: true
