@@ -14,7 +14,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from geomattn.derive.derivation import Derivation
-from geomattn.derive.steps import Definition, Equation, Label, Quantity, as_expression
+from geomattn.derive.steps import Component, Definition, Equation, Label, as_expression
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.exact.atoms import rebuild
 
@@ -114,14 +114,14 @@ class _Reader:
             return None
         symbols = {*by, *self.free(right), *(() if left is None else self.free(left))}
         if equation.quantity:
-            manifold = Quantity(*equation.quantity).manifold
+            manifold = Component(*equation.quantity).manifold
             self.domain.update({str(name): ends for name, ends in (manifold.domain or {}).items()})
             symbols |= {*manifold.coordinates, *manifold.parameters}
         point = {symbol: self.value(symbol) for symbol in symbols if not isinstance(symbol, Label)}
         point |= {symbol: self.unfold(value).xreplace(point) for symbol, value in equation.at.items()}
         lefts, rights = None if left is None else self.slopes(left, point, by), self.numbers(right, point)
         if equation.quantity and lefts is None:
-            lefts = self.reference(Quantity(*equation.quantity), point)
+            lefts = self.reference(Component(*equation.quantity), point)
         holds = None if lefts is None or rights is None else _holds(equation, lefts, rights)
         return Reading(equation, point, lefts, rights, holds)
 
@@ -238,7 +238,7 @@ class _Reader:
                 entries.append(sp.N(evaluated(entry), _DIGITS))
         return tuple(entries) if all(entry.is_number for entry in entries) else None
 
-    def reference(self, quantity: Quantity, point: Mapping[sp.Symbol, Any]) -> tuple[Any, ...]:
+    def reference(self, quantity: Component, point: Mapping[sp.Symbol, Any]) -> tuple[Any, ...]:
         manifold = quantity.manifold
         key = (
             id(manifold),

@@ -34,7 +34,7 @@ class Label(sp.Symbol):
         return self.name
 
 
-class Quantity(NamedTuple):
+class Component(NamedTuple):
     """Which of a manifold's quantities an equation gives. An index may hold slices, for a block."""
 
     manifold: Any
@@ -185,7 +185,7 @@ class Equation:
             left=as_expression(self.left, "the left side of an equation"),
             right=as_expression(self.right, "the right side of an equation"),
             at=MappingProxyType(at),
-            quantity=None if self.quantity is None else Quantity(*self.quantity),
+            quantity=None if self.quantity is None else Component(*self.quantity),
         )
 
 

@@ -13,10 +13,11 @@ from geomattn.errors import GeomattnError, suggestion
 from geomattn.families.decoder import InsideDomain
 from geomattn.geometry import symmetry
 from geomattn.geometry.algebra import Algebra
+from geomattn.geometry.catalogue import QUANTITIES, Quantity
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold
-from geomattn.geometry.quantities import QUANTITIES, Quantities, Quantity
+from geomattn.geometry.quantities import Quantities
 from geomattn.geometry.symmetry import components
 from geomattn.geometry.tensor import Tensor
 from geomattn.lazy import lazy, without_caches

@@ -20,10 +20,11 @@ from geomattn.families.family import Family
 from geomattn.families.numerical import Quadrature
 from geomattn.families.quadrature import Array
 from geomattn.families.sources import MappedSource
+from geomattn.geometry.catalogue import QUANTITIES, Quantity
 from geomattn.geometry.closed_form import ClosedForm
 from geomattn.geometry.manifold import Parameters
-from geomattn.geometry.maps import Probe, read_coordinates, symbols_in, vector_map
-from geomattn.geometry.quantities import QUANTITIES, Quantities, Quantity
+from geomattn.geometry.maps import Probe, read_map_into
+from geomattn.geometry.quantities import Quantities
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import GivenMetric
 from geomattn.geometry.verdict import Verdict
@@ -116,12 +117,7 @@ class EstimatedFamily(Family):
         )
 
     def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Family:
-        symbols = read_coordinates(coordinates, map)
-        function, size = vector_map(map, symbols, symbols=[*self.parameters, *symbols_in(map)])
-        if size != self.dimension:
-            raise GeomattnError(
-                f"map has {size} outputs, but needs one for each of {self.dimension} coordinates."
-            )
+        symbols, function = read_map_into(self.dimension, map, coordinates, self.parameters)
         probe = Probe()
         probe.run(function, len(symbols))
         inherited = {s.name: ends for s, ends in self.domain.items() if s in self.parameters}

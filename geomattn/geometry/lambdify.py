@@ -13,8 +13,8 @@ import sympy
 
 from geomattn.errors import GeomattnError, SingularPointWarning, import_extra, suggestion
 from geomattn.geometry.algebra import Algebra
+from geomattn.geometry.catalogue import Quantity
 from geomattn.geometry.gauss import Embedding
-from geomattn.geometry.quantities import Quantity
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.symmetry import Index
 from geomattn.numeric.arithmetic import Arithmetic

@@ -11,13 +11,13 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.geometry.calculus.methods import Calculus
+from geomattn.geometry.catalogue import Quantity, find_quantity, read_plane
 from geomattn.geometry.closed_form import ClosedForm, closed_form
 from geomattn.geometry.lambdify import Lambdified
-from geomattn.geometry.maps import read_coordinates, symbols_in, vector_map
+from geomattn.geometry.maps import read_coordinates, read_map_into, symbols_in
 from geomattn.geometry.matrices import read_symmetric
 from geomattn.geometry.motion import Motion
 from geomattn.geometry.point import Point, read_point, witness_at_point
-from geomattn.geometry.quantities import Quantity, find_quantity, read_plane
 from geomattn.geometry.rank import Rank, degenerate_error, find_rank, restricted
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import GivenMetric
@@ -159,12 +159,7 @@ class Manifold(Calculus, Motion):
         g[t, t] = r**2
         """
         setting = self._setting
-        symbols = read_coordinates(coordinates, map)
-        chart, size = vector_map(map, symbols, symbols=[*setting.symbols, *symbols_in(map)])
-        if size != self.dimension:
-            raise GeomattnError(
-                f"map has {size} outputs, but needs one for each of {self.dimension} coordinates."
-            )
+        symbols, chart = read_map_into(self.dimension, map, coordinates, setting.symbols)
         inherited = {
             symbol.name: ends
             for symbol, ends in setting.domain.ranges.items()

@@ -220,6 +220,17 @@ def vector_map(
     return (function if len(shape) == 1 else Composition(_AsVector(), function)), math.prod(shape)
 
 
+def read_map_into(
+    dimension: int, map: Any, coordinates: Any, parameters: Iterable[sympy.Symbol]
+) -> tuple[tuple[sympy.Symbol, ...], Callable[[Jet], Jet]]:
+    """New coordinates, and the map from them into a manifold of this dimension."""
+    symbols = read_coordinates(coordinates, map)
+    function, size = vector_map(map, symbols, symbols=[*parameters, *symbols_in(map)])
+    if size != dimension:
+        raise GeomattnError(f"map has {size} outputs, but needs one for each of {dimension} coordinates.")
+    return symbols, function
+
+
 def _slice(
     origin: Any, directions: Any, dimension: int, symbols: Sequence[sympy.Symbol]
 ) -> tuple[Slice, int]:

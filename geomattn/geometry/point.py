@@ -9,11 +9,12 @@ import mpmath
 import sympy
 
 from geomattn.errors import GeomattnError, WorkLimitError
+from geomattn.geometry.catalogue import Quantity
 from geomattn.geometry.closed_form import ClosedForm, closed_form_at
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.lambdify import evaluator
 from geomattn.geometry.maps import read_vector
-from geomattn.geometry.quantities import Quantities, Quantity
+from geomattn.geometry.quantities import Quantities
 from geomattn.geometry.rank import (
     DEEP_SEARCH,
     QUICK_SEARCH,

@@ -14,12 +14,12 @@ from geomattn.derive.layout import kind_of
 from geomattn.derive.manifolds.notation import Notation
 from geomattn.derive.manifolds.sample import ENGINE_WORK, Sample
 from geomattn.derive.manifolds.sheet import Sheet, is_trivial, size, tidy
-from geomattn.derive.steps import Definition, Equation, Label, Prose, Quantity, Step, rounded
+from geomattn.derive.steps import Component, Definition, Equation, Label, Prose, Step, rounded
 from geomattn.errors import GeomattnError
 from geomattn.geometry.algebra import is_zero
+from geomattn.geometry.catalogue import QUANTITIES
 from geomattn.geometry.closed_form import ClosedForm, closed_form
 from geomattn.geometry.manifold import Manifold
-from geomattn.geometry.quantities import QUANTITIES
 from geomattn.geometry.symmetry import Index, independent
 from geomattn.lazy import lazy
 
@@ -228,7 +228,7 @@ class Workings:
             relation="=" if is_exact else "≈",
             at=self.sample.point,
             decimal=not QUANTITIES[name].indices and is_exact and value.q > 10,
-            quantity=Quantity(self.sample.manifold, name, index),
+            quantity=Component(self.sample.manifold, name, index),
         )
 
     @lazy

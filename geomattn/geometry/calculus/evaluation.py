@@ -19,12 +19,13 @@ from flint import arb
 from geomattn.errors import GeomattnError, WorkLimitError
 from geomattn.geometry.algebra import Algebra, is_zero
 from geomattn.geometry.calculus.recipes import Frame, Given, JetScalars, Named, Recipe
+from geomattn.geometry.catalogue import Quantity
 from geomattn.geometry.closed_form import ClosedForm, closed_form
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold, from_setting
 from geomattn.geometry.maps import Probe
 from geomattn.geometry.point import Point
-from geomattn.geometry.quantities import Quantities, Quantity
+from geomattn.geometry.quantities import Quantities
 from geomattn.geometry.rank import DEEP_SEARCH, QUICK_SEARCH, WIDE_SEARCH, search
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Source

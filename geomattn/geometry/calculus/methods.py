@@ -11,8 +11,9 @@ from geomattn.errors import GeomattnError
 from geomattn.geometry.calculus import fields, operations
 from geomattn.geometry.calculus.notation import carry_out
 from geomattn.geometry.calculus.recipes import Given, Recipe
+from geomattn.geometry.catalogue import QUANTITIES, find_quantity
 from geomattn.geometry.maps import Composition
-from geomattn.geometry.quantities import QUANTITIES, Quantities, find_quantity
+from geomattn.geometry.quantities import Quantities
 from geomattn.geometry.tensor import Tensor
 from geomattn.numeric.jet import Jet
 

@@ -21,7 +21,7 @@ from geomattn.lazy import lazy
 from geomattn.numeric.jet import Jet
 
 if TYPE_CHECKING:
-    from geomattn.geometry.quantities import Quantity
+    from geomattn.geometry.catalogue import Quantity
 
 MAX_COMPONENTS = 2**20
 MAX_PRODUCTS = 2**23

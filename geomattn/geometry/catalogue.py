@@ -1,0 +1,101 @@
+"""Each quantity's name, indices and symmetry, and which manifolds have it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from geomattn.errors import GeomattnError, suggestion
+from geomattn.geometry import symmetry
+from geomattn.geometry.maps import read_vector
+from geomattn.geometry.setting import Setting
+from geomattn.geometry.sources import Gaussian, VaryingGaussian
+from geomattn.geometry.symmetry import Index, Symmetry
+from geomattn.numeric.constant import Constant
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """``order`` counts derivatives of the metric, and ``curvature_units`` powers of inverse length."""
+
+    name: str
+    letter: str
+    indices: str
+    order: int
+    symmetry: Symmetry = symmetry.no_symmetry
+    curvature_units: int = 0
+    needs_inverse: bool = True
+
+    def outputs(self, setting: Setting) -> int:
+        return setting.shapes[0][0] if "o" in self.indices else 0
+
+    def shape(self, setting: Setting) -> tuple[int, ...]:
+        return tuple(self.outputs(setting) if kind == "o" else setting.dimension for kind in self.indices)
+
+    def independent(self, setting: Setting) -> list[Index]:
+        return list(symmetry.independent(self.shape(setting), self.symmetry))
+
+
+QUANTITIES = {
+    quantity.name: quantity
+    for quantity in (
+        Quantity("output", r"\mu", "o", 0, needs_inverse=False),
+        Quantity("jacobian", "J", "ol", 0, needs_inverse=False),
+        Quantity("metric", "g", "ll", 0, symmetry.symmetric, needs_inverse=False),
+        Quantity("determinant", r"\det g", "", 0, needs_inverse=False),
+        Quantity("inverse_metric", "g", "uu", 0, symmetry.symmetric),
+        Quantity("christoffel_first_kind", r"\Gamma", "lll", 1, symmetry.last_two_symmetric, 1, False),
+        Quantity("christoffel", r"\Gamma", "ull", 1, symmetry.last_two_symmetric, 1),
+        Quantity("second_fundamental_form", r"\mathrm{II}", "llo", 1, symmetry.first_two_symmetric, 1),
+        Quantity("mean_curvature", "H", "o", 1, curvature_units=1),
+        Quantity("riemann_lowered", "R", "llll", 2, symmetry.riemann_symmetry, 2),
+        Quantity("riemann", "R", "ulll", 2, symmetry.last_two_antisymmetric, 2),
+        Quantity("ricci", r"\mathrm{Ric}", "ll", 2, symmetry.symmetric, 2),
+        Quantity("einstein", "G", "ll", 2, symmetry.symmetric, 2),
+        Quantity("schouten", "P", "ll", 2, symmetry.symmetric, 2),
+        Quantity("weyl", "C", "ulll", 2, symmetry.last_two_antisymmetric, 2),
+        Quantity("scalar_curvature", "R", "", 2, curvature_units=2),
+        Quantity("gaussian_curvature", "K", "", 2, curvature_units=2),
+        Quantity("sectional_curvature", "K", "", 2, curvature_units=2),
+        Quantity("kretschmann", r"\mathcal{K}", "", 2, curvature_units=4),
+    )
+}
+
+
+def find_quantity(name: str, setting: Setting) -> Quantity:
+    """The quantity of this name, if this manifold has it."""
+    if not isinstance(name, str) or name not in QUANTITIES:
+        raise GeomattnError(f"there is no quantity {name!r}. {suggestion(name, QUANTITIES)}")
+    quantity, n = QUANTITIES[name], setting.dimension
+    if name == "gaussian_curvature" and n != 2:
+        raise GeomattnError(
+            f"Gaussian curvature belongs to a surface, but this manifold has dimension {n}. "
+            "Use scalar_curvature or sectional_curvature."
+        )
+    if name == "sectional_curvature" and n < 2:
+        raise GeomattnError("sectional curvature belongs to a plane, and with one coordinate there is none.")
+    if name in ("schouten", "weyl") and n < 3:
+        raise GeomattnError(
+            f"the {name.title()} tensor divides by n − 2, so it needs three dimensions or more, and this "
+            f"manifold has {n}. Here scalar_curvature is all the curvature there is."
+        )
+    kinds = (Gaussian, VaryingGaussian) if quantity.order == 0 else (Gaussian,)
+    if "o" in quantity.indices and not isinstance(setting.source, kinds):
+        constant = " with a constant covariance" * bool(quantity.order)
+        raise GeomattnError(f"{name} belongs to a map into a flat space. Use output_manifold{constant}.")
+    return quantity
+
+
+def read_plane(x: Any, y: Any, setting: Setting) -> Constant:
+    """Two tangent vectors, as the rows of a matrix."""
+    known = [*setting.coordinates, *setting.symbols]
+    vectors = [read_vector(vector, "a vector of the plane", known) for vector in (x, y)]
+    if any(len(vector) != setting.dimension for vector in vectors):
+        raise GeomattnError(
+            f"the plane's vectors have {len(vectors[0])} and {len(vectors[1])} entries, but need "
+            f"{setting.dimension} each, one for each coordinate."
+        )
+    plane = Constant([vector.exact.tolist() for vector in vectors], "the plane")
+    if plane.rank_bound(setting.values) < 2:
+        raise GeomattnError("the two vectors are parallel, so they span no plane. Give independent ones.")
+    return plane
