@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from itertools import combinations_with_replacement
-from numbers import Integral
 from typing import Any
 
 import sympy as sp
 
+from geomattn.arrays import require_count
 from geomattn.errors import GeomattnError
 from geomattn.families.construct import fisher_rao, from_log_density
 from geomattn.families.distances import symmetric_matrix
@@ -30,12 +30,10 @@ def _location_scale(standard: sp.Expr, domain: dict[Any, Any] | None = None) -> 
 
 
 def _count(value: Any, name: str, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise GeomattnError(
-            f"{name} is {value!r}; expected a whole number from {least} to {most}. "
-            "For a larger family, pass its density to fisher_rao."
-        )
-    return int(value)
+    try:
+        return require_count(name, value, least=least, most=most)
+    except GeomattnError as error:
+        raise GeomattnError(f"{error} For a larger family, pass its density to fisher_rao.") from None
 
 
 def _positive(value: Any, name: str, taken: list[sp.Symbol]) -> tuple[sp.Expr, dict[Any, Any]]:

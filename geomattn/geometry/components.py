@@ -174,5 +174,6 @@ class _NoAxesError(GeomattnError, TypeError):
     pass
 
 
-def is_short(expression: sympy.Expr) -> bool:
-    return next(itertools.islice(sympy.preorder_traversal(expression), _SHOWN_OPERATIONS, None), None) is None
+def is_short(expression: sympy.Expr, most: int = _SHOWN_OPERATIONS) -> bool:
+    """Whether its tree has at most this many nodes. A long one is not walked to its end."""
+    return next(itertools.islice(sympy.preorder_traversal(expression), most, None), None) is None

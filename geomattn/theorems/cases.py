@@ -36,10 +36,6 @@ def paper_claim(claim: str) -> str:
     )
 
 
-def symbol_matrix(letter: str, rows: int, columns: int) -> sp.ImmutableMatrix:
-    return sp.ImmutableMatrix(rows, columns, lambda i, j: sp.Symbol(f"{letter}{i + 1}{j + 1}", real=True))
-
-
 def head_surface(keys: Any, values: Any, *, covariance: Any = None, **gate: Any) -> Manifold:
     """The outputs of a head with scale 1, over the queries (u, v)."""
     return output_manifold(Head(keys, values, scale=1, **gate), [u, v], covariance=covariance)

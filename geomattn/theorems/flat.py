@@ -31,11 +31,11 @@ from geomattn.theorems.cases import (
     TRIANGLE,
     VALUES,
     paper_claim,
-    symbol_matrix,
     u,
     v,
 )
 from geomattn.theorems.proof import Proof
+from geomattn.theorems.symbolic import unknown_matrix
 from geomattn.theorems.theorem import Theorem
 
 _HEAD_SIZE = 64
@@ -59,14 +59,14 @@ def _affine(proof: Proof, *, bend: Any = 0) -> None:
     explain_no_normal_part(proof, check_no_normal_part(proof, "any chart", B, bend=bend))
 
     chart = sp.Matrix([sp.Function(f"phi{a}")(u, v) for a in (1, 2)])
-    mean = symbol_matrix("c", 3, 1) + symbol_matrix("B", 3, 2) * chart + sp.Matrix([0, 0, bend * u * v])
-    entries = symbol_matrix("S", 3, 3)
+    mean = unknown_matrix("c", 3, 1) + unknown_matrix("B", 3, 2) * chart + sp.Matrix([0, 0, bend * u * v])
+    entries = unknown_matrix("S", 3, 3)
     covariance = sp.Matrix(3, 3, lambda i, j: entries[min(i, j), max(i, j)])
     symbolic = output_manifold(list(mean), [u, v], covariance=covariance)
     _cross_check(proof, "Riemann = 0, with symbolic c, B, Σ and chart", symbolic, "2 coordinates, 3 outputs")
-    mixture = output_manifold(Mixture(symbol_matrix("V", 3, 4)), [u, v])
+    mixture = output_manifold(Mixture(unknown_matrix("V", 3, 4)), [u, v])
     _cross_check(proof, "Riemann = 0, with the weights as coordinates", mixture, "3 symbolic values")
-    pattern = FixedPattern(sp.symbols("a:3"), symbol_matrix("W", 2, 3), symbol_matrix("x", 2, 2))
+    pattern = FixedPattern(sp.symbols("a:3"), unknown_matrix("W", 2, 3), unknown_matrix("x", 2, 2))
     _cross_check(
         proof, "Riemann = 0, with a fixed pattern", output_manifold(pattern, [u, v]), "3 symbolic tokens"
     )
@@ -108,7 +108,7 @@ def _hull(proof: Proof, *, key_size: int = _HEAD_SIZE) -> None:
     )
     explain_no_normal_part(proof, check_no_normal_part(proof, "rank n", B))
 
-    symbolic = Head(symbol_matrix("k", 3, 2), symbol_matrix("V", 3, 3), scale="s")
+    symbolic = Head(unknown_matrix("k", 3, 2), unknown_matrix("V", 3, 3), scale="s")
     _cross_check(
         proof, "Riemann = 0, with symbolic keys and values", output_manifold(symbolic, [u, v]), "3 keys"
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
 from collections.abc import Callable, Iterable
 from numbers import Real
@@ -16,6 +15,7 @@ from geomattn.bilinear.signs import vanishes
 from geomattn.derive import Step
 from geomattn.errors import GeomattnError
 from geomattn.exact import Field
+from geomattn.geometry.components import is_short
 from geomattn.geometry.domain import Domain
 from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.tensor import Tensor
@@ -226,8 +226,7 @@ def _is_zero(expression: sympy.Expr) -> bool:
 
 
 def _brief(expression: sympy.Expr) -> str:
-    nodes = itertools.islice(sympy.preorder_traversal(expression), _MOST_NODES_SHOWN, None)
-    return str(expression) if next(nodes, None) is None else "a long expression"
+    return str(expression) if is_short(expression, _MOST_NODES_SHOWN) else "a long expression"
 
 
 def _exact_array(value: Any) -> Any:

@@ -18,11 +18,11 @@ from geomattn.theorems.cases import (
     UNIT_COVARIANCE,
     gated_plane,
     paper_claim,
-    symbol_matrix,
     u,
     v,
 )
 from geomattn.theorems.proof import Proof
+from geomattn.theorems.symbolic import unknown_matrix
 from geomattn.theorems.theorem import Theorem
 from geomattn.theorems.worked import surface_steps
 
@@ -64,7 +64,7 @@ def _halves(box: Box) -> list[Box]:
 def _robust(
     proof: Proof, *, gate: Any = GATE, point_radius: Any = _POINT_RADIUS, weight_radius: Any = _WEIGHT_RADIUS
 ) -> None:
-    weights = symbol_matrix("W", 3, 2)
+    weights = unknown_matrix("W", 3, 2)
     family = gated_plane(weights)
     centres = np.ravel(gate).tolist()
     box = {x: (fmpq(0), fmpq(point_radius.p, point_radius.q)) for x in (u, v)}

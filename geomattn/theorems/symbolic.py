@@ -16,6 +16,10 @@ def unknowns(letter: str, *shape: int) -> np.ndarray:
     return np.array([sp.Symbol(name, real=True) for name in names]).reshape(shape)
 
 
+def unknown_matrix(letter: str, rows: int, columns: int) -> sp.ImmutableMatrix:
+    return sp.ImmutableMatrix(unknowns(letter, rows, columns))
+
+
 def named(name: str, entries: Any) -> tuple[sp.MatrixSymbol, Definition]:
     """A name for a matrix or a column, and the line of a derivation that gives it."""
     matrix = sp.ImmutableMatrix(entries)

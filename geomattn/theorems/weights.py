@@ -11,8 +11,9 @@ from geomattn.attention.head import Head
 from geomattn.derive import Definition, Equation, Label, prose
 from geomattn.geometry.fisher import weight_manifold
 from geomattn.geometry.manifold import Manifold
-from geomattn.theorems.cases import OWN_CLAIM, TRIANGLE, check_curvature, symbol_matrix, u, v
+from geomattn.theorems.cases import OWN_CLAIM, TRIANGLE, check_curvature, u, v
 from geomattn.theorems.proof import Proof
+from geomattn.theorems.symbolic import unknown_matrix, unknowns
 from geomattn.theorems.theorem import Theorem
 from geomattn.theorems.worked import Instances
 
@@ -33,13 +34,13 @@ def _covariance(weights: Any, keys: Any) -> Any:
 def _weights(proof: Proof, *, power: int = 2, curvature: Any = _QUARTER) -> None:
     scale = sp.Symbol("s", real=True)
     for count in (3, 4):
-        keys = np.array(symbol_matrix("k", count, 2))
+        keys = unknowns("k", count, 2)
         head, manifold = _weights_of(keys, scale)
         expected = scale**power * _covariance(head.weights(manifold.coordinates), keys)
         proof.equal("g = scale² Cov(k)", manifold.metric, expected, covers=f"{count} symbolic keys of size 2")
     for count in (3, 4):
-        _, manifold = _weights_of(symbol_matrix("k", count, count - 1), scale)
-        sectional = manifold.sectional_curvature(*symbol_matrix("x", 2, count - 1).tolist())
+        _, manifold = _weights_of(unknown_matrix("k", count, count - 1), scale)
+        sectional = manifold.sectional_curvature(*unknown_matrix("x", 2, count - 1).tolist())
         proof.equal("K = 1/4 on every plane", sectional, curvature, covers=f"{count} symbolic keys")
 
     normal = proof.random.normal
