@@ -29,6 +29,10 @@ def head(keys, values, coordinates="u v", covariance=None, **options):
     )
 
 
+def sphere():
+    return ga.Manifold([["1", "0"], ["0", "sin(t)^2"]], "t p", domain={"t": (0, "pi")})
+
+
 def plane(x):
     return ops.stack([x[0], x[1], 1 + x[0] + x[1]])
 

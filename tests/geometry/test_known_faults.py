@@ -1,12 +1,7 @@
 """Kinds of fault that users of other geometry tools have met."""
 
-import itertools
 import pickle
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from multiprocessing import get_context
 
-import flint
-import mpmath
 import numpy as np
 import pytest
 import sympy
@@ -17,16 +12,12 @@ from geomattn import ops
 from tests import cases
 
 
-def sphere():
-    return ga.Manifold([["1", "0"], ["0", "sin(t)^2"]], "t p", domain={"t": (0, "pi")})
-
-
 def categorical(names):
     return ga.weight_manifold(lambda x: ops.softmax(ops.concatenate([x, [0]])), names)
 
 
 def test_components_that_contraction_would_hide():
-    riemann, t = sphere().riemann, Symbol("t")
+    riemann, t = cases.sphere().riemann, Symbol("t")
     assert (riemann[0, 1, 0, 1], riemann[1, 0, 0, 1]) == (sympy.sin(t) ** 2, -1)
     assert riemann["t", "p", "p", t] == -(sympy.sin(t) ** 2)
 
@@ -97,13 +88,6 @@ def test_one_coordinate():
         curve.sectional_curvature([1], [1])
 
 
-def test_one_key_has_rank_zero():
-    manifold = cases.head([[1, 2]], [[3, 4, 5]])
-    assert manifold.rank() == 0 and "rank 0" in manifold.flatness().reason
-    with pytest.raises(ga.DegenerateMetricError, match="rank 0"):
-        _ = manifold.scalar_curvature
-
-
 def test_hidden_singularity_is_named():
     manifold = ga.weight_manifold(ops.softmax, "x y z")
     for ask in (
@@ -134,20 +118,6 @@ def test_inversion_does_not_swell():
 def test_the_simplex_simplifies():
     manifold = categorical("x y z")
     assert (manifold.scalar_curvature, manifold.kretschmann) == (Rational(3, 2), Rational(3, 4))
-
-
-@pytest.mark.parametrize("copies", [1, 30])
-def test_tiny_metric_keeps_its_digits(copies):
-    values = ga.Manifold([["exp(x)/(1 + exp(x))^2"]], "x").lambdify("metric")([[40], [400], [-400]] * copies)
-    assert list(values[:3, 0, 0]) == pytest.approx([4.24835e-18, 1.91517e-174, 1.91517e-174], rel=1e-5, abs=0)
-
-
-@pytest.mark.parametrize("batch", [(), (0,), (2,), (5,), (2, 2), (7, 3)])
-def test_constants_broadcast_and_batch_axes_come_first(batch):
-    points = np.full((*batch, 2), 0.5)
-    assert sphere().lambdify("metric")(points).shape == (*batch, 2, 2)
-    assert sphere().lambdify("scalar_curvature")(points) == pytest.approx(np.full(batch, 2))
-    assert sphere().lambdify("riemann")(points)[..., 1, 0, 0, 1] == pytest.approx(np.full(batch, -1))
 
 
 def test_everyday_names_are_free():
@@ -182,32 +152,6 @@ def test_floats_do_not_leak():
     manifold = ga.output_manifold([u, v, 0.1 * u * v], [u, v], covariance=0.5)
     assert manifold.at([0.0, 0.0]).gaussian_curvature == Rational(-1, 200)
     assert not manifold.scalar_curvature.has(sympy.Float)
-
-
-def test_kinks():
-    folded = ga.output_manifold(lambda x: [x[0], x[1], ops.relu(x[0] + x[1])], "u v")
-    assert folded.flatness().status == "flat" and "kinks" in folded.flatness().reason
-    with pytest.warns(ga.SingularPointWarning, match="1 of 2 points"):
-        assert np.isnan(folded.lambdify("scalar_curvature")([[1, 2], [1, -1]])).tolist() == [False, True]
-    with pytest.raises(ga.GeomattnError, match="singular"):
-        _ = folded.at([1, -1]).scalar_curvature
-    half = ["u", "v", "relu(u)^2*v"]
-    assert ga.output_manifold(half, "u v").flatness().status == "curved"
-    assert ga.output_manifold(half, "u v", domain={"u": (None, 0)}).flatness().status == "flat"
-
-
-def test_curvature_far_from_the_samples_is_never_called_flat():
-    assert ga.output_manifold(["u", "v", "relu(u - 1e12)^2*v"], "u v").flatness().status != "flat"
-
-
-def test_a_cone_is_flat_but_for_its_apex():
-    verdict = ga.output_manifold(["r*cos(t)", "r*sin(t)", "r"], "r t").flatness()
-    assert verdict.status == "flat" and "not at r = 0" in verdict.reason
-    assert ga.output_manifold(["u", "v", "sqrt(u^2 + v^2)"], "u v").flatness().status == "flat"
-
-
-def test_tiny_curvature_is_curved():
-    assert ga.output_manifold(["u", "v", "u + 1e-40*u*v"], "u v").flatness().status == "curved"
 
 
 def test_black_holes_are_vacuum():
@@ -267,15 +211,6 @@ def test_functions_may_be_written_in_several_ways():
     ] * 4
 
 
-def test_digits_on_request():
-    value = cases.gated_affine().lambdify("scalar_curvature", backend="mpmath", digits=200)([0, 0])
-    assert flint.ctx.prec == 53 and mpmath.mp.dps == 15
-    with mpmath.workdps(220):
-        assert abs(value - mpmath.mpf(24) / 49) < mpmath.mpf(10) ** -200
-    riemann = sphere().lambdify("riemann", backend="mpmath", digits=40)(["pi/4", 0])
-    assert abs(riemann[0, 1, 1, 0] + 0.5) < 1e-40
-
-
 def test_a_number_without_a_short_formula_gives_any_digits():
     manifold = cases.real_head()
     number = pickle.loads(pickle.dumps(manifold.at([0, 0]).scalar_curvature))
@@ -284,76 +219,9 @@ def test_a_number_without_a_short_formula_gives_any_digits():
     assert number < 0 and "2.658095212" in str(number)
 
 
-def test_singular_points_give_one_warning():
-    points = [[0.0, 1.0], [1.0, 1.0]] * 20
-    with pytest.warns(ga.SingularPointWarning, match=r"20 of 40 points, such as \[0.0, 1.0\]") as caught:
-        values = sphere().lambdify("scalar_curvature")(points)
-    assert len(caught) == 1 and np.isnan(values[::2]).all() and values[1::2] == pytest.approx(2)
-
-
-def test_a_real_sized_head_gets_a_verdict():
-    draw = np.random.default_rng(0)
-    head = ga.Head(draw.normal(size=(1024, 128)), draw.normal(size=(1024, 128)))
-    manifold = ga.output_manifold(
-        head, "u v", origin=draw.normal(size=128), directions=draw.normal(size=(2, 128))
-    )
-    verdict = manifold.flatness()
-    assert verdict.status == "curved"
-    assert manifold.lambdify("riemann_lowered")(verdict.point)[0, 1, 0, 1] == pytest.approx(
-        float(verdict.enclosure[0])
-    )
-
-
-def test_threads_and_processes():
-    manifold = cases.gated3()
-    curvature = manifold.lambdify("scalar_curvature")
-    expected = curvature([(40, -40), cases.P] * 10)
-    with ThreadPoolExecutor(4) as pool:
-        formulas = set(pool.map(getattr, [manifold] * 4, ["scalar_curvature"] * 4))
-        results = list(pool.map(curvature, [[(40, -40), cases.P] * 10] * 8))
-    copy = pickle.loads(pickle.dumps(manifold))
-    assert formulas == {copy.scalar_curvature} and pickle.loads(pickle.dumps(manifold.metric)) == copy.metric
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        results.append(pool.submit(curvature, [(40, -40), cases.P] * 10).result())
-    assert all((result == expected).all() for result in results)
-
-
-def test_an_interrupt_leaves_the_manifold_usable():
-    calls = itertools.count()
-
-    def saddle(x):
-        if x.order and next(calls) < 2:
-            raise KeyboardInterrupt
-        return [x[0], x[1], x[0] * x[1]]
-
-    manifold = ga.output_manifold(saddle, "u v")
-    for ask in (manifold.flatness, lambda: manifold.scalar_curvature):
-        with pytest.raises(KeyboardInterrupt):
-            ask()
-    assert flint.ctx.prec == 53
-    assert manifold.flatness().status == "curved" and manifold.scalar_curvature.subs({"u": 0, "v": 0}) == -2
-
-
 def test_a_tensor_shows_its_independent_components():
-    christoffel = sphere().christoffel
+    christoffel = cases.sphere().christoffel
     assert str(christoffel) == "Gamma[t, p, p] = -sin(t)*cos(t)\nGamma[p, t, p] = cos(t)/sin(t)"
     assert christoffel._repr_latex_().count(r"\Gamma^") == 2
     assert r"\Gamma^{t}{}_{p\,p}" in sympy.latex(christoffel)
     assert christoffel.subs("t", sympy.pi / 4).nonzero() == {(0, 1, 1): Rational(-1, 2), (1, 0, 1): 1}
-
-
-@pytest.mark.parametrize("count", [1, 20])
-def test_sectional_curvature_in_many_dimensions(count):
-    paraboloid = ga.output_manifold(["a", "b", "c", "d", "a^2 + 2*b^2 - c*d + a*d"], "a b c d")
-    plane, point = ([1, 0, 2, -1], [0, 3, 1, "a"]), [0.5, -1, 0.25, 2]
-    values = paraboloid.lambdify("sectional_curvature", plane=plane)([point] * count)
-    assert values == pytest.approx(float(paraboloid.at(point).sectional_curvature(*plane)), rel=1e-12)
-
-
-def test_long_sums_keep_the_promise():
-    random = np.random.default_rng(3)
-    keys, values, plane = random.normal(size=(130, 110)), random.normal(size=(130, 101)), np.eye(2, 110)
-    manifold = ga.output_manifold(ga.Head(keys, values), "u v", directions=plane)
-    points = random.normal(size=(4, 2)) * 20
-    precise = manifold.lambdify("scalar_curvature", backend="mpmath")(points).astype(float)
-    assert manifold.lambdify("scalar_curvature")(points) == pytest.approx(precise, rel=1e-9)
