@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, WorkLimitError
     from geomattn.families import fisher_rao
     from geomattn.geometry.calculus.notation import contract
-    from geomattn.geometry.connection import GeodesicError
     from geomattn.geometry.fisher import output_manifold, weight_manifold
-    from geomattn.geometry.geodesic import Geodesic
     from geomattn.geometry.manifold import Manifold
+    from geomattn.geometry.motion.connection import GeodesicError
+    from geomattn.geometry.motion.geodesic import Geodesic
     from geomattn.geometry.tensor import Tensor
     from geomattn.geometry.verdict import Verdict
 
@@ -42,8 +42,8 @@ _HOMES = {
     "families": ("fisher_rao",),
     "geometry.calculus.notation": ("contract",),
     "geometry.fisher": ("output_manifold", "weight_manifold"),
-    "geometry.connection": ("GeodesicError",),
-    "geometry.geodesic": ("Geodesic",),
+    "geometry.motion.connection": ("GeodesicError",),
+    "geometry.motion.geodesic": ("Geodesic",),
     "geometry.manifold": ("Manifold",),
     "geometry.tensor": ("Tensor",),
     "geometry.verdict": ("Verdict",),

@@ -16,7 +16,7 @@ from geomattn.geometry.closed_form import ClosedForm, closed_form
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import read_coordinates, read_map_into, symbols_in
 from geomattn.geometry.matrices import read_symmetric
-from geomattn.geometry.motion import Motion
+from geomattn.geometry.motion.methods import Motion
 from geomattn.geometry.point import Point, read_point, witness_at_point
 from geomattn.geometry.rank import Rank, degenerate_error, find_rank, restricted
 from geomattn.geometry.setting import Setting

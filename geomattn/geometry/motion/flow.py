@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from geomattn.geometry.connection import Connection, GeodesicError
+from geomattn.geometry.motion.connection import Connection, GeodesicError
 
 # The error of one step, as a length under the metric, beside the length of the vectors that are carried.
 TOLERANCE = 1e-11

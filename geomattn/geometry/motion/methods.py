@@ -10,12 +10,12 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
-from geomattn.geometry.connection import Connection, GeodesicError
-from geomattn.geometry.flow import inner_products, shoot, transport
-from geomattn.geometry.geodesic import Geodesic
-from geomattn.geometry.paths import LONGEST_STEP, Path, read_path, read_points, read_vectors
+from geomattn.geometry.motion.connection import Connection, GeodesicError
+from geomattn.geometry.motion.flow import inner_products, shoot, transport
+from geomattn.geometry.motion.geodesic import Geodesic
+from geomattn.geometry.motion.paths import LONGEST_STEP, Path, read_path, read_points, read_vectors
+from geomattn.geometry.motion.shooting import join
 from geomattn.geometry.quantities import Quantities
-from geomattn.geometry.shooting import join
 from geomattn.lazy import lazy
 from geomattn.progress import progress
 from geomattn.typeset import latex

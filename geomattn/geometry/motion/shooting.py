@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from geomattn.geometry.connection import Connection, GeodesicError
-from geomattn.geometry.flow import TOLERANCE, inner_products, shoot
-from geomattn.geometry.geodesic import Geodesic
-from geomattn.geometry.polyline import Polyline
+from geomattn.geometry.motion.connection import Connection, GeodesicError
+from geomattn.geometry.motion.flow import TOLERANCE, inner_products, shoot
+from geomattn.geometry.motion.geodesic import Geodesic
+from geomattn.geometry.motion.polyline import Polyline
 
 # The pieces of the polyline in each attempt. Shooting takes them two at a time.
 _PIECES = (16, 64)

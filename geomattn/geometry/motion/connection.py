@@ -40,7 +40,7 @@ class GeodesicError(GeomattnError):
     >>> import geomattn as ga
     >>> ga.Manifold([[1]], "x", domain={"x": (0, 1)}).exp([0.5], [1])
     Traceback (most recent call last):
-    geomattn.geometry.connection.GeodesicError: the geodesic leaves the domain, where 0 < x < 1, at x = 1, \
+    geomattn.geometry.motion.connection.GeodesicError: the geodesic leaves the domain, where 0 < x < 1, at x = 1, \
 50% of the way along. Take a shorter one, or use a chart that reaches further.
     """
 

@@ -12,11 +12,11 @@ import sympy
 
 from geomattn.arrays import as_floats, vector
 from geomattn.errors import GeomattnError
-from geomattn.geometry.connection import Connection, GeodesicError
 from geomattn.geometry.domain import find_symbol
-from geomattn.geometry.flow import Curve
-from geomattn.geometry.geodesic import Geodesic
 from geomattn.geometry.maps import is_function, vector_map
+from geomattn.geometry.motion.connection import Connection, GeodesicError
+from geomattn.geometry.motion.flow import Curve
+from geomattn.geometry.motion.geodesic import Geodesic
 from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.constant import Constant
 from geomattn.numeric.jet import Jet

@@ -1,0 +1,1 @@
+"""Moving on a manifold: geodesics, distances and parallel transport."""
