@@ -4,6 +4,7 @@
 
 A part is a script of this folder. Peers come from `python benchmarks/peers/install.py`; a target whose peer
 is missing is reported as not measured. The exit status is 1 if a part failed, but 0 for a missed target.
+After Ctrl-C the report has the parts that were finished.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ from timing import BENCHMARKS, IN_REPORT, TARGETS_HEADINGS, TARGETS_TITLE, print
 
 FIRST = ("closed_forms", "exact_growth", "float_path", "scaling", "start_up")
 PACKAGES = ("sympy", "python-flint", "numpy", "scipy", "mpmath", "numba", "torch", "transformers")
+INTERRUPTED = "was interrupted, and no later part was run"
 _TARGETS_TABLE = re.compile(rf"^### {TARGETS_TITLE}\n\n\|.*\n\|.*\n((?:\|.*\n)*)\n?", re.MULTILINE)
 
 
@@ -60,12 +62,10 @@ def run_part(part: str, cap: float) -> Outcome:
     try:
         text, _ = process.communicate(timeout=cap)
         failure = f"failed with status {process.returncode}" if process.returncode else None
-    except subprocess.TimeoutExpired:
+    except (subprocess.TimeoutExpired, KeyboardInterrupt) as error:
         stop(process)
-        text, failure = process.communicate()[0], f"was stopped after {cap:g} s"
-    except (KeyboardInterrupt, SystemExit):
-        stop(process)
-        raise
+        text = process.communicate()[0]
+        failure = INTERRUPTED if isinstance(error, KeyboardInterrupt) else f"was stopped after {cap:g} s"
     lines = [line for table in _TARGETS_TABLE.findall(text) for line in table.splitlines()]
     targets = [line[2:-2].split(" | ") for line in lines]
     return Outcome(part, _TARGETS_TABLE.sub("", text).strip(), targets, failure)
@@ -110,12 +110,14 @@ def main() -> int:
     if unknown := {*arguments.parts, *arguments.skip} - set(parts):
         parser.error(f"unknown part {min(unknown)!r}; choose from {', '.join(parts)}")
 
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the part stops too
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     chosen = [part for part in arguments.parts or parts if part not in arguments.skip]
     outcomes, start = [], time.perf_counter()
     for number, part in enumerate(chosen, 1):
         progress(f"[{number}/{len(chosen)}, {time.perf_counter() - start:.0f} s] {part}")
         outcomes.append(run_part(part, arguments.cap))
+        if outcomes[-1].failure == INTERRUPTED:
+            break
     sys.stdout.reconfigure(encoding="utf-8")  # A redirected stream on Windows has no "≥".
     print_report(outcomes, (time.perf_counter() - start) / 60)
     return int(any(outcome.failure for outcome in outcomes))
