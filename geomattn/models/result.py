@@ -105,7 +105,12 @@ class Scan:
         return f"<Scan of {self.model}: {layers} layers, {heads} heads, {tokens} tokens, {missing} NaN>"
 
     def median(self, quantity: str = "curvature") -> np.ndarray:
-        """The median of a quantity over the tokens at which it has a value, with shape (layers, heads)."""
+        """The median of a quantity over the tokens at which it has a value, with shape (layers, heads).
+
+        >>> from geomattn.models import scan
+        >>> scan("distilbert/distilgpt2", "The cat sat.", layers=0).median("entropy").shape
+        (1, 12)
+        """
         values = np.ma.masked_invalid(self._numbers(quantity))
         return np.ma.median(values, axis=-1).filled(np.nan)
 
@@ -120,6 +125,13 @@ class Scan:
             The position to show. By default, the median over tokens.
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default, a new figure.
+
+        Examples
+        --------
+        >>> from geomattn.models import scan
+        >>> figure = scan("distilbert/distilgpt2", "The cat sat.", layers=0).plot("entropy", token=-1)
+        >>> type(figure).__name__
+        'Figure'
         """
         from geomattn.models.heatmap import heat_map
 
@@ -130,7 +142,15 @@ class Scan:
         return heat_map(self, quantity, values, f"token {token}, {self.tokens[token]!r}", ax)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write a ``.csv``, ``.json`` or ``.npz`` file, which `load_scan` reads."""
+        """Write a ``.csv``, ``.json`` or ``.npz`` file, which `load_scan` reads.
+
+        >>> import tempfile
+        >>> from geomattn.models import scan
+        >>> result = scan("distilbert/distilgpt2", "The cat sat.", layers=0)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result.save(Path(folder, "cat.json")).name
+        'cat.json'
+        """
         from geomattn.models.formats import save_scan
 
         return save_scan(self, path)
