@@ -269,7 +269,8 @@ class Family(Manifold):
 
     @lazy
     def _primed(self) -> dict[sp.Symbol, sp.Symbol]:
-        return {symbol: sp.Dummy(symbol.name, **symbol.assumptions0) for symbol in self._chart.coordinates}
+        # The field orders symbols by name, so twins of one name would give a formula in varying forms.
+        return {x: sp.Dummy(f"{x.name}'", **x.assumptions0) for x in self._chart.coordinates}
 
     @lazy
     def _divergence(self) -> tuple[sp.Expr, Region] | None:

@@ -6,7 +6,7 @@ import sympy as sp
 from scipy import linalg, stats
 
 import geomattn as ga
-from geomattn.families import NoClosedFormError
+from geomattn.families import NoClosedFormError, exponential
 from tests.families.oracle import LINE, NORMAL, family
 
 HEAD = ga.Head([[0, 0], [1, 0], [0, 1]], [[1, 0], [0, 1], [2, 1]], gate=[[1, 0], [0, 1]], scale=1)
@@ -75,6 +75,10 @@ def test_a_divergence_agrees_with_quadrature(name):
         expected = family(name).estimate("kl_divergence", p, to=q).value
         assert float(family(name).kl_divergence(p, q)) == pytest.approx(expected, rel=1e-9)
     assert family(name).kl_divergence([1, 2], [1, 2]) == 0
+
+
+def test_a_divergence_has_the_same_form_each_time():
+    assert len({exponential().kl_divergence(["a"], ["b"]) for _ in range(12)}) == 1
 
 
 def test_the_divergence_and_distance_of_multivariate_normals():
