@@ -174,7 +174,8 @@ class Embedding(Geometry):
 
     def normal_form(self, vector: Sequence[Any] | None) -> tuple[Callable[[int, int], Any], Any]:
         """⟨II_ab, v⟩, and ⟨v, v⟩ for the normal part of v. On a hypersurface v may be left out."""
-        precision, outputs = self._precision, range(self.outputs)
+        precision: Any = self._precision
+        outputs = range(self.outputs)
         is_full = precision is not None and len(precision.shape) == 2
         rows = [[precision[i, j] for j in outputs] for i in outputs] if is_full else []
         diagonal = [1 if precision is None else precision[i] for i in outputs if not is_full]
