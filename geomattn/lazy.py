@@ -17,7 +17,7 @@ class lazy(Generic[Value]):
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
         self._compute = compute
-        self.__doc__ = compute.__doc__
+        self.__doc__, self.__module__ = compute.__doc__, compute.__module__  # so that doctest finds it
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name

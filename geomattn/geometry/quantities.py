@@ -11,7 +11,6 @@ import sympy
 from geomattn.errors import GeomattnError
 from geomattn.geometry.calculus.recipes import Named
 from geomattn.geometry.calculus.roots import root_of_size
-from geomattn.geometry.catalogue import QUANTITIES as QUANTITIES
 from geomattn.geometry.catalogue import Quantity, find_quantity, read_plane
 from geomattn.geometry.closed_form import ClosedForm
 from geomattn.geometry.gauss import Embedding

@@ -9,8 +9,8 @@ import numpy as np
 
 from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
 from geomattn.geometry.bounds import Bounds
+from geomattn.geometry.catalogue import find_quantity
 from geomattn.geometry.manifold import Manifold, Parameters, from_setting
-from geomattn.geometry.quantities import find_quantity
 from geomattn.geometry.rank import restricted
 from geomattn.numeric.bounded import BoundedFloats
 from geomattn.numeric.constant import exact

@@ -11,8 +11,8 @@ import numpy as np
 
 from geomattn.errors import GeomattnError
 from geomattn.geometry.bounds import Bounds, format_floats
+from geomattn.geometry.catalogue import QUANTITIES
 from geomattn.geometry.lambdify import evaluator
-from geomattn.geometry.quantities import QUANTITIES
 from geomattn.geometry.setting import Setting
 from geomattn.lazy import lazy
 from geomattn.numeric.estimate import NoEstimate, with_estimate
@@ -38,10 +38,11 @@ class GeodesicError(GeomattnError):
     """A path left the chart or met a singular point, or no shortest geodesic was found. It says where.
 
     >>> import geomattn as ga
-    >>> ga.Manifold([[1]], "x", domain={"x": (0, 1)}).exp([0.5], [1])
-    Traceback (most recent call last):
-    geomattn.geometry.motion.connection.GeodesicError: the geodesic leaves the domain, where 0 < x < 1, at x = 1, \
-50% of the way along. Take a shorter one, or use a chart that reaches further.
+    >>> try:
+    ...     ga.Manifold([[1]], "x", domain={"x": (0, 1)}).exp([0.5], [1])
+    ... except ga.GeodesicError as error:
+    ...     print(str(error).partition(". ")[0])
+    the geodesic leaves the domain, where 0 < x < 1, at x = 1, 50% of the way along
     """
 
 

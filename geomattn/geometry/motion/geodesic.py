@@ -50,7 +50,12 @@ class Geodesic:
         return self._states(times)[0]
 
     def velocity(self, times: Any) -> np.ndarray:
-        r"""$\dot x(t)$."""
+        r"""$\dot x(t)$.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, 1]], "x y").geodesic([0, 0], to=[3, 4]).velocity(0.5)
+        array([3., 4.])
+        """
         return self._states(times)[1]
 
     def _states(self, times: Any) -> tuple[np.ndarray, np.ndarray]:
