@@ -38,6 +38,8 @@ def one_run(keys: int, gates: int, dimension: int) -> dict[str, Any]:
     gate = np.vstack([weights(gates, dimension), np.zeros((outputs - gates, dimension))]) if gates else None
     head = ga.Head(weights(keys, dimension), weights(keys, outputs), gate=gate, scale=1)
     manifold = ga.output_manifold(head, sympy.symbols(f"q:{dimension}"))
+    # SymPy imports some of its parts on first use.
+    assert ga.output_manifold(["p", "r", "exp(p)*r"], "p r").scalar_curvature != 0
     start = clock()
     try:
         curvature = manifold.scalar_curvature
