@@ -18,6 +18,7 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.numeric.constant import exact
 from geomattn.parsing import parse_bound, parse_expression
 
 Array = np.ndarray
@@ -128,7 +129,7 @@ def _is_finite_and_real(entry: Any) -> bool:
 
 def _expression(entry: Any) -> Any:
     if isinstance(entry, sympy.Basic):
-        return entry.xreplace({x: _expression(float(x)) for x in entry.atoms(sympy.Float)})
+        return entry.xreplace({x: exact(x, "an entry") for x in entry.atoms(sympy.Float)})
     if isinstance(entry, (numbers.Integral, np.bool_)):
         return sympy.Integer(int(entry))
     if isinstance(entry, (Fraction, Decimal)) and math.isfinite(entry):

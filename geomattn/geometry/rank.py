@@ -131,9 +131,8 @@ def find_rank(setting: Setting) -> Rank:
     outputs = sum(math.prod(setting.shapes[i]) for i in source.image) if source.image else n
     upper = min(n, outputs)
     witness = best_witness(setting, _FIRST_SAMPLE, upper) if source.image else None
-    if (
-        witness is None or len(witness.kept) < upper
-    ):  # A map's own bound costs a decomposition of its weights.
+    # A map's own bound costs a decomposition of its weights.
+    if witness is None or len(witness.kept) < upper:
         upper = least([upper, source.bound("rank_bound", setting.values)]) or 0
     witness = best_witness(setting, QUICK_SEARCH, upper, witness)
     witness = best_witness(setting, WIDE_SEARCH, upper, witness)

@@ -38,10 +38,12 @@ def call_on_jets(function: Callable[..., Jet], *inputs: Any) -> Any:
 def on_any_input(function: Callable[..., Jet]) -> Callable[..., Any]:
     """Let a function or method of one jet take numbers and symbols too, as ``call_on_jets`` does."""
     signature = inspect.signature(function)
-    name = next(name for name in signature.parameters if name != "self")
+    place, name = next((place, name) for place, name in enumerate(signature.parameters) if name != "self")
 
     @functools.wraps(function)
     def wrapper(*arguments: Any, **options: Any) -> Any:
+        if len(arguments) > place and isinstance(arguments[place], Jet):
+            return function(*arguments, **options)
         given = signature.bind(*arguments, **options).arguments
         return call_on_jets(lambda x: function(**{**given, name: x}), given[name])
 
