@@ -21,6 +21,7 @@ _TRUSTED = 1e-3
 _BLOCKED_PAST = 96
 
 
+@functools.cache
 def _rounding(dtype: Any) -> tuple[Any, Any]:
     """The relative error of one operation, and the absolute error where it underflows.
 

@@ -21,6 +21,8 @@ from geomattn.progress import progress
 
 # For fewer points than this, balls cost less than setting up arrays.
 _FEW_POINTS = 12
+# On shorter arrays a NumPy call costs the same in any precision.
+_SHORT_ARRAY = 256
 # Floats to a working array of the array route: small enough for the cache.
 _CHUNK_FLOATS = 2**16
 _WORD = 64
@@ -71,7 +73,8 @@ class Evaluator:
             if len(points) > _FEW_POINTS and self._kernel:
                 pending = np.flatnonzero(~self._kernel(points, values))
                 values[pending] = np.nan
-            for dtype in (np.float64, *_WIDE_FLOATS):
+            dtypes = [np.float64, *_WIDE_FLOATS]
+            for dtype in dtypes[-1:] if len(pending) < _SHORT_ARRAY and self._program else dtypes:
                 if len(pending) > (_FEW_POINTS if self._program else 0):
                     pending = self._in_bounded_floats(dtype, points, pending, values)
         for index in progress(pending.tolist(), "points that need more precision"):

@@ -42,7 +42,8 @@ class _NumpyKernel:
         self._program, self._task = program, task
         self._unchecked = with_estimate(program, task, checks_range=False)
         self._chunk = max(64, min(_CHUNK, _MOST_FLOATS // self._unchecked.slots))
-        _Workspace(self._unchecked, 1)  # a constant past the range of floats fails here, and not in use
+        # A constant past the range of floats fails here, and not in use.
+        self._idle = {1: _Workspace(self._unchecked, 1)}
 
     @lazy
     def _checked(self) -> Program:
@@ -51,7 +52,8 @@ class _NumpyKernel:
     def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         good = np.empty(len(points), dtype=bool)
         size = min(self._chunk, len(points))
-        quick, careful = _Workspace(self._unchecked, size), None
+        # Taken out while in use, so that another thread builds its own.
+        quick, careful = self._idle.pop(size, None) or _Workspace(self._unchecked, size), None
         for start in progress(range(0, len(points), size), "batches of points"):
             rows = slice(min(start, len(points) - size), start + size)
             try:
@@ -62,6 +64,7 @@ class _NumpyKernel:
                 careful = careful or _Workspace(self._checked, size)
                 with np.errstate(all="ignore"):
                     good[rows] = careful.run(points[rows], values[rows])
+        self._idle = {size: quick}
         return good
 
 
