@@ -61,6 +61,7 @@ def document(body):
     return rf"\documentclass{{article}}\usepackage{{amsmath,amssymb}}\begin{{document}}{body}\end{{document}}"
 
 
+@pytest.mark.tex
 def test_any_name_compiles():
     x = sp.Symbol("x")
     formulas = [
@@ -71,6 +72,7 @@ def test_any_name_compiles():
     assert "Missing character" not in log
 
 
+@pytest.mark.tex
 def test_any_character_compiles():
     codes = [*range(0x530), *range(0x1E00, 0x2300), 0x4E2D, 0x1F642, 0xD800]
     lines = [escape_text(f"a{chr(code)}b") for code in codes]
@@ -79,6 +81,7 @@ def test_any_character_compiles():
     assert "Missing character" not in log
 
 
+@pytest.mark.tex
 def test_text_stays_text(tmp_path):
     text = r"50% of head_3 & #4: \input{x} $y$ a--b <c> ~^|"
     source = document(escape_text(text)).replace(

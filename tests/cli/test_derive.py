@@ -31,6 +31,7 @@ def test_the_point_the_values_and_the_title_can_be_set(tmp_path):
     assert r"\left(\frac{\pi}{2}, 0\right)" in text and r"K(x_0) &= \frac{1}{9}" in text
 
 
+@pytest.mark.tex
 def test_a_pdf(tmp_path):
     assert run(SPHERE, "-o", "a.pdf").exit_code == 0
     assert [path.read_bytes()[:4] for path in tmp_path.iterdir()] == [b"%PDF"]

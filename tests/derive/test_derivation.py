@@ -47,6 +47,7 @@ def test_a_bound_reports_a_failure():
     assert residual_bound(2e-9, 1e-9).name == residual_bound(float("nan"), 1e-9).name == r"\geq 10^{-9}"
 
 
+@pytest.mark.tex
 def test_each_suffix_gives_its_format(tmp_path):
     assert SAMPLE.save(tmp_path / "a.tex").read_text() == SAMPLE.latex()
     assert SAMPLE.save(tmp_path / "a.MD").read_text() == SAMPLE.markdown()
@@ -55,6 +56,7 @@ def test_each_suffix_gives_its_format(tmp_path):
     assert len(list(tmp_path.iterdir())) == 4
 
 
+@pytest.mark.tex
 def test_latexmk_serves_when_it_is_the_one_found(tmp_path, monkeypatch):
     which = shutil.which
     monkeypatch.setattr(shutil, "which", lambda name: which(name) if name == "latexmk" else None)
@@ -80,6 +82,7 @@ def test_without_tex_the_source_is_left_and_nothing_is_lost(tmp_path, monkeypatc
     assert (tmp_path / "a.tex").read_text() == "my paper"
 
 
+@pytest.mark.tex
 def test_a_failed_compilation_keeps_the_old_pdf(tmp_path):
     (tmp_path / "a.pdf").write_text("old")
     with pytest.raises(GeomattnError, match="Undefined control sequence"):
@@ -87,6 +90,7 @@ def test_a_failed_compilation_keeps_the_old_pdf(tmp_path):
     assert (tmp_path / "a.pdf").read_text() == "old"
 
 
+@pytest.mark.tex
 def test_shell_escape_is_off(tmp_path, monkeypatch):
     monkeypatch.setitem(os.environ, "shell_escape", "t")
     probe = r"\ifnum\pdfshellescape>0 \nosuchcommand\fi x"

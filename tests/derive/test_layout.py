@@ -43,6 +43,7 @@ def test_broken_lines_still_say_the_same(seed):
     assert printed == pytest.approx(float(expr.subs(point)), rel=1e-9)
 
 
+@pytest.mark.tex
 def test_estimates_are_never_narrower_than_tex():
     layout = Layout(400)
     x = SYMBOLS[0]
@@ -81,11 +82,13 @@ def unwieldy():
     )
 
 
+@pytest.mark.tex
 def test_nothing_runs_off_the_page():
     assert compiled_pages(unwieldy().latex()) > 1
 
 
 @pytest.mark.parametrize(("options", "line_width"), [("", None), ("twocolumn", 225)])
+@pytest.mark.tex
 def test_a_fragment_fits_its_host(options, line_width):
     body = unwieldy().latex(fragment=True, line_width=line_width)
     host = rf"\documentclass[{options}]{{article}}\usepackage{{amsmath,amssymb,graphicx}}\begin{{document}}"

@@ -127,17 +127,20 @@ def test_github_can_render_it(name):
     assert github_faults(derived(name).markdown()) == []
 
 
+@pytest.mark.tex
 def test_all_compile_as_fragments_of_one_paper():
     body = "".join(derived(name).latex(fragment=True) for name in NAMES)
     host = r"\documentclass{article}\usepackage{amsmath,amssymb,graphicx}\begin{document}"
     assert compiled_pages(f"{host}\n{body}\\end{{document}}") <= 4 * len(NAMES)
 
 
+@pytest.mark.tex
 def test_all_compile_as_a_document():
     steps = [step for name in NAMES for step in derived(name).steps]
     assert compiled_pages(Derivation("50% of head_3 & #4", steps).latex()) <= 3 * len(NAMES)
 
 
+@pytest.mark.tex
 def test_gated3_is_short_and_in_named_weights_and_gates():
     derivation = derived("gated3")
     assert compiled_pages(derivation.latex()) <= 4
@@ -268,6 +271,7 @@ def test_a_constant_map_has_only_a_verdict():
     assert "single point" in step.sentence[0]
 
 
+@pytest.mark.tex
 def test_many_coordinates_leave_the_components_out():
     draw = np.random.default_rng(1).normal
     head = ga.Head(draw(size=(11, 16)), draw(size=(11, 16)))
