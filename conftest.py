@@ -8,7 +8,7 @@ import pytest
 
 IN_CI = bool(os.environ.get("CI"))
 MISSING = {
-    "tex": not all(map(shutil.which, ("pdflatex", "latexmk"))),
+    "tex": not all(map(shutil.which, ("pdflatex", "latexmk", "pdftotext"))),
     "models": not all(map(importlib.util.find_spec, ("torch", "transformers", "distributed"))),
 }
 _IMPORT_TORCH = [
