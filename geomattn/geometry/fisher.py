@@ -15,9 +15,9 @@ from geomattn.geometry.manifold import Manifold, from_setting
 from geomattn.geometry.maps import (
     Composition,
     Fixed,
-    Probe,
     as_map,
     is_function,
+    output_shape,
     read_coordinates,
     symbols_in,
     vector_map,
@@ -93,7 +93,7 @@ def _gaussian(
 ) -> Source:
     if is_function(covariance):
         function = as_map(covariance, coordinates, "covariance")
-        shape = Probe().run(function, len(coordinates)).shape
+        shape = output_shape(function, len(coordinates))
         _check_covariance_shape(shape, outputs)
         return VaryingGaussian(mean, function if shape else Composition(_Diagonal(outputs), function))
     symbols = [*known, *coordinates]

@@ -189,6 +189,11 @@ def _required_arguments(function: Callable[..., Any]) -> int:
     )
 
 
+def output_shape(function: Callable[[Jet], Jet], dimension: int) -> tuple[int, ...]:
+    """``as_map`` has already run a user's function, so that one is not run again."""
+    return function.shape if isinstance(function, UserMap) else Probe().run(function, dimension).shape
+
+
 class _AsVector:
     def __call__(self, x: Jet) -> Jet:
         return x.reshape(-1)
@@ -214,7 +219,7 @@ def vector_map(
     else:
         plane, size = _slice(origin, directions, len(coordinates), symbols)
         function = Composition(as_map(given, [sympy.Dummy() for _ in range(size)], name), plane)
-    shape = function.shape if isinstance(function, UserMap) else Probe().run(function, len(coordinates)).shape
+    shape = output_shape(function, len(coordinates))
     if 0 in shape:
         raise GeomattnError(f"{name} has no outputs. Give at least one.")
     return (function if len(shape) == 1 else Composition(_AsVector(), function)), math.prod(shape)

@@ -68,13 +68,10 @@ def witness_at(setting: Setting, values: Values, bits: int) -> Witness | None:
         try:
             geometry, ingredients = setting.in_balls(values, 0)
             rows = [[arb(entry) for entry in row] for row in geometry.metric_rows]
-            conditions = setting.source.conditions(ingredients)
+            admitted = setting.source.admits(ingredients)
         except ZeroDivisionError:
             return None
-        finite = all(entry.is_finite() for jet in ingredients for entry in jet.value.flat)
-        if not (
-            finite and all(x.is_finite() for row in rows for x in row) and all(c > 0 for c in conditions)
-        ):
+        if not (admitted and all(x.is_finite() for row in rows for x in row)):
             return None
         return Witness(values, *_pivots(rows))
 

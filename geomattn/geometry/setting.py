@@ -103,9 +103,12 @@ class Setting:
 
     def in_balls(self, values: Values, metric_order: int) -> tuple[Geometry, list[Jet]]:
         """The geometry at a sample, and its ingredients. Call it inside ``precision``."""
+        return self.source.at(*self.point_in_balls(values), metric_order)
+
+    def point_in_balls(self, values: Values) -> tuple[Balls, Any]:
+        """The arithmetic of a sample, and its coordinates there. Call it inside ``precision``."""
         balls = Balls(values)
-        point = balls.expressions_of(object_array(self.coordinates, (self.dimension,)))
-        return self.source.at(balls, point, metric_order)
+        return balls, balls.expressions_of(object_array(self.coordinates, (self.dimension,)))
 
 
 def _stand_in(arity: int, seed: int) -> sympy.Lambda:

@@ -50,6 +50,11 @@ class Source:
         """Scalars that are positive where the covariance is positive definite."""
         return _leading_minors(ingredients[1]) if self.has_unchecked_covariance else []
 
+    def admits(self, ingredients: Sequence[Jet]) -> bool:
+        """Whether ingredients in balls are proved real and finite, and meet the conditions."""
+        finite = all(entry.is_finite() for jet in ingredients for entry in jet.value.flat)
+        return finite and all(condition > 0 for condition in self.conditions(ingredients))
+
     def condition_count(self, shapes: Sequence[tuple[int, ...]]) -> int:
         return shapes[1][0] if self.has_unchecked_covariance else 0
 

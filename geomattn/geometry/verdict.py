@@ -30,8 +30,7 @@ from geomattn.geometry.scope import abridged, flat_scope, format_values, uses_ki
 from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import Gaussian, GivenMetric
 from geomattn.geometry.symmetry import Index, independent, riemann_symmetry
-from geomattn.numeric.balls import Balls, precision, to_mpmath
-from geomattn.numeric.constant import object_array
+from geomattn.numeric.balls import precision, to_mpmath
 from geomattn.numeric.jet import Jet
 
 _FIRST_EXACT_WORK = 2e7
@@ -91,7 +90,7 @@ class Verdict:
 
 
 def decide(setting: Setting, rank: Rank) -> Verdict:
-    if rank.lower < setting.dimension and not setting.source.image and rank.upper < setting.dimension:
+    if not setting.source.image and rank.upper < setting.dimension:
         raise degenerate_error(setting, rank.witness)
     if rank.lower < rank.upper:
         return Verdict(
@@ -159,8 +158,7 @@ class _Inquiry:
     def _degree_is_below(self, degree: int) -> bool:
         """A jet has no part of some order only if no step of the map can make one, at any point."""
         with precision(128):
-            balls = Balls(self.witness.values)
-            point = balls.expressions_of(object_array(self.setting.coordinates, (self.setting.dimension,)))
+            balls, point = self.setting.point_in_balls(self.witness.values)
             try:
                 jet = self.setting.source.maps[0](Jet(balls, degree, {(): point, (0,): point * 0 + 1}))
             except ZeroDivisionError:
@@ -175,9 +173,7 @@ class _Inquiry:
             with precision(bits):
                 try:
                     geometry, ingredients = self.chart.in_balls(values, 2)
-                    real = all(entry.is_finite() for jet in ingredients for entry in jet.value.flat)
-                    valid = real and all(condition > 0 for condition in source.conditions(ingredients))
-                    if not (valid and arb(geometry.determinant()) != 0):
+                    if not (source.admits(ingredients) and arb(geometry.determinant()) != 0):
                         continue
                     self.regular_samples += 1
                     for index in self._components_for_balls():
