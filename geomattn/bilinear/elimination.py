@@ -10,7 +10,7 @@ import sympy
 from sympy.polys.matrices import DomainMatrix
 
 from geomattn.arrays import Array, elementwise, is_exact, lowest_terms
-from geomattn.bilinear.signs import vanishes
+from geomattn.exact.zero import vanishes
 
 
 def exact_identity(size: int) -> Array:

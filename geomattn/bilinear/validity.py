@@ -21,8 +21,9 @@ from geomattn.arrays import (
     tidy,
 )
 from geomattn.bilinear.elimination import balance, diagonalize_form, null_space, unit_rows
-from geomattn.bilinear.signs import nonzero, signs, vanishes
+from geomattn.bilinear.signs import nonzero, signs
 from geomattn.errors import DegenerateMetricError, GeomattnError
+from geomattn.exact.zero import vanishes
 
 
 @dataclass(frozen=True, eq=False)

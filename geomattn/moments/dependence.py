@@ -17,9 +17,10 @@ from geomattn.arrays import (
     rounding_unit,
     tidy,
 )
-from geomattn.bilinear.signs import nonzero, signs, vanishes
+from geomattn.bilinear.signs import nonzero, signs
 from geomattn.bilinear.validity import show
 from geomattn.errors import GeomattnError
+from geomattn.exact.zero import vanishes
 from geomattn.moments.samples import read_samples
 from geomattn.moments.tensors import covariance
 

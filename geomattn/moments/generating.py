@@ -11,8 +11,8 @@ import numpy as np
 import sympy
 
 from geomattn.arrays import Array, as_arrays, elementwise, require_count, tidy
-from geomattn.bilinear.signs import vanishes
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.exact.zero import vanishes
 from geomattn.moments.products import MOST_ORDER, require_room
 from geomattn.parsing import parse_expression
 

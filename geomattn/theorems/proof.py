@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.bilinear.signs import vanishes
 from geomattn.derive import Step
 from geomattn.errors import GeomattnError
 from geomattn.exact import Field
+from geomattn.exact.zero import vanishes
 from geomattn.geometry.components import is_short
 from geomattn.geometry.domain import Domain
 from geomattn.geometry.manifold import Manifold

@@ -3,8 +3,9 @@ import pytest
 import sympy
 
 from geomattn import bilinear as bl
-from geomattn.bilinear.signs import sign, vanishes
+from geomattn.bilinear.signs import sign
 from geomattn.errors import GeomattnError
+from geomattn.exact.zero import vanishes
 from geomattn.parsing import parse_expression
 
 FORMS = [

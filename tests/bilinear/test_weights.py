@@ -6,8 +6,8 @@ import sympy
 from numpy.testing import assert_allclose
 
 from geomattn import bilinear as bl
-from geomattn.bilinear.signs import vanishes
 from geomattn.errors import GeomattnError
+from geomattn.exact.zero import vanishes
 
 
 def test_against_scipy_with_a_batch_of_temperatures():

@@ -4,8 +4,8 @@ import sympy
 from numpy.testing import assert_allclose
 
 from geomattn import moments as mo
-from geomattn.bilinear.signs import vanishes
 from geomattn.errors import GeomattnError
+from geomattn.exact.zero import vanishes
 
 Q = sympy.symbols("u v", real=True)
 KEYS, VALUES, FORM = (

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 from geomattn import bilinear as bl
 from geomattn import moments as mo
-from geomattn.bilinear.signs import vanishes
 from geomattn.errors import GeomattnError
+from geomattn.exact.zero import vanishes
 
 
 @pytest.mark.parametrize("exact", [False, True])

@@ -12,8 +12,8 @@ import numpy as np
 import sympy
 from sympy.core.evalf import pure_complex
 
-from geomattn.bilinear.signs import vanishes
 from geomattn.errors import GeomattnError
+from geomattn.exact.zero import vanishes
 from geomattn.parsing import parse_expression
 
 # A numeral followed by the unit, as in "3i" or Python's "1e-2j". A digit inside a name is not a numeral.
