@@ -172,14 +172,16 @@ class _Parser:
         raise self._unexpected("a number, a name or '('")
 
     def _call(self, name: str) -> sympy.Expr:
-        if name in self._declared or name == "pi":
-            raise _called_symbol(name)
-        if name not in functions.FUNCTIONS:
-            self._called.add(name)
         arguments = [self._nested(self._sum)]
         while self._accept(","):
             arguments.append(self._nested(self._sum))
         self._close()
+        known = functions.is_known(name, len(arguments))
+        # Several arguments cannot be a product that lacks its *, so beta(alpha, beta) has one reading.
+        if (name in self._declared or name == "pi") and not (known and len(arguments) > 1):
+            raise _called_symbol(name)
+        if not known:
+            self._called.add(name)
         return functions.call(name, arguments)
 
     def _close(self) -> None:
@@ -198,7 +200,7 @@ class _Parser:
             return sympy.pi
         if name.lower() in (*_INFINITIES, "nan"):
             raise GeomattnError(f"{name} is not a finite number")
-        if name in functions.FUNCTIONS and name != "gamma":
+        if name in functions.RESERVED:
             raise GeomattnError(f"{name} is a function. Write {name}(x), and a power of it as {name}(x)^2")
         self._used.add(name)
         return sympy.Symbol(name)

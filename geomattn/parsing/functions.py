@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -11,6 +10,7 @@ from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
 from geomattn.parsing import limits
+from geomattn.parsing.undefined import check_undefined
 
 
 def _apply(function: Callable[..., sympy.Expr], *arguments: sympy.Expr) -> sympy.Expr:
@@ -67,6 +67,19 @@ def _polygamma(order: sympy.Expr, x: sympy.Expr) -> sympy.Expr:
     return sympy.polygamma(order, x)
 
 
+_gamma, _loggamma = _gamma_like(sympy.gamma), _gamma_like(sympy.loggamma)
+
+
+def _binomial(n: sympy.Expr, k: sympy.Expr) -> sympy.Expr:
+    if k.is_Integer:  # A polynomial in n, which has values where the gamma functions have poles.
+        return limits.product([1 / _gamma(k + 1), *(n - j for j in range(k))])
+    return _gamma(n + 1) / (_gamma(k + 1) * _gamma(n - k + 1))
+
+
+def _normal_cdf(x: sympy.Expr) -> sympy.Expr:
+    return (1 + _apply(sympy.erf, x / sympy.sqrt(2))) / 2
+
+
 _AS_IN_SYMPY = (
     "log sin cos tan cot sec csc sinh cosh tanh coth sech csch asin acos atan asinh acosh atanh erf"
 )
@@ -92,55 +105,53 @@ _UNARY: dict[str, Callable[..., sympy.Expr]] = {
     "silu": lambda x: x * _sigmoid(x),
     "gelu": lambda x: x * (1 + _apply(sympy.erf, x / sympy.sqrt(2))) / 2,
     "relu": lambda x: _apply(sympy.Max, x, sympy.S.Zero),
-    "gamma": _gamma_like(sympy.gamma),
-    "loggamma": _gamma_like(sympy.loggamma),
+    "gamma": _gamma,
+    "loggamma": _loggamma,
     "digamma": _gamma_like(lambda x: sympy.polygamma(0, x)),
     "trigamma": _gamma_like(lambda x: sympy.polygamma(1, x)),
 }
 # Name -> the function, and its least and greatest number of arguments.
-FUNCTIONS: dict[str, tuple[Callable[..., sympy.Expr], int, int]] = {
+_BASIC: dict[str, tuple[Callable[..., sympy.Expr], int, int]] = {
     **{name: (function, 1, 1) for name, function in _UNARY.items()},
     **dict.fromkeys(("min", "Min"), (partial(_apply, sympy.Min), 2, limits.MAX_ARGUMENTS)),
     **dict.fromkeys(("max", "Max"), (partial(_apply, sympy.Max), 2, limits.MAX_ARGUMENTS)),
     "polygamma": (_gamma_like(_polygamma), 2, 2),
 }
+# These names mean a function only where they are called. Elsewhere they are free for symbols.
+_DERIVED: dict[str, tuple[Callable[..., sympy.Expr], int, int]] = {
+    **dict.fromkeys(("binomial", "binom", "comb"), (_binomial, 2, 2)),
+    "beta": (lambda a, b: _gamma(a) * _gamma(b) / _gamma(a + b), 2, 2),
+    "betaln": (lambda a, b: _loggamma(a) + _loggamma(b) - _loggamma(a + b), 2, 2),
+    "factorial": (lambda n: _gamma(n + 1), 1, 1),
+    **dict.fromkeys(("gammaln", "lgamma"), (_loggamma, 1, 1)),
+    "expit": (_sigmoid, 1, 1),
+    "logit": (lambda p: _log(p) - _log(1 - p), 1, 1),
+    **dict.fromkeys(("log_expit", "logsigmoid"), (lambda x: -_log(1 + _exp(-x)), 1, 1)),
+    "logaddexp": (lambda x, y: _log(_exp(x) + _exp(y)), 2, 2),
+    "ndtr": (_normal_cdf, 1, 1),
+    "log_ndtr": (lambda x: _log(_normal_cdf(x)), 1, 1),
+    **dict.fromkeys(("pow", "power"), (limits.power, 2, 2)),
+    "square": (lambda x: limits.power(x, sympy.Integer(2)), 1, 1),
+    "rsqrt": (lambda x: limits.power(x, -sympy.S.Half), 1, 1),
+    "maximum": (partial(_apply, sympy.Max), 2, 2),
+    "minimum": (partial(_apply, sympy.Min), 2, 2),
+}
+FUNCTIONS = _BASIC | _DERIVED
+RESERVED = frozenset(_BASIC) - {"gamma"}
 
-# Whoever writes one of these means the well-known function, so it must not pass for an arbitrary one.
-_NOT_OFFERED = (
-    "acot acoth atan2 arctan2 besseli besselj cbrt ceil ceiling derivative diff elu erfinv factorial floor "
-    "heaviside integrate layer_norm leaky_relu logit logsumexp mish mod norm piecewise pow rms_norm round "
-    "selu sgn sinc softmax softsign square sum swish"
-)
+
+def is_known(name: str, count: int) -> bool:
+    """Whether a call with this many arguments is of a known function. Euler's beta has exactly two."""
+    return count == 2 if name == "beta" else name in FUNCTIONS
 
 
 def call(name: str, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
-    """Apply a known function, or an undefined one if the name cannot be a slip for a known one."""
-    if name not in FUNCTIONS:
-        _check_undefined(name)
+    """Apply a known function, or an undefined one if the name cannot be meant for a known one."""
+    if not is_known(name, len(arguments)):
+        check_undefined(name, [other for other in FUNCTIONS if is_known(other, len(arguments))], _BASIC)
         return sympy.Function(name)(*arguments)
     function, least, most = FUNCTIONS[name]
     if not least <= len(arguments) <= most:
         wanted = f"{least} to {most} arguments" if least < most else f"{least} argument{'s' * (least > 1)}"
         raise GeomattnError(f"{name} takes {wanted}, but got {len(arguments)}")
     return function(*arguments)
-
-
-def _check_undefined(name: str) -> None:
-    if name.lower() in _NOT_OFFERED.split():
-        raise GeomattnError(
-            f"{name} is not available in text. Write it out with exp, log, sqrt, abs, max, ^ and the like"
-        )
-    nearest: list[str]
-    if name == "Gamma" or len(name) < 3:
-        nearest = [known for known in ("gamma", "ln") if known == name.lower()]
-    else:
-        # Swapped letters score low in difflib, so they are looked for separately.
-        nearest = [known for known in FUNCTIONS if sorted(known) == sorted(name.lower())]
-        nearest += difflib.get_close_matches(name.lower(), FUNCTIONS, n=1, cutoff=0.76)
-    if name == "sigma":
-        nearest = ["sigmoid"]
-    if nearest:
-        raise GeomattnError(
-            f"unknown function {name!r}. Did you mean {nearest[0]!r}? "
-            "An undefined function needs a name that is unlike the known ones, such as f"
-        )

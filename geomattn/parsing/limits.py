@@ -100,7 +100,10 @@ def check_exponential(argument: sympy.Expr) -> None:
 def check_gamma_argument(argument: sympy.Expr) -> None:
     """SymPy expands the gamma functions of a rational number into factorials and harmonic sums."""
     if argument.is_Rational and abs(argument) > MAX_GAMMA_ARGUMENT:
-        raise GeomattnError(f"a gamma function's numeric argument is beyond ±{MAX_GAMMA_ARGUMENT}")
+        raise GeomattnError(
+            f"a gamma function's numeric argument is beyond ±{MAX_GAMMA_ARGUMENT}. Write a name for the "
+            "number, and give its value as a parameter"
+        )
 
 
 def function_depth(node: sympy.Basic) -> int:

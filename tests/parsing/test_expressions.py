@@ -72,7 +72,8 @@ def test_declared_symbols_are_adopted():
 
 
 FLOAT_FUNCTIONS = {
-    **{name: getattr(math, name) for name in FUNCTIONS if hasattr(math, name)},
+    **{name: getattr(math, name) for name in FUNCTIONS if hasattr(math, name) and FUNCTIONS[name][1] == 1},
+    "factorial": lambda t: math.gamma(t + 1),
     "ln": math.log,
     "cot": lambda t: 1 / math.tan(t),
     "arctan": math.atan,
@@ -160,6 +161,11 @@ def test_mistakes_are_named(text, cause):
         "12^0.123456789",
         "12^(1/997) * 12^(500/991) * 12^(500/983)",
         "gamma(10^9)",
+        "factorial(10^9)",
+        "binomial(x, 10^9)",
+        "binomial(9^999, 199)",
+        "beta(10^9, 1/2)",
+        "pow(9, 9^9)",
         "erf(1 + " * 30 + "1" + ")" * 30,
         "digamma(10^9)",
         "polygamma(10^9, 1)",
