@@ -18,7 +18,7 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
-from geomattn.numeric.constant import exact
+from geomattn.numeric.constant import exact, refuse_masked
 from geomattn.parsing import parse_bound, parse_expression
 
 Array = np.ndarray
@@ -32,7 +32,8 @@ def as_arrays(*, exact: bool = False, masked: Collection[str] = (), **named: Any
     raw = {name: _rectangular(name, value) for name, value in named.items()}
     entries = [entry for array in raw.values() if is_exact(array) for entry in array.flat]
     if exact or any(isinstance(entry, _EXACT_TYPES) for entry in entries):
-        symbols = tuple({s for e in entries if isinstance(e, sympy.Basic) for s in e.atoms(sympy.Symbol)})
+        found = {s for e in entries if isinstance(e, sympy.Basic) for s in e.atoms(sympy.Symbol)}
+        symbols = tuple(sorted(found, key=sympy.srepr))
         return [_exact_array(name, array, symbols, name in masked) for name, array in raw.items()]
     return [_float_array(name, array, name in masked) for name, array in raw.items()]
 
@@ -73,8 +74,7 @@ def _rectangular(name: str, value: Any) -> Array:
         value = value.as_explicit()
     if isinstance(value, (sympy.MatrixBase, sympy.NDimArray)):
         value = value.tolist()
-    if np.ma.is_masked(value):
-        raise GeomattnError(f"{name} has masked entries; drop or fill them first.")
+    refuse_masked(value, name)
     try:
         array = np.asarray(value)
     except ValueError:

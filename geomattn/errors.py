@@ -46,6 +46,10 @@ class DegenerateMetricError(GeomattnError):
     """
 
 
+class MissingQuantityError(GeomattnError, AttributeError):
+    """This manifold has no such quantity. It is an ``AttributeError`` too, so that ``hasattr`` works."""
+
+
 class SingularPointWarning(RuntimeWarning):
     """Some points have no value: they are singular, or need more precision than the cap.
 

@@ -171,6 +171,8 @@ class Converter:
         weights: dict[Form, Element] = {}
         slots: list[int] = []
         first, *others = counts
+        # With a logarithm in a logit the odds are no plain exponential, and the weights print as they are.
+        prints_in_odds = not any(self.forms.split_logarithms(logit)[1] for logit in counts)
 
         @cache
         def mean_slope(index: int) -> Element:
@@ -181,7 +183,8 @@ class Converter:
                 lambda: _weight(*softmax.atoms[logit]), positive=True, bounded=True
             )
             weights[logit] = Element(ring, generator.polynomial)
-            generator.odds = lambda: self.forms.exponential(combine([(1, logit), (-1, first)]))
+            if prints_in_odds:
+                generator.odds = lambda: self.forms.exponential(combine([(1, logit), (-1, first)]))
             slots.append(generator.slot)
             if any(logits.values()):
                 generator.differentiate = lambda i: weights[logit] * (logits[logit].diff(i) - mean_slope(i))
@@ -190,8 +193,7 @@ class Converter:
             add(logit)
         taken = total(ring, [weights[form] * counts[form] for form in others])
         weights[first] = (1 - taken) / counts[first]
-        # With a logarithm in a logit the odds are no plain exponential.
-        if others and not any(self.forms.split_logarithms(logit)[1] for logit in counts):
+        if others and prints_in_odds:
             ring.softmaxes.append((slots, (counts[first] + taken).numerator))
         if others:
             number, (factor,) = ring.factorise(weights[first].numerator)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from geomattn.errors import GeomattnError, suggestion
+from geomattn.errors import GeomattnError, MissingQuantityError, suggestion
 from geomattn.geometry import symmetry
 from geomattn.geometry.maps import read_vector
 from geomattn.geometry.setting import Setting
@@ -68,21 +68,25 @@ def find_quantity(name: str, setting: Setting) -> Quantity:
         raise GeomattnError(f"there is no quantity {name!r}. {suggestion(name, QUANTITIES)}")
     quantity, n = QUANTITIES[name], setting.dimension
     if name == "gaussian_curvature" and n != 2:
-        raise GeomattnError(
+        raise MissingQuantityError(
             f"Gaussian curvature belongs to a surface, but this manifold has dimension {n}. "
             "Use scalar_curvature or sectional_curvature."
         )
     if name == "sectional_curvature" and n < 2:
-        raise GeomattnError("sectional curvature belongs to a plane, and with one coordinate there is none.")
+        raise MissingQuantityError(
+            "sectional curvature belongs to a plane, and with one coordinate there is none."
+        )
     if name in ("schouten", "weyl") and n < 3:
-        raise GeomattnError(
+        raise MissingQuantityError(
             f"the {name.title()} tensor divides by n − 2, so it needs three dimensions or more, and this "
             f"manifold has {n}. Here scalar_curvature is all the curvature there is."
         )
     kinds = (Gaussian, VaryingGaussian) if quantity.order == 0 else (Gaussian,)
     if "o" in quantity.indices and not isinstance(setting.source, kinds):
         constant = " with a constant covariance" * bool(quantity.order)
-        raise GeomattnError(f"{name} belongs to a map into a flat space. Use output_manifold{constant}.")
+        raise MissingQuantityError(
+            f"{name} belongs to a map into a flat space. Use output_manifold{constant}."
+        )
     return quantity
 
 

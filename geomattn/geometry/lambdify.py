@@ -19,7 +19,7 @@ from geomattn.geometry.setting import Setting
 from geomattn.geometry.symmetry import Index
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
-from geomattn.numeric.constant import Constant, as_array, object_array
+from geomattn.numeric.constant import Constant, as_array, object_array, refuse_masked
 from geomattn.numeric.evaluator import ConditionFailed, Evaluator
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
@@ -149,6 +149,7 @@ class Lambdified:
 
     def _read(self, points: Any) -> np.ndarray:
         n = self._setting.dimension
+        refuse_masked(points, "points")
         try:
             plain = self._backend != "mpmath" and not np.iscomplexobj(points)
             array = np.asarray(points, dtype=float) if plain else as_array(points, "points")

@@ -25,6 +25,7 @@ _LARGEST_EXACT_INTEGER = 2**53
 def exact(entry: Any, name: str, symbols: Iterable[sympy.Symbol] = ()) -> sympy.Expr:
     """One entry as a real SymPy expression. A float stands for its shortest decimal: 0.1 is 1/10."""
     if isinstance(entry, np.ndarray) and entry.ndim == 0:
+        refuse_masked(entry, name)
         entry = entry.item()
     if isinstance(entry, str):
         return parse_expression(entry, symbols, field=name)
@@ -55,10 +56,21 @@ def _exact_float(number: sympy.Float) -> sympy.Rational:
     return sympy.Rational(*Fraction(repr(float(number)) if fits else str(number)).as_integer_ratio())
 
 
+def refuse_masked(entries: object, name: str) -> None:
+    """NumPy drops a mask when it converts an array or a list of them, and the hidden entries show."""
+    if isinstance(entries, list | tuple):
+        for entry in entries:
+            if isinstance(entry, list | tuple | np.ndarray):
+                refuse_masked(entry, name)
+    elif np.ma.isMaskedArray(entries) and np.ma.is_masked(entries):
+        raise GeomattnError(f"{name} has masked entries. Drop those, or fill them with `filled`.")
+
+
 def as_array(entries: Any, name: str) -> np.ndarray:
     """Nested lists, matrices and tensors of any library as a NumPy array, entries untouched."""
     if isinstance(entries, Constant):
         return entries.entries
+    refuse_masked(entries, name)
     if hasattr(entries, "detach"):
         entries = entries.detach().cpu().double().numpy()
     if isinstance(entries, np.ndarray) and entries.dtype != object:
@@ -106,7 +118,8 @@ class Constant:
                     "Replace that entry."
                 )
         else:
-            known = [*symbols, *{s for e in array.flat for s in getattr(e, "free_symbols", ())}]
+            own = {s for e in array.flat for s in getattr(e, "free_symbols", ())}
+            known = [*symbols, *sorted(own, key=sympy.srepr)]
             self.entries = object_array((exact(e, name, known) for e in array.flat), array.shape)
         self.entries.flags.writeable = False
         self.shape: tuple[int, ...] = array.shape

@@ -63,6 +63,7 @@ _COMPOUNDS: dict[Any, Callable[..., Jet]] = {
     sympy.Max: lambda *xs: reduce(lambda x, y: _larger(y, x), xs),
     sympy.Min: lambda *xs: -reduce(lambda x, y: _larger(y, x), (-x for x in xs)),
     sympy.beta: lambda x, y: x.apply("gamma") * y.apply("gamma") / (x + y).apply("gamma"),
+    sympy.binomial: lambda n, k: (n + 1).apply("gamma") / (k + 1).apply("gamma") / (n - k + 1).apply("gamma"),
     sympy.factorial: lambda x: (x + 1).apply("gamma"),
     Sigmoid: lambda x: x.apply("sigmoid"),
 }
