@@ -1,4 +1,7 @@
-"""Every ```python block of the README and the manual runs, page by page, as a reader would paste it."""
+"""Every ```python block of the README and the manual runs, page by page, as a reader would paste it.
+
+The values in its comments are compared too: ``value_comments.py`` says how to write them.
+"""
 
 import re
 import shutil
@@ -8,6 +11,8 @@ from pathlib import Path
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
+
+from tests.value_comments import run_example
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^( *)```python\b[^\n]*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
@@ -22,7 +27,7 @@ def blocks(text):
 def run(text, name):
     scope = {"__name__": "__main__"}
     for block in blocks(text):
-        exec(compile(block, name, "exec"), scope)
+        run_example(block, name, scope)
     return scope
 
 
@@ -54,3 +59,56 @@ def test_a_broken_block_fails_at_its_line_in_the_page():
     with pytest.raises(ZeroDivisionError) as failure:
         run("# Title\n\n```python\nx = 0\n1 / x\n```\n", "page.md")
     assert failure.traceback[-1].lineno + 1 == 5
+
+
+def run_lines(lines):
+    return run(f"```python\nimport numpy as np\n{lines}\n```\n", "page.md")
+
+
+@pytest.mark.parametrize(
+    ("lines", "right", "wrong"),
+    [
+        ("2 + 2  # {}", "4", "5"),
+        ("x = 2 / 3  # {}", "0.667", "0.666"),
+        ("2 / 3  # {}", "0.7", "1"),
+        ("-2e-9 / 3  # {}", "-6.7e-10", "6.7e-10"),
+        ("10**40 + 1  # {}", 10**40 + 1, 10**40),
+        ("np.float64(0.5), np.ones(2)  # {}", "(0.5, [1, 1])", "(0.5, [1, 1, 1])"),
+        ("np.array([0.5, -8])  # {}", "array([ 0.5, -8. ])", "array([ 0.5, 8. ])"),
+        ("x = 'curved'  # {}; with a proof", "'curved'", "'flat'"),
+        ("1 < 2  # {}", "True", "False"),
+        ("1 + 1  # 2; {}", "as a sum", "or 3"),
+        ("'known integrals'  # {}", "known integrals", "unknown integrals"),
+        ("print('not a', 'metric')\n# not\n# {}", "a metric", "a kernel"),
+        ("print('it is summed twice, here')  # {}", "... summed twice ...", "... summed once ..."),
+        ("print('anything')  # {}", "anything", "..."),
+        ("if True:\n    max(1,\n        2)  # {}", "2", "1"),
+    ],
+)
+def test_a_value_in_a_comment_is_compared(lines, right, wrong):
+    run_lines(lines.format(right))
+    with pytest.raises(AssertionError, match=r"page\.md:\d+ gives"):
+        run_lines(lines.format(wrong))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "x = 2 / 3  # about 0.7",
+        "x = np.ones(2)  # (2,)",
+        "assert 2 + 2  # 4",
+        "2 + 2\n\n# 4",
+        "max(1,  # 2\n    2)",
+        "if False:\n    2 + 2  # 4",
+    ],
+)
+def test_a_value_that_cannot_be_compared_is_refused(lines):
+    with pytest.raises(AssertionError, match=r"page\.md"):
+        run_lines(lines)
+
+
+def test_remarks_are_free():
+    lines = (
+        "# Kept in float64.\nx = '# 5'  # not a comment inside\nlen(x)  # its length\nassert x  # of course"
+    )
+    assert run_lines(lines)["x"] == "# 5"
