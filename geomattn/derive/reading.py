@@ -85,7 +85,7 @@ def recheck(
     }
     reader = _Reader(given, seed)
     readings = [reading for equation in derivation.equations if (reading := reader.read(equation))]
-    for name in given.keys() - reader.seen:
+    for name in sorted(given.keys() - reader.seen):
         raise GeomattnError(f"the derivation has no symbol {name!r}. {suggestion(name, sorted(reader.seen))}")
     return readings
 

@@ -13,6 +13,7 @@ import numpy as np
 import sympy as sp
 
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.numeric.constant import as_array
 
 RELATIONS = {"=": "=", "≈": r"\approx", "<": "<", "<=": r"\leq", ">": ">", ">=": r"\geq", "!=": r"\neq"}
 DIGITS = 6
@@ -49,7 +50,7 @@ Prose = tuple[Any, ...]
 def as_expression(value: Any, role: str) -> Any:
     """``value`` as an immutable SymPy object. Text is refused, so it is never run."""
     if isinstance(value, list | tuple | np.ndarray):
-        array = np.array(value, dtype=object)
+        array = as_array(value, role).astype(object)
         if array.ndim in (1, 2):
             entries = [as_expression(entry, role) for entry in array.flat]
             return sp.ImmutableMatrix(*((1, len(array)) if array.ndim == 1 else array.shape), entries)

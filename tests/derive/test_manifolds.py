@@ -13,6 +13,7 @@ from geomattn import families
 from geomattn.cli.spec import load_spec
 from geomattn.derive import Definition, Derivation, Label, Step, derive_manifold, recheck
 from geomattn.derive.layout import Layout
+from geomattn.derive.manifolds import assembly
 from geomattn.derive.manifolds.sheet import Sheet, size
 from tests import cases
 from tests.derive.reader import compiled_pages, github_faults, read
@@ -164,10 +165,12 @@ def test_a_wrong_rule_is_caught(monkeypatch):
     monkeypatch.setattr(
         Sheet, "_rule", lambda self, label, place: rule(self, label, place) * (1 + (label.name == "s_{3}"))
     )
+    with pytest.raises(ga.GeomattnError, match="fails its numerical check"):
+        cases.gated3().derivation()
+    monkeypatch.setattr(assembly, "check_step", lambda *_: Step("Unchecked."))
     derivation = cases.gated3().derivation()
     wrong = {reading.equation.left.name for reading in recheck(derivation) if not reading.holds}
     assert {"s_{3,u}", "K"} <= wrong and "s_{1,u}" not in wrong
-    assert r"\geq 10^{-9}" in derivation.latex()
 
 
 def test_the_real_heads_tables_follow_from_its_matrix_formulas():
@@ -220,7 +223,7 @@ def test_numbers_are_at_the_given_point(build, point):
     shown = sides(derivation)
     assert 2 * shown.get("K(x_0)", shown["K"]) == pytest.approx(known[point], rel=1e-5)
     assert shown[r"\Delta"] != 0
-    assert r"\geq" not in derivation.latex()
+    assert "not checked" not in derivation.latex()
 
 
 def test_the_verdicts_interval_holds_the_component_and_not_zero():

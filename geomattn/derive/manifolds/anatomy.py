@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from geomattn.attention.gate import Gate, Gated
-from geomattn.attention.head import Head
+from geomattn.attention.head import Head, _AttendedWeights
 from geomattn.attention.layers import MultiHead, ResidualStack
 from geomattn.attention.mobius import MobiusHead
 from geomattn.attention.self_attention import FixedPattern, Mixture, SelfAttention
@@ -16,11 +16,14 @@ from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Weights
 from geomattn.numeric.constant import Constant
 
+_HEADS = (Head, SelfAttention, MobiusHead, TransportHead)
+_LAYERS = (Gated, MultiHead, ResidualStack, FixedPattern, Mixture)
 _SOFTMAX = r"w = \mathrm{softmax}(z)"
 _SCORE_RULES = {
-    "real": r"w = \mathrm{softmax}(\mathrm{Re}\, z)",
-    "modulus": r"w = \mathrm{softmax}(\vert z \vert)",
-    "separate": r"w = \mathrm{softmax}(\mathrm{Re}\, z) + \mathrm{i}\, \mathrm{softmax}(\mathrm{Im}\, z)",
+    "real": r"w = \mathrm{softmax}(SCALE\mathrm{Re}\, z)",
+    "modulus": r"w = \mathrm{softmax}(SCALE\vert z \vert)",
+    "separate": r"w = \mathrm{softmax}(SCALE\mathrm{Re}\, z) "
+    r"+ \mathrm{i}\, \mathrm{softmax}(SCALE\mathrm{Im}\, z)",
 }
 
 
@@ -38,28 +41,31 @@ class Anatomy:
     def __init__(self, setting: Setting) -> None:
         outer, *self.inner = [x for x in _parts(setting.source.maps[0]) if not isinstance(x, _AsVector)]
         self.function: Any = outer.function if isinstance(outer, UserMap) else None
-        # A weight manifold's map is a part, or a method, of its head.
-        owner = getattr(self.function, "_head", getattr(self.function, "__self__", None))
-        self.is_weights = isinstance(setting.source, Weights) and hasattr(owner, "weights")
+        owner = _owner_of_weights(self.function) if isinstance(setting.source, Weights) else None
+        self.is_weights = owner is not None
         self.function = owner if self.is_weights else self.function
+        # Only for these is it known what the fields mean.
+        self.is_known = (
+            _is_unaltered(self.function) and isinstance(setting.source, Weights) == self.is_weights
+        )
         self.is_affine = all(isinstance(part, Slice) for part in self.inner)
-        self.head: Head | None = self.function if type(self.function) is Head else None
-        has_gate = type(self.function) in (Head, SelfAttention, Gated) and not self.is_weights
+        kind = type(self.function) if self.is_known else None
+        self.head: Head | None = self.function if kind is Head else None
+        has_gate = kind in (Head, SelfAttention, Gated) and not self.is_weights
         self.gate: Gate | None = self.function._gate if has_gate else None
         self._mixed = "y" if self.gate else r"\mu"
 
     def describe(self) -> Description | None:
-        """None for a map of the user's own, which includes a subclass."""
+        """None for a map of the user's own, which includes a subclass and an altered instance."""
+        if not self.is_known:
+            return None
         kinds = {
             Head: self._head,
             SelfAttention: self._self_attention,
             MobiusHead: self._mobius,
             TransportHead: self._transport,
-            **dict.fromkeys((Gated, MultiHead, ResidualStack, FixedPattern, Mixture), self._layer),
         }
-        if type(self.function) not in kinds:
-            return None
-        sentence, formulas, constants = kinds[type(self.function)]()
+        sentence, formulas, constants = kinds.get(type(self.function), self._layer)()
         name, constants = r"\mathbf{q}" if self.head else r"\mathbf{e}", dict(constants)
         source = r"\mathbf{\hat e}" if getattr(self.function, "_norm", None) else name
         if gate := self.gate:
@@ -144,8 +150,8 @@ class Anatomy:
             [
                 r"\mathbf{q} = "
                 r"\frac{\mathbf{a} \, \mathbf{r} + \mathbf{b}}{\mathbf{c} \, \mathbf{r} + \mathbf{d}}",
-                rf"z = {self._scale()}\mathbf{{K}} \mathbf{{q}}",
-                _SCORE_RULES[head.score],
+                r"z = \mathbf{K} \mathbf{q}",
+                _SCORE_RULES[head.score].replace("SCALE", self._scale()),
                 *self._mixing(r"(\mathrm{Re}, \mathrm{Im}) \, \mathbf{V}^{\top} w"),
             ],
             {r"\mathsf{c}": head._scale},
@@ -228,6 +234,21 @@ class Anatomy:
             ]
         rules += [rf"{self._mixed}_{{,{by}}} = \mathbf{{V}}^{{\top}} w_{{,{by}}}"] * (not self.is_weights)
         return rules + gated * (self.gate is not None)
+
+
+def _is_unaltered(function: Any) -> bool:
+    """Whether it is of one of geomattn's own classes, with no method replaced on the instance."""
+    kind = type(function)
+    return kind in (*_HEADS, *_LAYERS) and not any(callable(getattr(kind, x, None)) for x in vars(function))
+
+
+def _owner_of_weights(function: Any) -> Any:
+    """The head whose attention weights this function gives, or None."""
+    if type(function) is _AttendedWeights:
+        return function._head
+    owner = getattr(function, "__self__", None)
+    is_weights = any(function == getattr(owner, name, None) for name in ("weights", "_attended_weights"))
+    return owner if owner is not None and is_weights else None
 
 
 def _parts(function: Any) -> list[Any]:

@@ -8,9 +8,9 @@ import sympy as sp
 
 from geomattn.derive.derivation import Derivation
 from geomattn.derive.manifolds.anatomy import Anatomy
+from geomattn.derive.manifolds.check import check_step
 from geomattn.derive.manifolds.conclusion import (
     at_the_point,
-    check_step,
     noun,
     plain_verdict_step,
     verdict_step,
@@ -51,6 +51,11 @@ def derive_manifold(
         Values for the numbers and the verdict. Formulas keep the symbols; to put the values into those
         too, derive ``manifold.subs(parameters)``.
 
+    Raises
+    ------
+    GeomattnError
+        If a formula or a number fails the numerical check.
+
     Examples
     --------
     >>> from geomattn import Manifold
@@ -71,6 +76,9 @@ def derive_manifold(
     if verdict.rank == manifold.dimension:
         return Derivation(title, _steps(manifold, specific, given, point))
     chart = specific.reduced(at=point)
+    if point is None and verdict.point and chart.flatness().status != "curved":
+        point = verdict.point  # a chart can miss the part of the image that is curved
+        chart = specific.reduced(at=point)
     frozen = dict(zip(manifold.coordinates, point)) if point else specific._rank.witness.values
     point = point and tuple(frozen[x] for x in chart.coordinates)
     return Derivation(title, [_reduction(specific, chart, frozen, given), *_steps(chart, chart, {}, point)])
@@ -96,7 +104,7 @@ def _steps(
     metric.write()
     CurvatureSteps(work, metric, general if general.status == "flat" else None).write()
     at_the_point(work)
-    return [*work.steps, verdict_step(work, verdict, witness, given), check_step(work, verdict)]
+    return [*work.steps, verdict_step(work, verdict, witness, given), check_step(work, verdict, witness)]
 
 
 def _notation(manifold: Any, anatomy: Anatomy, arrays: list[Any] | None) -> Notation:
@@ -139,8 +147,10 @@ def _reduction(manifold: Manifold, chart: Manifold, frozen: Values, given: Value
     sentence = prose(
         f"The map{{values}} has rank {chart.dimension} in {manifold.dimension} coordinates, so its metric is "
         "degenerate and the geometry to study is that of its image. Holding {held} leaves a chart on the "
-        "image.",
+        "image, or on a part of it. All that follows is about that chart.",
         values=with_values(given, manifold),
         held=f"{len(dropped)} of the coordinates at zero" if is_at_zero else assignments(dropped, manifold),
     )
+    if (whole := manifold.flatness()).status != chart.flatness().status:
+        sentence += (f" The verdict on the whole image differs: it is {whole.status}. {whole.reason}",)
     return Step(sentence, heading="The rank")

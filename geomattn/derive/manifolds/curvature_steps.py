@@ -85,7 +85,9 @@ class CurvatureSteps:
                 else work.in_general("christoffel", short=SHORT // 2)
             )
         why = {
-            "affine": r"The map is affine, so $\mu_{,ab} = 0$.",
+            "affine": r"The map is affine between its kinks, so $\mu_{,ab} = 0$ away from them."
+            if work.has_kinks
+            else r"The map is affine, so $\mu_{,ab} = 0$.",
             "hull": f"The image lies in an affine space of dimension {work.dimension}, which the "
             r"tangent vectors $\mu_{,c}$ span. So $\mu_{,ab}$ is tangent, and has no normal part.",
         }[method]
@@ -188,13 +190,8 @@ class CurvatureSteps:
     def _normal_products(self) -> None:
         work = self.work
         pairs = list(itertools.combinations_with_replacement(work.axes, 2))
-        products = work.sample.numbers(
-            lambda geometry, _: [
-                geometry._inner(geometry._normal_part(*p), geometry._normal_part(*q))
-                for p in pairs
-                for q in pairs
-            ]
-        )
+        products = work.sample.normal_products(list(itertools.product(pairs, repeat=2)))
+        work.quantities_in_numbers.add("second_fundamental_form")
         names = [work.notation.component(r"\mathrm{II}", pair) for pair in pairs]
         rows = [[name, *map(rounded, products[3 * row : 3 * row + 3])] for row, name in enumerate(names)]
         work.steps.append(

@@ -173,7 +173,7 @@ class MapSteps:
 
     def _weights_at_sample(self) -> None:
         work, function, say = self.work, self.anatomy.function, self.notation.say
-        if not hasattr(function, "_attended_weights"):
+        if not (self.anatomy.is_known and hasattr(function, "_attended_weights")):
             return
 
         def weights(*_: Any) -> list[Any]:

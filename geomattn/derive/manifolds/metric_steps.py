@@ -105,7 +105,7 @@ class MetricSteps:
     def _gaussian(self) -> None:
         work, varies = self.work, isinstance(self.source, VaryingGaussian)
         is_identity = len(work.setting.shapes) == 1
-        covariance = r"a covariance $\Sigma$ that varies" if varies else r"a constant covariance $\Sigma$"
+        covariance = r"a covariance $\Sigma$ that may vary" if varies else r"a constant covariance $\Sigma$"
         work.add(
             r"Read the output as the mean of a Gaussian density $p = \mathcal{N}(\mu, \Sigma)$, with "
             + (r"$\Sigma = I$" if is_identity else covariance)
@@ -121,7 +121,9 @@ class MetricSteps:
             work.add(r"With $P = \Sigma^{-1}$,", (), precision)
         if varies:
             metric = work.tensor("metric", self._with_trace, short=SHORT // 2)
-            work.add("Both terms count" + (":" if metric.general and metric.equations else "."), (), metric)
+            work.add(
+                "Both terms are kept" + (":" if metric.general and metric.equations else "."), (), metric
+            )
             return
         inner = r"\mathbf{m}^{\top} " + r"\Sigma^{-1} " * (not is_identity) + r"\mathbf{n}"
         metric = work.tensor("metric", self._induced, short=SHORT // 2)

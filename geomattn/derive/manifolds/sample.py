@@ -14,6 +14,7 @@ from geomattn.errors import GeomattnError
 from geomattn.geometry.closed_form import ClosedForm, closed_form_at
 from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.quantities import to_sympy
+from geomattn.geometry.rank import format_point
 from geomattn.geometry.setting import Values
 from geomattn.geometry.symmetry import Index
 from geomattn.lazy import lazy
@@ -25,6 +26,10 @@ _MOST_LISTED = 30
 _LONGEST_FRACTION = 10**7
 # Enough for every closed form that is short enough to show.
 ENGINE_WORK = 1e6
+
+
+class FailedCheckError(GeomattnError):
+    """Two routes to one number disagree, so the derivation is not written."""
 
 
 class Sample:
@@ -68,9 +73,20 @@ class Sample:
         scale = abs(arb(self._balls[bits][0].determinant())).min(arb(1))
         return all(abs(ball) < scale * arb(2) ** (-bits // 2) for ball in balls)
 
+    def in_balls(self, name: str, indices: Sequence[Index]) -> list[sp.Expr]:
+        return self.numbers(lambda geometry, _: [getattr(geometry, name)(*index) for index in indices])
+
+    def normal_products(self, pairs: Sequence[tuple[Index, Index]]) -> list[sp.Expr]:
+        """⟨II_p, II_q⟩ for each pair (p, q)."""
+        return self.numbers(
+            lambda geometry, _: [
+                geometry._inner(geometry._normal_part(*p), geometry._normal_part(*q)) for p, q in pairs
+            ]
+        )
+
     def components(self, name: str, indices: Sequence[Index]) -> list[sp.Expr]:
         """Components of a quantity: fractions if all of them are short ones, or else floats."""
-        values = self.numbers(lambda geometry, _: [getattr(geometry, name)(*index) for index in indices])
+        values = self.in_balls(name, indices)
         return self._fractions(name, indices, values) or [sp.Float(value, 20) for value in values]
 
     def _fractions(self, name: str, indices: Sequence[Index], values: list[sp.Expr]) -> list[sp.Expr]:
@@ -82,7 +98,20 @@ class Sample:
             exact = [to_sympy(getattr(self._exact.geometry, name)(*index)) for index in indices]
         except (GeomattnError, ZeroDivisionError):
             return []
-        return exact if all(value.is_Rational for value in exact) else []
+        if not all(value.is_Rational for value in exact):
+            return []
+        for fraction, value in zip(exact, values):
+            if abs(fraction - value) > (1e-15 * abs(value) or 1e-50):
+                raise self.failure(f"exact arithmetic gives {fraction} in {name}, but balls give {value}")
+        return exact
+
+    def failure(self, finding: str) -> FailedCheckError:
+        return FailedCheckError(
+            "the derivation fails its numerical check, so it was not written. At "
+            f"{format_point(self.manifold._setting, self.values)} {finding}. Unless the map gives different "
+            "values from call to call, this is a fault in geomattn: do not use its results for this "
+            "manifold, and please report it."
+        )
 
     @lazy
     def _exact(self) -> ClosedForm:

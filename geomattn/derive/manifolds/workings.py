@@ -20,6 +20,7 @@ from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.catalogue import QUANTITIES
 from geomattn.geometry.closed_form import ClosedForm, closed_form
 from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.scope import uses_kinks
 from geomattn.geometry.symmetry import Index, independent
 from geomattn.lazy import lazy
 
@@ -64,6 +65,8 @@ class Workings:
         self.has_formulas = False
         self.has_numbers = False
         self.is_flat = False
+        self.quantities_in_numbers: set[str] = set()
+        self.vanishing_quantities: set[str] = set()
         self._known: dict[str, dict[Index, sp.Expr]] = {}
         self._room = _LONGEST_DERIVATION
         self._engine_gave_up = False
@@ -108,8 +111,7 @@ class Workings:
     def label(self, name: str, index: Index = ()) -> Label:
         quantity = QUANTITIES[name]
         upper = quantity.indices.count("u")
-        letter = r"\Delta" if name == "determinant" else quantity.letter
-        return self.notation.component(letter, index[upper:], index[:upper])
+        return self.notation.component(_letter(name), index[upper:], index[:upper])
 
     def tensor(
         self, name: str, staged: Staged = None, *, short: int = SHORT, limit: int = LONGEST_STEP
@@ -146,15 +148,16 @@ class Workings:
     def vanishing(self, name: str) -> Instances:
         """That every component is zero."""
         quantity = QUANTITIES[name]
+        self.vanishing_quantities.add(name)
         if self.dimension <= MOST_COORDINATES:
             self._known[name] = dict.fromkeys(quantity.independent(self.setting), sp.S.Zero)
-        return Instances([Definition(self._in_indices(name), 0, quantity=(self.manifold, name, ()))])
+        return Instances([Definition(self.in_indices(name), 0, quantity=(self.manifold, name, ()))])
 
-    def _in_indices(self, name: str) -> Label:
+    def in_indices(self, name: str) -> Label:
         quantity = QUANTITIES[name]
         letters, upper = "abcd"[: len(quantity.indices.rstrip("o"))], quantity.indices.count("u")
         scripts = [f"{mark}{{{x}}}" for mark, x in (("^", letters[:upper]), ("_", letters[upper:])) if x]
-        return self.notation.name(quantity.letter + "".join(scripts))
+        return self.notation.name(_letter(name) + "".join(scripts))
 
     def choose(
         self,
@@ -213,7 +216,7 @@ class Workings:
             itertools.islice(independent(quantity.shape(self.setting), quantity.symmetry), _MOST_NUMBERS + 1)
         )
         if len(indices) > _MOST_NUMBERS:
-            return Instances(remark=("The components ", self._in_indices(name), " are too many to list."))
+            return Instances(remark=("The components ", self.in_indices(name), " are too many to list."))
         pairs = list(zip(indices, self.sample.components(name, indices)))
         nonzero = [(index, value) for index, value in pairs if not value.is_zero]
         equations = [self.at_sample(Definition, self.label(name, i), x, name, i) for i, x in nonzero or pairs]
@@ -221,6 +224,7 @@ class Workings:
 
     def at_sample(self, kind: type[Equation], label: Label, value: Any, name: str, index: Index) -> Equation:
         """That a quantity has a value at the sample. Floats are rounded."""
+        self.quantities_in_numbers.add(name)
         is_exact = not value.has(sp.Float)
         return kind(
             label,
@@ -230,6 +234,11 @@ class Workings:
             decimal=not QUANTITIES[name].indices and is_exact and value.q > 10,
             quantity=Component(self.sample.manifold, name, index),
         )
+
+    @lazy
+    def has_kinks(self) -> bool:
+        manifold = self.sample.manifold
+        return uses_kinks(manifold._setting, manifold._rank.witness)
 
     @lazy
     def _engine(self) -> ClosedForm:
@@ -249,6 +258,10 @@ class Workings:
         except (GeomattnError, ZeroDivisionError):
             self._engine_gave_up = True  # each later quantity is larger still
             return None
+
+
+def _letter(name: str) -> str:
+    return r"\Delta" if name == "determinant" else QUANTITIES[name].letter
 
 
 def _reading_order(labels: Sequence[Label], sheet: Sheet) -> list[Label]:
