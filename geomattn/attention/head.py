@@ -9,7 +9,7 @@ import numpy as np
 
 from geomattn import ops
 from geomattn.attention.gate import Gate, check_input
-from geomattn.attention.scores import read_mask, read_scale, with_masked_zeros
+from geomattn.attention.scores import is_method, read_mask, read_scale, with_masked_zeros
 from geomattn.errors import GeomattnError
 from geomattn.geometry.maps import symbols_in
 from geomattn.numeric.constant import Constant
@@ -67,6 +67,7 @@ class Head:
         self._mask = read_mask(mask, count, "key")
         # Masked keys take no part, so they are left out of the algebra.
         self._keys, self._values = all_keys[self._mask], all_values[self._mask]
+        self._all_values = all_values
         self._scale = read_scale(scale, size, symbols)
         self._metric = None if metric is None else Constant(metric, "metric", ndim=2, symbols=symbols)
         if self._metric is not None and self._metric.shape != (size, size):
@@ -77,7 +78,8 @@ class Head:
 
     @on_any_input
     def __call__(self, query: Any) -> Any:
-        output = self._attended_weights(query) @ self._values
+        attended = self._positive_weights
+        output = attended(query) @ self._values if attended else self.weights(query) @ self._all_values
         return output if self._gate is None else self._gate(query, output)
 
     @on_any_input
@@ -92,6 +94,11 @@ class Head:
     @property
     def _attended_weights(self) -> _AttendedWeights:
         return _AttendedWeights(self)
+
+    @property
+    def _positive_weights(self) -> _AttendedWeights | None:
+        """None if ``weights`` was overridden, so that nothing is known of them."""
+        return self._attended_weights if is_method(self.weights, Head.weights) else None
 
     def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
         r"""A bound on $\dim \operatorname{aff}\{y(q)\}$, or None if the gate varies.

@@ -42,3 +42,7 @@ def with_masked_zeros(weights: Jet, mask: np.ndarray) -> Jet:
         return weights
     padded = ops.concatenate([weights, np.zeros((*weights.shape[:-1], 1))], axis=-1)
     return padded[..., np.where(mask, np.cumsum(mask) - 1, -1)]
+
+
+def is_method(bound: object, function: object) -> bool:
+    return getattr(bound, "__func__", None) is function

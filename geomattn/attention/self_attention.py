@@ -7,7 +7,7 @@ from typing import Any
 
 from geomattn import ops
 from geomattn.attention.gate import Gate, check_input
-from geomattn.attention.scores import read_mask, read_scale, with_masked_zeros
+from geomattn.attention.scores import is_method, read_mask, read_scale, with_masked_zeros
 from geomattn.errors import GeomattnError
 from geomattn.geometry.maps import read_vector, symbols_in
 from geomattn.numeric.constant import Constant, as_array
@@ -59,7 +59,7 @@ class SelfAttention:
     ) -> None:
         symbols = symbols_in(W_Q, W_K, W_V, context, scale, gate, gate_bias, gate_strength)
         tokens = Constant(context, "context", ndim=2, symbols=symbols)
-        self._size = tokens.shape[1]
+        self._tokens, self._size = tokens, tokens.shape[1]
         self._query, self._key, self._value = (
             _projection(matrix, name, self._size, symbols)
             for name, matrix in (("W_Q", W_Q), ("W_K", W_K), ("W_V", W_V))
@@ -78,10 +78,14 @@ class SelfAttention:
 
     @on_any_input
     def __call__(self, x: Any) -> Any:
-        token, context = self._normed(x)
-        weights = self._weights(token, context)
+        if self._positive_weights:
+            token, context = self._normed(x, self._context)
+            weights, attends_itself = self._weights(token, context), self._mask[-1]
+        else:
+            token, context = self._normed(x, self._tokens)
+            weights, attends_itself = x.like(self.weights(x)), True
         # Mixing the tokens before W_V, like scoring them after W_K, spares projecting each one.
-        mixed: Any = weights[..., -1:] * token if self._mask[-1] else 0
+        mixed: Any = weights[..., -1:] * token if attends_itself else 0
         if context is not None:
             mixed = mixed + weights[..., : len(context)] @ context
         output = mixed @ self._value
@@ -97,11 +101,16 @@ class SelfAttention:
         return with_masked_zeros(self._attended_weights(x), self._mask)
 
     def _attended_weights(self, x: Jet) -> Jet:
-        return self._weights(*self._normed(x))
+        return self._weights(*self._normed(x, self._context))
 
-    def _normed(self, x: Jet) -> tuple[Jet, Jet | None]:
+    @property
+    def _positive_weights(self) -> Callable[[Jet], Jet] | None:
+        """None if ``weights`` was overridden, so that nothing is known of them."""
+        return self._attended_weights if is_method(self.weights, SelfAttention.weights) else None
+
+    def _normed(self, x: Jet, tokens: Constant | None) -> tuple[Jet, Jet | None]:
         check_input(x, self._size, "the token", "context")
-        context = None if self._context is None else x.like(self._context)
+        context = None if tokens is None else x.like(tokens)
         if self._norm is None:
             return x, context
         return self._norm(x), None if context is None else self._norm(context)

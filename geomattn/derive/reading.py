@@ -247,9 +247,9 @@ class _Reader:
         )
         if key not in self.references:
             parameters = {symbol: point[symbol] for symbol in manifold.parameters}
-            for name, arguments in manifold._setting.functions.items():
+            for name, calls in manifold._setting.functions.items():
                 if name not in manifold._setting.values:
-                    variables = tuple(sp.Dummy() for _ in arguments)
+                    variables = tuple(sp.Dummy() for _ in calls[0])
                     parameters[name] = sp.Lambda(variables, self.unfold(name(*variables)))
             function = manifold.lambdify(
                 quantity.name, parameters=parameters, backend="mpmath", digits=_REFERENCE_DIGITS

@@ -17,6 +17,7 @@ class InsideDomain(Source):
     The formula for the metric has values at a negative σ too, but they belong to no distribution.
     """
 
+    checks_its_domain = True
     broken_condition = "the distribution is outside the family's domain"
 
     def __init__(self, limits: ExpressionMap, *maps: Map) -> None:
@@ -38,6 +39,8 @@ class Decoded(InsideDomain, PulledBackMetric):
 
 class FamilyMetric(GivenMetric):
     """The metric of a family whose domain its ranges describe, so that only a pullback needs ``limits``."""
+
+    checks_its_domain = True
 
     def __init__(self, limits: ExpressionMap, metric: ExpressionMap) -> None:
         super().__init__(metric)

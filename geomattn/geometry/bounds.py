@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,14 @@ import sympy
 
 from geomattn.geometry.setting import Setting
 from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.columns import OnPoints
 from geomattn.numeric.constant import object_array
 from geomattn.numeric.expressions import ExpressionMap
-from geomattn.numeric.functions import function
-from geomattn.numeric.graph import Graph, Program
 from geomattn.numeric.jet import Jet
 
 
 class Bounds:
-    """The open range of each coordinate. Every parameter must have a value."""
+    """The open range of each coordinate, and the further conditions. Every parameter must have a value."""
 
     def __init__(self, setting: Setting) -> None:
         for name in (*setting.symbols, *setting.functions):
@@ -28,31 +27,33 @@ class Bounds:
         ends = np.array(self.ranges, dtype=object).T
         self._fixed = np.array([[float(end) if end.is_number else np.nan for end in side] for side in ends])
         self._moving = [index for index, end in np.ndenumerate(ends) if not end.is_number]
-        if self._moving:
-            # Traced, as a solver asks at every step.
-            graph, formulas = Graph(), object_array((ends[i] for i in self._moving), (len(self._moving),))
-            point = Jet.variables(graph, 0, graph.inputs(setting.dimension))
-            nodes = ExpressionMap(formulas, self.coordinates)(point).value
-            self._moving_ends = Program([graph.like(node) for node in nodes]).bind(_Columns())
+        moving = ExpressionMap(
+            object_array((ends[i] for i in self._moving), (len(self._moving),)), self.coordinates
+        )
+        self._moving_ends = OnPoints(
+            lambda floats, x: [moving(Jet.variables(floats, 0, x)).value], setting.dimension, {}
+        )
+        self._margins = setting.margins_in_floats() if setting.margins else None
+        self._meanings = [f"{low} < {x} < {high}" for x, (low, high) in zip(self.coordinates, self.ranges)]
+        self._meanings += [meaning for each in setting.margins for meaning in each.meanings]
 
     def ends(self, points: np.ndarray) -> np.ndarray:
         """The lower and the upper ends at points of shape (m, n), to broadcast against (2, m, n)."""
         if not self._moving:
             return self._fixed[:, None]
         ends = np.repeat(self._fixed[:, None], len(points), axis=1)
-        with np.errstate(all="ignore"):
-            for (side, axis), end in zip(self._moving, self._moving_ends(list(points.T))):
-                ends[side, :, axis] = end
+        for (side, axis), end in zip(self._moving, self._moving_ends(points)[0]):
+            ends[side, :, axis] = end
         return ends
 
     def inside(self, points: np.ndarray) -> np.ndarray:
-        """For each point and coordinate, whether it is strictly between its ends."""
+        """For each point, whether each coordinate is strictly between its ends, and then each condition."""
         low, high = self.ends(points)
-        return (low < points) & (points < high)
+        between = (low < points) & (points < high)
+        return np.hstack([between, np.concatenate(self._margins(points)).T > 0]) if self._margins else between
 
-    def describe(self, axis: int) -> str:
-        low, high = self.ranges[axis]
-        return f"{low} < {self.coordinates[axis]} < {high}"
+    def describe(self, column: int) -> str:
+        return self._meanings[column]
 
     def centre(self, given: Mapping[int, float]) -> np.ndarray:
         """A point with the given coordinates. The others are 0, or else mid-range, or 1 from the only end."""
@@ -63,18 +64,6 @@ class Bounds:
                 if np.isnan(point[axis]) and not np.isnan([low, high]).any():
                     point[axis] = _plain_value(low, high)
         return point
-
-
-class _Columns:
-    """Plain floats, in the form that ``Program.bind`` asks for."""
-
-    rational = float
-
-    def irrational(self, number: sympy.Expr) -> np.ndarray:
-        return np.array(float(number))
-
-    def scalar_function(self, name: str) -> Callable[..., Any]:
-        return (lambda *logits: logits[0]) if name == "peak" else function(name).floats
 
 
 def _plain_value(low: float, high: float) -> float:

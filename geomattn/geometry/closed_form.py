@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.exact import Field
+from geomattn.exact import Element, Field
+from geomattn.exact.survey import KINKED
 from geomattn.geometry.algebra import Algebra, ExactAlgebra
 from geomattn.geometry.curvature import Geometry
+from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.setting import Setting
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.constant import object_array
@@ -20,7 +22,8 @@ from geomattn.numeric.symbolic import Symbolic
 
 # One SymPy operation takes about as long as this many of the field's products of two terms.
 _SYMPY_COST = 10_000
-_KINKS = (sympy.Abs, sympy.sign, sympy.Heaviside, sympy.Max, sympy.Min)
+# Enough to prove most zeros, and little enough to go unnoticed where it is not.
+QUICK_WORK = 2e7
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,16 @@ class ClosedForm:
     geometry: Geometry
     field: Field
     ingredients: Sequence[Any]
+
+    def method(self, name: str) -> Callable[..., Any]:
+        """What gives a quantity's components. A map whose covariance varies has a Jacobian too."""
+        geometry = self.geometry
+        if not hasattr(geometry, name):
+            geometry = Embedding(geometry.dimension, geometry.algebra, self.ingredients[0])
+        return getattr(geometry, name)
+
+    def vectors(self, rows: Sequence[Sequence[sympy.Expr]]) -> list[list[Element]]:
+        return [[self.field.element(entry) for entry in row] for row in rows]
 
 
 def formulas(setting: Setting, work_limit: float | None = None) -> list[np.ndarray]:
@@ -39,7 +52,6 @@ def closed_form(
     setting: Setting,
     *,
     extra: Sequence[sympy.Expr] = (),
-    extra_order: int = 0,
     generators: str = "auto",
     work_limit: float | None = None,
 ) -> ClosedForm:
@@ -49,7 +61,7 @@ def closed_form(
     field = Field(
         setting.coordinates,
         expressions,
-        order=setting.source.order(2, exact=True) + extra_order,
+        order=setting.source.order(2, exact=True),
         generators=generators,
         work_limit=work_limit or setting.work_limit,
         signs=setting.domain.sign,
@@ -117,6 +129,6 @@ def _symbolic_jets(
 def may_have_kinks(expressions: Iterable[sympy.Expr]) -> bool:
     """Roots count too: the root of a square is an absolute value."""
     return any(
-        e.has(*_KINKS) or any(not (power.exp.is_Integer or power.is_number) for power in e.atoms(sympy.Pow))
+        e.has(*KINKED) or any(not (power.exp.is_Integer or power.is_number) for power in e.atoms(sympy.Pow))
         for e in expressions
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import random
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.geometry.inequalities import contradict
 from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.constant import exact
 from geomattn.numeric.expressions import evaluate
@@ -38,7 +40,10 @@ def find_symbol(key: Any, known: Iterable[Any], field: str) -> Any:
 
 
 class Domain:
-    """Open ranges, whose ends may depend on other symbols, together with the symbols' assumptions."""
+    """Open ranges, whose ends may depend on other symbols, together with the symbols' assumptions.
+
+    ``positive`` holds other expressions that are known to be positive there.
+    """
 
     def __init__(self, ranges: Mapping[Any, Any] | None, symbols: Sequence[sympy.Symbol]) -> None:
         if not isinstance(ranges or {}, Mapping):
@@ -48,6 +53,30 @@ class Domain:
             symbol = find_symbol(key, symbols, "domain")
             self.ranges[symbol] = _read_range(symbol, ends, symbols)
         self._order = self._dependency_order(symbols)
+        self.positive: tuple[sympy.Expr, ...] = ()
+
+    def where(self, positive: Iterable[sympy.Expr]) -> Domain:
+        """The part where some expressions are positive. One that bounds a symbol narrows its range."""
+        domain = copy.copy(self)
+        domain.ranges = dict(self.ranges)
+        for expression in positive:
+            if domain.sign(expression) != 1 and not domain._narrow(expression):
+                domain.positive += (expression,)
+        return domain
+
+    def _narrow(self, expression: sympy.Expr) -> bool:
+        if len(expression.free_symbols) != 1:
+            return False
+        (symbol,) = expression.free_symbols
+        rest, term = expression.as_independent(symbol, as_Add=True)
+        slope, factor = term.as_independent(symbol, as_Add=False)
+        low, high = self.range(symbol)
+        if factor != symbol or not all(x.is_comparable for x in (slope, rest, low, high)):
+            return False
+        if not low < (end := -rest / slope) < high:
+            return False
+        self.ranges[symbol] = (end, high) if slope > 0 else (low, end)
+        return True
 
     def _dependency_order(self, symbols: Sequence[sympy.Symbol]) -> list[sympy.Symbol]:
         needs = {s: {d for end in self.ranges.get(s, ()) for d in end.free_symbols} for s in symbols}
@@ -117,6 +146,15 @@ class Domain:
 
     def sign(self, expression: sympy.Expr) -> int | None:
         """+1 or −1 if the expression keeps that sign on the whole domain, apart from its zeros."""
+        if self.positive:
+            gaps = (gap for s, (low, high) in self.ranges.items() for gap in (s - low, high - s))
+            known = [*self.positive, *(gap for gap in gaps if not gap.has(sympy.oo))]
+            for sign in (1, -1):
+                if contradict([*known, -sign * expression]):
+                    return sign
+        return self._sign_on_ranges(expression)
+
+    def _sign_on_ranges(self, expression: sympy.Expr) -> int | None:
         if isinstance(expression, sympy.sin | sympy.cos):
             turns = expression.args[0] / sympy.pi + sympy.Rational(isinstance(expression, sympy.cos), 2)
             for half_turn, sign in ((0, 1), (-1, -1), (1, -1)):
@@ -165,7 +203,7 @@ def _read_range(symbol: sympy.Symbol, ends: Any, symbols: Sequence[sympy.Symbol]
         return exact(end, field)
 
     low, high = read(ends[0], -sympy.oo), read(ends[1], sympy.oo)
-    for other in (low.free_symbols | high.free_symbols) - set(symbols):
+    for other in sorted((low.free_symbols | high.free_symbols) - set(symbols), key=str):
         raise GeomattnError(f"{field} uses {other}, which is no coordinate or parameter. Use a number.")
     if low == high or (high - low).is_extended_nonpositive:
         raise GeomattnError(f"{field} is empty: from {low} to {high}. Give the lower end first.")

@@ -177,14 +177,15 @@ def weight_manifold(
     >>> weight_manifold(ga.Head([[0, 0], [1, 0], [0, 1]], [[1], [2], [3]]), "u v").scalar_curvature
     1/2
     """
-    weights = getattr(head, "_attended_weights", None) or getattr(head, "weights", head)
+    softmax = head._positive_weights if hasattr(type(head), "_positive_weights") else None
+    weights = softmax or getattr(head, "weights", head)
     symbols = read_coordinates(coordinates, weights)
     known = symbols_in(weights, origin, directions)
     function, _ = vector_map(
         weights, symbols, origin=origin, directions=directions, symbols=known, name="weights"
     )
     setting = Setting(Weights(function), symbols, domain, work_limit)
-    if not hasattr(head, "_attended_weights"):
+    if softmax is None:
         _check_sum(setting)
     return from_setting(setting)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import warnings
+from functools import partial
 from typing import Any
 
 import mpmath
@@ -12,11 +13,12 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError, SingularPointWarning, import_extra, suggestion
-from geomattn.geometry.algebra import Algebra
-from geomattn.geometry.catalogue import Quantity
+from geomattn.geometry.algebra import Algebra, divide
+from geomattn.geometry.catalogue import QUANTITIES, Quantity
 from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.symmetry import Index
+from geomattn.geometry.zeros import Zeros
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
 from geomattn.numeric.constant import Constant, as_array, object_array, refuse_masked
@@ -29,14 +31,19 @@ from geomattn.progress import progress
 BACKENDS = ("numpy", "numba", "mpmath")
 MAX_DIGITS = 100_000
 MAX_COMPONENTS = 2**20
+# In more dimensions a determinant is dear, and easily leaves the range of floats.
+_DETERMINANT_UP_TO = 3
 
 
 class _Formula:
-    """A quantity's independent components, then the gauges ℓ², g_00, g_11, ..., then the conditions."""
+    """A quantity's independent components, then the gauges ℓ², g_00, g_11, ..., then the conditions.
+
+    The last gauges only show that the point is regular, which the components alone may not.
+    """
 
     def __init__(self, setting: Setting, quantity: Quantity, plane: Constant | None) -> None:
         self.source = setting.source
-        self.name, self.order = quantity.name, quantity.order
+        self.name, self.order, self.needs_inverse = quantity.name, quantity.order, quantity.needs_inverse
         self.indices = quantity.independent(setting)
         self.plane = plane and ExpressionMap(plane.exact, setting.coordinates)
 
@@ -59,7 +66,10 @@ class _Formula:
         else:
             size = sum((abs(entry) for row in geometry.metric_rows for entry in row), 1)
             size = size + ingredients[0].value @ ingredients[0].value if self.source.image else size
-        return [*results, size, *diagonal, *self.source.conditions(ingredients)]
+        regular = [jet.truncated(0).sum().value[()] for jet in ingredients[1:]]
+        if self.needs_inverse and n <= _DETERMINANT_UP_TO:
+            regular.append(divide(1, geometry.determinant()))
+        return [*results, size, *diagonal, *regular, *self.source.conditions(ingredients)]
 
 
 def _floor(quantity: Quantity, index: Index, dimension: int) -> list[tuple[int, float]]:
@@ -111,12 +121,19 @@ class Lambdified:
         if backend == "numba":
             import_extra("numba", "numba")
         self._setting, self._name, self._backend, self._digits = setting, quantity.name, backend, digits
-        self._evaluator = evaluator(setting, quantity, plane, compiled=backend == "numba")
         self._shape = quantity.shape(setting)
         columns = {index: column for column, index in enumerate(quantity.independent(setting))}
         related = [quantity.symmetry(index) for index in itertools.product(*map(range, self._shape))]
         self._signs = np.array([sign for sign, _ in related])
         self._columns = np.array([columns[index] if sign else 0 for sign, index in related])
+        # A tensor that is zero by its symmetries still has no value at a singular point.
+        computed = (
+            quantity
+            if columns
+            else QUANTITIES["scalar_curvature" if quantity.needs_inverse else "determinant"]
+        )
+        self._evaluator = evaluator(setting, computed, plane, compiled=backend == "numba")
+        self._zeros = Zeros(setting, computed, plane)
 
     def __call__(self, points: Any, *more: Any) -> Any:
         if more:
@@ -133,10 +150,9 @@ class Lambdified:
                 f"{self._setting.source.broken_condition} at {failure.args[0]}. Keep to points and "
                 "parameters where this does not happen."
             ) from None
-        if values.shape[1]:
-            self._warn(rows, values[:, 0] != values[:, 0])
-        else:
-            values = np.full((len(rows), 1), mpmath.mpf(0) if self._backend == "mpmath" else 0.0)
+        # Floats settle a whole point or none of it.
+        checked = values if self._backend == "mpmath" else values[:, :1]
+        self._warn(rows, (checked != checked).any(axis=1))
         if self._shape:
             values = values[:, self._columns]
             if self._backend == "mpmath":
@@ -165,15 +181,15 @@ class Lambdified:
     def _in_floats(self, rows: np.ndarray) -> np.ndarray:
         if rows.dtype != np.float64 or not np.isfinite(rows).all():
             rows = _numbers(rows).entries.astype(float)
-        self._setting.domain.check_points(self._setting.coordinates, rows, self._setting.values)
+        self._setting.check_points(rows)
         return self._evaluator.floats(rows)
 
     def _in_mpmath(self, rows: np.ndarray) -> np.ndarray:
         digits, count = self._digits or mpmath.mp.dps, len(self._evaluator.task.floors)
         values = np.full((len(rows), count), mpmath.nan, dtype=object)
         for row, point in enumerate(progress(list(_numbers(rows).exact), "points")):
-            self._setting.domain.check(self._setting.values | dict(zip(self._setting.coordinates, point)))
-            balls = self._evaluator.balls(lambda balls, point=point: balls.expressions_of(point), digits)  # type: ignore[misc]
+            self._setting.check_point(point)
+            balls = self._evaluator.digits(point, digits, partial(self._zeros.among, point))
             if balls is not None:
                 with mpmath.workdps(digits + 3):
                     values[row] = object_array((+to_mpmath(value) for value in balls), (count,))
@@ -184,7 +200,8 @@ class Lambdified:
             warnings.warn(
                 f"{self._name} is NaN at {missing.sum()} of {len(rows)} points, such as "
                 f"{rows[missing.argmax()].tolist()}. They are singular (the metric is degenerate, infinite "
-                f"or not smooth there), or need more than {PRECISIONS[-1]} bits.",
+                "or not smooth there, or the map has no real value), or need more than "
+                f"{PRECISIONS[-1]} bits.",
                 SingularPointWarning,
                 stacklevel=3,
             )

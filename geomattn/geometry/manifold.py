@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,10 +17,23 @@ from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import read_coordinates, read_map_into, symbols_in
 from geomattn.geometry.matrices import read_symmetric
 from geomattn.geometry.motion.methods import Motion
+from geomattn.geometry.pieces import has_pieces
 from geomattn.geometry.point import Point, read_point, witness_at_point
-from geomattn.geometry.rank import Rank, degenerate_error, find_rank, restricted
-from geomattn.geometry.setting import Setting
-from geomattn.geometry.sources import GivenMetric
+from geomattn.geometry.rank import (
+    QUICK_SEARCH,
+    SCATTERED_SEARCH,
+    WIDE_SEARCH,
+    Rank,
+    Witness,
+    best_witness,
+    degenerate_error,
+    find_rank,
+    no_point_error,
+    restricted,
+)
+from geomattn.geometry.scope import format_values
+from geomattn.geometry.setting import Setting, Values
+from geomattn.geometry.sources import GivenMetric, Weights
 from geomattn.geometry.verdict import Verdict, decide
 from geomattn.lazy import lazy
 from geomattn.numeric.constant import Constant
@@ -130,6 +143,8 @@ class Manifold(Calculus, Motion):
         r"""A chart on the image of a rank-deficient map: $\operatorname{rank} g$ of the coordinates.
 
         The others are frozen at the point ``at``, or else at the origin if the rank is full there.
+        With kinks a chart may cover only a part of the image. The default one then holds a curved
+        part if there is one, and a flat verdict on any states the restriction.
 
         >>> import geomattn as ga
         >>> ga.output_manifold(["u + w", "v", "(u + w)*v"], "u v w").reduced().coordinates
@@ -137,17 +152,45 @@ class Manifold(Calculus, Motion):
         """
         manifold = self.subs(parameters)
         setting, rank, witness = manifold._setting, manifold.rank(), manifold._rank.witness
+        point = None if at is None else read_point(at, setting)
         if rank == self.dimension:
             return manifold
         if not (rank and setting.source.image):
             raise degenerate_error(setting, witness)
-        frozen = witness.values
-        if at is not None:
-            point = read_point(at, setting)
-            witness, frozen = witness_at_point(setting, point, rank), dict(zip(self.coordinates, point))
+        if point is not None:
+            witness = witness_at_point(setting, point, rank)
             if len(witness.kept) < rank:
                 raise degenerate_error(setting, witness, where=f" at {point}")
-        return from_setting(restricted(setting, witness.kept, frozen))
+            return manifold._chart_at(witness.kept, dict(zip(self.coordinates, point)))
+        return manifold._chart_at(manifold._chart_witness.kept, manifold._chart_witness.values)
+
+    def _chart_at(self, kept: Sequence[int], frozen: Values) -> Manifold:
+        chart = restricted(self._setting, kept, frozen)
+        if has_pieces(self._setting):
+            held = format_values({x: frozen[x] for x in self.coordinates if x not in chart.coordinates})
+            chart.restriction += f" This chart holds {held}, so it may cover only a part of the image."
+        return from_setting(chart)
+
+    @lazy
+    def _chart_witness(self) -> Witness:
+        """Where the default chart on the image lies."""
+        plain = self._rank.witness
+        if (
+            not has_pieces(self._setting)
+            or self._chart_at(plain.kept, plain.values)._verdict.status == "curved"
+        ):
+            return plain
+        curved = self._curved_witness
+        return curved if curved and len(curved.kept) == len(plain.kept) else plain
+
+    @lazy
+    def _curved_witness(self) -> Witness | None:
+        """The sample of a curved verdict. Between kinks, the rank there may be below the highest."""
+        setting, verdict = self._setting, self._verdict
+        if verdict.point is None:
+            return None
+        values = {name: verdict.parameters[str(name)] for name in (*setting.symbols, *setting.functions)}
+        return witness_at_point(setting.with_values(values), verdict.point, self._rank.lower)
 
     def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Manifold:
         r"""The metric $\partial_a \phi^i\, g_{ij}(\phi)\, \partial_b \phi^j$ along a map $\phi$ into $x$.
@@ -161,14 +204,12 @@ class Manifold(Calculus, Motion):
         setting = self._setting
         symbols, chart = read_map_into(self.dimension, map, coordinates, setting.symbols)
         inherited = {
-            symbol.name: ends
+            symbol: ends
             for symbol, ends in setting.domain.ranges.items()
             if symbol in setting.symbols and not any(end.has(*self.coordinates) for end in ends)
         }
-        pulled = Setting(
-            setting.source.after(chart), symbols, {**inherited, **(domain or {})}, setting.work_limit
-        )
-        return from_setting(pulled.with_values(setting.values))
+        ranges = {symbol.name: ends for symbol, ends in inherited.items()} | dict(domain or {})
+        return from_setting(setting.pulled_back(chart, symbols, ranges, inherited))
 
     def lambdify(
         self,
@@ -258,15 +299,25 @@ class Manifold(Calculus, Motion):
     def _closed_form(self) -> ClosedForm:
         return closed_form(self._setting)
 
+    @lazy
+    def _meets_its_conditions(self) -> bool:
+        """The metric has a formula for a negative variance or weight too, which means nothing."""
+        setting, source = self._setting, self._setting.source
+        if not (source.condition_count(setting.shapes) or isinstance(source, Weights)):
+            return True
+        return best_witness(setting, (*QUICK_SEARCH, *WIDE_SEARCH, *SCATTERED_SEARCH), 0) is not None
+
     def _require_regular(self) -> None:
         if self._rank.lower < self.dimension:
             raise degenerate_error(self._setting, self._rank.witness)
 
     def _closed(self, quantity: Quantity, plane: Constant | None) -> tuple[ClosedForm, list[Any]]:
-        if quantity.needs_inverse:
-            # Where balls cannot check the metric, the field still refuses to divide by zero.
-            with contextlib.suppress(UnknownFunctionError):
+        # Where balls cannot check the metric, the field still refuses to divide by zero.
+        with contextlib.suppress(UnknownFunctionError):
+            if quantity.needs_inverse:
                 self._require_regular()
+            elif quantity.name != "output" and not self._meets_its_conditions:
+                raise no_point_error(self._setting)
         if plane is None:
             return self._closed_form, []
         vectors = [[entry.xreplace(self._setting.values) for entry in vector] for vector in plane.exact]
@@ -275,7 +326,7 @@ class Manifold(Calculus, Motion):
             if plane.is_rational
             else closed_form(self._setting, extra=[*vectors[0], *vectors[1]])
         )
-        return closed, [[closed.field.element(entry) for entry in vector] for vector in vectors]
+        return closed, closed.vectors(vectors)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(getattr(type(self), name, None), lazy) and not name.startswith("_"):

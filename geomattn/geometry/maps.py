@@ -92,7 +92,26 @@ class UserMap:
 
 def stated_bound(function: Any, name: str, parameters: Mapping[Any, Any]) -> int | None:
     """A map may bound its own rank, and the dimension of its image's affine hull."""
-    return getattr(function, name)(parameters) if hasattr(function, name) else None
+    return getattr(function, name)(parameters) if states(function, name) else None
+
+
+def states(instance: object, name: str) -> bool:
+    """Whether the object has this attribute, and has overridden nothing of the class that gave it.
+
+    What a class says of its own map need not hold for a subclass, or for a wrapper that forwards attributes.
+    """
+    layers = [getattr(instance, "__dict__", {}), *map(vars, type(instance).__mro__)]
+    place = next((place for place, layer in enumerate(layers) if name in layer), None)
+    if place is None:
+        return False
+    inherited = {key for layer in layers[place:] for key in layer if key == "__call__" or key[:2] != "__"}
+    # An object's own dictionary also holds its data, and the values of its lazy attributes.
+    own = [
+        key
+        for key, value in layers[0].items()
+        if callable(value) and callable(getattr(type(instance), key, None))
+    ]
+    return not place or inherited.isdisjoint([*own, *(key for layer in layers[1:place] for key in layer)])
 
 
 def least(bounds: Iterable[int | None]) -> int | None:
@@ -107,7 +126,7 @@ class Probe(Floats):
     def __init__(self) -> None:
         super().__init__()
         self.symbols: set[sympy.Symbol] = set()
-        self.functions: dict[Any, tuple[sympy.Expr, ...]] = {}
+        self.calls: set[sympy.Expr] = set()
 
     def run(self, function: Callable[[Jet], Any], dimension: int) -> Any:
         with np.errstate(all="ignore"):
@@ -119,7 +138,7 @@ class Probe(Floats):
     def substitute(self, expressions: np.ndarray, bindings: Mapping[sympy.Symbol, Jet], order: int) -> Jet:
         for expression in expressions.flat:
             self.symbols |= expression.free_symbols - set(bindings)
-            self.functions |= {call.func: call.args for call in expression.atoms(AppliedUndef)}
+            self.calls |= expression.atoms(AppliedUndef)
         return Jet(self, 0, {(): np.ones(expressions.shape)})
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
-from geomattn.exact import Field
+from geomattn.exact.zero import vanishes
 from geomattn.numeric.constant import Constant, object_array
 
 # A full covariance is inverted exactly, and the digits of the inverse grow with its size.
@@ -29,17 +29,12 @@ def read_symmetric(
         )
     rows = matrix.entries
     for a, b in itertools.combinations(range(size), 2):
-        if rows[a, b] != rows[b, a] and not _equal(matrix.exact[a, b], matrix.exact[b, a]):
+        if rows[a, b] != rows[b, a] and not vanishes(matrix.exact[a, b] - matrix.exact[b, a]):
             raise GeomattnError(
                 f"{name} is not symmetric: entry [{a}, {b}] is {rows[a, b]}, but entry [{b}, {a}] is "
                 f"{rows[b, a]}. Make them equal, for instance with (A + A.T)/2."
             )
     return matrix
-
-
-def _equal(left: sympy.Expr, right: sympy.Expr) -> bool:
-    field = Field((), [left, right], order=0)
-    return (field.element(left) - field.element(right)).is_zero
 
 
 def exact_precision(covariance: Constant) -> Constant:

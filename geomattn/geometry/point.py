@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import mpmath
@@ -23,12 +24,13 @@ from geomattn.geometry.rank import (
     best_witness,
     degenerate_error,
 )
+from geomattn.geometry.scope import abridged
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.symmetry import Index
+from geomattn.geometry.zeros import Zeros
 from geomattn.lazy import lazy, without_caches
-from geomattn.numeric.balls import to_mpmath
+from geomattn.numeric.balls import PRECISIONS, to_mpmath
 from geomattn.numeric.constant import Constant, object_array
-from geomattn.numeric.evaluator import Evaluator
 
 # Past this, a number's formula is of less use than its digits.
 _NUMBER_WORK = 5e6
@@ -45,12 +47,14 @@ def read_point(point: Any, setting: Setting) -> tuple[sympy.Expr, ...]:
         names = ", ".join(map(str, setting.coordinates[:8]))
         raise GeomattnError(f"the point has {len(vector)} entries, but needs {setting.dimension}: {names}.")
     entries = tuple(entry.xreplace(setting.values) for entry in vector.exact)
-    setting.domain.check(setting.values | dict(zip(setting.coordinates, entries)))
+    setting.check_point(entries)
     return entries
 
 
-def witness_at_point(setting: Setting, point: Sequence[sympy.Expr], enough: int) -> Witness:
-    witness = best_witness(setting, (*QUICK_SEARCH, *WIDE_SEARCH, *DEEP_SEARCH), enough, point=point)
+def witness_at_point(setting: Setting, point: Sequence[sympy.Expr], enough: int, order: int = 0) -> Witness:
+    """The point is refused unless the metric has ``order`` derivatives there. For −1 a value will do."""
+    plan = (*QUICK_SEARCH, *WIDE_SEARCH, *DEEP_SEARCH)
+    witness = best_witness(setting, plan, enough, point=point, order=order)
     if witness is None:
         source = setting.source
         condition = f", or {source.broken_condition}" * bool(source.condition_count(setting.shapes))
@@ -75,28 +79,36 @@ class Point(Quantities):
     def __init__(self, setting: Setting, point: Any) -> None:
         self._setting = setting
         self.point = read_point(point, setting)
-        unknown_functions = setting.functions.keys() - setting.values.keys()
-        self._is_numeric = not (
-            setting.parameters or unknown_functions or any(x.free_symbols for x in self.point)
-        )
+        symbols = {*setting.parameters, *(symbol for x in self.point for symbol in x.free_symbols)}
+        functions = [name for name in setting.functions if name not in setting.values]
+        self._unknowns = [*sorted(symbols, key=str), *functions]
 
     @lazy
-    def _witness(self) -> Witness:
-        return witness_at_point(self._setting, self.point, self.dimension)
+    def _witnesses(self) -> dict[int, Witness]:
+        return {}
+
+    def _require_regular_for(self, quantity: Quantity) -> None:
+        order = _metric_order(quantity)
+        if order not in self._witnesses:
+            self._witnesses[order] = witness_at_point(
+                self._setting, self.point, self.dimension * (order >= 0), order
+            )
+        if quantity.needs_inverse and len(self._witnesses[order].kept) < self.dimension:
+            raise degenerate_error(self._setting, self._witnesses[order], where=f" at {self.point}")
 
     @lazy
     def _closed_by_order(self) -> dict[int, ClosedForm]:
         return {}
 
     def _closed(self, quantity: Quantity, plane: Constant | None) -> tuple[ClosedForm, list[Any]]:
-        limit = min(self._setting.work_limit, _NUMBER_WORK) if self._is_numeric else None
-        order = -1 if quantity.name == "output" else quantity.order
+        limit = None if self._unknowns else min(self._setting.work_limit, _NUMBER_WORK)
+        order = _metric_order(quantity)
         if plane is not None:
             vectors = self._here(plane)
             closed = closed_form_at(
                 self._setting, self.point, order, extra=[*vectors[0], *vectors[1]], work_limit=limit
             )
-            return closed, [[closed.field.element(x) for x in vector] for vector in vectors]
+            return closed, closed.vectors(vectors)
         if order not in self._closed_by_order:
             self._closed_by_order[order] = closed_form_at(self._setting, self.point, order, work_limit=limit)
         return self._closed_by_order[order], []
@@ -106,20 +118,23 @@ class Point(Quantities):
         return [[entry.xreplace(values) for entry in vector] for vector in plane.exact]
 
     def _to_sympy(self, scalar: Any) -> sympy.Expr:
-        if self._is_numeric and getattr(scalar, "size", 0) > _NUMBER_TERMS:
+        if not self._unknowns and getattr(scalar, "size", 0) > _NUMBER_TERMS:
             raise WorkLimitError
         return super()._to_sympy(scalar)
 
     def _components(self, quantity: Quantity, plane: Constant | None) -> Callable[[Index], sympy.Expr]:
-        if quantity.name != "output" and len(self._witness.kept) < self.dimension and quantity.needs_inverse:
-            raise degenerate_error(self._setting, self._witness, where=f" at {self.point}")
+        self._require_regular_for(quantity)
         try:
             component = super()._components(quantity, plane)
             return {index: component(index) for index in quantity.independent(self._setting)}.__getitem__
         except WorkLimitError:
-            if not self._is_numeric:
-                raise
-        digits = _Digits(evaluator(self._setting, quantity, plane), self.point)
+            if self._unknowns:
+                raise WorkLimitError(
+                    f"{quantity.name} at this point is still a formula in {abridged(self._unknowns)}, and "
+                    f"too large a one (work_limit={self._setting.work_limit:.3g}). Give those values, which "
+                    "leaves a number, or pass a larger `work_limit=`."
+                ) from None
+        digits = _Digits(self._setting, quantity, plane, self.point)
         return {
             index: ComputedNumber(digits, i) for i, index in enumerate(quantity.independent(self._setting))
         }.__getitem__
@@ -128,11 +143,17 @@ class Point(Quantities):
         return f"<the quantities at {', '.join(f'{c} = {x}' for c, x in zip(self.coordinates, self.point))}>"
 
 
+def _metric_order(quantity: Quantity) -> int:
+    return -1 if quantity.name == "output" else quantity.order
+
+
 class _Digits:
     """All components of one quantity at one point, to the highest precision asked for so far."""
 
-    def __init__(self, evaluator: Evaluator, point: Sequence[sympy.Expr]) -> None:
-        self._evaluator = evaluator
+    def __init__(
+        self, setting: Setting, quantity: Quantity, plane: Constant | None, point: Sequence[sympy.Expr]
+    ) -> None:
+        self._evaluator, self._zeros = evaluator(setting, quantity, plane), Zeros(setting, quantity, plane)
         self._point = object_array(point, (len(point),))
 
     @lazy
@@ -142,7 +163,7 @@ class _Digits:
     def __call__(self, digits: int) -> list[mpmath.mpf]:
         if max(self._known, default=0) < digits:
             digits = max(digits, 30)
-            balls = self._evaluator.balls(lambda balls: balls.expressions_of(self._point), digits)
+            balls = self._evaluator.digits(self._point, digits, partial(self._zeros.among, self._point))
             if balls is None:
                 raise GeomattnError(f"the point {tuple(self._point)} is singular. Choose another point.")
             self._known[digits] = [to_mpmath(value) for value in balls]
@@ -172,6 +193,11 @@ class ComputedNumber(sympy.AtomicExpr):
 
     def _eval_evalf(self, bits: int) -> sympy.Float:
         value = self._digits(mpmath.libmp.prec_to_dps(bits) + 3)[self._column]
+        if mpmath.isnan(value):
+            raise GeomattnError(
+                f"this number cannot be told from zero in {PRECISIONS[-1]} bits, and was not proved to be "
+                "zero. Use lambdify, whose floats need no such proof, or raise work_limit."
+            )
         return sympy.Float(value, precision=bits)
 
     def _sympystr(self, printer: Any) -> str:

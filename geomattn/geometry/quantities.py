@@ -13,7 +13,6 @@ from geomattn.geometry.calculus.recipes import Named
 from geomattn.geometry.calculus.roots import root_of_size
 from geomattn.geometry.catalogue import Quantity, find_quantity, read_plane
 from geomattn.geometry.closed_form import ClosedForm
-from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Gaussian, VaryingGaussian, Weights
 from geomattn.geometry.symmetry import Index
@@ -64,7 +63,7 @@ class Quantities:
         with self._lock:
             closed, vectors = self._closed(quantity, plane)
             closed.field.stage = quantity.name
-            method = getattr(closed.geometry, quantity.name, None) or _of_the_mean(closed, quantity.name)
+            method = closed.method(quantity.name)
             try:
                 scalars = {index: method(*index, *vectors) for index in quantity.independent(self._setting)}
             except ZeroDivisionError:
@@ -341,8 +340,3 @@ class Quantities:
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)
-
-
-def _of_the_mean(closed: ClosedForm, name: str) -> Callable[..., Any]:
-    """The output or Jacobian of a map whose covariance varies, and which is thus no embedding."""
-    return getattr(Embedding(closed.geometry.dimension, closed.geometry.algebra, closed.ingredients[0]), name)

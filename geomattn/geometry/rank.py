@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import sympy
 from flint import arb
@@ -17,6 +16,7 @@ from geomattn.geometry.algebra import Algebra, Rows, is_zero, minors, row_rank
 from geomattn.geometry.closed_form import closed_form
 from geomattn.geometry.maps import Slice, least
 from geomattn.geometry.setting import Setting, Values
+from geomattn.geometry.sources import is_finite
 from geomattn.numeric.balls import precision
 from geomattn.numeric.constant import Constant
 
@@ -27,6 +27,10 @@ WIDE_SEARCH = ((512, 16),)
 SCATTERED_SEARCH = ((128, 400),)
 DEEP_SEARCH = ((4096, 4), (32768, 2))
 _MOST_MINORS = 5000
+
+
+class NoPointError(GeomattnError):
+    """No sample is a point of the manifold."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +66,16 @@ def search(
                 yield bits, values
 
 
-def witness_at(setting: Setting, values: Values, bits: int) -> Witness | None:
-    """None where the metric has no finite value, or the covariance is not positive definite."""
+def witness_at(setting: Setting, values: Values, bits: int, order: int = 0) -> Witness | None:
+    """None where the metric lacks a value or ``order`` derivatives, or the covariance is not definite.
+
+    An order of −1 asks only that the map has a value.
+    """
     with precision(bits):
         try:
-            geometry, ingredients = setting.in_balls(values, 0)
+            if order < 0:
+                return Witness(values, (), ()) if is_finite(setting.map_in_balls(values)) else None
+            geometry, ingredients = setting.in_balls(values, order)
             rows = [[arb(entry) for entry in row] for row in geometry.metric_rows]
             admitted = setting.source.admits(ingredients)
         except ZeroDivisionError:
@@ -114,10 +123,11 @@ def best_witness(
     enough: int,
     best: Witness | None = None,
     point: Sequence[sympy.Expr] | None = None,
+    order: int = 0,
 ) -> Witness | None:
     samples = search(setting, plan, point)
     while (best is None or len(best.kept) < enough) and (sample := next(samples, None)):
-        found = witness_at(setting, sample[1], sample[0])
+        found = witness_at(setting, sample[1], sample[0], order)
         if found is not None and (best is None or len(found.kept) > len(best.kept)):
             best = found
     return best
@@ -135,15 +145,19 @@ def find_rank(setting: Setting) -> Rank:
     witness = best_witness(setting, WIDE_SEARCH, upper, witness)
     witness = witness or best_witness(setting, SCATTERED_SEARCH, min(1, upper))
     if witness is None:
-        covariance = " and the covariance positive definite" * (len(source.maps) > 1)
-        given = "".join(f", with {name} = {value}" for name, value in list(setting.values.items())[:6])
-        raise GeomattnError(
-            f"found no point where the metric is real and finite{covariance}{given}. "
-            "Check the formulas, or say with domain where the coordinates and parameters lie."
-        )
+        raise no_point_error(setting)
     if len(witness.kept) < upper:
         upper = min(upper, _exact_rank_bound(setting, len(witness.kept)))
     return Rank(best_witness(setting, DEEP_SEARCH, upper, witness) or witness, upper)
+
+
+def no_point_error(setting: Setting) -> NoPointError:
+    covariance = " and the covariance positive definite" * setting.source.has_unchecked_covariance
+    given = "".join(f", with {name} = {value}" for name, value in list(setting.values.items())[:6])
+    return NoPointError(
+        f"found no point where the metric is real and finite{covariance}{given}. "
+        "Check the formulas, or say with domain where the coordinates and parameters lie."
+    )
 
 
 def _exact_rank_bound(setting: Setting, hoped: int) -> int:
@@ -215,11 +229,9 @@ def restricted(setting: Setting, kept: Sequence[int], frozen: Values) -> Setting
     dropped = {c: frozen.get(c, c) for a, c in enumerate(setting.coordinates) if a not in kept}
     origin = Constant([dropped.get(c, 0) for c in setting.coordinates], "origin")
     directions = Constant([[int(a == b) for b in range(setting.dimension)] for a in kept], "directions")
-    ranges: dict[Any, Any] = {
-        symbol: tuple(end.xreplace(dropped) for end in ends)
-        for symbol, ends in setting.domain.ranges.items()
-        if dropped.get(symbol, symbol) == symbol
+    free = [s for s in (*setting.coordinates, *setting.symbols) if dropped.get(s, s) == s]
+    ranges = {
+        s: [end.xreplace(dropped) for end in ends] for s, ends in setting.domain.ranges.items() if s in free
     }
     coordinates = [setting.coordinates[a] for a in kept]
-    chart = Setting(setting.source.after(Slice(origin, directions)), coordinates, ranges, setting.work_limit)
-    return chart.with_values(setting.values)
+    return setting.pulled_back(Slice(origin, directions), coordinates, ranges, free)

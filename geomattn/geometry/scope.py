@@ -12,7 +12,6 @@ from geomattn.errors import GeomattnError
 from geomattn.geometry.closed_form import closed_form
 from geomattn.geometry.rank import Witness, format_number
 from geomattn.geometry.setting import Setting, Values
-from geomattn.numeric.balls import precision
 
 # Enough to name the zeros of a small determinant, and little enough to go unnoticed.
 _NAMING_WORK = 2e5
@@ -22,22 +21,16 @@ def flat_scope(setting: Setting, witness: Witness) -> str:
     """The sentence that follows a proof of flatness."""
     rank = len(witness.kept)
     if not rank:
-        return ""
+        return setting.restriction
     scope = f" It holds wherever the metric is smooth and has rank {rank}"
     if setting.values:
         scope += f", with {format_values(setting.values)}"
     if setting.parameters:
         scope += f", for all values of {abridged(setting.parameters)} that keep that rank"
-    left_out = ["the kinks"] * uses_kinks(setting, witness)
+    left_out = ["the kinks"] * setting.regularity().has_kinks
     if rank == setting.dimension <= 4:
         left_out += [f"{factor} = 0" for factor in _singular_factors(setting)]
-    return scope + (f"; not at {' or '.join(left_out)}." if left_out else ".")
-
-
-def uses_kinks(setting: Setting, witness: Witness) -> bool:
-    with precision(128):
-        used = setting.in_balls(witness.values, 0)[1][0].arithmetic.functions_used
-    return not used.isdisjoint(("sign", "abs", "relu"))
+    return scope + (f"; not at {' or '.join(left_out)}." if left_out else ".") + setting.restriction
 
 
 def _singular_factors(setting: Setting) -> list[sympy.Expr]:

@@ -2,27 +2,54 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 import sympy
+from flint import arb
 
 from geomattn.errors import GeomattnError
 from geomattn.exact import DEFAULT_WORK_LIMIT
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.domain import SAMPLES, Domain, find_symbol
 from geomattn.geometry.maps import Probe
-from geomattn.geometry.sources import Source
-from geomattn.numeric.balls import Balls
+from geomattn.geometry.margins import Margins, outside_error
+from geomattn.geometry.sources import Map, Source
+from geomattn.numeric.arithmetic import Arithmetic, MissingParameterError
+from geomattn.numeric.balls import Balls, BallsAround, Result, precision
+from geomattn.numeric.columns import OnPoints
 from geomattn.numeric.constant import exact, object_array
+from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
+from geomattn.numeric.regularity import Regularity
+
+_MARGIN_BITS = 512
 
 Values = dict[Any, Any]
 
 
 class Setting:
-    """``values`` holds the parameters, and undefined functions, that have been given values."""
+    """All that defines a manifold.
+
+    Attributes
+    ----------
+    source
+        The maps of the coordinates that the metric is made from.
+    domain, margins
+        The ranges of the symbols, and any further conditions on the coordinates.
+    values
+        The parameters, and undefined functions, that have been given values.
+    functions
+        Each undefined function, with the arguments of each of its calls.
+    restriction
+        A sentence that a flat verdict must add, if this chart covers only part of what the user asked about.
+    """
+
+    restriction = ""
 
     def __init__(
         self,
@@ -30,6 +57,7 @@ class Setting:
         coordinates: Sequence[sympy.Symbol],
         domain: Mapping[Any, Any] | None = None,
         work_limit: float | None = None,
+        margins: Sequence[Margins] = (),
     ) -> None:
         if work_limit is not None and not (isinstance(work_limit, int | float) and work_limit > 0):
             raise GeomattnError(f"work_limit must be a positive number, but got {work_limit!r}.")
@@ -39,10 +67,52 @@ class Setting:
         probe = Probe()
         self.shapes = [jet.shape for jet in probe.run(source.ingredients, len(coordinates))]
         self.symbols = tuple(sorted(probe.symbols, key=sympy.default_sort_key))
-        self.functions = dict(sorted(probe.functions.items(), key=lambda item: item[0].name))
+        self.functions = _calls_by_function(probe.calls)
         _refuse_look_alikes(self.coordinates, self.symbols)
         self.domain = Domain(domain, [*self.symbols, *self.coordinates])
+        self.margins: tuple[Margins, ...] = ()
         self.values: Values = {}
+        for each in margins:
+            self._add_margins(each)
+
+    def _add_margins(self, margins: Margins) -> None:
+        formulas = margins.formulas(self.coordinates) if margins.meanings else []
+        for formula, meaning in zip(formulas or (), margins.meanings):
+            if self.domain.sign(formula) == -1:
+                raise GeomattnError(f"no point has {meaning}. Change the map, or one of the domains.")
+        before, self.domain = self.domain, self.domain.where(formulas or ())
+        if formulas is None or self.domain.positive != before.positive:
+            self.margins += (margins,)
+
+    def pulled_back(
+        self,
+        chart: Map,
+        coordinates: Sequence[sympy.Symbol],
+        domain: Mapping[Any, Any],
+        carried: Collection[sympy.Symbol],
+    ) -> Setting:
+        """In new coordinates, where they land in this domain. ``domain`` has the ``carried`` ranges."""
+        left = [s for s in dict.fromkeys([*self.coordinates, *self.domain.ranges]) if s not in carried]
+        own = (
+            [] if self.source.checks_its_domain else [Margins.of_ranges(self.domain, left, self.coordinates)]
+        )
+        margins = [each.after(chart) for each in (*self.margins, *own)]
+        setting = Setting(self.source.after(chart), coordinates, domain, self.work_limit, margins)
+        setting.restriction = self.restriction
+        return setting.with_values(self.values)
+
+    def where(self, positive: sympy.Expr) -> Setting:
+        """The part on which an expression is positive."""
+        setting = copy.copy(self)
+        setting._add_margins(Margins.of([(positive, f"{positive} > 0")], self.coordinates))
+        return setting
+
+    def with_formulas(self, arrays: Sequence[np.ndarray]) -> Setting:
+        """The same, with these expressions for the ingredients."""
+        setting = copy.copy(self)
+        setting.source = copy.copy(self.source)
+        setting.source.maps = tuple(ExpressionMap(array, self.coordinates) for array in arrays)
+        return setting
 
     @property
     def dimension(self) -> int:
@@ -80,12 +150,51 @@ class Setting:
         return setting
 
     def _function(self, name: Any, given: Any) -> sympy.Lambda:
-        arguments = self.functions[name]
-        if isinstance(given, sympy.Lambda) and len(given.variables) == len(arguments):
+        calls = self.functions[name]
+        if isinstance(given, sympy.Lambda) and len(given.variables) == len(calls[0]):
             return sympy.Lambda(given.variables, exact(given.expr, f"function {name}"))
-        if isinstance(given, sympy.Lambda) or not all(argument.is_Symbol for argument in arguments):
-            raise GeomattnError(f"give the function {name} as a sympy.Lambda of {len(arguments)} variables.")
-        return sympy.Lambda(arguments, exact(given, f"function {name}", arguments))
+        remedy = f"Give the function {name} as a sympy.Lambda of {len(calls[0])} variables."
+        named = [call for call in calls if len({x for x in call if x.is_Symbol}) == len(call)]
+        if isinstance(given, sympy.Lambda) or not named:
+            raise GeomattnError(f"{given!r:.60} does not say what the arguments of {name} are. {remedy}")
+        formula = exact(given, f"function {name}", [x for call in named for x in call])
+        fitting = [call for call in named if formula.free_symbols <= set(call)] or named[:1]
+        for call in fitting[1:]:
+            if formula.xreplace(dict(zip(call, fitting[0]))) != formula:
+                raise GeomattnError(
+                    f"{name} = {formula} could mean {name(*fitting[0])} or {name(*call)}, as both occur. "
+                    + remedy
+                )
+        return sympy.Lambda(fitting[0], formula)
+
+    def check_point(self, point: Sequence[sympy.Expr]) -> None:
+        """Refuse an exact point that lies outside the domain. Its edge is allowed."""
+        values = self.values | dict(zip(self.coordinates, point))
+        self.domain.check(values)
+        if self.margins and all(x.is_number for x in point):
+            with contextlib.suppress(MissingParameterError):
+                for margin, meaning in self._margins_at(values):
+                    if margin < 0:
+                        raise outside_error(str(tuple(point)), meaning)
+
+    def check_points(self, points: np.ndarray) -> None:
+        """The same for rows of floats."""
+        self.domain.check_points(self.coordinates, points, self.values)
+        if self.margins and len(points):
+            # Floats only raise the suspicion: they may round a point of the edge across it.
+            for row in np.flatnonzero((np.concatenate(self.margins_in_floats()(points)) < 0).any(axis=0)):
+                self.check_point([exact(x, "a point") for x in points[row]])
+
+    def margins_in_floats(self) -> OnPoints:
+        return OnPoints(partial(_all_margins, self.margins), self.dimension, self.values)
+
+    def _margins_at(self, values: Values) -> list[tuple[arb, str]]:
+        with precision(_MARGIN_BITS):
+            try:
+                arrays = self._around_zeros(values, partial(_all_margins, self.margins))
+            except ZeroDivisionError:
+                arrays = [[arb.nan()] * len(each.meanings) for each in self.margins]
+        return [pair for each, array in zip(self.margins, arrays) for pair in zip(array, each.meanings)]
 
     def samples(self, count: int = SAMPLES, point: Sequence[sympy.Expr] | None = None) -> Iterator[Values]:
         """Values for every coordinate, parameter and undefined function; the same ones on each call."""
@@ -97,18 +206,53 @@ class Setting:
                 others = sorted({s for x in point for s in x.free_symbols} - set(values), key=str)
                 values |= Domain(None, others).sample(number, {}, others) or {}
                 values |= {symbol: x.xreplace(values) for symbol, x in zip(self.coordinates, point)}
-            for place, (name, arguments) in enumerate(self.functions.items()):
-                values.setdefault(name, _stand_in(len(arguments), number + place))
-            yield values
+            for place, (name, calls) in enumerate(self.functions.items()):
+                values.setdefault(name, _stand_in(len(calls[0]), number + place))
+            margins = [margin for margin, _ in self._margins_at(values)] if self.margins else []
+            if all(margin > 0 if point is None else not margin < 0 for margin in margins):
+                yield values
 
     def in_balls(self, values: Values, metric_order: int) -> tuple[Geometry, list[Jet]]:
         """The geometry at a sample, and its ingredients. Call it inside ``precision``."""
-        return self.source.at(*self.point_in_balls(values), metric_order)
+        return self._around_zeros(values, partial(self.source.at, metric_order=metric_order))
+
+    def map_in_balls(self, values: Values) -> Jet:
+        """The first ingredient alone, without derivatives. Call it inside ``precision``."""
+        return self._around_zeros(values, lambda balls, x: self.source.maps[0](Jet.variables(balls, 0, x)))
+
+    def _around_zeros(self, values: Values, compute: Callable[[Arithmetic, Any], Result]) -> Result:
+        balls, point = self.point_in_balls(values)
+        try:
+            return compute(balls, point)
+        except ZeroDivisionError:
+            return BallsAround(values).run(compute, point)
 
     def point_in_balls(self, values: Values) -> tuple[Balls, Any]:
         """The arithmetic of a sample, and its coordinates there. Call it inside ``precision``."""
         balls = Balls(values)
         return balls, balls.expressions_of(object_array(self.coordinates, (self.dimension,)))
+
+    def regularity(self) -> Regularity:
+        """Whether the ingredients have kinks, and whether they are surely analytic."""
+        stand_ins = {name: _stand_in(len(calls[0]), 0) for name, calls in self.functions.items()}
+        signs = Regularity(stand_ins | self.values)
+        self.source.ingredients(Jet.variables(signs, 0, signs.point(self.dimension)))
+        return signs
+
+
+def _all_margins(margins: Sequence[Margins], arithmetic: Arithmetic, point: Any) -> list[Any]:
+    return [each.at(arithmetic, point) for each in margins]
+
+
+def _calls_by_function(calls: Iterable[sympy.Expr]) -> dict[Any, list[tuple[sympy.Expr, ...]]]:
+    functions: dict[Any, list[tuple[sympy.Expr, ...]]] = {}
+    for call in sorted(calls, key=lambda call: (call.func.name, sympy.default_sort_key(call))):
+        functions.setdefault(call.func, []).append(call.args)
+        if len(first := functions[call.func][0]) != len(call.args):
+            raise GeomattnError(
+                f"{call.func(*first)} and {call} have different numbers of arguments. Rename one function."
+            )
+    return functions
 
 
 def _stand_in(arity: int, seed: int) -> sympy.Lambda:

@@ -25,6 +25,8 @@ class Source:
     image: tuple[int, ...] = ()
     # Whether the second ingredient is a covariance that may fail to be positive definite.
     has_unchecked_covariance = False
+    # Whether the ``conditions`` of a pullback keep it inside the domain.
+    checks_its_domain = False
     # What it means that one of the ``conditions`` fails.
     broken_condition = "the covariance is not positive definite"
 
@@ -51,9 +53,10 @@ class Source:
         return _leading_minors(ingredients[1]) if self.has_unchecked_covariance else []
 
     def admits(self, ingredients: Sequence[Jet]) -> bool:
-        """Whether ingredients in balls are proved real and finite, and meet the conditions."""
-        finite = all(entry.is_finite() for jet in ingredients for entry in jet.value.flat)
-        return finite and all(condition > 0 for condition in self.conditions(ingredients))
+        """Whether ingredients in balls are proved real, finite and smooth, and meet the conditions."""
+        return all(map(is_finite, ingredients)) and all(
+            condition > 0 for condition in self.conditions(ingredients)
+        )
 
     def condition_count(self, shapes: Sequence[tuple[int, ...]]) -> int:
         return shapes[1][0] if self.has_unchecked_covariance else 0
@@ -160,6 +163,11 @@ class VaryingGaussian(Source):
             return algebra.inner(moves[a], lowered[b]) + trace / 2
 
         return Geometry(dimension, algebra, entry)
+
+
+def is_finite(jet: Jet) -> bool:
+    """Whether a jet in balls has a value and all its derivatives."""
+    return all(entry.is_finite() for part in jet.parts.values() for entry in part.flat)
 
 
 def _precision(covariance: Any, algebra: Algebra) -> Any:

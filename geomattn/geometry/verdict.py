@@ -2,49 +2,57 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import sympy
 from flint import arb
 
-from geomattn.errors import WorkLimitError
+from geomattn.errors import DegenerateMetricError, GeomattnError, WorkLimitError
+from geomattn.exact.atoms import plain
 from geomattn.geometry.algebra import is_zero
-from geomattn.geometry.closed_form import closed_form, formulas, may_have_kinks
+from geomattn.geometry.closed_form import QUICK_WORK, closed_form, formulas, may_have_kinks
 from geomattn.geometry.maps import least
+from geomattn.geometry.pieces import Piece, has_pieces, pieces
 from geomattn.geometry.rank import (
     DEEP_SEARCH,
     QUICK_SEARCH,
     SCATTERED_SEARCH,
     WIDE_SEARCH,
+    NoPointError,
     Rank,
     degenerate_error,
+    find_rank,
     format_point,
     restricted,
     search,
 )
-from geomattn.geometry.scope import abridged, flat_scope, format_values, uses_kinks
+from geomattn.geometry.rounding import may_be_rounding
+from geomattn.geometry.scope import abridged, flat_scope, format_values
 from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import Gaussian, GivenMetric
 from geomattn.geometry.symmetry import Index, independent, riemann_symmetry
 from geomattn.numeric.balls import precision, to_mpmath
 from geomattn.numeric.jet import Jet
 
-_FIRST_EXACT_WORK = 2e7
 _ENOUGH_REGULAR_SAMPLES = 6
 _MOST_CHARTS = 40
 # Riemann has about n⁴/8 components. In more dimensions than the first, balls try only R_abab.
 _ALL_COMPONENTS_UP_TO = 8
 MAX_EXACT_RANK = 24
 MAX_BALL_RANK = 64
+MAX_PIECES = 100
 
 
 @dataclass(frozen=True)
 class Verdict:
     """Whether $R_{abcd} = 0$ wherever the map is smooth and $\\det g \\neq 0$, and why.
+
+    A region between kinks where the map has a lower rank counts too, by the curvature of its image.
 
     Attributes
     ----------
@@ -61,7 +69,7 @@ class Verdict:
     parameters
         The parameter values, and stand-ins for undefined functions, that the verdict used, by name.
     rank
-        The rank of the metric. If it is below the dimension, the verdict is that of the image.
+        The rank of the metric at its highest. If it is below the dimension, the verdict is that of the image.
     method
         ``"ball"``, ``"exact"``, ``"dimension"``, ``"affine"``, ``"hull"``, or None if undecided.
 
@@ -101,6 +109,18 @@ def decide(setting: Setting, rank: Rank) -> Verdict:
     return _Inquiry(setting, rank).decide()
 
 
+def _decide_piece(setting: Setting) -> Verdict:
+    try:
+        return decide(setting, find_rank(setting))
+    except DegenerateMetricError:
+        return Verdict("flat", "The metric is degenerate throughout, so it has no curvature.")
+
+
+def _short(expression: sympy.Expr) -> str:
+    text = str(plain(expression))
+    return text if len(text) <= 60 else f"{text[:57]}…"
+
+
 class _Inquiry:
     """Theorems first, then balls and exact algebra in turn, the cheap attempts before the dear ones."""
 
@@ -112,47 +132,109 @@ class _Inquiry:
         self.is_reduced = self.rank < setting.dimension
         self.chart = restricted(setting, self.kept, {}) if self.is_reduced and self.rank else setting
         self.obstacle = "the exact Riemann tensor did not reduce to zero"
-        self.exact_is_final = False
+        self.regularity = setting.regularity()
+        self.exact_is_final = self.is_affine = False
         self.regular_samples = 0
 
     def decide(self) -> Verdict:
+        verdict = self._as_a_whole()
+        if verdict is not None and (verdict.status != "flat" or self._covers_all_regions()):
+            return verdict
+        if has_pieces(self.setting):
+            return self._by_pieces(verdict)
+        return verdict or self._undecided(
+            f"No ball around a Riemann component excluded zero, and {self.obstacle}."
+        )
+
+    def _as_a_whole(self) -> Verdict | None:
         limit = self.setting.work_limit
-        verdict = (
+        return (
             self._by_theorem()
             or self._past_the_limit()
             or self._by_balls(QUICK_SEARCH)
-            or self._by_algebra("auto", min(limit, _FIRST_EXACT_WORK))
+            or self._by_algebra("auto", min(limit, QUICK_WORK))
             or self._by_balls(WIDE_SEARCH)
             or self._by_scattered_balls()
             or self._by_algebra("auto", limit)
             or self._by_algebra("exponentials", limit)
             or self._by_balls(DEEP_SEARCH)
         )
-        return verdict or self._verdict(
-            "undecided", None, f"No ball around a Riemann component excluded zero, and {self.obstacle}."
+
+    def _covers_all_regions(self) -> bool:
+        """Whether a proof of flatness at this rank leaves out no open set that could be curved."""
+        if self.regularity.has_root_of_kink:
+            return False  # the algebra divides by the root
+        # Below rank 2 nothing is curved, and a degenerate metric that is given outright has no image.
+        return (
+            self.rank <= 2 or not self.setting.source.image or self.is_affine or self.regularity.is_analytic
         )
+
+    def _by_pieces(self, whole: Verdict | None) -> Verdict:
+        """Each region between kinks by itself. ``whole`` is a proof for those that have the full rank."""
+        obstacle, count = "", 0
+        try:
+            for count, piece in enumerate(pieces(self.setting), start=1):
+                if count > MAX_PIECES:
+                    obstacle = f"there are more than {MAX_PIECES} such regions"
+                    break
+                verdict = self._of_piece(piece)
+                where = " and ".join(f"{_short(side)} > 0" for side in piece.positive) or "it is smooth"
+                if verdict.status == "curved":
+                    reason = f"The map is curved in the region where {where}. {verdict.reason}"
+                    return replace(verdict, reason=reason, rank=self.rank)
+                if verdict.status == "undecided":
+                    obstacle = obstacle or f"the one where {where} could not be decided"
+        except WorkLimitError:
+            obstacle = obstacle or "their formulas are past work_limit, which you can raise"
+        except GeomattnError:
+            obstacle = obstacle or "they could not be told apart"
+        if not obstacle:
+            return whole or self._flat("exact", f"The map has {count} smooth pieces, and each is flat.")
+        known = (
+            f"The map is flat where it has rank {self.rank}"
+            if whole and not self.regularity.has_root_of_kink
+            else "No ball around a Riemann component excluded zero"
+        )
+        return self._undecided(
+            f"{known}, but a region between its kinks may still be curved, and {obstacle}. "
+            "Keep to one region with domain."
+        )
+
+    def _of_piece(self, piece: Piece) -> Verdict:
+        try:
+            return _decide_piece(piece.setting)
+        except NoPointError:
+            # The region may be empty or small. Its formulas may be flat on the whole domain.
+            with contextlib.suppress(NoPointError):
+                if (verdict := _decide_piece(self.setting.with_formulas(piece.formulas))).status == "flat":
+                    return verdict
+        return Verdict("undecided", "No sample lies in the region.")
 
     def _past_the_limit(self) -> Verdict | None:
         reason = f"No theorem applies, and balls are limited to {MAX_BALL_RANK} dimensions. Take a slice."
-        return self._verdict("undecided", None, reason) if self.rank > MAX_BALL_RANK else None
+        return self._undecided(reason) if self.rank > MAX_BALL_RANK else None
 
     def _by_theorem(self) -> Verdict | None:
         if self.rank <= 1:
             shape = "A curve has" if self.rank else "The image is a single point, which has"
             return self._flat("dimension", f"{shape} no intrinsic curvature.")
         source = self.setting.source
+        between = " between its kinks" * self.regularity.has_kinks
         if isinstance(source, GivenMetric) and self._degree_is_below(1):
-            return self._flat("exact", "The metric is constant, so every Christoffel symbol is zero.")
+            return self._flat(
+                "exact", f"The metric is constant{between}, so every Christoffel symbol is zero."
+            )
         if not isinstance(source, Gaussian):
             return None
+        self.is_affine = self._degree_is_below(2)
         if least([self.setting.shapes[0][0], source.bound("hull_bound", self.setting.values)]) == self.rank:
             return self._flat(
                 "hull",
                 f"The image lies in an affine space of dimension {self.rank}, and a ball shows that the map "
                 "has that rank, so the image is open in it; with a constant covariance that space is flat.",
             )
-        if self._degree_is_below(2):
-            return self._flat("affine", "The map is affine, and the covariance is constant.")
+        if self.is_affine:
+            return self._flat("affine", f"The map is affine{between}, and the covariance is constant.")
         return None
 
     def _degree_is_below(self, degree: int) -> bool:
@@ -179,14 +261,14 @@ class _Inquiry:
                     for index in self._components_for_balls():
                         component = arb(geometry.riemann_lowered(*index))
                         if component != 0 and component.rel_accuracy_bits() > 24:
-                            return self._curved(values, index, component)
+                            return self._curved(values, index, component, bits)
                 except ZeroDivisionError:
                     continue
         return None
 
     def _by_scattered_balls(self) -> Verdict | None:
         """A few regular points stand for a smooth map. Each region between kinks needs one of its own."""
-        enough = _ENOUGH_REGULAR_SAMPLES * (20 if uses_kinks(self.setting, self.witness) else 1)
+        enough = _ENOUGH_REGULAR_SAMPLES * (20 if self.regularity.has_kinks else 1)
         return self._by_balls(SCATTERED_SEARCH, until_regular=enough)
 
     def _components_for_balls(self) -> Iterable[Index]:
@@ -227,15 +309,19 @@ class _Inquiry:
                 if kept != self.kept:
                     yield restricted(self.setting, kept, {})
 
-    def _curved(self, values: Values, index: Index, component: arb) -> Verdict:
+    def _curved(self, values: Values, index: Index, component: arb, bits: int) -> Verdict:
         names = ",".join(str(self.chart.coordinates[a]) for a in index)
         used = {name: value for name, value in values.items() if name not in self.setting.coordinates}
         given = f", with {format_values(used)}" if used else ""
+        hint = (
+            " Rounding the weights could explain it: it changes with their last digits. If they are a "
+            "product or another formula, give that in exact numbers."
+        ) * may_be_rounding(self.chart, values, index, component, bits)
         return self._verdict(
             "curved",
             "ball",
             f"At {format_point(self.setting, values)}{given}, the Riemann component R[{names}] lies in a "
-            f"ball around {component.mid().str(7, radius=False)} that excludes zero.",
+            f"ball around {component.mid().str(7, radius=False)} that excludes zero.{hint}",
             point=tuple(values[symbol] for symbol in self.setting.coordinates),
             enclosure=(to_mpmath(component.lower()), to_mpmath(component.upper())),
             component=tuple(self.kept[a] for a in index),
@@ -244,6 +330,9 @@ class _Inquiry:
 
     def _flat(self, method: str, proof: str) -> Verdict:
         return self._verdict("flat", method, proof + flat_scope(self.setting, self.witness))
+
+    def _undecided(self, reason: str) -> Verdict:
+        return self._verdict("undecided", None, reason)
 
     def _verdict(
         self, status: Any, method: str | None, reason: str, values: Values | None = None, **proof: Any

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy
@@ -11,6 +11,9 @@ import sympy
 from geomattn.errors import GeomattnError
 from geomattn.numeric.constant import Constant, object_array
 from geomattn.numeric.functions import function
+
+if TYPE_CHECKING:
+    from geomattn.numeric.jet import Jet
 
 
 class MissingParameterError(GeomattnError):
@@ -27,10 +30,11 @@ class Arithmetic:
     # Arithmetics with the same key share converted constants. None shares nothing.
     key: Hashable = None
     is_symbolic = False
+    # Set it to a list, to collect the name and the argument of each function, division and softmax.
+    arguments: list[tuple[str, Jet]] | None = None
 
     def __init__(self, parameters: Mapping[Any, Any] | None = None) -> None:
         self.parameters = dict(parameters or {})
-        self.functions_used: set[str] = set()
         self._converted: dict[Hashable, Any] = {}
 
     def rational(self, number: sympy.Rational) -> Any:
@@ -46,6 +50,11 @@ class Arithmetic:
                 f"Pass parameters={{{str(symbol)!r}: ...}}, or add it to the spec's [parameters] table."
             )
         return self.parameters[symbol]
+
+    def with_values(self, expression: sympy.Expr) -> sympy.Expr:
+        """The expression with the exact values that parameters have."""
+        values = {s: self.parameters.get(s) for s in expression.free_symbols}
+        return expression.xreplace({s: value for s, value in values.items() if isinstance(value, sympy.Expr)})
 
     def irrational(self, number: sympy.Expr) -> Any:
         """A named constant such as pi, as an array without axes."""
@@ -77,6 +86,19 @@ class Arithmetic:
 
     def apply(self, name: str, part: Any) -> Any:
         return object_array(map(self.scalar_function(name), part.flat), part.shape)
+
+    def note(self, name: str, argument: Jet) -> None:
+        if self.arguments is not None:
+            self.arguments.append((name, argument))
+
+    def side(self, part: Any, derivatives: Sequence[Any]) -> Any:
+        """The slope ±1 of |x|. It has no value on a kink, where x is zero and a derivative of x is not."""
+        entries = map(self.scalar_function("side"), part.flat, *(each.flat for each in derivatives))
+        return object_array(entries, part.shape)
+
+    def vanishing(self, part: Any) -> np.ndarray | None:
+        """Which entries are known to be zero all around the point, if any are."""
+        return None
 
     def rearrange(self, move: Callable[..., Any], *parts: Any) -> Any:
         """Apply a NumPy function that only moves entries about: indexing, stacking, reshaping."""
@@ -112,6 +134,9 @@ class Floats(Arithmetic):
 
     def apply(self, name: str, part: Any) -> Any:
         return function(name).floats(part)
+
+    def side(self, part: Any, derivatives: Sequence[Any]) -> Any:
+        return np.sign(part)
 
     def centred(self, logits: Any, derivatives: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
         return logits - logits.max(axis=-1, keepdims=True), derivatives

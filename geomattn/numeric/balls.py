@@ -6,7 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import flint
 import mpmath
@@ -17,10 +17,12 @@ from flint import arb, arb_mat
 from geomattn.errors import GeomattnError
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.constant import Constant, object_array
-from geomattn.numeric.functions import function
+from geomattn.numeric.functions import ball_side, function
 
 # The precisions tried in turn, in bits. The last is the cap.
 PRECISIONS = (128, 512, 2048, 8192, 32768)
+
+Result = TypeVar("Result")
 
 _PRECISION_LOCK = threading.RLock()
 _MATRIX_PRODUCT_SIZE = 256
@@ -46,6 +48,8 @@ def ball(number: float) -> arb:
 
 def to_mpmath(exact: arb) -> mpmath.mpf:
     """A ball's midpoint, with no rounding."""
+    if not exact.is_finite():
+        return mpmath.nan
     mantissa, exponent = exact.mid().man_exp()
     return mpmath.mp.make_mpf(mpmath.libmp.from_man_exp(int(mantissa), int(exponent)))
 
@@ -75,7 +79,7 @@ class Balls(Arithmetic):
         raise GeomattnError(f"cannot enclose the constant {number} in a ball. Give it as a decimal.")
 
     def scalar_function(self, name: str) -> Callable[[Any], Any]:
-        return _keep_either if name == "peak" else function(name).ball
+        return {"peak": _keep_either, "side": ball_side}.get(name) or function(name).ball
 
     def matmul(self, left: Any, right: Any) -> Any:
         if max(left.ndim, right.ndim) != 2 or max(left.size, right.size) < _MATRIX_PRODUCT_SIZE:
@@ -90,6 +94,9 @@ class Balls(Arithmetic):
         if id(array) not in self._matrices:
             self._matrices[id(array)] = (array, arb_mat(array.tolist()))
         return self._matrices[id(array)][1]
+
+    def run(self, compute: Callable[[Arithmetic, Any], Result], point: Any) -> Result:
+        return compute(self, point)
 
     def forget_matrices(self) -> None:
         """Drop the matrices of the last point, and keep those of the map's constants."""
@@ -111,6 +118,28 @@ class Balls(Arithmetic):
             return moved
 
         return relative(logits), [relative(part) for part in derivatives]
+
+
+class BallsAround(Balls):
+    """Balls over a neighbourhood of a point, where an exact zero is zero all around it.
+
+    That tells sqrt(relu(u)) at u = −1, which is smooth, from sqrt(u) at 0.
+    """
+
+    def run(self, compute: Callable[[Arithmetic, Any], Result], point: Any) -> Result:
+        """Call it after a division by zero at the point, which stands unless some entry is such a zero."""
+        tiny = arb(2) ** -flint.ctx.prec
+        widened = (x + arb(0, tiny * (x.abs_upper() or tiny)) for x in point)
+        self._has_met_zeros = False
+        result = compute(self, object_array(widened, point.shape))
+        if not self._has_met_zeros:
+            raise ZeroDivisionError
+        return result
+
+    def vanishing(self, part: Any) -> np.ndarray | None:
+        zeros = np.reshape([entry.is_zero() for entry in part.flat], part.shape)
+        self._has_met_zeros |= bool(zeros.any())
+        return zeros if zeros.any() else None
 
 
 def _keep_either(*logits: arb) -> arb:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -148,6 +149,14 @@ def peak(*logits: Bounded) -> Bounded:
     return Bounded(largest, np.zeros_like(largest))
 
 
+def side(x: Bounded, *derivatives: Bounded) -> Bounded:
+    """The slope of |x|. Where x may be zero, either sign will do if no derivative of x shows a kink."""
+    is_still = functools.reduce(operator.and_, (each.size <= each.radius for each in derivatives), True)
+    is_clear = x.radius < _TRUSTED * x.size
+    radius = np.where(is_clear, 0, np.where(is_still, 2, np.inf)).astype(x.value.dtype)
+    return Bounded(np.broadcast_to(np.sign(x.value), radius.shape), radius)
+
+
 class BoundedFloats(Arithmetic):
     """Jets of ``Bounded`` arrays, in float64 or the platform's wider long double."""
 
@@ -181,7 +190,7 @@ class BoundedFloats(Arithmetic):
         return self.rearrange(lambda *entries: np.reshape(entries, constant.shape), *numbers)
 
     def scalar_function(self, name: str) -> Callable[..., Any]:
-        return peak if name == "peak" else lambda x: x.apply(name)
+        return {"peak": peak, "side": side}.get(name) or (lambda x: x.apply(name))
 
     def array(self, part: Any) -> Any:
         self.largest_array = max(self.largest_array, math.prod(part.shape) * (part.value.shape[-1] > 1))
@@ -193,6 +202,9 @@ class BoundedFloats(Arithmetic):
 
     def apply(self, name: str, part: Any) -> Any:
         return part.apply(name)
+
+    def side(self, part: Any, derivatives: Sequence[Any]) -> Bounded:
+        return side(part, *derivatives)
 
     def rearrange(self, move: Callable[..., Any], *parts: Any) -> Bounded:
         """The move is made on the entries' numbers, which then pick rows of points."""

@@ -233,6 +233,8 @@ def with_estimate(program: Program, task: Task, *, checks_range: bool) -> Progra
         for x, powers in zip(scalars, task.floors)
         if x.value.rational != 0
     ]
+    # A result may use only the derivatives of a logarithm, which exist where the map does not.
+    margins += [x.size for x in gauges if x.value.rational is None]
     margins += [x.value - unit(x) * x.magnitude for x in gauges[len(gauges) - task.conditions :]]
     everything = [*scalars, *(x for x, _ in rules.arguments)]
     worst = growth * (max(x.roundings for x in everything) * _EPSILON)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Sequence
+from enum import Enum, auto
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from flint import arb
 
 from geomattn.lazy import lazy, without_caches
-from geomattn.numeric.balls import PRECISIONS, Balls, ball, precision
+from geomattn.numeric.balls import PRECISIONS, Balls, BallsAround, ball, precision
 from geomattn.numeric.bounded import Bounded, BoundedFloats
 from geomattn.numeric.constant import object_array
 from geomattn.numeric.graph import Graph, Program, TooLargeToTrace
@@ -26,12 +27,22 @@ _SHORT_ARRAY = 256
 # Floats to a working array of the array route: small enough for the cache.
 _CHUNK_FLOATS = 2**16
 _WORD = 64
+_FLOAT_BITS = 56
 _LARGEST_GUESS = 1920
-_WIDE_FLOATS = [np.longdouble] if np.finfo(np.longdouble).eps < np.finfo(float).eps else []
 
 
 class ConditionFailed(Exception):
     """A scalar that must be positive is not; the argument is the point."""
+
+
+class _Route(Enum):
+    TRACED = auto()
+    JETS = auto()
+    AROUND = auto()  # jets over a neighbourhood of the point
+
+
+# Takes the results that no ball has told from zero, by their places, and gives those that are proved zero.
+ZeroProof = Callable[[Sequence[int]], Collection[int]]
 
 
 class Evaluator:
@@ -48,7 +59,7 @@ class Evaluator:
             return Program(
                 [graph.like(x) for x in self.task.compute(graph, graph.inputs(self.task.dimension))]
             )
-        except TooLargeToTrace:
+        except (TooLargeToTrace, ZeroDivisionError):
             return None
 
     @lazy
@@ -62,7 +73,7 @@ class Evaluator:
             return Program(self._program.exponents if self._program else []).bind(Balls(self.task.parameters))
 
     @lazy
-    def _ball_routes(self) -> dict[tuple[int, bool], Callable[[Any], list[Any]]]:
+    def _ball_routes(self) -> dict[tuple[int, _Route], Callable[[Any], list[Any]]]:
         return {}
 
     def floats(self, points: np.ndarray) -> np.ndarray:
@@ -73,16 +84,40 @@ class Evaluator:
             if len(points) > _FEW_POINTS and self._kernel:
                 pending = np.flatnonzero(~self._kernel(points, values))
                 values[pending] = np.nan
-            dtypes = [np.float64, *_WIDE_FLOATS]
+            is_wider = np.finfo(np.longdouble).eps < np.finfo(float).eps
+            dtypes = [np.float64, np.longdouble] if is_wider else [np.float64]
             for dtype in dtypes[-1:] if len(pending) < _SHORT_ARRAY and self._program else dtypes:
                 if len(pending) > (_FEW_POINTS if self._program else 0):
                     pending = self._in_bounded_floats(dtype, points, pending, values)
         for index in progress(pending.tolist(), "points that need more precision"):
             point = points[index].tolist()
-            balls = self.balls(partial(_decimal_balls, point), first=self._likely_precision(point))
-            if balls is not None:
-                values[index] = [float(value) for value in balls]
+            for scalars in self._balls(partial(_decimal_balls, point), first=self._likely_precision(point)):
+                if (row := self._as_floats(scalars)) is not None:
+                    values[index] = row
+                    break
         return values
+
+    def digits(self, point: np.ndarray, digits: int, prove_zero: ZeroProof) -> list[arb] | None:
+        """The results at an exact point, each to so many digits, or NaN. None if the point is singular.
+
+        However small a ball around zero is, it gives zero only with a proof.
+        """
+        bits = math.ceil(digits * math.log2(10))
+        results, zeros = None, None
+        for attempt, scalars in enumerate(self._balls(lambda balls: balls.expressions_of(point), extra=bits)):
+            results = scalars[: len(self.task.floors)]
+            vague = [place for place, x in enumerate(results) if x.rel_accuracy_bits() < bits + 4]
+            if (
+                attempt
+                and zeros is None
+                and (near := [place for place in vague if results[place].contains(0)])
+            ):
+                zeros = prove_zero(near)
+            for place in vague:
+                results[place] = arb(0) if place in (zeros or ()) else arb.nan()
+            if all(x.is_finite() for x in results):
+                break
+        return results
 
     def _likely_precision(self, point: list[float]) -> int:
         """Enough bits to tell 1 + e^−x from 1. A guess that saves the attempts below it."""
@@ -102,7 +137,10 @@ class Evaluator:
 
         def settle(indices: np.ndarray) -> np.ndarray:
             point = arithmetic.decimals(np.ascontiguousarray(points[indices].T))
-            scalars = run(point) if run else self.task.compute(arithmetic, point)  # type: ignore[arg-type]
+            try:
+                scalars = run(point) if run else self.task.compute(arithmetic, point)  # type: ignore[arg-type]
+            except ZeroDivisionError:
+                return indices
             scalars = [arithmetic.rational(x) if isinstance(x, int) else x for x in scalars]
             good = self._settled(scalars, len(indices))
             for column, scalar in enumerate(scalars[: values.shape[1]]):
@@ -121,6 +159,8 @@ class Evaluator:
         task = self.task
         gauges = scalars[len(task.floors) :]
         good = np.ones(count, dtype=bool)
+        for gauge in gauges:
+            good &= np.isfinite(gauge.radius)
         for condition in gauges[len(gauges) - task.conditions :]:
             good &= condition.value > condition.radius
         for result, powers in zip(scalars, task.floors):
@@ -131,70 +171,58 @@ class Evaluator:
             good &= (result.radius <= TOLERANCE * np.maximum(result.size, floor)) & np.isfinite(result.value)
         return good
 
-    def balls(
-        self, point: Callable[[Balls], Any], digits: int | None = None, *, first: int = PRECISIONS[0]
-    ) -> list[arb] | None:
-        """The results at one point, good to the float promise, or to so many digits. None if singular.
-
-        A result that cannot be told from zero, and is negligible, is exactly zero.
-        """
-        extra = 0 if digits is None else math.ceil(digits * math.log2(10))
+    def _balls(
+        self, point: Callable[[Balls], Any], *, first: int = PRECISIONS[0], extra: int = 0
+    ) -> Iterator[list[arb]]:
+        """The task's scalars at each precision that shows the point to be regular."""
         # A traced elimination has fixed its pivots, and one of them may vanish at a regular point.
-        routes = (True, False) if self._program and self.task.dimension > 4 else (bool(self._program),)
-        for traced in routes:
+        routes = [_Route.TRACED] * bool(self._program)
+        routes += [_Route.JETS] * (not self._program or self.task.dimension > 4)
+        for route in routes:
             for bits in (first, *(higher for higher in PRECISIONS if higher > first)):
                 with precision(bits + extra):
                     try:
-                        scalars = self._ball_route(bits + extra, traced)(point)
+                        scalars = self._ball_route(bits + extra, route)(point)
                     except ZeroDivisionError:
+                        routes += [_Route.AROUND] * (_Route.AROUND not in routes)
                         break
-                    results = self._accepted(scalars, digits)
-                if results is not None:
-                    return results
-        return None
+                conditions = scalars[len(scalars) - self.task.conditions :]
+                if all(x.is_finite() for x in scalars) and all(x > 0 for x in conditions):
+                    yield scalars
 
-    def _ball_route(self, bits: int, traced: bool) -> Callable[[Any], list[Any]]:
-        if (bits, traced) not in self._ball_routes:
-            arithmetic = Balls(self.task.parameters)
-            run = self._program.bind(arithmetic) if traced and self._program else None
+    def _ball_route(self, bits: int, route: _Route) -> Callable[[Any], list[Any]]:
+        if (bits, route) not in self._ball_routes:
+            arithmetic = (BallsAround if route is _Route.AROUND else Balls)(self.task.parameters)
+            run = self._program.bind(arithmetic) if route is _Route.TRACED and self._program else None
 
-            def route(point: Callable[[Balls], Any]) -> list[Any]:
+            def scalars_at(point: Callable[[Balls], Any]) -> list[Any]:
                 if run:
                     scalars = run(point(arithmetic))
                 else:
                     coordinates = object_array(point(arithmetic), (self.task.dimension,))
-                    scalars = [arb(x) for x in self.task.compute(arithmetic, coordinates)]
+                    scalars = [arb(x) for x in arithmetic.run(self.task.compute, coordinates)]
                     arithmetic.forget_matrices()
                 if any(x <= 0 for x in scalars[len(scalars) - self.task.conditions :]):
                     raise ConditionFailed([float(x) for x in point(arithmetic)])
                 return scalars
 
-            self._ball_routes[bits, traced] = route
-        return self._ball_routes[bits, traced]
+            self._ball_routes[bits, route] = scalars_at
+        return self._ball_routes[bits, route]
 
-    def _accepted(self, scalars: list[arb], digits: int | None) -> list[arb] | None:
+    def _as_floats(self, scalars: list[arb]) -> list[float] | None:
+        """None unless each result is right to a float's last digit, or negligible beside its floor."""
         task = self.task
         gauges = scalars[len(task.floors) :]
-        if not all(condition > 0 for condition in gauges[len(gauges) - task.conditions :]):
-            return None
-        bits = 56 if digits is None else math.ceil(digits * math.log2(10)) + 4
-        results = []
         for result, powers in zip(scalars, task.floors):
-            if not result.is_finite():
-                return None
-            if result.rel_accuracy_bits() < bits:
-                floor = arb(1)
-                for k, power in powers:
-                    floor *= (gauges[k].abs_lower() if power > 0 else gauges[k].abs_upper()) ** power
-                floor = floor.abs_lower().min(arb(task.largest_floor)) if floor.is_finite() else arb(0)
-                if digits is None:
-                    negligible = (floor * arb(2) ** -bits).max(arb(2) ** -1075)
-                else:
-                    negligible = (floor if floor > 0 else arb(1)) * arb(10) ** -(digits + 300)
-                if not (result.rad() < negligible and (digits is None or result.contains(0))):
-                    return None
-            results.append(arb(0) if result.contains(0) else result.mid())
-        return results
+            if result.rel_accuracy_bits() < _FLOAT_BITS:
+                with precision(_WORD):
+                    floor = arb(1)
+                    for k, power in powers:
+                        floor *= (gauges[k].abs_lower() if power > 0 else gauges[k].abs_upper()) ** power
+                    floor = floor.abs_lower().min(arb(task.largest_floor)) if floor.is_finite() else arb(0)
+                    if not result.rad() < (floor * arb(2) ** -_FLOAT_BITS).max(arb(2) ** -1075):
+                        return None
+        return [0.0 if result.contains(0) else float(result) for result in scalars[: len(task.floors)]]
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)

@@ -28,6 +28,7 @@ class UnknownFunctionError(GeomattnError):
 def softmax(logits: Jet) -> Jet:
     """Softmax along the last axis."""
     arithmetic = logits.arithmetic
+    arithmetic.note("softmax", logits)
     if arithmetic.is_symbolic:
         rows = logits.value.reshape(-1, logits.shape[-1])
         weights = (SoftmaxWeight(i, *row) for row in rows for i in range(len(row)))
@@ -48,6 +49,11 @@ def _larger(x: Jet, y: Jet) -> Jet:
     return y + (x - y).apply("relu")
 
 
+def _step(x: Jet, at_zero: Jet) -> Jet:
+    sign = x.apply("sign")
+    return (sign + sign * sign) / 2 + (1 - sign * sign) * at_zero
+
+
 _COMPOUNDS: dict[Any, Callable[..., Jet]] = {
     sympy.Add: lambda *terms: reduce(operator.add, terms),
     sympy.Mul: lambda *factors: reduce(operator.mul, factors),
@@ -59,7 +65,7 @@ _COMPOUNDS: dict[Any, Callable[..., Jet]] = {
     sympy.sech: lambda x: 1 / x.apply("cosh"),
     sympy.csch: lambda x: 1 / x.apply("sinh"),
     sympy.Abs: abs,
-    sympy.Heaviside: lambda x, *_: (x.apply("sign") + 1) / 2,
+    sympy.Heaviside: _step,
     sympy.Max: lambda *xs: reduce(lambda x, y: _larger(y, x), xs),
     sympy.Min: lambda *xs: -reduce(lambda x, y: _larger(y, x), (-x for x in xs)),
     sympy.beta: lambda x, y: x.apply("gamma") * y.apply("gamma") / (x + y).apply("gamma"),
@@ -72,6 +78,7 @@ _COMPOUNDS: dict[Any, Callable[..., Jet]] = {
 class _Interpreter:
     def __init__(self, bindings: Mapping[sympy.Symbol, Jet], arithmetic: Arithmetic, order: int) -> None:
         self.known: dict[Any, Jet] = dict(bindings)
+        self.bound = set(bindings)
         self.arithmetic = arithmetic
         self.order = order
 
@@ -98,7 +105,8 @@ class _Interpreter:
             return self._undefined(expression)
         if expression.is_Pow:
             base, exponent = arguments
-            return self(base) ** (exponent if exponent.is_Rational else self(exponent))
+            varies = not self.bound.isdisjoint(exponent.free_symbols)
+            return self(base) ** (self(exponent) if varies else exponent)
         if head is SoftmaxWeight:
             if arguments[1:] not in self.known:
                 self.known[arguments[1:]] = softmax(join(np.stack, [self(x) for x in arguments[1:]]))
@@ -117,7 +125,7 @@ class _Interpreter:
         )
 
     def _undefined(self, expression: sympy.Expr) -> Jet:
-        for undefined in {call.func for call in expression.atoms(AppliedUndef)}:
+        for undefined in sorted({call.func for call in expression.atoms(AppliedUndef)}, key=str):
             expression = expression.replace(undefined, self.arithmetic.parameter(undefined))
         done = expression.doit()
         if done.has(sympy.Derivative, sympy.Subs):

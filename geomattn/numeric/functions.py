@@ -16,7 +16,7 @@ from geomattn.exact.atoms import Sigmoid
 
 @dataclass(frozen=True)
 class Function:
-    """``derivative(x, y)`` is f'(x) as a jet, given the jets x and y = f(x); None where it is zero.
+    """``derivative(x, y)`` is f'(x) as a jet, given the jets x and y = f(x). A kink has None.
 
     ``reach(x)`` is a distance over which the slope keeps its size, and ``slope(x)`` a bound on it
     for a function whose derivative has zeros. ``ulps`` bounds the rounding error of ``floats``,
@@ -31,6 +31,9 @@ class Function:
     slope: Callable[[Any], Any] | None = None
     ulps: float = 4.0
     wide: bool = True
+
+
+KINKS = ("abs", "relu", "sign")
 
 
 def _special(name: str, *leading: int) -> Callable[[Any], Any]:
@@ -53,10 +56,23 @@ def _ball_reciprocal(x: arb) -> arb:
     return 1 / x
 
 
+def _ball_log(x: arb) -> arb:
+    if x.is_zero():
+        raise ZeroDivisionError
+    return x.log()
+
+
 def _ball_sign(x: arb) -> arb:
     if x.is_zero():
         raise ZeroDivisionError  # exactly on a kink
     return arb(1) if x > 0 else arb(-1) if x < 0 else arb.nan()
+
+
+def ball_side(x: arb, *derivatives: arb) -> arb:
+    """The slope of |x|. Where x may be zero, either sign will do if no derivative of x shows a kink."""
+    if x.contains(0) and all(derivative.contains(0) for derivative in derivatives):
+        return arb(0, 1)
+    return _ball_sign(x)
 
 
 def _ball_relu(x: arb) -> arb:
@@ -84,7 +100,7 @@ _FUNCTIONS = {
         lambda x: 1 / x, _ball_reciprocal, lambda x: 1 / x, lambda x, y: -(y * y), np.abs, ulps=1
     ),
     "exp": Function(np.exp, arb.exp, sympy.exp, lambda x, y: y),
-    "log": Function(np.log, arb.log, sympy.log, lambda x, y: 1 / x, np.abs),
+    "log": Function(np.log, _ball_log, sympy.log, lambda x, y: 1 / x, np.abs),
     "sqrt": Function(np.sqrt, arb.sqrt, sympy.sqrt, lambda x, y: 0.5 / y, np.abs, ulps=1),
     "sin": Function(np.sin, arb.sin, sympy.sin, lambda x, y: x.apply("cos"), slope=lambda x: 1.0),
     "cos": Function(np.cos, arb.cos, sympy.cos, lambda x, y: -x.apply("sin"), slope=lambda x: 1.0),
@@ -103,14 +119,9 @@ _FUNCTIONS = {
         ulps=8,
     ),
     "sign": Function(np.sign, _ball_sign, sympy.sign, None, np.abs, ulps=0),
-    "abs": Function(np.abs, abs, sympy.Abs, lambda x, y: x.apply("sign"), np.abs, ulps=0),
+    "abs": Function(np.abs, abs, sympy.Abs, None, lambda x: np.inf, lambda x: 1.0, ulps=0),
     "relu": Function(
-        _on_positives,
-        _ball_relu,
-        lambda x: sympy.Max(x, 0),
-        lambda x, y: (x.apply("sign") + 1) / 2,
-        np.abs,
-        ulps=0,
+        _on_positives, _ball_relu, lambda x: sympy.Max(x, 0), None, lambda x: np.inf, lambda x: 1.0, ulps=0
     ),
     "atan": Function(np.arctan, arb.atan, sympy.atan, lambda x, y: 1 / (1 + x * x)),
     "asin": Function(np.arcsin, arb.asin, sympy.asin, lambda x, y: (1 - x * x) ** -0.5, _to_unit),

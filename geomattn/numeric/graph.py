@@ -146,7 +146,12 @@ class Graph(Arithmetic):
         return self.array(self.node("irrational", number))
 
     def scalar_function(self, name: str) -> Callable[[Any], Any]:
-        return lambda node: node.apply(name)
+        return self._side if name == "side" else lambda node: node.apply(name)
+
+    def _side(self, x: Node, *derivatives: Node) -> Node:
+        if x.rational is not None:
+            return self.like(-1 if x.rational < 0 else 1)
+        return self.node("side", x, *(each for each in derivatives if each.rational != 0))
 
     def centred(self, logits: Any, derivatives: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
         rows = logits.reshape(-1, logits.shape[-1])

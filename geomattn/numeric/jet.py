@@ -7,18 +7,20 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache, reduce
+from functools import cache, lru_cache, partial, reduce
 from typing import Any, NoReturn
 
 import numpy as np
+import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.numeric.arithmetic import Arithmetic
-from geomattn.numeric.constant import Constant, as_array, exact
+from geomattn.numeric.constant import Constant, as_array
 from geomattn.numeric.functions import function
 
 # The coordinates that a part is differentiated by, sorted: () is the value, (0, 1) is ∂₀∂₁.
 Key = tuple[int, ...]
+Axes = int | tuple[int, ...] | None
 
 _UFUNCS = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
@@ -115,14 +117,22 @@ class Jet:
     def __iter__(self) -> Iterator[Jet]:
         return (self[index] for index in range(len(self)))
 
-    def sum(self, axis: int | None = None, keepdims: bool = False, **_numpy_defaults: None) -> Jet:
-        if axis is None:
-            return self.reshape(-1).sum(0).reshape((1,) * self.ndim * keepdims)
-        total = self._linear(lambda part: self.arithmetic.sum(part, axis))
-        return total.rearranged(lambda array: np.expand_dims(array, axis)) if keepdims else total
+    def sum(self, axis: Axes = None, keepdims: bool = False, **options: Any) -> Jet:
+        initial, where = options.pop("initial", None), options.pop("where", None)
+        _refuse_options("sum", options)
+        total = self if where is None else (self * _selection(where, self.shape))
+        axes = np.lib.array_utils.normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
+        for each in sorted(axes, reverse=True):
+            total = total._linear(partial(self.arithmetic.sum, axis=each))
+        total = total.rearranged(lambda array: np.expand_dims(array, axes)) if keepdims else total
+        return total if initial is None else total + initial
 
-    def mean(self, axis: int | None = None, keepdims: bool = False, **_numpy_defaults: None) -> Jet:
-        return self.sum(axis, keepdims) / (self.size if axis is None else self.shape[axis])
+    def mean(self, axis: Axes = None, keepdims: bool = False, *, where: Any = None, **options: Any) -> Jet:
+        _refuse_options("mean", options)
+        total = self.sum(axis, keepdims, where=where)
+        if where is None:
+            return total / (self.size // max(1, total.size))
+        return total / _selection(where, self.shape).sum(axis, keepdims=keepdims)
 
     # Arithmetic
 
@@ -162,6 +172,7 @@ class Jet:
 
     def __truediv__(self, other: Any) -> Jet:
         other = self.like(other)
+        self.arithmetic.note("reciprocal", other)
         inverse = self.arithmetic.array(self.arithmetic.apply("reciprocal", other.value))
         order = min(self.order, other.order)
         top = self.broadcast_to(np.broadcast_shapes(self.shape, other.shape)).parts
@@ -174,13 +185,35 @@ class Jet:
         return Jet(self.arithmetic, order, parts)
 
     def __pow__(self, exponent: Any) -> Jet:
-        if isinstance(exponent, Jet) or np.ndim(exponent):
+        if find_jet(exponent) is not None:
             return (self.apply("log") * exponent).apply("exp")
-        power = exact(as_array(exponent, "an exponent"), "an exponent")
+        powers = Constant(exponent, "an exponent")
+        if not powers.ndim:
+            return self._power(powers.exact.item())
+        # Entries with one exponent go together, so that a whole power of a negative number exists.
+        shape = np.broadcast_shapes(self.shape, powers.shape)
+        bases = self.broadcast_to(shape).reshape(-1)
+        places: dict[sympy.Expr, list[int]] = {}
+        for place, power in enumerate(np.broadcast_to(powers.exact, shape).flat):
+            places.setdefault(power, []).append(place)
+        raised = join(np.concatenate, [bases[those]._power(power) for power, those in places.items()])
+        return raised[np.argsort(np.concatenate(list(places.values())))].reshape(shape)
+
+    def _power(self, exponent: sympy.Expr) -> Jet:
+        power = self.arithmetic.with_values(exponent)
         if power.is_Rational and power.q <= 2:
             base = self if power >= 0 else 1 / self
             return (base if power.q == 1 else base.apply("sqrt"))._whole_power(abs(power.p))
-        return (self.apply("log") * power).apply("exp")
+
+        def raised(base: Jet) -> Jet:
+            return (base.apply("log") * power).apply("exp")
+
+        return self._keeping_zeros(raised) if power.is_positive else raised(self)
+
+    def _keeping_zeros(self, rule: Callable[[Jet], Jet]) -> Jet:
+        """A function that has f(0) = 0 and no derivative there. Of an entry that stays zero it is smooth."""
+        zeros = self.arithmetic.vanishing(self.value)
+        return rule(self) if zeros is None else rule(self + zeros) * ~zeros
 
     def _whole_power(self, power: int) -> Jet:
         if power <= 1:
@@ -210,8 +243,18 @@ class Jet:
         return self.apply("abs")
 
     def apply(self, name: str) -> Jet:
-        """An elementary function of each entry: the chain rule, one order at a time."""
-        self.arithmetic.functions_used.add(name)
+        """An elementary function of each entry."""
+        self.arithmetic.note(name, self)
+        if name in ("abs", "relu") and len(self.parts) > 1:
+            # The slope multiplies the value too, so that a result cannot miss the kink.
+            derivatives = [part for key, part in self.parts.items() if key]
+            side = Jet(self.arithmetic, self.order, {(): self.arithmetic.side(self.value, derivatives)})
+            return self * (side if name == "abs" else (side + 1) / 2)
+        if name in ("sign", "sqrt"):
+            return self._keeping_zeros(lambda x: x._chain_rule(name))
+        return self._chain_rule(name)
+
+    def _chain_rule(self, name: str) -> Jet:
         result = Jet(self.arithmetic, self.order, {(): self.arithmetic.apply(name, self.value)})
         derivative = function(name).derivative
         if derivative is None:
@@ -229,11 +272,18 @@ class Jet:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__
-        if method == "__call__" and not options:
-            if name in _UFUNCS:
-                return _UFUNCS[name](self.like(inputs[0]), *inputs[1:])  # type: ignore[operator]
+        if "out" in options:
+            raise GeomattnError(
+                f"a map cannot write into a NumPy array, as `a += x` and numpy.{name}(..., out=a) do. "
+                "Make a new array instead: a = a + x."
+            )
+        if method != "__call__":
+            name = f"{name}.{method}"
+        elif name in _UFUNCS or name in _NUMPY_NAMES:
+            _refuse_options(f"numpy.{name}", options)
             if name in _NUMPY_NAMES:
                 return self.apply(name)
+            return _UFUNCS[name](self.like(inputs[0]), *inputs[1:])  # type: ignore[operator]
         raise GeomattnError(f"a map cannot use numpy.{name}. Write it with arithmetic and geomattn.ops.")
 
     def _refuse_branch(self, *_: Any) -> NoReturn:
@@ -266,6 +316,20 @@ def join(move: Callable[[Sequence[np.ndarray]], Any], jets: Sequence[Jet]) -> Je
         for key in sorted({key for jet in jets for key in jet.parts if len(key) <= order})
     }
     return Jet(arithmetic, order, parts)
+
+
+def _refuse_options(operation: str, options: dict[str, Any]) -> None:
+    """NumPy's functions pass ``dtype=None`` and ``out=None`` on, and float64 asks for nothing new."""
+    for name, value in options.items():
+        is_default = value is None or value is float or value is np.float64
+        if name not in ("dtype", "out") or not is_default:
+            spelling = {"dim": "axis", "keepdim": "keepdims"}.get(name)
+            remedy = f"Write {spelling}=, as in NumPy" if spelling else "Leave it out"
+            raise GeomattnError(f"in a map, {operation} does not take {name}={value!r:.40}. {remedy}.")
+
+
+def _selection(where: Any, shape: tuple[int, ...]) -> np.ndarray:
+    return np.broadcast_to(as_array(where, "where").astype(bool), shape)
 
 
 def _rows(nested: Any) -> Sequence[Any]:

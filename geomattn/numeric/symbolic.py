@@ -34,7 +34,12 @@ class Symbolic(Arithmetic):
         return number
 
     def scalar_function(self, name: str) -> Callable[[Any], Any]:
-        return function(name).symbolic
+        return (lambda x, *derivatives: sympy.sign(x)) if name == "side" else function(name).symbolic
+
+    def vanishing(self, part: Any) -> np.ndarray | None:
+        """Whoever takes derivatives at a point has shown in balls that the map is smooth there."""
+        zeros = np.asarray(part == 0)
+        return zeros if zeros.any() else None
 
     def rationals(self, constant: Constant) -> Any:
         self._spend(constant.entries.size)
@@ -50,7 +55,8 @@ class Symbolic(Arithmetic):
         # Real stand-ins: SymPy differentiates abs(x) of a complex x into re and im.
         real = {symbol: sympy.Dummy(real=True) for symbol in bindings} if order else {}
         point = {real[symbol]: jet.value.item() for symbol, jet in bindings.items()} if order else point
-        derivatives = {(): object_array((e.xreplace(real) for e in bound.flat), bound.shape)}
+        entries = (_without_vanishing_roots(e.xreplace(real), point) if order else e for e in bound.flat)
+        derivatives = {(): object_array(entries, bound.shape)}
         result = Jet(self, order, {(): _at(derivatives[()], point)})
         steps = {symbol: jet - Jet(self, order, {(): jet.value}) for symbol, jet in bindings.items()}
         for degree in range(1, order + 1):
@@ -131,6 +137,12 @@ def _dot(pairs: Iterable[Any]) -> sympy.Expr:
                 coefficients[factors] = coefficients.get(factors, 0) + number
     total = linear_combination(coefficients)
     return sympy.Add(total, *others) if others else total
+
+
+def _without_vanishing_roots(expression: sympy.Expr, point: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
+    """At a smooth point, a radicand that is zero stays zero, and SymPy would divide by it."""
+    roots = (p for p in expression.atoms(sympy.Pow) if p.exp.is_positive and not p.exp.is_Integer)
+    return expression.xreplace({root: sympy.S.Zero for root in roots if root.base.xreplace(point) == 0})
 
 
 def _at(expressions: np.ndarray, point: Mapping[sympy.Symbol, sympy.Expr]) -> np.ndarray:

@@ -14,9 +14,13 @@ TOLERANCE = 5e-10
 
 @dataclass(frozen=True)
 class Task:
-    """``compute(arithmetic, point)`` gives the results, then some gauges, then ``conditions`` scalars that
-    must be positive. Result ``i`` is good once its error is small beside its own size or beside its
-    floor: the product of |gauge k| ** power over ``floors[i]``, at most ``largest_floor``.
+    """``compute(arithmetic, point)`` gives one list: results, then gauges, then conditions.
+
+    There is a result for each entry of ``floors``. A *gauge* is a scalar that sets a scale, and every gauge
+    is finite at a regular point. The last ``conditions`` scalars must be positive.
+
+    Result ``i`` is good once its error is small beside its own size or beside its floor: the product of
+    |gauge k| ** power over ``floors[i]``, at most ``largest_floor``.
     """
 
     compute: Callable[[Arithmetic, Any], list[Any]]

@@ -11,7 +11,7 @@ from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
 from geomattn.geometry.bounds import Bounds
 from geomattn.geometry.catalogue import find_quantity
 from geomattn.geometry.manifold import Manifold, Parameters, from_setting
-from geomattn.geometry.rank import restricted
+from geomattn.geometry.rank import restricted, witness_at
 from geomattn.numeric.bounded import BoundedFloats
 from geomattn.numeric.constant import exact
 from geomattn.numeric.jet import Jet
@@ -28,6 +28,7 @@ _MAY_BE_NOISE = 1e-8
 _HIDES_NOISE = 1e-5
 _SPOT_CHECKS = 5
 _CHUNK = 1024
+_BITS = 512
 
 
 class Sampler:
@@ -65,21 +66,28 @@ class Sampler:
 
     def image(self, points: np.ndarray) -> np.ndarray:
         """The map's values, of shape (m, outputs)."""
-        return self._ingredients(points, np.float64)[0]
+        return self._ingredients(points)[0]
 
     def _defined(self, points: np.ndarray) -> np.ndarray:
         """Where the formulas are real. The float path would try every precision at each of the others."""
         inside = np.asarray(self.bounds.inside(points).all(axis=1))
         if self.by_quadrature:
             return inside
-        defined = np.zeros_like(inside)
-        for dtype in (np.float64, np.longdouble):  # the wider one tells an overflow from a bad argument
-            if (unsure := inside & ~defined).any():
-                defined[unsure] = self._ingredients(points[unsure], dtype)[1]
+        defined = inside.copy()
+        if inside.any():
+            defined[inside] = self._ingredients(points[inside])[1]
+        for row in progress(np.flatnonzero(inside & ~defined).tolist(), "points that floats cannot reach"):
+            defined[row] = self._is_real_in_balls(points[row])
         return defined
 
-    def _ingredients(self, points: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
-        arithmetic, source = BoundedFloats(self.setting.values, dtype), self.setting.source
+    def _is_real_in_balls(self, point: np.ndarray) -> bool:
+        """Floats give NaN for an overflow and for a bad argument alike. Balls do not overflow."""
+        coordinates = (exact(x, "a point") for x in point.tolist())
+        values = self.setting.values | dict(zip(self.setting.coordinates, coordinates))
+        return witness_at(self.setting, values, _BITS) is not None
+
+    def _ingredients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        arithmetic, source = BoundedFloats(self.setting.values), self.setting.source
         images, real = [], []
         for start in range(0, len(points), _CHUNK):
             chunk = points[start : start + _CHUNK]
@@ -101,10 +109,13 @@ class Sampler:
             ranks = np.unique(np.linspace(0, small.size - 1, _SPOT_CHECKS).astype(int))
             spots = small[np.argsort(sizes[small])[ranks]]
             checked = self._evaluate(points[spots], plane, backend="mpmath", digits=6)
+            checked = np.nan_to_num(checked)  # a zero that could not be proved
             if np.allclose(values[spots], checked, rtol=1e-3, atol=0):
                 return values
             if checked.any() and sizes.max() < _HIDES_NOISE:
-                values[small] = self._evaluate(points[small], plane, backend="mpmath", digits=6)
+                values[small] = np.nan_to_num(
+                    self._evaluate(points[small], plane, backend="mpmath", digits=6)
+                )
                 return values
         values[small] = 0
         return values

@@ -157,5 +157,5 @@ def read_place(sampler: Sampler, at: Any) -> np.ndarray:
             f"at has shape {values.shape}, but needs one number for each of {len(axes)} coordinates."
         )
     point = sampler.bounds.centre(dict(zip(axes, values)))
-    sampler.setting.domain.check_points(coordinates, point[None], sampler.setting.values)
+    sampler.setting.check_points(point[None])
     return point

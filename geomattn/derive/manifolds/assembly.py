@@ -28,7 +28,6 @@ from geomattn.geometry.manifold import Manifold, Parameters
 from geomattn.geometry.point import read_point, witness_at_point
 from geomattn.geometry.rank import degenerate_error, witness_at
 from geomattn.geometry.setting import Values
-from geomattn.geometry.verdict import Verdict
 
 
 def derive_manifold(
@@ -76,10 +75,7 @@ def derive_manifold(
     if verdict.rank == manifold.dimension:
         return Derivation(title, _steps(manifold, specific, given, point))
     chart = specific.reduced(at=point)
-    if point is None and verdict.point and chart.flatness().status != "curved":
-        point = verdict.point  # a chart can miss the part of the image that is curved
-        chart = specific.reduced(at=point)
-    frozen = dict(zip(manifold.coordinates, point)) if point else specific._rank.witness.values
+    frozen = dict(zip(manifold.coordinates, point)) if point else specific._chart_witness.values
     point = point and tuple(frozen[x] for x in chart.coordinates)
     return Derivation(title, [_reduction(specific, chart, frozen, given), *_steps(chart, chart, {}, point)])
 
@@ -89,7 +85,8 @@ def _steps(
 ) -> list[Step]:
     """For a manifold of full rank. ``specific`` is the same one with the ``given`` values."""
     verdict = specific.flatness()
-    witness = Sample(manifold, _proved_at(specific, verdict)) if verdict.status == "curved" else None
+    curved = specific._curved_witness
+    witness = Sample(manifold, curved.values) if curved and len(curved.kept) == manifold.dimension else None
     default = witness or Sample(manifold, specific._rank.witness.values)
     sample = Sample(manifold, _values_at(specific, point, default.values)) if point else default
     # Values can flatten a manifold that is curved in general, and the formulas are the general ones.
@@ -133,12 +130,6 @@ def _values_at(manifold: Manifold, point: tuple[Any, ...], usual: Values) -> Val
     if len(witness.kept) < manifold.dimension:
         raise degenerate_error(manifold._setting, witness, where=f" at {point}")
     return witness.values
-
-
-def _proved_at(manifold: Manifold, verdict: Verdict) -> Values:
-    setting = manifold._setting
-    values = {name: verdict.parameters[str(name)] for name in (*setting.symbols, *setting.functions)}
-    return values | dict(zip(manifold.coordinates, verdict.point or ()))
 
 
 def _reduction(manifold: Manifold, chart: Manifold, frozen: Values, given: Values) -> Step:

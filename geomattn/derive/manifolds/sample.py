@@ -146,7 +146,7 @@ def assignments(values: Values, manifold: Manifold) -> Prose:
     items: list[Any] = []
     for name, value in list(values.items())[:_MOST_LISTED]:
         if isinstance(value, sp.Lambda):
-            arguments = manifold._setting.functions[name]
+            arguments = manifold._setting.functions[name][0]
             arguments = arguments if all(x.is_Symbol for x in arguments) else value.variables
             name, value = name(*arguments), value(*arguments)
         items.append(sp.Eq(name, decimal(value), evaluate=False))

@@ -20,7 +20,6 @@ from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.catalogue import QUANTITIES
 from geomattn.geometry.closed_form import ClosedForm, closed_form
 from geomattn.geometry.manifold import Manifold
-from geomattn.geometry.scope import uses_kinks
 from geomattn.geometry.symmetry import Index, independent
 from geomattn.lazy import lazy
 
@@ -238,7 +237,7 @@ class Workings:
     @lazy
     def has_kinks(self) -> bool:
         manifold = self.sample.manifold
-        return uses_kinks(manifold._setting, manifold._rank.witness)
+        return manifold._setting.regularity().has_kinks
 
     @lazy
     def _engine(self) -> ClosedForm:

@@ -20,7 +20,7 @@ from geomattn.errors import GeomattnError, WorkLimitError
 from geomattn.geometry.algebra import Algebra, is_zero
 from geomattn.geometry.calculus.recipes import Frame, Given, JetScalars, Named, Recipe
 from geomattn.geometry.catalogue import Quantity
-from geomattn.geometry.closed_form import ClosedForm, closed_form
+from geomattn.geometry.closed_form import QUICK_WORK, ClosedForm, closed_form
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold, from_setting
 from geomattn.geometry.maps import Probe
@@ -36,9 +36,6 @@ from geomattn.numeric.constant import Constant, object_array
 from geomattn.numeric.evaluator import Evaluator
 from geomattn.numeric.expressions import ExpressionMap, UnknownFunctionError
 from geomattn.numeric.jet import Jet, join
-
-# Enough to prove most zeros, and little enough to go unnoticed where it is not.
-_QUICK_WORK = 2e7
 
 
 @dataclass(frozen=True)
@@ -131,7 +128,8 @@ class Evaluation:
     def _with(self, zeros: frozenset[Index], values: dict[Any, Any]) -> Setting:
         base = self._home._setting
         source = _WithFields(base, self.recipe, zeros)
-        return Setting(source, base.coordinates, base.domain.ranges, base.work_limit).with_values(values)
+        setting = Setting(source, base.coordinates, base.domain.ranges, base.work_limit, base.margins)
+        return setting.with_values(values)
 
     @property
     def quantity(self) -> Quantity:
@@ -186,8 +184,7 @@ class Evaluation:
                 try:
                     geometry: Any
                     geometry, ingredients = setting.in_balls(values, 0)
-                    real = all(entry.is_finite() for jet in ingredients for entry in jet.value.flat)
-                    if not (real and all(x > 0 for x in setting.source.conditions(ingredients))):
+                    if not setting.source.admits(ingredients):
                         continue
                     balls = {index: arb(geometry.tensor(*index)) for index in self._independent}
                 except ZeroDivisionError:
@@ -213,7 +210,7 @@ class Evaluation:
         """Balls and exact algebra in turn, the cheap attempts before the dear ones."""
         self.require_regular()
         limit = self.setting.work_limit
-        attempts = (("auto", min(limit, _QUICK_WORK)), ("auto", limit), ("exponentials", limit))
+        attempts = (("auto", min(limit, QUICK_WORK)), ("auto", limit), ("exponentials", limit))
         for plan, attempt in zip((QUICK_SEARCH, WIDE_SEARCH, DEEP_SEARCH), attempts):
             with contextlib.suppress(UnknownFunctionError):
                 if any(ball != 0 for balls in self._in_balls(plan) for ball in balls.values()):
@@ -233,7 +230,7 @@ class Evaluation:
         # A component that cancels to zero everywhere would send every point to thousands of bits.
         sample = list(itertools.islice(self._in_balls(((128, 3),)), 1, 3))
         suspects = [i for i in self._independent if sample and all(_cancels(balls[i]) for balls in sample)]
-        zeros = suspects and self._proved_zero(suspects, "auto", min(self.setting.work_limit, _QUICK_WORK))
+        zeros = suspects and self._proved_zero(suspects, "auto", min(self.setting.work_limit, QUICK_WORK))
         if not zeros:
             return function
         return _Relative(self._with(zeros, self.setting.values), self.quantity, backend, digits)

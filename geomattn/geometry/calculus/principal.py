@@ -182,7 +182,7 @@ class _Eigenvalues:
         n = self._setting.dimension
         matrices = self._matrices(points)
         rows, flat = np.asarray(points, dtype=object).reshape(-1, n), matrices.reshape(-1, n, n)
-        regular = flat[:, 0, 0] == flat[:, 0, 0]
+        regular = (flat == flat).all(axis=(1, 2))
         if self._backend == "mpmath":
             values, doubtful = np.full(rows.shape, mpmath.nan, dtype=object), regular
         else:

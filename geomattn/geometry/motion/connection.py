@@ -13,6 +13,7 @@ from geomattn.errors import GeomattnError
 from geomattn.geometry.bounds import Bounds, format_floats
 from geomattn.geometry.catalogue import QUANTITIES
 from geomattn.geometry.lambdify import evaluator
+from geomattn.geometry.motion.horizon import Horizon
 from geomattn.geometry.setting import Setting
 from geomattn.lazy import lazy
 from geomattn.numeric.estimate import NoEstimate, with_estimate
@@ -57,6 +58,7 @@ class Connection:
             )
         self.coordinates, self.dimension = setting.coordinates, setting.dimension
         self.bounds = Bounds(setting)
+        self.horizon = Horizon(setting)
         self.metric = _Pointwise(setting, "metric", self.bounds)
         self.christoffel = _Pointwise(setting, "christoffel", self.bounds)
 

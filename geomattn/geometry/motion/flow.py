@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _ENTRY_ERROR = 2e-9
 # A solver has stalled after this many short steps in a row that floats can hardly tell from standing still.
 _STALLED_STEPS, _SHORT_STEP, _RESOLVED = 20, 1e-3, 1e-9
 _LEAST_RELATIVE_TOLERANCE = 2.3e-14
+# A step this short may pass the horizon, or no path would ever cross a kink.
+_LEAST_HORIZON = 1e-7
 
 # A curve gives its point and its velocity at a time from 0 to 1.
 Curve = Callable[[float], tuple[np.ndarray, np.ndarray]]
@@ -46,7 +48,10 @@ def shoot(
         change[:, 1] = -np.einsum("mabc,mb,mc->ma", gamma, velocity, velocity)
         return change
 
-    flow = _Flow(connection, "geodesic", rates, lambda time, state: (bases + state[:, 0], state[:, 1:]))
+    def split(time: float, state: np.ndarray) -> _Parts:
+        return _Parts(bases + state[:, 0], state[:, 1], state[:, 1:])
+
+    flow = _Flow(connection, "geodesic", rates, split)
     return flow.run(states, longest_step, tolerance, most_steps, dense)
 
 
@@ -57,8 +62,12 @@ def transport(connection: Connection, curve: Curve, longest_step: float, name: s
         point, velocity = curve(time)
         return -state @ (connection.christoffel(point[None])[0] @ velocity).T
 
+    def split(time: float, state: np.ndarray) -> _Parts:
+        point, velocity = curve(time)
+        return _Parts(point[None], velocity[None], state)
+
     scales = _scales(connection.metric(curve(0)[0][None]))[0]
-    flow = _Flow(connection, name, rates, lambda time, state: (curve(time)[0][None], state))
+    flow = _Flow(connection, name, rates, split)
     frame, _ = flow.run(np.diag(1 / scales)[None], longest_step, TOLERANCE, MAX_STEPS, dense=False)
     return frame[0].T * scales
 
@@ -76,15 +85,21 @@ def _scales(metric: np.ndarray) -> np.ndarray:
     return np.sqrt(diagonal if (diagonal > 0).all() else np.abs(metric).max(axis=2))
 
 
-class _Flow:
-    """``split(time, state)`` gives the points, and the vectors whose inner products must stay the same."""
+class _Parts(NamedTuple):
+    """What a state holds. The inner products of ``vectors`` must stay the same."""
 
+    points: np.ndarray
+    velocities: np.ndarray
+    vectors: np.ndarray
+
+
+class _Flow:
     def __init__(
         self,
         connection: Connection,
         name: str,
         rates: Callable[[float, np.ndarray], np.ndarray],
-        split: Callable[[float, np.ndarray], tuple[np.ndarray, np.ndarray]],
+        split: Callable[[float, np.ndarray], _Parts],
     ) -> None:
         self._connection, self._name, self._rates, self._split = connection, name, rates, split
         self._refused: np.ndarray | None = None
@@ -100,13 +115,13 @@ class _Flow:
             change = self._rates(time, state).ravel()
             # NaN makes the solver try a shorter step, so it closes in on the edge of the domain.
             if not np.isfinite(change).all() and np.isfinite(flat).all():
-                self._refused = self._split(time, state)[0]
+                self._refused = self._split(time, state).points
             return change
 
         solver = DOP853(
             rates, 0, start.ravel(), 1, longest_step, _LEAST_RELATIVE_TOLERANCE, first_step=longest_step
         )
-        points, vectors = self._split(0, start)
+        points, velocities, vectors = self._split(0, start)
         metric = self._connection.metric(points)
         constants, first_error = inner_products(metric, vectors)
         size = np.sqrt(np.abs(constants).max())
@@ -121,9 +136,11 @@ class _Flow:
             scales = _scales(metric)
             allowed = tolerance * size / scales[:, None] + np.finfo(float).tiny
             solver.atol = np.broadcast_to(allowed, start.shape).ravel()
+            horizon = self._connection.horizon(points, velocities).min()
+            solver.max_step = min(longest_step, max(horizon, _LEAST_HORIZON))
             before, self._refused = points, None
             solver.step()
-            points, vectors = self._split(solver.t, solver.y.reshape(start.shape))
+            points, velocities, vectors = self._split(solver.t, solver.y.reshape(start.shape))
             step = solver.t - times[-1]
             moved, extent = (np.abs(x * scales).max(axis=1) for x in (points - before, points))
             if is_definite:
@@ -162,7 +179,7 @@ class _Flow:
     def _stopped(self, points: np.ndarray, moves: np.ndarray, time: float) -> GeodesicError:
         bounds, outside = self._connection.bounds, self._near_edge(points, moves)
         if self._refused is not None and not outside.any():
-            outside = ~bounds.inside(self._refused) & np.isfinite(self._refused)
+            outside = ~bounds.inside(self._refused) & np.isfinite(self._refused).all(axis=1, keepdims=True)
         row, axis = np.unravel_index(outside.argmax(), outside.shape)
         where = self._where(points, row if outside.any() else np.abs(moves).max(axis=1).argmax(), time)
         what = (

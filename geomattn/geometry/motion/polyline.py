@@ -17,6 +17,8 @@ _BENT_DIRECTIONS = 3
 # Simpson's rule samples the corners. Without them a path could save energy by leaping from a costly point.
 _SHARES, _WEIGHTS = np.array([0, 0.5, 1]), np.array([1, 4, 1]) / 6
 _MOST_HALVINGS, _MOST_PIECES = 60, 2000
+# As a share of the path, the shortest piece that is halved for what it might hide.
+_LEAST_PIECE = 1e-9
 
 
 class Polyline:
@@ -43,10 +45,18 @@ class Polyline:
 
     def length(self) -> float:
         """With an allowance for the quadrature's error, so that no distance between the ends is larger."""
-        finer = self.with_corners(self._halved)
-        coarse, fine = (np.linalg.norm(path._speeds, axis=2) @ _WEIGHTS for path in (self, finer))
+        resolved = self.refined() if self._leaps().any() else self
+        finer = resolved.with_corners(resolved._halved)
+        coarse, fine = (np.linalg.norm(path._speeds, axis=2) @ _WEIGHTS for path in (resolved, finer))
         fine = fine[::2] + fine[1::2]
         return float(np.sum(fine + np.abs(fine - coarse)))
+
+    def _leaps(self) -> np.ndarray:
+        """Which pieces may pass a feature of the metric that their samples miss."""
+        starts = self.origin + np.concatenate([self.corners[:-1], self.corners[1:]])
+        horizons = self.connection.horizon(starts, np.concatenate([self.steps, -self.steps]) / 2)
+        is_visible = np.abs(self.steps).max(axis=1) > _LEAST_PIECE * np.abs(self.corners).max()
+        return (horizons.reshape(2, -1) < 1).any(axis=0) & is_visible
 
     def resampled(self, count: int) -> Polyline:
         """Nearly the same path, in so many pieces of nearly equal length."""
@@ -61,6 +71,7 @@ class Polyline:
             speeds = np.linalg.norm(path._speeds, axis=2)
             keep = np.ones(len(path.samples), dtype=bool)
             keep[1::2] = (speeds.max(axis=1) > 2 * speeds.min(axis=1)) & (path.energies > 1e-8 * path.energy)
+            keep[1::2] |= path._leaps()
             if not keep[1::2].any() or keep.sum() > _MOST_PIECES:
                 break
             path = path.with_corners(path._halved[keep])

@@ -38,11 +38,17 @@ def join(connection: Connection, start: np.ndarray, end: np.ndarray, via: np.nda
         lengths = _lengths(paths)
         # Whatever happens to these paths later, the distance is at most their length.
         ceiling = np.fmin(route.length(), lengths.min())
-        try:
+        with contextlib.suppress(GeodesicError):
             return _shortest(paths, lengths, end, ceiling)
-        except GeodesicError:
-            paths = _tightened(path.resampled(_PIECES[1]) for path in paths) or paths
+        paths = _tightened(path.resampled(_PIECES[1]) for path in paths) or paths
+        try:
             return _shortest(paths, _lengths(paths), end, ceiling)
+        except GeodesicError:
+            # Tightening pulls the corners off a narrow feature, where shooting needs them.
+            loose = [path.refined().resampled(_PIECES[1]) for path in paths]
+            with contextlib.suppress(GeodesicError):
+                return _shortest(loose, _lengths(loose), end, min(ceiling, _lengths(paths).min()))
+            raise
     except GeodesicError as error:
         raise GeodesicError(
             f"{failed}: {error}. This chart may hold none. If it does, give points along it as via."

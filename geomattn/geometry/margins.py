@@ -1,0 +1,64 @@
+"""Conditions of a domain that ranges cannot state, such as that a map lands in another domain."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from geomattn.errors import GeomattnError
+from geomattn.geometry.domain import Domain
+from geomattn.geometry.maps import Composition
+from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.constant import object_array
+from geomattn.numeric.expressions import ExpressionMap
+from geomattn.numeric.jet import Jet
+from geomattn.numeric.symbolic import Symbolic
+
+_FORMULA_BUDGET = 3000
+
+
+@dataclass(frozen=True)
+class Margins:
+    """A map of the coordinates whose entries are positive in the domain, and what each of them means."""
+
+    function: Callable[[Jet], Jet]
+    meanings: tuple[str, ...]
+
+    @classmethod
+    def of(cls, positive: Sequence[tuple[sympy.Expr, str]], coordinates: Sequence[sympy.Symbol]) -> Margins:
+        expressions = object_array((expression for expression, _ in positive), (len(positive),))
+        return cls(ExpressionMap(expressions, coordinates), tuple(meaning for _, meaning in positive))
+
+    @classmethod
+    def of_ranges(
+        cls, domain: Domain, symbols: Iterable[sympy.Symbol], coordinates: Sequence[sympy.Symbol]
+    ) -> Margins:
+        positive = []
+        for symbol in symbols:
+            low, high = domain.range(symbol)
+            meaning = f"{low} < {symbol} < {high} on the manifold that was pulled back"
+            positive += [(gap, meaning) for gap in (symbol - low, high - symbol) if not gap.has(sympy.oo)]
+        return cls.of(positive, coordinates)
+
+    def after(self, chart: Callable[[Jet], Jet]) -> Margins:
+        return Margins(Composition(self.function, chart), self.meanings)
+
+    def at(self, arithmetic: Arithmetic, point: Any) -> Any:
+        return self.function(Jet.variables(arithmetic, 0, point)).value
+
+    def formulas(self, coordinates: Sequence[sympy.Symbol]) -> list[sympy.Expr] | None:
+        """None if they are too long to write out."""
+        try:
+            with np.errstate(all="ignore"):
+                point = object_array(coordinates, (len(coordinates),))
+                return list(self.at(Symbolic(budget=_FORMULA_BUDGET), point))
+        except GeomattnError:
+            return None
+
+
+def outside_error(point: str, meaning: str) -> GeomattnError:
+    return GeomattnError(f"the point {point} is outside the domain, where {meaning}. Stay inside it.")

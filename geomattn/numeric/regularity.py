@@ -1,0 +1,127 @@
+"""Whether a map is one analytic function, found by running it on signs in place of numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import sympy
+
+from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.constant import Constant
+from geomattn.numeric.functions import KINKS
+
+
+class _Sign(IntEnum):
+    UNKNOWN = 0
+    NOT_NEGATIVE = 1
+    POSITIVE = 2
+
+
+_POSITIVE = ("exp", "cosh", "sigmoid", "softplus", "erfc")
+# These have several branches over the complex numbers. Which real arguments stay on one?
+_ONE_BRANCH_IF_FINITE = ("atan", "asinh", "softplus")
+_ONE_BRANCH_IF_POSITIVE = ("sqrt", "log", "loggamma")
+_NEVER_SURELY_ONE_BRANCH = ("asin", "acos", "acosh", "atanh")
+
+
+@dataclass(frozen=True, eq=False)
+class _Entries:
+    """What is known of all entries of an array, at all real points."""
+
+    shape: tuple[int, ...]
+    sign: _Sign = _Sign.UNKNOWN
+    varies: bool = False
+    has_poles: bool = False
+    has_kinks: bool = False
+
+    def joined(self, others: Sequence[_Entries], shape: tuple[int, ...], sign: _Sign) -> _Entries:
+        every = [self, *others]
+        flags = zip(*((x.varies, x.has_poles, x.has_kinks) for x in every))
+        return _Entries(shape, sign, *map(any, flags))
+
+    def __add__(self, other: _Entries) -> _Entries:
+        sign = min(self.sign, other.sign) and max(self.sign, other.sign)
+        return self.joined([other], np.broadcast_shapes(self.shape, other.shape), sign)
+
+    def __mul__(self, other: _Entries) -> _Entries:
+        return self.joined([other], np.broadcast_shapes(self.shape, other.shape), self._sign_times(other))
+
+    def __matmul__(self, other: _Entries) -> _Entries:
+        batch = np.broadcast_shapes(self.shape[:-2], other.shape[:-2])
+        shape = (*batch, *self.shape[-2:-1], *other.shape[1:][-1:])
+        sign = self._sign_times(other) if len(self.shape) == 1 else min(self.sign, other.sign)
+        return self.joined([other], shape, sign)
+
+    def _sign_times(self, other: _Entries) -> _Sign:
+        return max(self.sign, _Sign.NOT_NEGATIVE) if other is self else min(self.sign, other.sign)
+
+    def __neg__(self) -> _Entries:
+        return replace(self, sign=_Sign.UNKNOWN)
+
+
+class Regularity(Arithmetic):
+    """After a map has run on it, ``is_analytic`` proves that what holds on one open set holds on all.
+
+    That is so for quotients of entire functions, and for a root, a logarithm and their like whose argument
+    stays on one branch. It fails for sqrt(u²) and atan(1/u), as it does for a kink.
+    ``has_root_of_kink`` warns of a radicand that may stay zero on an open set, as in sqrt(relu(u)).
+    """
+
+    def __init__(self, functions: Mapping[Any, Any]) -> None:
+        super().__init__(functions)
+        self.has_kinks = self.has_root_of_kink = False
+        self.is_analytic = True
+
+    def point(self, dimension: int) -> _Entries:
+        return _Entries((dimension,), varies=True)
+
+    def parameter(self, symbol: Any) -> Any:
+        return self.parameters.get(symbol, symbol)
+
+    def constant(self, constant: Constant) -> _Entries:
+        if constant.entries.dtype != object:
+            return _Entries(constant.shape, _Sign(1 + int(np.sign(constant.entries.min(initial=1)))))
+        return _Entries(constant.shape, min(map(self._sign_of, constant.entries.flat), default=_Sign.UNKNOWN))
+
+    rationals = constant
+
+    def irrational(self, number: sympy.Expr) -> _Entries:
+        return _Entries((), self._sign_of(number))
+
+    def array(self, part: Any) -> _Entries:
+        return part if isinstance(part, _Entries) else self.irrational(part)
+
+    def _sign_of(self, entry: sympy.Expr) -> _Sign:
+        value = self.with_values(entry)
+        return _Sign.POSITIVE if value.is_positive else _Sign(bool(value.is_nonnegative))
+
+    def zeros(self, shape: tuple[int, ...]) -> _Entries:
+        return _Entries(shape, _Sign.NOT_NEGATIVE)
+
+    def apply(self, name: str, part: _Entries) -> _Entries:
+        is_positive = part.sign is _Sign.POSITIVE
+        if part.varies:
+            self.has_kinks |= name in KINKS
+            self.has_root_of_kink |= name in ("sqrt", "log") and part.has_kinks and not is_positive
+            self.is_analytic &= not (
+                name in (*KINKS, *_NEVER_SURELY_ONE_BRANCH)
+                or (name in (*_ONE_BRANCH_IF_FINITE, *_ONE_BRANCH_IF_POSITIVE) and part.has_poles)
+                or (name in _ONE_BRANCH_IF_POSITIVE and not is_positive)
+            )
+        meets_poles = ("gamma" in name or name == "reciprocal") and part.varies and not is_positive
+        positive = name in _POSITIVE or (is_positive and name in ("sqrt", "reciprocal", "gamma"))
+        has_kinks = part.has_kinks or (name in KINKS and part.varies)
+        return _Entries(
+            part.shape, _Sign(2 * positive), part.varies, part.has_poles or meets_poles, has_kinks
+        )
+
+    def rearrange(self, move: Callable[..., Any], *parts: _Entries) -> _Entries:
+        shape = np.shape(move(*(np.broadcast_to(False, part.shape) for part in parts)))
+        return parts[0].joined(parts[1:], shape, min(part.sign for part in parts))
+
+    def sum(self, part: _Entries, axis: int) -> _Entries:
+        return replace(part, shape=tuple(np.delete(part.shape, axis).tolist()))
