@@ -24,16 +24,13 @@ def printable(text: str) -> str:
 
 
 def console(*, stderr: bool = False) -> Console:
-    """A rich console that never reads text as markup, and survives a terminal without Unicode."""
+    """A rich console that never reads text as markup."""
     from rich.console import Console
 
     class PlainConsole(Console):
         def on_broken_pipe(self) -> None:
             raise BrokenPipeError  # rich would exit with status 1, which here means that a claim failed.
 
-    stream = sys.stderr if stderr else sys.stdout
-    if hasattr(stream, "reconfigure"):
-        stream.reconfigure(errors="backslashreplace")
     return PlainConsole(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
@@ -43,7 +40,7 @@ def activity(description: str) -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
-    with console(stderr=True).status(description):
+    with console(stderr=True).status(description, spinner="line"):  # in ASCII, for any terminal
         yield
 
 

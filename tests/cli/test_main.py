@@ -1,5 +1,4 @@
 import importlib.metadata
-import io
 import json
 import os
 import subprocess
@@ -72,11 +71,9 @@ def test_a_closed_pipe_is_quiet(printing):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
-def test_the_console_prints_text_as_text_in_any_encoding(monkeypatch):
-    stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii", newline="")
-    monkeypatch.setattr(sys, "stdout", stream)
+def test_the_console_prints_text_as_text(capsys):
     terminal.console().print("g[u, v] [/bold] :smile: λ")
-    assert stream.buffer.getvalue() == b"g[u, v] [/bold] :smile: \\u03bb\n"
+    assert capsys.readouterr().out == "g[u, v] [/bold] :smile: λ\n"
 
 
 def test_json_is_strict(capsys):
