@@ -138,7 +138,7 @@ class _Check:
     def in_balls(self, sample: Sample, name: str) -> _Claim:
         weights = self._weights(name)
         if name == _FORM:
-            pairs = list(itertools.product(weights, repeat=2))
+            pairs = list(itertools.product(weights, weights))
             products = zip(pairs, sample.normal_products(pairs))
             return _Claim(name, [weights[p] * weights[q] * product for (p, q), product in products])
         values = sample.in_balls(name, list(weights))

@@ -190,7 +190,7 @@ class CurvatureSteps:
     def _normal_products(self) -> None:
         work = self.work
         pairs = list(itertools.combinations_with_replacement(work.axes, 2))
-        products = work.sample.normal_products(list(itertools.product(pairs, repeat=2)))
+        products = work.sample.normal_products(list(itertools.product(pairs, pairs)))
         work.quantities_in_numbers.add("second_fundamental_form")
         names = [work.notation.component(r"\mathrm{II}", pair) for pair in pairs]
         rows = [[name, *map(rounded, products[3 * row : 3 * row + 3])] for row, name in enumerate(names)]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from flint import arb, arb_mat
@@ -20,7 +20,7 @@ from geomattn.numeric.constant import object_array
 from geomattn.numeric.jet import Jet
 
 # A matrix, its diagonal, or None for the identity.
-Form = arb_mat | np.ndarray | None
+Form: TypeAlias = arb_mat | np.ndarray | None
 
 
 class _Place(NamedTuple):
