@@ -161,13 +161,20 @@ class Geometry:
 
     def sectional_curvature(self, x: Sequence[Any], y: Sequence[Any]) -> Any:
         """K = R(x, y, x, y) / (g(x, x) g(y, y) − g(x, y)²)"""
+        bending = self._on_plane(x, y, self.riemann_lowered)
+        return self.algebra.tidy(divide(bending, self.squared_area(x, y)))
+
+    def squared_area(self, x: Sequence[Any], y: Sequence[Any]) -> Any:
         g = self.metric
+        return self._on_plane(x, y, lambda a, b, c, d: g(a, c) * g(b, d) - g(a, d) * g(b, c))
+
+    def _on_plane(
+        self, x: Sequence[Any], y: Sequence[Any], tensor: Callable[[int, int, int, int], Any]
+    ) -> Any:
+        """T(x, y, x, y), for a tensor with Riemann's symmetries."""
         spans = {(a, b): x[a] * y[b] - x[b] * y[a] for a, b in self.planes}
         used = [plane for plane in self.planes if not is_zero(spans[plane])]
-        weights = [(*p, *q, spans[p] * spans[q]) for p in used for q in used]
-        area = self._sum((w, g(a, c) * g(b, d) - g(a, d) * g(b, c)) for a, b, c, d, w in weights)
-        bending = self._sum((w, self.riemann_lowered(a, b, c, d)) for a, b, c, d, w in weights)
-        return self.algebra.tidy(divide(bending, area))
+        return self._sum((spans[p] * spans[q], tensor(*p, *q)) for p in used for q in used)
 
     @components()
     def _curvature_operator(self, a: int, b: int, c: int, d: int) -> Any:

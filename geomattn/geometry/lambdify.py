@@ -197,6 +197,11 @@ class Lambdified:
 
     def _warn(self, rows: np.ndarray, missing: np.ndarray) -> None:
         if missing.any():
+            if missing.all() and self._zeros.plane_is_null:
+                raise GeomattnError(
+                    f"{self._name} is undefined: the plane is null, or its vectors are parallel, at every "
+                    "point. Choose vectors with g(x, x) g(y, y) ≠ g(x, y)²."
+                )
             warnings.warn(
                 f"{self._name} is NaN at {missing.sum()} of {len(rows)} points, such as "
                 f"{rows[missing.argmax()].tolist()}. They are singular (the metric is degenerate, infinite "

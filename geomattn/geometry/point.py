@@ -163,7 +163,7 @@ class _Digits:
     def __call__(self, digits: int) -> list[mpmath.mpf]:
         if max(self._known, default=0) < digits:
             digits = max(digits, 30)
-            balls = self._evaluator.digits(self._point, digits, partial(self._zeros.among, self._point))
+            balls = self._evaluator.digits(self._point, digits, partial(self._zeros.among, [*self._point]))
             if balls is None:
                 raise GeomattnError(f"the point {tuple(self._point)} is singular. Choose another point.")
             self._known[digits] = [to_mpmath(value) for value in balls]

@@ -148,6 +148,9 @@ def find_rank(setting: Setting) -> Rank:
         raise no_point_error(setting)
     if len(witness.kept) < upper:
         upper = min(upper, _exact_rank_bound(setting, len(witness.kept)))
+    if len(witness.kept) < upper and setting.regularity().has_kinks:
+        # The full rank may need every kink's argument on one side.
+        witness = best_witness(setting, SCATTERED_SEARCH, upper, witness) or witness
     return Rank(best_witness(setting, DEEP_SEARCH, upper, witness) or witness, upper)
 
 

@@ -40,6 +40,20 @@ class Zeros:
         return set(places).difference(others) | (self._proved(others, point) if others else set())
 
     @lazy
+    def plane_is_null(self) -> bool:
+        """Whether the plane of a sectional curvature is proved to have no area anywhere."""
+        rows = self._plane_at(self._setting.values)
+        with contextlib.suppress(GeomattnError, ZeroDivisionError):
+            if rows:
+                closed = self._closed(None, [*rows[0], *rows[1]])
+                return is_zero(closed.geometry.squared_area(*closed.vectors(rows)))
+        return False
+
+    def _plane_at(self, values: Values) -> list[list[sympy.Expr]]:
+        plane = () if self._plane is None else self._plane.exact
+        return [[entry.xreplace(values) for entry in row] for row in plane]
+
+    @lazy
     def _lock(self) -> threading.Lock:
         return threading.Lock()
 
@@ -60,10 +74,9 @@ class Zeros:
 
     def _proved(self, places: Sequence[int], point: Sequence[sympy.Expr] | None) -> set[int]:
         setting, quantity = self._setting, self._quantity
-        values: Values = setting.values | dict(zip(setting.coordinates, () if point is None else point))
-        plane = () if self._plane is None else self._plane.exact
-        rows = [[entry.xreplace(values) for entry in row] for row in plane]
-        indices, zeros = quantity.independent(setting), set()
+        rows = self._plane_at(setting.values | dict(zip(setting.coordinates, () if point is None else point)))
+        indices = quantity.independent(setting)
+        zeros: set[int] = set()
         with contextlib.suppress(GeomattnError, ZeroDivisionError):
             closed = self._closed(point, [entry for row in rows for entry in row])
             component, vectors = closed.method(quantity.name), closed.vectors(rows)

@@ -129,7 +129,7 @@ class BallsAround(Balls):
     def run(self, compute: Callable[[Arithmetic, Any], Result], point: Any) -> Result:
         """Call it after a division by zero at the point, which stands unless some entry is such a zero."""
         tiny = arb(2) ** -flint.ctx.prec
-        widened = (x + arb(0, tiny * (x.abs_upper() or tiny)) for x in point)
+        widened = (x + arb(0, tiny * x.abs_upper().max(tiny)) for x in point)
         self._has_met_zeros = False
         result = compute(self, object_array(widened, point.shape))
         if not self._has_met_zeros:

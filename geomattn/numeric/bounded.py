@@ -190,7 +190,8 @@ class BoundedFloats(Arithmetic):
         return self.rearrange(lambda *entries: np.reshape(entries, constant.shape), *numbers)
 
     def scalar_function(self, name: str) -> Callable[..., Any]:
-        return {"peak": peak, "side": side}.get(name) or (lambda x: x.apply(name))
+        special: dict[str, Callable[..., Bounded]] = {"peak": peak, "side": side}
+        return special.get(name) or (lambda x: x.apply(name))
 
     def array(self, part: Any) -> Any:
         self.largest_array = max(self.largest_array, math.prod(part.shape) * (part.value.shape[-1] > 1))

@@ -303,3 +303,11 @@ def test_a_manifold_that_has_moved_and_its_geodesic_can_be_pickled():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ga.GeomattnError, match=message):
         call()
+
+
+@pytest.mark.parametrize("height", ["sigmoid(u)", "exp(-u^2)", "tanh(30*(u - 7))"])
+def test_a_path_does_not_leap_over_a_narrow_feature(height):
+    curve = ga.output_manifold(["u/1000", height], "u")
+    points = curve.lambdify("output")(np.r_[-1000, np.linspace(-40, 40, 400_001), 1300][:, None])
+    arc_length = np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
+    assert curve.distance([-1000], [1300]) == pytest.approx(arc_length, rel=1e-7)

@@ -273,3 +273,16 @@ def test_matplotlib_is_needed_only_to_draw():
     )
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "Install the 'plot' extra" in printed
+
+
+def test_an_overflow_is_not_drawn_as_a_hole_where_long_double_is_float64(monkeypatch):
+    monkeypatch.setattr(np, "longdouble", np.float64)
+    manifold = ga.output_manifold(["u", "v", "v*sinh(u)/cosh(u)"], "u v")
+    *_, values = drawn(manifold.plot({"u": (600, 1000), "v": (-1, 1)}, resolution=8))
+    assert_allclose(values, 0, atol=1e-300)
+
+
+def test_a_curved_region_of_lower_rank_is_not_drawn_as_flat():
+    manifold = ga.output_manifold(["u", "v", "u*v + relu(w)"], "u v w")
+    *_, values = drawn(manifold.plot({"u": (-1, 1), "v": (-1, 1)}, at={"w": -1}, resolution=4))
+    assert not (values == 0).any()

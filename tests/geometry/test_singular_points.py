@@ -1,0 +1,132 @@
+"""A point gets its true value or none, by every route: on a kink, outside the domain, or near zero."""
+
+import inspect
+
+import mpmath
+import numpy as np
+import pytest
+import sympy
+
+import geomattn as ga
+from geomattn import ops
+from tests.cases import K3, V3
+
+BACKENDS = ["numpy", "numba", "mpmath"]
+
+
+def surface(height, **options):
+    return ga.output_manifold(["u", "v", height], "u v", **options)
+
+
+def warped(entry, **options):
+    return ga.Manifold([[1, 0], [0, entry]], "u v", **options)
+
+
+def routes(manifold, point, backends=("numpy", "mpmath")):
+    """Each gives K at the point. A batch goes through arrays, and a single point through balls."""
+    yield lambda: manifold.at(point).gaussian_curvature
+    for backend in backends:
+        function = manifold.lambdify("gaussian_curvature", backend=backend)
+        yield lambda function=function: function(point)
+        if backend != "mpmath":
+            yield lambda function=function: function(np.tile(point, (300, 1)))[-1]
+
+
+def assert_no_value(manifold, point, **options):
+    exact, *numeric = routes(manifold, point, **options)
+    with pytest.raises(ga.GeomattnError):
+        exact()
+    for route in numeric:
+        with pytest.warns(ga.SingularPointWarning):
+            assert np.isnan(float(route()))
+
+
+@pytest.mark.parametrize(
+    "entry", ["1 + relu(u)^2 + relu(-u)^2", "exp(2*abs(u))", "2 + sign(u)", "1 + Max(u, v)^2", "1 + relu(u)"]
+)
+def test_no_value_is_invented_on_a_kink(entry):
+    assert_no_value(warped(entry), [0, 0])
+
+
+@pytest.mark.parametrize("height", ["log(u) + v^2", "sqrt(u) + v^2", "atanh(2*u) + v^2", "acosh(u) + v^2"])
+def test_no_value_where_the_map_is_not_real(height):
+    assert_no_value(surface(height), [-1, 0.5])
+
+
+@pytest.mark.parametrize("height", ["sqrt(u) + v^2", "sqrt(u^2) + v^2", "u^(1/3)*v", "sign(u) + v^2"])
+def test_no_value_where_the_map_has_no_slope(height):
+    assert_no_value(surface(height), [0, 0.5])
+
+
+def test_compiled_code_knows_kinks_and_logarithms():
+    assert_no_value(warped("exp(2*abs(u))"), [0, 0], backends=["numba"])
+    assert_no_value(surface("log(u) + v^2"), [-1, 0.5], backends=["numba"])
+
+
+PARABOLOIDS = {
+    "a parameter": lambda: surface("u^n + v^2").subs({"n": 2}),
+    "an array": lambda: ga.output_manifold(lambda x: ops.stack([*x, (x ** np.array([2, 2])).sum()]), "u v"),
+    "nested kinks": lambda: surface("u^2 + v^2 + relu(relu(u))"),
+    "a root of zero": lambda: surface("u^2 + v^2 + sqrt(relu(u))"),
+    "a power of zero": lambda: surface("u^2 + v^2 + relu(u)^(7/3)"),
+}
+
+
+@pytest.mark.parametrize("name", PARABOLOIDS)
+def test_a_smooth_point_is_not_called_singular(name):
+    for route in routes(PARABOLOIDS[name](), [-1, 0.5]):
+        assert float(route()) == pytest.approx(1 / 9, rel=1e-12)
+
+
+def test_squared_relu_attention_with_a_zero_key_is_flat():
+    manifold = ga.output_manifold(lambda q: ops.relu(np.array(K3) @ q) ** 2 @ np.array(V3), "u v")
+    assert manifold.flatness().status == "flat"
+    for route in routes(manifold, [1, 2]):
+        assert float(route()) == pytest.approx(0, abs=1e-12)
+
+
+def test_a_tiny_value_keeps_its_digits():
+    manifold = warped("u^2*(1 + exp(-u^2))")
+    u = sympy.Symbol("u")
+    radius = u * sympy.sqrt(1 + sympy.exp(-(u**2)))
+    expected = sympy.N((-radius.diff(u, 2) / radius).subs(u, 40), 25, maxn=2000)
+    value = manifold.lambdify("gaussian_curvature", backend="mpmath", digits=20)([40, 0])
+    assert mpmath.nstr(value, 3) == "-4.3e-692"
+    assert abs(sympy.Float(value, 25) / expected - 1) < 1e-19
+
+
+def test_a_true_zero_is_exactly_zero():
+    cone = surface("sqrt(u^2 + v^2)").lambdify("gaussian_curvature", backend="mpmath", digits=20)
+    on_a_line = surface("u^3/3 + exp(v)").lambdify("gaussian_curvature", backend="mpmath", digits=20)
+    assert cone([1, 2]) == on_a_line([0, 0.3]) == 0
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_null_plane_is_refused(backend):
+    space = ga.Manifold([[-1, 0, 0], [0, 1, 0], [0, 0, "exp(t)"]], "t x y")
+    with pytest.raises(ga.GeomattnError, match="plane is null"):
+        space.lambdify("sectional_curvature", plane=([1, 1, 0], [0, 0, 1]), backend=backend)([0, 0, 0])
+
+
+def test_a_plane_that_is_null_at_one_point_has_values_elsewhere():
+    space = ga.Manifold([[-1, 0, 0], [0, 1, 0], [0, 0, "exp(2*t)"]], "t x y")
+    function = space.lambdify("sectional_curvature", plane=([1, "x", 0], [0, 0, 1]))
+    with pytest.warns(ga.SingularPointWarning):
+        np.testing.assert_allclose(function([[0, 1, 0], [0, 0, 0]]), [np.nan, 1])
+
+
+def test_a_given_metric_can_be_inspected():
+    manifold = warped("exp(u)")
+    assert not hasattr(manifold, "jacobian")
+    assert "metric" in dict(inspect.getmembers(manifold))
+    with pytest.raises(ga.GeomattnError):
+        manifold.jacobian  # noqa: B018
+
+
+def test_a_point_past_the_work_limit_is_not_told_to_use_a_point():
+    manifold = ga.output_manifold(
+        ga.Head(K3, V3, gate=[["a", "b"], ["c", 1], [1, "d"]]), "u v", work_limit=1e3
+    )
+    with pytest.raises(ga.WorkLimitError, match="still a formula in a, b, c") as caught:
+        manifold.at([1, 2]).scalar_curvature  # noqa: B018
+    assert "at(" not in str(caught.value)
