@@ -18,6 +18,7 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.exact.zero import vanishes
 from geomattn.numeric.constant import exact, refuse_masked
 from geomattn.parsing import parse_bound, parse_expression
 
@@ -42,7 +43,7 @@ def as_floats(name: str, value: Any) -> Array:
     """Convert to float64, for the work that has no exact form."""
     (array,) = as_arrays(exact=False, masked=(), **{name: value})
     try:
-        return array.astype(float)
+        return _rounded(name, array) if is_exact(array) else array
     except TypeError:
         raise GeomattnError(
             f"{name} holds symbols, but this works on numbers only; substitute values for them first."
@@ -96,12 +97,19 @@ def _bad_entry(name: str, index: tuple[int, ...], entry: object) -> GeomattnErro
 
 def _float_array(name: str, array: Array, masked: bool) -> Array:
     if is_exact(array):
-        return _exact_array(name, array, (), masked).astype(float)
+        return _rounded(name, _exact_array(name, array, (), masked))
     array = array.astype(float, copy=False)
     allowed = array < np.inf if masked else np.isfinite(array)
     if (index := first_index(~allowed)) is not None:
         raise _bad_entry(name, index, array[index])
     return array
+
+
+def _rounded(name: str, array: Array) -> Array:
+    floats = array.astype(float)
+    if (index := first_index(np.isinf(floats) & (array != -sympy.oo))) is not None:
+        raise GeomattnError(f"{entry_name(name, index)} is too large for a float; rescale {name}.")
+    return floats
 
 
 def _exact_array(name: str, array: Array, symbols: tuple, masked: bool) -> Array:
@@ -123,8 +131,22 @@ def _is_finite_and_real(entry: Any) -> bool:
     if not isinstance(entry, sympy.Expr):
         return False
     return entry.is_Rational or not (
-        entry.has(sympy.nan, sympy.zoo) or entry.is_infinite or entry.is_real is False
+        entry.has(sympy.nan, sympy.zoo)
+        or entry.is_infinite
+        or entry.is_real is False
+        or any(map(_is_hidden_pole, entry.atoms(sympy.Pow, sympy.log)))
     )
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_hidden_pole(part: sympy.Expr) -> bool:
+    """Whether this power or logarithm is 1/0 or log 0, with the zero in disguise."""
+    if (part.is_Pow and not part.exp.is_negative) or part.args[0].is_Atom:
+        return False
+    try:
+        return vanishes(part.args[0])
+    except GeomattnError:  # only a proof is a reason to refuse
+        return False
 
 
 def _expression(entry: Any) -> Any:

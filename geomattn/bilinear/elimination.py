@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 from sympy.polys.matrices import DomainMatrix
 
-from geomattn.arrays import Array, elementwise, is_exact, lowest_terms
+from geomattn.arrays import Array, elementwise, is_exact, lowest_terms, tidy
 from geomattn.exact.zero import vanishes
 
 
@@ -48,6 +48,12 @@ def _is_rational_function(entry: Any) -> bool:
         or (part.is_Pow and part.exp.is_Integer)
         for part in sympy.preorder_traversal(entry)
     )
+
+
+def characteristic_polynomial(matrix: Array) -> sympy.Poly:
+    """det(x I − M) of an exact matrix. `Matrix.charpoly` sorts its factors, and fails on some functions."""
+    entries = DomainMatrix.from_Matrix(sympy.Matrix(matrix), composite=True)
+    return sympy.Poly([tidy(entries.domain.to_sympy(c)) for c in entries.charpoly()], sympy.Dummy())
 
 
 def null_space(matrix: Array, tolerance: float = 0.0) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,26 @@ def sign(expression: Any) -> int | None:
     if expression.is_number:
         value = nonzero_value(expression)
         return None if value is None or not value.is_Float else 1 if value > 0 else -1
-    for rewrite in (lambda same: same, tidy, sympy.factor):
-        form = rewrite(expression)
+    for form in _real_forms(expression):
         if form.is_positive or form.is_negative:
             return 1 if form.is_positive else -1
     return None
+
+
+def _real_forms(expression: sympy.Expr) -> Iterator[sympy.Expr]:
+    """Ways to write the expression, with SymPy told that its symbols are real."""
+    plain = sorted((x for x in expression.free_symbols if x.is_Symbol and x.is_real is None), key=sympy.srepr)
+    real = expression.xreplace({x: sympy.Dummy(**(x.assumptions0 | {"real": True})) for x in plain})
+    return (rewrite(real) for rewrite in (lambda same: same, tidy, sympy.factor))
+
+
+def generic_signs(array: Array, slack: Any = 0.0) -> Array:
+    """As `signs`, but an entry such as −a², which no values make positive, counts as negative."""
+    found = signs(array, slack)
+    for index in map(tuple, np.argwhere(np.isnan(found)) if is_exact(array) else ()):
+        if any(form.is_nonpositive for form in _real_forms(array[index])):
+            found[index] = -1
+    return found
 
 
 def signs(array: Any, slack: Any = 0.0) -> Array:
@@ -41,9 +57,23 @@ def nonzero(array: Array, slack: Any = 0.0) -> Array:
     return np.abs(array) > slack
 
 
+def with_plain_zeros(array: Array) -> Array:
+    """The array with 0 for each entry that is zero in disguise."""
+    return np.where(nonzero(array), array, sympy.S.Zero) if is_exact(array) else array
+
+
+def distinct(values: Iterable[sympy.Expr]) -> list[sympy.Expr]:
+    """The values, less those that equal an earlier one, however differently they are written."""
+    found: list[sympy.Expr] = []
+    for value in values:
+        if not any(vanishes(value - other) for other in found):
+            found.append(value)
+    return found
+
+
 def require_positive(name: str, array: Array, *, or_zero: bool = False) -> None:
     """Refuse an entry that is known to be out of range. Symbols of unknown sign pass."""
-    found = signs(array)
+    found = generic_signs(array)
     if (index := first_index(found < 0 if or_zero else found <= 0)) is not None:
         expected = "zero or more" if or_zero else "more than zero"
         raise GeomattnError(f"{entry_name(name, index)} is {array[index]}; expected {expected}.")

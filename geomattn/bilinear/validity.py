@@ -21,7 +21,7 @@ from geomattn.arrays import (
     tidy,
 )
 from geomattn.bilinear.elimination import balance, diagonalize_form, null_space, unit_rows
-from geomattn.bilinear.signs import nonzero, signs
+from geomattn.bilinear.signs import generic_signs, nonzero, signs
 from geomattn.errors import DegenerateMetricError, GeomattnError
 from geomattn.exact.zero import vanishes
 
@@ -131,7 +131,7 @@ def _directions(form: Array, tolerance: float) -> tuple[Array, Array, Array]:
     symmetric = form / 2 + form.mT / 2
     if is_exact(form):
         values, basis = diagonalize_form(symmetric)
-        return values, signs(values), basis
+        return values, generic_signs(values), basis
     balanced, scale = balance(symmetric)
     values, vectors = np.linalg.eigh(balanced)
     slack = tolerance * np.abs(values).max(axis=-1, keepdims=True)

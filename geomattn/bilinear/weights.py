@@ -20,7 +20,7 @@ from geomattn.arrays import (
     rounding_unit,
     vector,
 )
-from geomattn.bilinear.signs import require_positive, signs
+from geomattn.bilinear.signs import require_positive, signs, with_plain_zeros
 from geomattn.errors import GeomattnError
 
 
@@ -107,7 +107,8 @@ def entropy(weights: Any) -> Any:
             "Turn scores into weights with attention_weights."
         )
     if is_exact(weights):
-        return elementwise(lambda a: a if a == 0 else -a * sympy.log(a), weights).sum(axis=-1)
+        terms = elementwise(lambda a: a if a == 0 else -a * sympy.log(a), with_plain_zeros(weights))
+        return terms.sum(axis=-1)
     near_one = -weights * np.log1p(-np.minimum(_all_but_largest(weights), 0.25))
     return np.where(weights > 0.75, near_one, scipy.special.entr(weights)).sum(axis=-1)
 

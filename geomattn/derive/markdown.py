@@ -93,7 +93,9 @@ class _Writer:
 
 def _text(text: str) -> str:
     escaped = re.sub(
-        r"([\\`*_\[\]#|~$])", r"\\\1", html.escape(re.sub(r"[\s\x00-\x1f]+", " ", text), quote=False)
+        r"([\\`*_\[\]#|~$])",
+        r"\\\1",
+        html.escape(re.sub(r"[\s\x00-\x1f\ud800-\udfff]+", " ", text), quote=False),
     )
     # The element keeps MathJax from pairing two dollar signs.
     return escaped.replace(r"\$", r"<span>\$</span>")

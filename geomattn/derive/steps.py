@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -12,7 +13,9 @@ import mpmath
 import numpy as np
 import sympy as sp
 
+from geomattn.arrays import require_count
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.exact.zero import vanishes
 from geomattn.numeric.constant import as_array
 
 RELATIONS = {"=": "=", "≈": r"\approx", "<": "<", "<=": r"\leq", ">": ">", ">=": r"\geq", "!=": r"\neq"}
@@ -92,6 +95,7 @@ def prose(template: str, /, **values: Any) -> Prose:
     >>> prose("The rank of $J$ in {name} is {rank}.", name="$5 head", rank=2)
     ('The rank of ', J, ' in ', '$5 head', ' is ', 2, '.')
     """
+    checked([template], str, "template")
     parts: list[Any] = []
     for piece in re.split(r"(\$[^$]+\$|\{\w+\})", template):
         if re.fullmatch(r"\$[^$]+\$", piece):
@@ -115,10 +119,12 @@ def rounded(value: Any, *, digits: int = DIGITS) -> Any:
     >>> rounded(sp.pi / 4, digits=3)
     0.785
     """
-    value = as_expression(value, "the value to round")
+    value, digits = as_expression(value, "the value to round"), require_count("digits", digits)
     if isinstance(value, sp.MatrixBase):
         return value.applyfunc(lambda entry: rounded(entry, digits=digits))
-    number = value.evalf(digits + 15)
+    if value.is_number and not value.is_Atom and vanishes(value):
+        return sp.S.Zero
+    number = value.evalf(digits + 15, maxn=500) if isinstance(value, sp.Expr) else value
     if not (number.is_Float or number.is_zero):
         raise GeomattnError(f"cannot round {value!s:.60}: expected a finite real number.")
     return (
@@ -136,6 +142,10 @@ def residual_bound(residual: float, tolerance: float) -> Label:
     >>> residual_bound(3.1e-15, 1e-9)
     < 10^{-9}
     """
+    if residual < 0 or not 0 < tolerance < math.inf:
+        raise GeomattnError(
+            f"residual is {residual} and tolerance is {tolerance}; expected a size, and a positive number."
+        )
     mantissa, exponent = f"{tolerance:.2e}".split("e")
     factor = "" if float(mantissa) == 1 else rf"{float(mantissa):g} \cdot "
     relation = "<" if residual < tolerance else r"\geq"
@@ -176,8 +186,9 @@ class Equation:
     quantity: tuple[Any, ...] | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.relation not in RELATIONS:
+        if self.relation not in list(RELATIONS):
             raise GeomattnError(f"unknown relation {self.relation!r}. {suggestion(self.relation, RELATIONS)}")
+        checked([self.at], Mapping, "at")
         if not all(isinstance(symbol, sp.Symbol) for symbol in self.at):
             raise GeomattnError(f"the keys of at are {list(self.at)}; expected SymPy symbols.")
         at = {symbol: as_expression(value, f"the value of {symbol}") for symbol, value in self.at.items()}
@@ -229,15 +240,17 @@ class Table:
     rows: Sequence[Sequence[Any]]
 
     def __post_init__(self) -> None:
-        if not self.header:
+        header = checked(self.header, object, "header")
+        rows = [checked(row, object, "a row") for row in checked(self.rows, object, "rows")]
+        if not header:
             raise GeomattnError("the table's header is empty; expected one cell for each column.")
-        for number, row in enumerate(self.rows, 1):
-            if len(row) != len(self.header):
+        for number, row in enumerate(rows, 1):
+            if len(row) != len(header):
                 raise GeomattnError(
-                    f"row {number} of the table has {len(row)} cells; the header has {len(self.header)}."
+                    f"row {number} of the table has {len(row)} cells; the header has {len(header)}."
                 )
-        rows = tuple(tuple(map(as_prose, row)) for row in self.rows)
-        _store(self, header=tuple(map(as_prose, self.header)), rows=rows)
+        cells = tuple(tuple(map(as_prose, row)) for row in rows)
+        _store(self, header=tuple(map(as_prose, header)), rows=cells)
 
 
 @dataclass(frozen=True)
@@ -275,14 +288,12 @@ class Step:
     link: Any = "Here"
 
     def __post_init__(self) -> None:
-        formula = (self.formula,) if isinstance(self.formula, str) else self.formula
-        equations = (self.equations,) if isinstance(self.equations, Equation) else self.equations
         _store(
             self,
             sentence=as_prose(self.sentence),
             link=as_prose(self.link),
-            formula=tuple(filter(None, checked(formula, str, "formula"))),
-            equations=checked(equations, Equation, "equations"),
+            formula=tuple(filter(None, checked(self.formula, str, "formula"))),
+            equations=checked(self.equations, Equation, "equations"),
         )
         checked([self.heading], str, "heading")
         checked([] if self.table is None else [self.table], Table, "table")
@@ -299,7 +310,9 @@ def printed_expressions(step: Step) -> Iterator[Any]:
 
 def checked(items: Any, kind: type, role: str) -> tuple[Any, ...]:
     """``items`` as a tuple, each of them a ``kind``."""
-    items = tuple(items) if np.iterable(items) else (items,)
+    if isinstance(items, set | frozenset):
+        raise GeomattnError(f"{role}: got a set, but order matters here. Give a list.")
+    items = tuple(items) if np.iterable(items) and not isinstance(items, str) else (items,)
     for item in items:
         if not isinstance(item, kind):
             raise GeomattnError(f"{role}: got {item!r:.60}; expected a value of type {kind.__name__}.")

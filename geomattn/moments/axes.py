@@ -9,8 +9,8 @@ import numpy as np
 import sympy
 
 from geomattn.arrays import Array, apply, as_arrays, finish, is_exact, require_shapes, tidy, vector
-from geomattn.bilinear.elimination import exact_identity, null_space, unit_rows
-from geomattn.bilinear.signs import require_positive, sign, signs
+from geomattn.bilinear.elimination import characteristic_polynomial, exact_identity, null_space, unit_rows
+from geomattn.bilinear.signs import distinct, require_positive, sign, signs
 from geomattn.bilinear.validity import require_metric
 from geomattn.errors import GeomattnError
 
@@ -64,15 +64,13 @@ def principal_axes(covariance: Any) -> PrincipalAxes:
 
 
 def _exact_axes(matrix: Array) -> tuple[list[Any], list[Array]]:
-    roots = sympy.roots(
-        sympy.Matrix(matrix).charpoly(sympy.Dummy(), simplify=tidy), cubics=False, quartics=False
-    )
+    roots = sympy.roots(characteristic_polynomial(matrix), cubics=False, quartics=False)
     if sum(roots.values()) < len(matrix) or any(root.has(sympy.I) for root in roots):
         raise GeomattnError(
             "covariance has eigenvalues that square roots cannot express; pass floats instead."
         )
     variances, directions = [], []
-    for root in sorted(roots, key=functools.cmp_to_key(_larger_first)):
+    for root in sorted(distinct(roots), key=functools.cmp_to_key(_larger_first)):
         found: list[Array] = []
         for axis in null_space(matrix - root * exact_identity(len(matrix))):
             axis = finish(axis - sum(other * (other @ axis) / (other @ other) for other in found))

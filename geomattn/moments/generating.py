@@ -11,12 +11,15 @@ import numpy as np
 import sympy
 
 from geomattn.arrays import Array, as_arrays, elementwise, require_count, tidy
+from geomattn.bilinear.validity import has_negative_witness, report_on, show
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.exact.zero import vanishes
 from geomattn.moments.products import MOST_ORDER, require_room
-from geomattn.parsing import parse_expression
+from geomattn.parsing import parse_expression, parse_names
+from geomattn.parsing.tokens import plain_name
 
 _KINDS = ("moment", "cumulant", "characteristic")
+_NOT_FINITE = (sympy.nan, sympy.zoo, sympy.oo, -sympy.oo)
 _KINKED = (sympy.Abs, sympy.sign, sympy.Piecewise, sympy.Max, sympy.Min, sympy.Heaviside, sympy.floor)
 
 
@@ -49,7 +52,7 @@ def cumulant_from_generating_function(
     [[1/12]]
     """
     order = require_count("order", order, most=MOST_ORDER)
-    log_moments, arguments = _read(function, variables, kind)
+    log_moments, arguments = _read(function, variables, kind, order)
     return _derivative_tensor(log_moments, arguments, order)
 
 
@@ -64,20 +67,19 @@ def central_moment_from_generating_function(
     3*s**4
     """
     order = require_count("order", order, most=MOST_ORDER)
-    log_moments, arguments = _read(function, variables, kind)
+    log_moments, arguments = _read(function, variables, kind, order)
     drift = _derivative_tensor(log_moments, arguments, 1) @ np.array(arguments)
     return _derivative_tensor(sympy.exp(log_moments - drift), arguments, order)
 
 
-def _read(function: Any, variables: Any, kind: str) -> tuple[Any, list[Any]]:
+def _read(function: Any, variables: Any, kind: str, order: int) -> tuple[Any, list[Any]]:
     """The cumulant generating function, in real arguments of its own."""
     if kind not in _KINDS:
         raise GeomattnError(f"unknown kind {kind!r}. {suggestion(kind, _KINDS)}")
-    if isinstance(variables, str):
-        variables = variables.replace(",", " ").split()
-    names = [str(variable) for variable in np.ravel(np.array(variables, dtype=object))]
-    if not names or len(set(names)) < len(names):
-        raise GeomattnError(f"variables is {variables!r}; expected distinct names, such as 's t'.")
+    if isinstance(variables, list | tuple | sympy.MatrixBase | np.ndarray):  # t[0] is a variable too
+        given = np.ravel(np.array(variables, dtype=object))
+        variables = [sympy.Symbol(x.name) if isinstance(x, sympy.Indexed) else x for x in given]
+    names = [plain_name(symbol.name) for symbol in parse_names(variables, "variables")]
     if isinstance(function, str):
         function = parse_expression(function, field="function")
         if kind == "characteristic":
@@ -91,10 +93,11 @@ def _read(function: Any, variables: Any, kind: str) -> tuple[Any, list[Any]]:
         raise GeomattnError(f"function has shape {read.shape}; expected one expression.")
     arguments = {name: sympy.Dummy(name, real=True) for name in names}
     function = read.item().subs(unit, sympy.I)
-    function = function.xreplace({s: arguments[s.name] for s in function.free_symbols if s.name in arguments})
+    function = function.xreplace({s: arguments.get(plain_name(s.name), s) for s in function.free_symbols})
     own = list(arguments.values())
-    if kinks := [part for part in function.atoms(*_KINKED) if part.has(*own)]:
-        raise _not_smooth(f"it holds {type(kinks[0]).__name__}")
+    if kinks := [type(part).__name__ for part in function.atoms(*_KINKED) if part.has(*own)]:
+        raise _not_smooth(f"it holds {min(kinks)}")
+    function = _with_plain_poles(function, own)
 
     at_zero, expected = _derivatives_at_zero(function, own, 0)(()), int(kind != "cumulant")
     if not vanishes(at_zero - expected):
@@ -104,7 +107,30 @@ def _read(function: Any, variables: Any, kind: str) -> tuple[Any, list[Any]]:
         )
     if kind == "characteristic":
         function = function.xreplace({t: -sympy.I * t for t in own})
-    return (function if kind == "cumulant" else sympy.log(function)), own
+    log_moments = function if kind == "cumulant" else sympy.log(function)
+    if order > 1:
+        _require_variances(_derivative_tensor(log_moments, own, 2), kind)
+    return log_moments, own
+
+
+def _with_plain_poles(function: sympy.Expr, arguments: list[sympy.Symbol]) -> sympy.Expr:
+    """The same function, in which a denominator that is zero at the origin shows it."""
+
+    def plain(power: sympy.Pow) -> sympy.Expr:
+        at_zero = power.base.xreplace(dict.fromkeys(arguments, sympy.S.Zero))
+        is_zero = not at_zero.has(*_NOT_FINITE) and vanishes(at_zero)
+        return (power.base - at_zero) ** power.exp if is_zero else power
+
+    return function.replace(lambda part: part.is_Pow and part.exp.is_negative, plain)
+
+
+def _require_variances(covariance: Array, kind: str) -> None:
+    report = report_on(covariance, 0)
+    if report.witness is not None and has_negative_witness(report, covariance):
+        raise GeomattnError(
+            f"function gives a negative variance along {show(report.witness)}, so no distribution has it "
+            f"as a generating function of kind {kind!r}; check `kind`, and the signs."
+        )
 
 
 def _not_smooth(detail: str) -> GeomattnError:
@@ -134,7 +160,7 @@ def _derivatives_at_zero(function: Any, arguments: list[Any], order: int) -> Cal
 
     def at_zero(index: tuple[int, ...]) -> Any:
         value = derivative(index).xreplace(dict.fromkeys(arguments, sympy.S.Zero))
-        if not value.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo):
+        if not value.has(*_NOT_FINITE):
             return value
         powers = tuple(index.count(i) for i in range(len(arguments)))
         return series().coeff_monomial(powers) * math.prod(map(math.factorial, powers))

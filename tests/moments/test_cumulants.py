@@ -117,7 +117,7 @@ def test_anscombes_sets_share_second_moments_and_differ_in_third():
         (lambda: mo.joint_cumulant([1, 2], [1, 2, 3]), r"variables\[1\] has shape"),
         (lambda: mo.cumulant_from_generating_function("t^2/2", "t", 2), "check `kind`"),
         (lambda: mo.cumulant_from_generating_function("exp(s)", "t", 2), "names every argument"),
-        (lambda: mo.cumulant_from_generating_function("exp(t)", "t t", 2), "distinct"),
+        (lambda: mo.cumulant_from_generating_function("exp(t)", "t t", 2), "appears twice"),
         (lambda: mo.cumulant_from_generating_function("exp(t)", "t", 1, kind="characteristic"), "complex"),
         (lambda: mo.cumulant_from_generating_function("exp(t)", "t", 1, kind="moments"), "Did you mean"),
         (

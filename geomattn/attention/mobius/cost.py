@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import sympy
 
 from geomattn.arrays import require_count
 from geomattn.attention.mobius.head import require_score_rule
+from geomattn.bilinear.signs import require_positive
 
 
 class Cost(NamedTuple):
@@ -24,6 +26,15 @@ class Cost(NamedTuple):
 
     parameters: Any
     multiplications: Any
+
+
+def _count(name: str, value: Any) -> Any:
+    if not isinstance(value, sympy.Expr):
+        return require_count(name, value)
+    if value.is_number:
+        require_count(name, value)
+    require_positive(name, np.array(value))
+    return value
 
 
 def attention_cost(tokens: Any, size: Any, *, score: str = "real") -> dict[str, Cost]:
@@ -52,10 +63,7 @@ def attention_cost(tokens: Any, size: Any, *, score: str = "real") -> dict[str, 
     {'standard': 12288, 'rope': 12288, 'mobius': 768}
     """
     require_score_rule(score)
-    n, d = (
-        x if isinstance(x, sympy.Expr) else require_count(k, x)
-        for k, x in (("tokens", tokens), ("size", size))
-    )
+    n, d = _count("tokens", tokens), _count("size", size)
     standard = 3 * n * d**2 + 2 * n**2 * d + 2 * n**2
     # Products of n×d arrays for the scores and the output; then the scale, the softmax and any squares.
     products, per_score = {"real": (4, 2), "modulus": (6, 4), "separate": (8, 4)}[score]

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import sympy
 
 from geomattn.attention.mobius.entries import complex_entry, is_zero, squared_modulus, tidy
+from geomattn.bilinear.signs import generic_signs
 from geomattn.errors import GeomattnError
 
 
@@ -33,7 +35,11 @@ class Circle:
     def __init__(self, center: Any, radius: Any) -> None:
         object.__setattr__(self, "center", tidy(complex_entry(center, "center")))
         object.__setattr__(self, "radius", complex_entry(radius, "radius"))
-        if self.radius.is_positive is False:
+        if (
+            self.radius.is_positive is False
+            or is_zero(self.radius)
+            or generic_signs(np.array(self.radius)) < 0
+        ):
             raise GeomattnError(f"radius must be a positive real number, but is {radius!r}.")
 
 

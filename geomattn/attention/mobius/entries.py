@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import numbers
 import re
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import sympy
 from sympy.core.evalf import pure_complex
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import vanishes
+from geomattn.numeric.constant import exact
 from geomattn.parsing import parse_expression
 
 # A numeral followed by the unit, as in "3i" or Python's "1e-2j". A digit inside a name is not a numeral.
@@ -27,11 +28,11 @@ def complex_entry(value: Any, name: str, symbols: Iterable[sympy.Symbol] = ()) -
         text, others = _IMAGINARY_NUMERAL.sub(r"\1*i", value), [s for s in symbols if s.name != _UNIT.name]
         entry = parse_expression(text, others, field=name).subs(_UNIT, sympy.I)
     elif isinstance(value, sympy.Expr) and not value.is_Matrix:
-        entry = value.xreplace({x: _decimal(float(x)) for x in value.atoms(sympy.Float)})
+        entry = value.xreplace({x: exact(x, name) for x in value.atoms(sympy.Float)})
     elif isinstance(value, numbers.Rational) and not isinstance(value, bool):
         entry = sympy.Rational(int(value.numerator), int(value.denominator))
     elif isinstance(value, numbers.Complex) and not isinstance(value, bool):
-        entry = _decimal(complex(value).real) + sympy.I * _decimal(complex(value).imag)
+        entry = exact(value.real, name) + sympy.I * exact(value.imag, name)
     else:
         raise GeomattnError(
             f'{name} must be a number, a SymPy expression or text such as "2+3i", but is {value!r}.'
@@ -41,8 +42,16 @@ def complex_entry(value: Any, name: str, symbols: Iterable[sympy.Symbol] = ()) -
     return entry
 
 
-def _decimal(value: float) -> sympy.Expr:
-    return sympy.Rational(repr(value)) if np.isfinite(value) else sympy.nan
+def rounded(number: sympy.Expr) -> complex:
+    """An exact number as a float, which is 0 or infinite only if the number is."""
+    if is_zero(number):
+        return 0j
+    if not 0 < abs(value := complex(number)) < math.inf:
+        raise GeomattnError(
+            f"the map needs the number {number.evalf(3)}, which is beyond the range of a float. "
+            'Scale its coefficients, or give the points exactly, as text such as "1".'
+        )
+    return value
 
 
 def is_zero(expression: sympy.Expr) -> bool:

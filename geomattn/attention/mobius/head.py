@@ -17,6 +17,8 @@ from geomattn.attention.mobius.pairs import Pair, complex_constant, is_zero_cons
 from geomattn.attention.scores import read_scale
 from geomattn.attention.sequence import mix, require_tokens, softmax_rows
 from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
+from geomattn.exact.atoms import plain
+from geomattn.exact.zero import vanishes
 from geomattn.geometry.maps import least, symbols_in
 from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.direct import call_on_jets, on_any_input
@@ -264,7 +266,7 @@ def _off_the_pole(rho: Pair, c: Pair, d: Pair) -> Pair:
     """cρ + d. On the pole it is NaN for floats and an error for symbols; the engine checks its own."""
     denominator = rho * c + d
     arithmetic, real, imag = rho.real.arithmetic, denominator.real.value, denominator.imag.value
-    if arithmetic.is_symbolic and (index := first_index((real == 0) & (imag == 0))) is not None:
+    if arithmetic.is_symbolic and (index := first_index(np.vectorize(_is_origin)(real, imag))) is not None:
         raise GeomattnError(
             f"the query is singular: in dimension {index[-1]} it lies on the pole −d/c of the Möbius map. "
             "Choose another point."
@@ -284,6 +286,10 @@ def _off_the_pole(rho: Pair, c: Pair, d: Pair) -> Pair:
         stacklevel=2,
     )
     return Pair(denominator.real + Jet(arithmetic, 0, {(): np.where(singular, np.nan, 0)}), denominator.imag)
+
+
+def _is_origin(real: sympy.Expr, imag: sympy.Expr) -> bool:
+    return vanishes(plain(real)) and vanishes(plain(imag))
 
 
 def _require_one_source(per_token: dict[str, Any], fixed: dict[str, Any]) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 import sympy
 
 from geomattn.attention.mobius.curves import Circle, Line, curve_of, hermitian_form
-from geomattn.attention.mobius.entries import complex_entry, is_zero, tidy
+from geomattn.attention.mobius.entries import complex_entry, is_zero, rounded, tidy
 from geomattn.attention.mobius.sphere import lift, point_array, project
+from geomattn.bilinear.signs import sign
 from geomattn.errors import GeomattnError
 
 
@@ -124,7 +125,8 @@ class MobiusMap:
             raise GeomattnError(f"pairs must have shape (..., 2), but has shape {pairs.shape}.")
         if pairs.dtype == object:
             pairs = np.frompyfunc(lambda entry: complex_entry(entry, "pairs"), 1, 1)(pairs)
-        if (pairs == 0).all(axis=-1).any():
+        zeros = np.vectorize(is_zero, otypes=[bool])(pairs) if pairs.dtype == object else pairs == 0
+        if zeros.all(axis=-1).any():
             raise GeomattnError("pairs holds (0, 0), which is no point. Infinity is (1, 0).")
         image = pairs @ np.array([[a, c], [b, d]])
         return np.frompyfunc(sympy.expand, 1, 1)(image) if image.dtype == object else image
@@ -138,7 +140,7 @@ class MobiusMap:
         -1/4
         """
         points, (_, _, c, d) = self._in_one_arithmetic(point_array(z, "z"))
-        determinant = self.determinant if points.dtype == object else complex(self.determinant)
+        determinant = self.determinant if points.dtype == object else rounded(self.determinant)
         top, bottom = lift(points, "z")
         if self.is_affine:
             top, bottom = 0 * top, 0 * bottom + 1
@@ -218,19 +220,22 @@ class MobiusMap:
         if not tau.is_number:
             raise GeomattnError(f"the class depends on the symbols in τ = {tau}. Give them values first.")
 
-        def vanishes(number: sympy.Expr) -> bool:
+        def is_negligible(number: sympy.Expr) -> bool:
             return abs(complex(number)) <= tolerance if tolerance else is_zero(number)
 
-        if vanishes(tau - 4):
+        if is_negligible(tau - 4):
             offsets = [x / sympy.sqrt(self.determinant) for x in (self.b, self.c, self.a - self.d)]
-            near = tolerance and all(x.is_number and vanishes(x) for x in offsets)
+            near = tolerance and all(x.is_number and is_negligible(x) for x in offsets)
             return "identity" if near or self._is_identity() else "parabolic"
-        if vanishes(tau):
+        if is_negligible(tau):
             return "circular"
         real, imaginary = tau.as_real_imag()
-        if not vanishes(imaginary) or real.evalf() < 0:
+        if not is_negligible(imaginary):
             return "loxodromic"
-        return "elliptic" if (real - 4).evalf() < 0 else "hyperbolic"
+        sides = sign(real), sign(real - 4)
+        if None in sides:
+            raise GeomattnError("τ is too close to 0 or 4 to tell on which side it lies. Give a tolerance.")
+        return "loxodromic" if sides[0] == -1 else "elliptic" if sides[1] == -1 else "hyperbolic"
 
     def image(self, curve: Circle | Line, /) -> Circle | Line:
         """The image $f(C)$ of a circle or a line: a line if $C$ passes through the pole, else a circle.
@@ -250,4 +255,4 @@ class MobiusMap:
         """The points and the coefficients, both exact or both floats."""
         if points.dtype == object or not all(entry.is_number for entry in self.matrix):
             return points.astype(object), list(self.matrix)
-        return points, [complex(entry) for entry in self.matrix]
+        return points, [rounded(entry) for entry in self.matrix]

@@ -10,6 +10,7 @@ import numpy as np
 import sympy
 
 from geomattn.attention.mobius.entries import complex_entry
+from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError
 from geomattn.numeric.constant import Constant, as_array, object_array
 from geomattn.numeric.jet import Jet
@@ -66,8 +67,8 @@ def complex_constant(entries: Any, name: str, symbols: Sequence[sympy.Symbol] = 
 
 
 def _split(entry: sympy.Expr, name: str) -> tuple[sympy.Expr, sympy.Expr]:
-    if unreal := [symbol for symbol in entry.free_symbols if symbol.is_real is False]:
-        raise GeomattnError(f"{name} holds the symbol {unreal[0]}, which is not real. Write it as p + q*i.")
+    if unreal := [symbol.name for symbol in entry.free_symbols if symbol.is_real is False]:
+        raise GeomattnError(f"{name} holds the symbol {min(unreal)}, which is not real. Write it as p + q*i.")
     if not entry.has(sympy.I) and entry.is_real is not False:
         return entry, sympy.S.Zero
     real, rest = sympy.expand(entry).as_independent(sympy.I, as_Add=True)
@@ -82,7 +83,7 @@ def _split(entry: sympy.Expr, name: str) -> tuple[sympy.Expr, sympy.Expr]:
 
 def is_zero_constant(pair: Pair) -> np.ndarray:
     """Which entries of a constant are exactly 0."""
-    return np.asarray((pair.real.entries == 0) & (pair.imag.entries == 0))
+    return np.asarray(~(nonzero(pair.real.entries) | nonzero(pair.imag.entries)))
 
 
 def span_bound(rows: Pair, parameters: Mapping[Any, Any], *, affine: bool, over_complex: bool) -> int:

@@ -9,12 +9,14 @@ import sympy
 
 from geomattn.attention.mobius.entries import complex_entry, is_zero, tidy
 from geomattn.errors import GeomattnError
+from geomattn.numeric.constant import refuse_masked
 
 _INFINITY_NAMES = ("inf", "infinity", "oo", "zoo", "∞")
 
 
 def point_array(points: Any, name: str) -> np.ndarray:
     """Complex floats where every point is a plain number, and otherwise an array of objects."""
+    refuse_masked(points, name)
     try:
         array = np.asarray(points)
     except ValueError as error:
@@ -59,6 +61,14 @@ def project(top: Any, bottom: Any) -> Any:
         return np.where((bottom == 0) & (top != 0), complex(np.inf, 0), np.divide(top, bottom))[()]
 
 
+def _in_range(top: Any, bottom: Any) -> tuple[Any, Any]:
+    """The same ratio. Floats are scaled up by a power of two, so that a product of them cannot underflow."""
+    if np.asarray(top).dtype == object:
+        return top, bottom
+    scale = np.ldexp(1.0, np.minimum(-np.frexp(np.maximum(abs(top), abs(bottom)))[1], 1000))
+    return top * scale, bottom * scale
+
+
 def cross_ratio(z1: Any, z2: Any, z3: Any, z4: Any, /) -> Any:
     r"""The cross-ratio $\frac{(z_1 - z_3)(z_2 - z_4)}{(z_2 - z_3)(z_1 - z_4)}$, which Möbius maps keep.
 
@@ -93,7 +103,8 @@ def cross_ratio(z1: Any, z2: Any, z3: Any, z4: Any, /) -> Any:
     def gap(j: int, k: int) -> Any:
         return pairs[j][0] * pairs[k][1] - pairs[j][1] * pairs[k][0]
 
-    top, bottom = gap(0, 2) * gap(1, 3), gap(1, 2) * gap(0, 3)
+    first, second = _in_range(gap(0, 2), gap(1, 2)), _in_range(gap(1, 3), gap(0, 3))
+    top, bottom = first[0] * second[0], first[1] * second[1]
     ratio = project(top, bottom)
     if np.any(ratio == sympy.nan if np.asarray(ratio).dtype == object else (top == 0) & (bottom == 0)):
         raise GeomattnError("three of the four points coincide, so they have no cross-ratio.")

@@ -10,6 +10,7 @@ from geomattn import ops
 from geomattn.attention.sequence import total
 from geomattn.attention.transport.forms import SYMPLECTIC, Form
 from geomattn.attention.transport.generators import Modes, NoClosedFormError, exact_modes, float_modes, skew
+from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Floats
@@ -87,7 +88,7 @@ class Flat:
 
     def _scores(self, queries: Jet, keys: Jet, targets: Constant, sources: Constant) -> Jet:
         if self._generator is not None:
-            if any((points.entries[..., 1] != 0).any() for points in (targets, sources)):
+            if any(nonzero(points.entries[..., 1]).any() for points in (targets, sources)):
                 raise GeomattnError(
                     "positions are 2-D, but RoPE and a flat generator need one number for each token. "
                     'For positions in the plane use transport="pateso".'

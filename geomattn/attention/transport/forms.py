@@ -38,7 +38,7 @@ class Form:
         self.definition = form if callable(form) and not isinstance(form, sympy.Expr) else exact(form, "form")
         # Any other name is a parameter, so a slip would quietly turn the results into formulas.
         spellings = {name.replace("_", ""): name for name in _VARIABLES}
-        for symbol in getattr(self.definition, "free_symbols", ()):
+        for symbol in sorted(getattr(self.definition, "free_symbols", ()), key=str):
             if (meant := spellings.get(symbol.name.lower().replace("_", ""), symbol.name)) != symbol.name:
                 raise GeomattnError(f"form has the name {symbol.name}, which is no position. Write {meant}.")
 

@@ -12,6 +12,7 @@ from geomattn.arrays import as_arrays, entry_name, first_index, is_exact, requir
 from geomattn.attention.transport.angles import tidied, tidy_fraction
 from geomattn.attention.transport.generators import exponential, skew
 from geomattn.errors import GeomattnError
+from geomattn.exact.zero import vanishes
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.constant import Constant
@@ -48,7 +49,7 @@ def _exact_inverse(frame: np.ndarray) -> np.ndarray | None:
     # Division-free, so that no pivot can be a zero in disguise.
     adjugate, scaled = matrix.adj_det()
     determinant = tidy_fraction(matrix.domain.to_sympy(scaled))
-    return None if determinant == 0 else tidied(adjugate.to_Matrix() / determinant)
+    return None if vanishes(determinant) else tidied(adjugate.to_Matrix() / determinant)
 
 
 def _singular(name: str, index: tuple[int, ...]) -> GeomattnError:

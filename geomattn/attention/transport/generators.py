@@ -11,14 +11,16 @@ import sympy
 from geomattn.arrays import (
     apply,
     as_arrays,
-    elementwise,
     entry_name,
     finish,
     first_index,
     is_exact,
     require_shapes,
 )
+from geomattn.bilinear.elimination import characteristic_polynomial
+from geomattn.bilinear.signs import distinct, generic_signs, nonzero, with_plain_zeros
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.exact.zero import vanishes
 
 _LAYOUTS = ("half", "interleaved")
 # B X Bᵀ computed in floats is skew only up to rounding.
@@ -79,7 +81,7 @@ def bracket(first: Any, second: Any, /) -> Any:
 def geometric_frequencies(count: int, base: Any) -> list[sympy.Expr]:
     """base^(−j/count) for j = 0 … count − 1, exactly."""
     (value,) = as_arrays(exact=True, base=base)
-    if value.ndim or value.item().is_positive is False:
+    if value.ndim or generic_signs(value) <= 0:
         raise GeomattnError(f"base must be one positive number, but is {base!r}.")
     return [value.item() ** sympy.Rational(-j, count) for j in range(count)]
 
@@ -129,11 +131,11 @@ def rope_generator(size: int, *, base: Any = 10000, layout: str = "half", exact:
 
 
 def skew(generator: np.ndarray, name: str) -> np.ndarray:
-    """The generator, freed of rounding. If it is not skew, the error names the entry."""
+    """The generator, freed of rounding and disguised zeros. If it is not skew, the error names the entry."""
     require_shapes(**{name: (generator, "d d")})
     excess = generator + generator.swapaxes(-1, -2)
     if is_exact(generator):
-        wrong = elementwise(lambda entry: entry != 0 and sympy.cancel(entry) != 0, excess).astype(bool)
+        wrong = nonzero(excess)
     else:
         wrong = abs(excess) > _SKEW_TOLERANCE * abs(generator).max(axis=(-1, -2), keepdims=True)
     if (here := first_index(wrong)) is not None:
@@ -143,7 +145,7 @@ def skew(generator: np.ndarray, name: str) -> np.ndarray:
             f"{name} is not skew: {found}. Only X with Xᵀ = −X gives a transport that keeps lengths; "
             "(X − Xᵀ)/2 is its skew part."
         )
-    return generator if is_exact(generator) else generator - excess / 2
+    return with_plain_zeros(generator) if is_exact(generator) else generator - excess / 2
 
 
 def exact_modes(generator: np.ndarray, name: str) -> Modes:
@@ -166,7 +168,10 @@ def exact_modes(generator: np.ndarray, name: str) -> Modes:
 
 def _block_modes(block: sympy.Matrix, name: str) -> list[tuple[sympy.Expr, sympy.Matrix, sympy.Matrix]]:
     square, identity = (-block * block).expand(), sympy.eye(block.rows)
-    squared_angles = [square[0, 0]] if square == square[0, 0] * identity else _eigenvalues(square, name)
+    is_isoclinic = all(map(vanishes, square - square[0, 0] * identity))
+    found = [square[0, 0]] if is_isoclinic else _eigenvalues(square, name)
+    # Both a difference of two and each one itself are divided by.
+    squared_angles = [sympy.S.Zero if vanishes(value) else value for value in distinct(found)]
     modes = []
     for value in squared_angles:
         projector = identity
@@ -180,7 +185,7 @@ def _block_modes(block: sympy.Matrix, name: str) -> list[tuple[sympy.Expr, sympy
 
 
 def _eigenvalues(square: sympy.Matrix, name: str) -> list[sympy.Expr]:
-    polynomial = square.charpoly()
+    polynomial = characteristic_polynomial(np.array(square))
     factors = sympy.factor_list(polynomial.as_expr(), polynomial.gen)[1]
     if any(sympy.degree(factor, polynomial.gen) > 2 for factor, _ in factors):
         raise _no_closed_form(name, square.rows)

@@ -14,6 +14,7 @@ from geomattn.attention.sequence import total
 from geomattn.attention.transport.angles import tidied
 from geomattn.attention.transport.forms import SYMPLECTIC, Form, in_the_plane
 from geomattn.attention.transport.generators import geometric_frequencies, require_multiple, so4_generators
+from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.numeric.constant import Constant
 from geomattn.numeric.direct import call_on_jets
@@ -148,7 +149,9 @@ class PaTESO:
         if self._left[0] is self._left[1]:
             return _exponential(steps.sum(-1), self._left[0])
         # exp(θ·J) = cos|θ| + (sin|θ|/|θ|) θ·J. Where θ = 0, stand 1 in for |θ| and put cos 0 back.
-        still = Constant(((end.entries == start.entries) | (frequencies.entries == 0)).all(axis=-1), "θ = 0")
+        has_formulas = is_exact(start.entries) or is_exact(end.entries)
+        moves = nonzero(end.exact - start.exact) if has_formulas else end.entries != start.entries
+        still = Constant(~(moves & nonzero(frequencies.entries)).any(axis=-1), "θ = 0")
         length = ops.sqrt((steps * steps).sum(-1) + still)
         cosine, sinc = ops.cos(length) * (1 - like.like(still)) + still, ops.sin(length) / length
         return [(cosine, _ONE), (sinc * steps[..., 0], self._left[0]), (sinc * steps[..., 1], self._left[1])]
