@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import random
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,9 +16,12 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from geomattn.derive.derivation import Derivation
+from geomattn.derive.manifolds.sample import Sample
 from geomattn.derive.steps import Component, Definition, Equation, Label, as_expression
-from geomattn.errors import GeomattnError, suggestion
+from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
 from geomattn.exact.atoms import rebuild
+from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.setting import Values
 
 _DIGITS = 100
 _REFERENCE_DIGITS = 32
@@ -120,9 +125,12 @@ class _Reader:
         point = {symbol: self.value(symbol) for symbol in symbols if not isinstance(symbol, Label)}
         point |= {symbol: self.unfold(value).xreplace(point) for symbol, value in equation.at.items()}
         lefts, rights = None if left is None else self.slopes(left, point, by), self.numbers(right, point)
+        noise = _TOLERANCE
         if equation.quantity and lefts is None:
             lefts = self.reference(Component(*equation.quantity), point)
-        holds = None if lefts is None or rights is None else _holds(equation, lefts, rights)
+            # A rounded number and a ball are both accurate however small they are.
+            noise = 0 if equation.relation == "≈" and not equation.right.free_symbols else noise
+        holds = None if lefts is None or rights is None else _holds(equation, lefts, rights, noise)
         return Reading(equation, point, lefts, rights, holds)
 
     def free(self, expr: Any) -> frozenset[sp.Symbol]:
@@ -251,14 +259,23 @@ class _Reader:
                 if name not in manifold._setting.values:
                     variables = tuple(sp.Dummy() for _ in calls[0])
                     parameters[name] = sp.Lambda(variables, self.unfold(name(*variables)))
-            function = manifold.lambdify(
-                quantity.name, parameters=parameters, backend="mpmath", digits=_REFERENCE_DIGITS
-            )
-            self.references[key] = np.asarray(
-                function([point[x] for x in manifold.coordinates]), dtype=object
-            )
+            place = {x: point[x] for x in manifold.coordinates}
+            self.references[key] = _in_balls(manifold, quantity.name, place, parameters)
         entries = np.asarray(self.references[key][quantity.position], dtype=object)
         return tuple(sp.Float(entry, _DIGITS) for entry in entries.flat)
+
+
+def _in_balls(manifold: Manifold, name: str, point: Values, parameters: Values) -> np.ndarray:
+    function = manifold.lambdify(name, parameters=parameters, backend="mpmath", digits=_REFERENCE_DIGITS)
+    with warnings.catch_warnings(action="ignore", category=SingularPointWarning):
+        entries = np.array(function(list(point.values())), dtype=object)
+    # NaN is also given for a ball around zero that no algebra proves zero, which is close enough here.
+    if vague := [index for index in np.ndindex(entries.shape) if mpmath.isnan(entries[index])]:
+        with contextlib.suppress(GeomattnError):  # the point is singular, and the equation false
+            sample = Sample(manifold, manifold._setting.values | point | parameters)
+            for index, value in zip(vague, sample.in_balls(name, vague)):
+                entries[index] = value
+    return entries
 
 
 def _nodes(expr: sp.Basic) -> set[sp.Basic]:
@@ -268,7 +285,7 @@ def _nodes(expr: sp.Basic) -> set[sp.Basic]:
     return found
 
 
-def _holds(equation: Equation, lefts: tuple[Any, ...], rights: tuple[Any, ...]) -> bool:
+def _holds(equation: Equation, lefts: tuple[Any, ...], rights: tuple[Any, ...], noise: float) -> bool:
     if len(rights) == 1 and rights[0].is_zero:
         rights *= len(lefts)
     if len(lefts) != len(rights) or not all(entry.is_finite for entry in (*lefts, *rights)):
@@ -277,5 +294,5 @@ def _holds(equation: Equation, lefts: tuple[Any, ...], rights: tuple[Any, ...]) 
         return all(bool(_ORDERS[equation.relation](left, right)) for left, right in zip(lefts, rights))
     shown = [mpmath.libmp.prec_to_dps(number._prec) for number in equation.right.atoms(sp.Float)]
     tolerance = 10.0 ** (1 - min(shown, default=6)) if shown or equation.relation == "≈" else _TOLERANCE
-    same = all(abs(left - right) <= tolerance * abs(left) + _TOLERANCE for left, right in zip(lefts, rights))
+    same = all(abs(left - right) <= tolerance * abs(left) + noise for left, right in zip(lefts, rights))
     return same != (equation.relation == "!=")

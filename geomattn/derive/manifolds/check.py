@@ -232,6 +232,8 @@ def check_step(work: Workings, verdict: Verdict, witness: Sample | None) -> Step
         notes += (
             [say(" At {point} nothing is checked: {why}.", point=point, why=obstacle)] if obstacle else []
         )
+        if caveat := sample.caveat():
+            notes.append((*say(" At {point} ", point=point), *caveat))
     if witness and not is_proved_here and (obstacle := check.obstacle(witness, proof)):
         notes.append(say(" The verdict's interval is not checked: {why}.", why=obstacle))
     label = work.label(*headline(work))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from flint import arb
 
 from geomattn.derive.manifolds.anatomy import Anatomy
 from geomattn.derive.manifolds.sample import ENGINE_WORK, decimal, listed
@@ -176,15 +177,14 @@ class MapSteps:
         if not (self.anatomy.is_known and hasattr(function, "_attended_weights")):
             return
 
-        def weights(*_: Any) -> list[Any]:
-            balls = Balls(work.sample.values)
+        def weights(balls: Balls) -> list[arb]:
             point = balls.expressions_of(object_array(work.setting.coordinates, (work.dimension,)))
             x = Jet.variables(balls, 0, point)
             for part in reversed(self.anatomy.inner):
                 x = part(x)
             return list(function._attended_weights(x).value.flat)
 
-        values = [rounded(value, digits=4) for value in work.sample.numbers(weights)]
+        values = [rounded(value, digits=4) for value in work.sample.positive_numbers(weights)]
         largest = sorted(sorted(range(len(values)), key=lambda j: -values[j])[:_MOST_KEYS])
         which = "the weights" if len(values) == len(largest) else f"the largest of the {len(values)} weights"
         table = Table(
@@ -218,9 +218,7 @@ class MapSteps:
         work, outputs = self.work, self.work.setting.shapes[0][0]
         if not self.is_output or outputs > _MOST_LISTED or work.dimension > 4:
             return Instances()
-        entries = work.sample.numbers(
-            lambda _, jets: [jets[0].derivative(a)[i] for i in range(outputs) for a in work.axes]
-        )
+        entries = work.sample.in_balls("jacobian", list(itertools.product(range(outputs), work.axes)))
         matrix = sp.ImmutableMatrix(outputs, work.dimension, [sp.Float(entry, 20) for entry in entries])
         name = self.notation.name(r"(\mu_{i,a})")
         return Instances([work.at_sample(Definition, name, matrix, "jacobian", ())], general=False)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,14 +14,16 @@ from flint import arb
 from geomattn.derive.manifolds.notation import Notation
 from geomattn.derive.steps import Label, Prose, as_prose, prose
 from geomattn.errors import GeomattnError
+from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.closed_form import ClosedForm, closed_form_at
+from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.quantities import to_sympy
 from geomattn.geometry.rank import format_point
 from geomattn.geometry.setting import Values
 from geomattn.geometry.symmetry import Index
 from geomattn.lazy import lazy
-from geomattn.numeric.balls import precision, to_mpmath
+from geomattn.numeric.balls import Balls, precision, to_mpmath
 
 _PRECISIONS = (256, 2048, 32768)
 _GOOD_BITS = 60
@@ -26,6 +31,9 @@ _MOST_LISTED = 30
 _LONGEST_FRACTION = 10**7
 # Enough for every closed form that is short enough to show.
 ENGINE_WORK = 1e6
+
+# One number of a geometry, which may be in balls or exact.
+Scalar = Callable[[Geometry], Any]
 
 
 class FailedCheckError(GeomattnError):
@@ -45,44 +53,69 @@ class Sample:
             if name not in setting.values
         }
         self.manifold = manifold.subs(self.given)
-        self._balls: dict[int, Any] = {}
+        # Numbers that could not be told from zero are given as 0, and are smaller than this.
+        self.doubt: sp.Expr = sp.S.Zero
+        self._balls: dict[int, Geometry] = {}
 
-    def numbers(self, compute: Callable[[Any, Sequence[Any]], Sequence[Any]]) -> list[sp.Expr]:
-        """``compute(geometry, ingredients)`` to 18 digits. A tiny ball around zero gives zero."""
+    def numbers(self, scalars: Sequence[Scalar]) -> list[sp.Expr]:
+        """Each to 18 digits. Zero needs a proof, or is recorded in ``doubt``."""
+        found: dict[int, sp.Expr] = {}
+        for attempt, bits in enumerate(_PRECISIONS):
+            with precision(bits), contextlib.suppress(ZeroDivisionError):
+                if bits not in self._balls:
+                    self._balls[bits] = self.manifold._setting.in_balls(self.values, 2)[0]
+                for place, scalar in enumerate(scalars):
+                    if place not in found and (value := self._number(scalar, bits, attempt)) is not None:
+                        found[place] = value
+            if len(found) == len(scalars):
+                return [found[place] for place in range(len(scalars))]
+        raise self._out_of_reach()
+
+    def positive_numbers(self, compute: Callable[[Balls], Sequence[arb]]) -> list[sp.Expr]:
+        """Numbers that cannot be zero, such as attention weights, to 18 digits."""
         for bits in _PRECISIONS:
             with precision(bits):
-                try:
-                    if bits not in self._balls:
-                        self._balls[bits] = self.manifold._setting.in_balls(self.values, 2)
-                    balls = [arb(ball) for ball in compute(*self._balls[bits])]
-                except ZeroDivisionError:
-                    continue
-                vague = [ball for ball in balls if ball.rel_accuracy_bits() < _GOOD_BITS]
-                if not vague or (bits > _PRECISIONS[0] and self._are_negligible(vague, bits)):
-                    return [
-                        sp.S.Zero if ball.contains(0) else sp.Float(to_mpmath(ball.mid()), 20)
-                        for ball in balls
-                    ]
-        raise GeomattnError(
+                balls = [arb(ball) for ball in compute(Balls(self.values))]
+                if all(ball.rel_accuracy_bits() >= _GOOD_BITS for ball in balls):
+                    return [sp.Float(to_mpmath(ball.mid()), 20) for ball in balls]
+        raise self._out_of_reach()
+
+    def _out_of_reach(self) -> GeomattnError:
+        return GeomattnError(
             f"the point {tuple(self.point.values())} is singular, or needs more than {_PRECISIONS[-1]} bits. "
             "Choose another with at."
         )
 
-    def _are_negligible(self, balls: Sequence[arb], bits: int) -> bool:
-        """Tiny even beside the determinant: where a head saturates, everything is tiny."""
-        scale = abs(arb(self._balls[bits][0].determinant())).min(arb(1))
-        return all(abs(ball) < scale * arb(2) ** (-bits // 2) for ball in balls)
+    def _number(self, scalar: Scalar, bits: int, attempt: int) -> sp.Expr | None:
+        geometry = self._balls[bits]
+        ball = arb(scalar(geometry))
+        if ball.rel_accuracy_bits() >= _GOOD_BITS:
+            return sp.S.Zero if ball.is_zero() else sp.Float(to_mpmath(ball.mid()), 20)
+        if attempt and ball.is_finite() and ball.contains(0) and self._is_proved_zero(scalar):
+            return sp.S.Zero
+        # Tiny even beside the determinant: where a head saturates, everything is tiny.
+        scale = abs(arb(geometry.determinant())).min(arb(1))
+        if bits == _PRECISIONS[-1] and abs(ball) < scale * arb(2) ** (-bits // 2):
+            self.doubt = max(self.doubt, sp.Float(to_mpmath(ball.abs_upper())))
+            return sp.S.Zero
+        return None
+
+    def _is_proved_zero(self, scalar: Scalar) -> bool:
+        try:
+            return self._exact is not None and is_zero(scalar(self._exact.geometry))
+        except (GeomattnError, ZeroDivisionError):
+            return False
 
     def in_balls(self, name: str, indices: Sequence[Index]) -> list[sp.Expr]:
-        return self.numbers(lambda geometry, _: [getattr(geometry, name)(*index) for index in indices])
+        return self.numbers([operator.methodcaller(name, *index) for index in indices])
 
     def normal_products(self, pairs: Sequence[tuple[Index, Index]]) -> list[sp.Expr]:
         """⟨II_p, II_q⟩ for each pair (p, q)."""
-        return self.numbers(
-            lambda geometry, _: [
-                geometry._inner(geometry._normal_part(*p), geometry._normal_part(*q)) for p, q in pairs
-            ]
-        )
+
+        def product(p: Index, q: Index, geometry: Any) -> Any:
+            return geometry._inner(geometry._normal_part(*p), geometry._normal_part(*q))
+
+        return self.numbers([functools.partial(product, p, q) for p, q in pairs])
 
     def components(self, name: str, indices: Sequence[Index]) -> list[sp.Expr]:
         """Components of a quantity: fractions if all of them are short ones, or else floats."""
@@ -94,11 +127,13 @@ class Sample:
         guesses = [sp.Rational(value).limit_denominator(_LONGEST_FRACTION) for value in values]
         if any(abs(x.p) > _LONGEST_FRACTION or abs(x - y) > 1e-17 * abs(y) for x, y in zip(guesses, values)):
             return []
+        if self._exact is None:
+            return []
         try:
             exact = [to_sympy(getattr(self._exact.geometry, name)(*index)) for index in indices]
         except (GeomattnError, ZeroDivisionError):
             return []
-        if not all(value.is_Rational for value in exact):
+        if not all(x.is_Rational and (x == 0 or abs(x) > self.doubt) for x in exact):
             return []
         for fraction, value in zip(exact, values):
             if abs(fraction - value) > (1e-15 * abs(value) or 1e-50):
@@ -114,8 +149,25 @@ class Sample:
         )
 
     @lazy
-    def _exact(self) -> ClosedForm:
-        return closed_form_at(self.manifold._setting, list(self.point.values()), 2, work_limit=ENGINE_WORK)
+    def _exact(self) -> ClosedForm | None:
+        try:
+            return closed_form_at(
+                self.manifold._setting, list(self.point.values()), 2, work_limit=ENGINE_WORK
+            )
+        except (GeomattnError, ZeroDivisionError):
+            return None
+
+    def caveat(self) -> Prose:
+        """What to say of the numbers that were not told from zero, if there were any."""
+        if not self.doubt:
+            return ()
+        # Rounded up so far that the text does not depend on how tight Arb's bounds are.
+        exponent = 100 * int(sp.ceiling(sp.log(self.doubt, 10).evalf() / 100))
+        return prose(
+            "a number that is given as 0, or left out, need not be zero: all that is proved is that "
+            "it is smaller in size than {bound}.",
+            bound=Label(f"10^{{{exponent}}}"),
+        )
 
     def description(self, notation: Notation) -> Prose:
         """The point, and the values that parameters have there."""
