@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geomattn.cli.documents import read_float
+from geomattn.cli.slips import PLACEHOLDERS
 from geomattn.cli.textfile import read_text
 from geomattn.errors import GeomattnError
 from geomattn.parsing.tokens import excerpt, plain_name, plain_signs
@@ -28,7 +29,7 @@ _SPLIT_DECIMAL = re.compile(r"0[0-9]+")
 # Blank lines and comments, but not a spreadsheet's #N/A or #REF!.
 _NO_DATA = re.compile(r"\s*+(?:$|#(?!N/A|[A-Z/0]+[!?]))")
 _TRUTH = {"true": 1, "false": 0}
-_MISSING = {"nan", "inf", "infinity", "na", "n/a", "null", "none"}
+_MISSING = {"nan", "inf", "infinity", *PLACEHOLDERS}
 _INDEX_HEADINGS = {"id", "index", "row", "no", "no.", "unnamed: 0"}
 
 
@@ -166,11 +167,17 @@ def _has_row_labels(header: list[str], rows: list[_Row], width: int) -> bool:
         and _counts_rows(rows)
     ):
         return True
-    if all(_is_label(row.cells[0]) for row in rows):
-        if rows[-1].cells[0].lower().rstrip(":") in ("total", "sum", "mean", "average"):
-            raise GeomattnError(f"line {rows[-1].line} looks like a total. Remove it, or rename the row.")
-        return True
-    return False
+    # Among words, tokens such as "," and "2nd" are labels too.
+    if 2 * sum(_is_label(row.cells[0]) for row in rows) <= len(rows):
+        return False
+    if row := next((row for row in rows if _is_number(row.cells[0])), None):
+        raise GeomattnError(
+            f"the first column looks like row labels, but line {row.line} has the number "
+            f"{excerpt(row.cells[0])} there. Remove the column, or make it all text or all numbers."
+        )
+    if rows[-1].cells[0].lower().rstrip(":") in ("total", "sum", "mean", "average"):
+        raise GeomattnError(f"line {rows[-1].line} looks like a total. Remove it, or rename the row.")
+    return True
 
 
 def _may_be_numbered_header(rows: list[_Row]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import sympy
 
 from geomattn.cli.arrays import load_array, names_a_file
+from geomattn.cli.slips import check_placeholder
 from geomattn.errors import GeomattnError
 from geomattn.numeric.constant import exact
 from geomattn.parsing import parse_expression
@@ -31,6 +32,7 @@ class Entries:
     folder: Path
     symbols: tuple[sympy.Symbol, ...]
     coordinates: Sequence[str]
+    declared: Collection[str]
 
     def formulas(self, value: object, key: str) -> Any:
         """An array from a file, or inline with each entry an exact expression."""
@@ -43,14 +45,15 @@ class Entries:
             return load_array(value, self.folder, field=key, vector=vector, names=self.coordinates)
         if isinstance(value, list):
             return [self.argument(entry, key, f"{place}[{i}]") for i, entry in enumerate(value)]
-        if isinstance(value, str | bool):
-            return value
-        return _finite(value, key + place)
+        if isinstance(value, str):
+            check_placeholder(value, key + place, self.declared)
+        return value if isinstance(value, str | bool) else _finite(value, key + place)
 
     def _parsed(self, value: object, field: str) -> Any:
         if isinstance(value, list):
             return [self._parsed(entry, f"{field}[{i}]") for i, entry in enumerate(value)]
         if isinstance(value, str):
+            check_placeholder(value, field, self.declared)
             return parse_expression(value, self.symbols, field=field)
         return exact_number(value, field)
 

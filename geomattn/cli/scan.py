@@ -17,6 +17,7 @@ from typing import Any
 import click
 import numpy as np
 
+from geomattn.arrays import as_floats
 from geomattn.cli.arrays import load_array
 from geomattn.cli.terminal import printable
 from geomattn.cli.textfile import read_text
@@ -89,7 +90,8 @@ def command(
         raise GeomattnError("give either one --text TEXT, or --file FILE with a text on each line.")
     options["layers"] = _layer_numbers(",".join(layers)) if layers else None
     if directions is not None:
-        options["directions"] = load_array(directions, Path(), field="--directions").astype(float)
+        stored = load_array(directions, Path(), field="--directions")
+        options["directions"] = as_floats("--directions", stored)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 

@@ -13,6 +13,7 @@ import sympy
 from geomattn.errors import GeomattnError
 from geomattn.parsing.lookalikes import refuse_stand_ins
 
+PLACEHOLDERS = ("na", "n/a", "null", "none")
 _REMEDY = "If it is a parameter, list it under [parameters] or [domain]."
 
 
@@ -41,6 +42,17 @@ def check_names(
     powers = (power for expression in expressions for power in expression.atoms(sympy.Pow))
     if "e" in unknown and any(str(power.base) == "e" and not power.exp.is_number for power in powers):
         warnings.warn(f"e is read as a name. For the exponential write exp(x). {_REMEDY}", stacklevel=1)
+
+
+def check_placeholder(text: str, field: str, declared: Collection[str]) -> None:
+    """Warn of a word for a missing value, which is also a formula."""
+    word = text.strip()
+    if word.lower() in PLACEHOLDERS and not set(word.split("/")) <= set(declared):
+        warnings.warn(
+            f"{field}: {word} is read as a formula, not as a missing value. "
+            f"Give a number, or leave the key out. {_REMEDY}",
+            stacklevel=1,
+        )
 
 
 def _expressions(formulas: object) -> Iterator[sympy.Expr]:

@@ -100,11 +100,11 @@ def _spec(document: dict[str, Any], path: Path, work_limit: float | None) -> Spe
         plain_name(name.strip()): _range(bounds, symbols, f"domain {excerpt(name)}")
         for name, bounds in _table(keys, "domain", 't = [0, "pi"]').items()
     }
-    constructor, source, options = _recipe(keys, Entries(path.parent, symbols, [x.name for x in coordinates]))
+    declared = {*map(str, symbols), *domain}
+    entries = Entries(path.parent, symbols, [x.name for x in coordinates], declared)
+    constructor, source, options = _recipe(keys, entries)
     if isinstance(source, list | sympy.Expr):
-        check_names(
-            [source, *options.values()], coordinates, {*map(str, symbols), *domain}, is_map="map" in keys
-        )
+        check_names([source, *options.values()], coordinates, declared, is_map="map" in keys)
     build = functools.partial(constructor, source, coordinates, domain=domain or None, **options)
     manifold = build(work_limit=work_limit)
     return Spec(manifold, parameter_values(given.items(), manifold, "parameters"), title, build)

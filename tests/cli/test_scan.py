@@ -85,6 +85,7 @@ def test_workers(model, tmp_path):
         (["--text", TEXT, "-o", "absent/scan.csv"], "no folder"),
         (["--text", TEXT, "--workers", "2"], "go with --file"),
         (["--text", TEXT, "--directions", "absent.npy"], "absent.npy"),
+        (["--text", TEXT, "--directions", "complex.npy"], "expected real numbers"),
         (["--file", "texts.jsonl"], "-o FOLDER"),
         (["--file", "texts.jsonl", "-o", "scan.csv"], "-o FOLDER"),
         (["--file", "texts.jsonl", "-o", "run"], "line 2"),
@@ -93,5 +94,6 @@ def test_workers(model, tmp_path):
 )
 def test_bad_input(model, arguments, message, tmp_path):
     (tmp_path / "texts.jsonl").write_text('"the cat"\n{"body": "a dog"}')
+    np.save("complex.npy", random_directions() * (1 + 1j))
     outcome = run(model, *arguments)
     assert outcome.exit_code == 2 and message in outcome.stderr and not outcome.stdout

@@ -1,5 +1,6 @@
 import json
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -172,6 +173,18 @@ def test_mistakes_name_the_file_and_the_cause(load, content, cause):
 def test_likely_slips_get_a_warning(load, formula, advice):
     with pytest.warns(UserWarning, match=advice):
         load(SADDLE | {"map": ["u", "v", formula]})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [SADDLE | {"covariance": "NA"}, {"coordinates": "u v", "head": HEAD | {"scale": "n/a"}}],
+    ids=["formula", "table"],
+)
+def test_a_word_for_a_missing_value_gets_a_warning_unless_it_is_declared(load, content):
+    with pytest.warns(UserWarning, match="not as a missing value"):
+        names = load(content).manifold.parameters
+    with warnings.catch_warnings(action="error"):
+        load(content | {"parameters": {name.name: 2 for name in names}})
 
 
 @pytest.mark.filterwarnings("error")
