@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from geomattn.errors import GeomattnError
 from geomattn.exact import Element, Field
 from geomattn.exact.survey import KINKED
 from geomattn.geometry.algebra import Algebra, ExactAlgebra
@@ -68,7 +69,14 @@ def closed_form(
     )
     algebra = ExactAlgebra(field, has_kinks=setting.dimension > 2 and may_have_kinks(expressions))
     ingredients = [object_array(map(field.element, array.flat), array.shape) for array in arrays]
-    return ClosedForm(setting.source.geometry(setting.dimension, algebra, ingredients), field, ingredients)
+    try:
+        return ClosedForm(
+            setting.source.geometry(setting.dimension, algebra, ingredients), field, ingredients
+        )
+    except ZeroDivisionError:
+        raise GeomattnError(
+            f"{setting.source.broken_condition} at any point. Check it, and its parameters."
+        ) from None
 
 
 class _FieldArithmetic(Arithmetic):
@@ -114,6 +122,8 @@ def closed_form_at(
         (), expressions, order=0, work_limit=work_limit or setting.work_limit, signs=setting.domain.sign
     )
     jets = [_FieldArithmetic(field).converted(jet) for jet in jets]
+    if metric_order < 0 and setting.source.has_unchecked_covariance:
+        return ClosedForm(Embedding(setting.dimension, _PointAlgebra(field), jets[0]), field, jets)
     return ClosedForm(setting.source.geometry(setting.dimension, _PointAlgebra(field), jets), field, jets)
 
 

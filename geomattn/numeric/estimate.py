@@ -23,6 +23,7 @@ _EPSILON = 2.0**-53
 _SLACK = 2.0**-30
 # A divisor, or a function's argument, must be this accurate for first-order estimates to hold.
 _TRUSTED = 1e-3
+_LARGEST = 1e300
 _SMALLEST = 1e-280
 
 
@@ -233,8 +234,8 @@ def with_estimate(program: Program, task: Task, *, checks_range: bool) -> Progra
         for x, powers in zip(scalars, task.floors)
         if x.value.rational != 0
     ]
-    # A result may use only the derivatives of a logarithm, which exist where the map does not.
-    margins += [x.size for x in gauges if x.value.rational is None]
+    # Each gauge must be finite: a result may use only the derivatives of a logarithm, or fold to a constant.
+    margins += [_LARGEST - x.size for x in gauges if x.value.rational is None]
     margins += [x.value - unit(x) * x.magnitude for x in gauges[len(gauges) - task.conditions :]]
     everything = [*scalars, *(x for x, _ in rules.arguments)]
     worst = growth * (max(x.roundings for x in everything) * _EPSILON)

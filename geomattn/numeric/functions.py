@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import sympy
-from flint import arb
+from flint import acb, arb
 
 from geomattn.exact.atoms import Sigmoid
 
@@ -60,6 +60,13 @@ def _ball_log(x: arb) -> arb:
     if x.is_zero():
         raise ZeroDivisionError
     return x.log()
+
+
+def _off_poles(x: arb) -> arb:
+    """The argument of a function of the gamma family."""
+    if x <= 0 and x.is_integer():
+        raise ZeroDivisionError
+    return x if x > 0 or not x.contains_integer() else arb.nan()
 
 
 def _ball_sign(x: arb) -> arb:
@@ -149,7 +156,7 @@ _FUNCTIONS = {
     ),
     "gamma": Function(
         _special("gamma"),
-        arb.gamma,
+        lambda x: _off_poles(x).gamma(),
         sympy.gamma,
         lambda x, y: y * x.apply("polygamma0"),
         lambda x: np.clip(x, 0, 1),
@@ -159,7 +166,7 @@ _FUNCTIONS = {
     ),
     "loggamma": Function(
         _special("gammaln"),
-        arb.lgamma,
+        lambda x: _off_poles(x).lgamma(),
         sympy.loggamma,
         lambda x, y: x.apply("polygamma0"),
         _on_positives,
@@ -173,7 +180,10 @@ _FUNCTIONS = {
 @cache
 def _polygamma(order: int) -> Function:
     def ball(x: arb) -> arb:
-        return arb(order + 1).zeta(x) * arb.fac_ui(order) * (-1) ** (order + 1) if order else x.digamma()
+        if not ((x := _off_poles(x)).is_finite() and order):
+            return x.digamma()
+        hurwitz = arb(order + 1).zeta(x) if x > 0 else acb(order + 1).zeta(acb(x)).real
+        return hurwitz * arb.fac_ui(order) * (-1) ** (order + 1)
 
     return Function(
         _special("polygamma", order),

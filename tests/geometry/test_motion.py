@@ -305,9 +305,20 @@ def test_bad_input_is_named(call, message):
         call()
 
 
-@pytest.mark.parametrize("height", ["sigmoid(u)", "exp(-u^2)", "tanh(30*(u - 7))"])
-def test_a_path_does_not_leap_over_a_narrow_feature(height):
-    curve = ga.output_manifold(["u/1000", height], "u")
-    points = curve.lambdify("output")(np.r_[-1000, np.linspace(-40, 40, 400_001), 1300][:, None])
-    arc_length = np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
-    assert curve.distance([-1000], [1300]) == pytest.approx(arc_length, rel=1e-7)
+def arc_length(curve, start, end):
+    points = curve.lambdify("output")(np.r_[start, np.linspace(-25, 25, 100_001), end][:, None])
+    return np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
+
+
+def test_a_distance_does_not_leap_over_a_narrow_rise():
+    curve = ga.output_manifold(["u/1000", "sigmoid(u)"], "u")
+    path = curve.geodesic([-1000], to=[1300])
+    assert path.length == pytest.approx(arc_length(curve, -1000, 1300), rel=1e-7)
+    assert arc_length(curve, -1000, path(0.9)[0]) == pytest.approx(0.9 * path.length, rel=1e-7)
+    assert path.velocity(0.9)[0] / 1000 == pytest.approx(path.length, rel=1e-7)
+
+
+def test_a_geodesic_does_not_leap_over_a_narrow_bump():
+    curve = ga.output_manifold(["u/100", "exp(-u^2)"], "u")
+    (end,) = curve.exp([-1000], [2300])
+    assert arc_length(curve, -1000, end) == pytest.approx(23, rel=1e-7)

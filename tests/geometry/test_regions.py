@@ -84,6 +84,12 @@ def test_a_covariance_that_is_not_definite_gives_no_metric(covariance):
         ga.output_manifold(["u", "v"], "u v", covariance=covariance).subs({"a": -1}).metric  # noqa: B018
 
 
+@pytest.mark.parametrize("name", ["output", "jacobian", "metric"])
+def test_a_covariance_of_zero_is_refused(name):
+    with pytest.raises(ga.GeomattnError, match="positive definite"):
+        getattr(ga.output_manifold(["u", "v"], "u v", covariance=["c", "c"]).subs({"c": 0}), name)
+
+
 def test_a_formula_for_a_function_needs_one_meaning():
     manifold = ga.output_manifold(["u", "v", "f(u, v) + f(v, u)^2"], "u v")
     with pytest.raises(ga.GeomattnError, match=r"could mean f\(u, v\) or f\(v, u\)"):

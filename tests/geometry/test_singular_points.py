@@ -58,6 +58,11 @@ def test_no_value_where_the_map_has_no_slope(height):
     assert_no_value(surface(height), [0, 0.5])
 
 
+@pytest.mark.parametrize("entry", ["2*v^2", "1/v"])
+def test_a_flat_metric_has_no_curvature_where_it_is_singular(entry):
+    assert_no_value(warped(entry), [1, 0])
+
+
 def test_compiled_code_knows_kinks_and_logarithms():
     assert_no_value(warped("exp(2*abs(u))"), [0, 0], backends=["numba"])
     assert_no_value(surface("log(u) + v^2"), [-1, 0.5], backends=["numba"])
@@ -76,6 +81,18 @@ PARABOLOIDS = {
 def test_a_smooth_point_is_not_called_singular(name):
     for route in routes(PARABOLOIDS[name](), [-1, 0.5]):
         assert float(route()) == pytest.approx(1 / 9, rel=1e-12)
+
+
+def test_polygamma_has_values_between_its_poles():
+    manifold = surface("digamma(u) + v^2")
+    slope, bend = (float(mpmath.psi(order, -0.3)) for order in (1, 2))
+    for route in routes(manifold, [-0.3, 1]):
+        assert float(route()) == pytest.approx(2 * bend / (5 + slope**2) ** 2, rel=1e-9)
+    assert_no_value(manifold, [-1, 1])
+
+
+def test_the_output_needs_no_covariance():
+    assert ga.output_manifold(["u"], "u v", covariance=["v"]).at([2, 1]).output[0] == 2
 
 
 def test_squared_relu_attention_with_a_zero_key_is_flat():

@@ -284,5 +284,5 @@ def test_an_overflow_is_not_drawn_as_a_hole_where_long_double_is_float64(monkeyp
 
 def test_a_curved_region_of_lower_rank_is_not_drawn_as_flat():
     manifold = ga.output_manifold(["u", "v", "u*v + relu(w)"], "u v w")
-    *_, values = drawn(manifold.plot({"u": (-1, 1), "v": (-1, 1)}, at={"w": -1}, resolution=4))
-    assert not (values == 0).any()
+    with pytest.raises(ga.GeomattnError, match="each point is singular"):
+        manifold.plot({"u": (-1, 1), "v": (-1, 1)}, at={"w": -1}, resolution=4)

@@ -109,18 +109,21 @@ class _Pointwise(Evaluator):
         try:
             if len(points) > _MANY_POINTS or not self._at_one_point:
                 return self.floats(points)
-            return np.array([self._row(self._at_one_point, point) for point in points.tolist()])
+            rows = [self._row(self._at_one_point, point) for point in points.tolist()]
+            values = np.array([row or self._missing for row in rows])
+            if rejected := [place for place, row in enumerate(rows) if not row]:
+                values[rejected] = self.floats(points[rejected])
+            return values
         except ConditionFailed:
             return np.full((len(points), len(self._missing)), np.nan)
 
     def _row(self, quick: Callable[..., Any], point: list[float]) -> Any:
         try:
-            row = quick(*point)
+            return quick(*point)
         except ValueError:  # the root or logarithm of a negative number, which no precision mends
             return self._missing
         except ArithmeticError:
-            row = None
-        return row or self.floats(np.array([point]))[0]
+            return None
 
 
 def _as_python(program: Program, dimension: int, count: int) -> Callable[..., Any]:

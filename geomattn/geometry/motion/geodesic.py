@@ -40,11 +40,13 @@ class Geodesic:
         solution: Any,
         ends: tuple[np.ndarray, np.ndarray],
         length: float,
+        shares: np.ndarray | None = None,
     ) -> None:
         self.coordinates, self.length = coordinates, float(length)
         self.start, self.end = (np.array(end) for end in ends)
-        # The curve is in equal pieces, one to a base, which were solved side by side in times of their own.
+        # The curve is in pieces, one to a base, which were solved side by side in times of their own.
         self._bases, self._solution = bases, solution
+        self._shares = np.full(len(bases), 1 / len(bases)) if shares is None else shares
 
     def __call__(self, times: Any) -> np.ndarray:
         return self._states(times)[0]
@@ -66,12 +68,13 @@ class Geodesic:
                 "To go further, start one with a larger velocity."
             )
         count, n = self._bases.shape
-        scaled = given.ravel() * count
-        pieces = np.minimum(scaled.astype(int), count - 1)
-        solved = self._solution(scaled - pieces)
-        states = solved.reshape(count, 2, n, scaled.size)[pieces, :, :, np.arange(scaled.size)]
-        shape = (*given.shape, n)
-        return (self._bases[pieces] + states[:, 0]).reshape(shape), (count * states[:, 1]).reshape(shape)
+        starts, flat = np.cumsum(self._shares) - self._shares, given.ravel()
+        pieces = np.searchsorted(starts[1:], flat, side="right")
+        shares = self._shares[pieces]
+        solved = self._solution(np.clip((flat - starts[pieces]) / shares, 0, 1))
+        states = solved.reshape(count, 2, n, flat.size)[pieces, :, :, np.arange(flat.size)]
+        points, velocities = self._bases[pieces] + states[:, 0], states[:, 1] / shares[:, None]
+        return points.reshape(*given.shape, n), velocities.reshape(*given.shape, n)
 
     def __repr__(self) -> str:
         start, end = (format_floats(self.coordinates, point) for point in (self.start, self.end))

@@ -43,15 +43,20 @@ class Polyline:
     def with_corners(self, corners: np.ndarray) -> Polyline:
         return Polyline(self.connection, self.origin, corners)
 
+    def halved(self) -> Polyline:
+        return self.with_corners(self._halved)
+
+    def lengths(self) -> np.ndarray:
+        return np.linalg.norm(self._speeds, axis=2) @ _WEIGHTS
+
     def length(self) -> float:
         """With an allowance for the quadrature's error, so that no distance between the ends is larger."""
-        resolved = self.refined() if self._leaps().any() else self
-        finer = resolved.with_corners(resolved._halved)
-        coarse, fine = (np.linalg.norm(path._speeds, axis=2) @ _WEIGHTS for path in (resolved, finer))
+        resolved = self.refined() if self.leaps().any() else self
+        coarse, fine = resolved.lengths(), resolved.halved().lengths()
         fine = fine[::2] + fine[1::2]
         return float(np.sum(fine + np.abs(fine - coarse)))
 
-    def _leaps(self) -> np.ndarray:
+    def leaps(self) -> np.ndarray:
         """Which pieces may pass a feature of the metric that their samples miss."""
         starts = self.origin + np.concatenate([self.corners[:-1], self.corners[1:]])
         horizons = self.connection.horizon(starts, np.concatenate([self.steps, -self.steps]) / 2)
@@ -71,7 +76,7 @@ class Polyline:
             speeds = np.linalg.norm(path._speeds, axis=2)
             keep = np.ones(len(path.samples), dtype=bool)
             keep[1::2] = (speeds.max(axis=1) > 2 * speeds.min(axis=1)) & (path.energies > 1e-8 * path.energy)
-            keep[1::2] |= path._leaps()
+            keep[1::2] |= path.leaps()
             if not keep[1::2].any() or keep.sum() > _MOST_PIECES:
                 break
             path = path.with_corners(path._halved[keep])

@@ -16,6 +16,7 @@ from geomattn.geometry.motion.polyline import Polyline
 _PIECES = (16, 64)
 # Pieces are short, so one that takes many steps is near a singularity, and Newton's method will not do.
 _MAX_SHOTS, _MAX_STEPS = 24, 60
+_MOST_UNEVEN_PIECES = 200
 # Gaps between pieces, beside a piece's length: the aim, and the most that is accepted.
 _CLOSED, _ACCEPTED = 1e-10, 1e-8
 _NUDGE, _ROUGH_TOLERANCE, _NEARLY_CLOSED = 1e-7, 1e-6, 1e-4
@@ -38,17 +39,11 @@ def join(connection: Connection, start: np.ndarray, end: np.ndarray, via: np.nda
         lengths = _lengths(paths)
         # Whatever happens to these paths later, the distance is at most their length.
         ceiling = np.fmin(route.length(), lengths.min())
-        with contextlib.suppress(GeodesicError):
-            return _shortest(paths, lengths, end, ceiling)
-        paths = _tightened(path.resampled(_PIECES[1]) for path in paths) or paths
-        try:
-            return _shortest(paths, _lengths(paths), end, ceiling)
-        except GeodesicError:
-            # Tightening pulls the corners off a narrow feature, where shooting needs them.
-            loose = [path.refined().resampled(_PIECES[1]) for path in paths]
+        if not paths[lengths.argmin()].leaps().any():
             with contextlib.suppress(GeodesicError):
-                return _shortest(loose, _lengths(loose), end, min(ceiling, _lengths(paths).min()))
-            raise
+                return _shortest(paths, lengths, end, ceiling)
+        paths = _tightened(path.resampled(_PIECES[1]) for path in paths) or paths
+        return _shortest(paths, _lengths(paths), end, ceiling)
     except GeodesicError as error:
         raise GeodesicError(
             f"{failed}: {error}. This chart may hold none. If it does, give points along it as via."
@@ -103,14 +98,20 @@ def _shortest(paths: list[Polyline], lengths: np.ndarray, end: np.ndarray, ceili
 class _Shooting:
     """Newton's method on short geodesics that must meet end to end, with equal velocities.
 
-    The unknowns and the gaps are in orthonormal frames at fixed bases, in units of one piece's length.
+    The unknowns and the gaps are in orthonormal frames at fixed bases, in units of their piece's length.
     """
 
     def __init__(self, path: Polyline, end: np.ndarray) -> None:
         self.connection, self.n = path.connection, len(end)
+        # Equal pieces leave too few on a narrow feature.
+        if path.leaps().any() and len((refined := path.refined()).steps) <= _MOST_UNEVEN_PIECES:
+            path = refined.halved()
         self.bases = np.array([*(path.origin + path.corners[:-1:2]), end])
         self.count, self.shots = len(self.bases) - 1, 0
-        self.frames = self.connection.frames(self.bases) * self.count / np.sqrt(path.energies).sum()
+        lengths = path.halved().lengths().reshape(-1, 4).sum(axis=1)
+        self.shares, lengths = lengths / lengths.sum(), np.append(lengths, lengths[-1])
+        self.growth = lengths[1:] / lengths[:-1]
+        self.frames = self.connection.frames(self.bases) / lengths[:, None, None]
         if not np.isfinite(self.frames).all():
             raise GeodesicError("the metric is singular on it")
         self.units = np.linalg.inv(self.frames[:-1])
@@ -170,6 +171,7 @@ class _Shooting:
             raise GeodesicError(str(error).rpartition(". ")[0]) from None  # its remedy is for exp
         finals = finals.reshape(states.shape)
         finals[:, :, 0] -= np.diff(self.bases, axis=0)[:, None]
+        finals[:, :, 1] *= self.growth[:, None, None]
         return np.einsum("kia,kcja->kcji", self.frames[1:], finals)
 
     def _gaps(self, states: np.ndarray, tolerance: float) -> np.ndarray:
@@ -201,7 +203,7 @@ class _Shooting:
         for piece, transition in enumerate(self._transitions(states)):
             spread, fields = transition[:n, n:], transition @ fields
             place = self.connection.place(self.bases[piece + 1])
-            if np.linalg.svd(spread, compute_uv=False).min() < 0.3:
+            if np.linalg.svd(spread, compute_uv=False).min() * self.growth[piece] < 0.3:
                 raise GeodesicError(f"the curvature is too large to follow near {place}")
             if np.linalg.eigvals(np.linalg.solve(spread, fields[:n])).real.min() < -_CONJUGATE_ERROR:
                 raise GeodesicError(
@@ -213,5 +215,6 @@ class _Shooting:
         starts, bases = np.einsum("kai,kji->kja", self.units, states), self.bases[:-1]
         _, solution = shoot(self.connection, bases, starts, dense=True)
         squares, errors = inner_products(self.connection.metric(bases + starts[:, 0]), starts[:, 1:])
-        length = self.count * np.sqrt(squares.flat[errors.argmin()])
-        return Geodesic(self.connection.coordinates, bases, solution, (self.bases[0], self.bases[-1]), length)
+        length = (np.sqrt(squares.ravel()) / self.shares)[(errors.ravel() / self.shares**2).argmin()]
+        ends = (self.bases[0], self.bases[-1])
+        return Geodesic(self.connection.coordinates, bases, solution, ends, length, self.shares)
