@@ -6,9 +6,10 @@ import numpy as np
 import geomattn as ga
 from geomattn.attention.mobius import MobiusHead
 from geomattn.attention.transport import TransportHead
-from tests.stress import taylor
+from tests.stress import elementary
 from tests.stress.case import NAMES, Case, decimals, induced, magnitude, tangents
-from tests.stress.taylor import numbers, softmax
+from tests.stress.elementary import softmax
+from tests.stress.taylor import numbers
 
 
 def _gate(random, outputs, inputs, size=1.0):
@@ -23,7 +24,7 @@ def _gate(random, outputs, inputs, size=1.0):
 def _gated(y, x, options):
     if "gate" not in options:
         return y
-    opening = taylor.sigmoid(numbers(options["gate"]) @ x + numbers(options.get("gate_bias", 0)))
+    opening = elementary.sigmoid(numbers(options["gate"]) @ x + numbers(options.get("gate_bias", 0)))
     return y * (1 + (opening - 1) * numbers(options.get("gate_strength", 1)))
 
 
@@ -37,7 +38,7 @@ def _moved(x, plane):
 
 class _RandomHead:
     def __init__(self, random, *, gated):
-        self.dimension = n = random.choice([2, 2, 2, 3])
+        self.dimension = n = int(random.choice([2, 2, 2, 3]))
         self.unit = 1 / magnitude(random)
         self.plane = _slice(random, n, n + 2) if self.unit == 1 and random.random() < 0.3 else {}
         size, count = n + 2 * bool(self.plane), random.integers(n + 1, n + 4)
@@ -70,13 +71,15 @@ class _RandomHead:
         mixed = self.weights(x) @ numbers(self.values)[self.options.get("mask", ...)]
         return _gated(mixed, _moved(x, self.plane), self.options)
 
-    def case(self, manifold, metric):
-        return Case(manifold, metric, self.dimension, self.unit, digits=200)
+    def case(self, manifold, metric, **facts):
+        return Case(manifold, metric, self.dimension, self.unit, digits=200, **facts)
 
-    def outputs_case(self, covariance, metric):
+    def outputs_case(self, covariance, metric, **facts):
         names = NAMES[: self.dimension]
         return self.case(
-            lambda: ga.output_manifold(self.head(), names, covariance=covariance, **self.plane), metric
+            lambda: ga.output_manifold(self.head(), names, covariance=covariance, **self.plane),
+            metric,
+            **facts,
         )
 
 
@@ -109,9 +112,9 @@ def varying_covariance(random):
     def metric(x):
         mean, logs = drawn.output(x), numbers(rates) @ x
         moves, spreads = tangents(mean, len(x)), tangents(logs, len(x))
-        return (moves * taylor.exp(-logs)) @ moves.T + spreads @ spreads.T / 2, mean
+        return (moves * elementary.exp(-logs)) @ moves.T + spreads @ spreads.T / 2, mean
 
-    return drawn.outputs_case(lambda x: ga.ops.exp(rates @ x), metric)
+    return drawn.outputs_case(lambda x: ga.ops.exp(rates @ x), metric, covariance_varies=True)
 
 
 def weights(random):
@@ -123,7 +126,7 @@ def weights(random):
         return (moves / shares) @ moves.T, []
 
     names = NAMES[: drawn.dimension]
-    return drawn.case(lambda: ga.weight_manifold(drawn.head(), names, **drawn.plane), metric)
+    return drawn.case(lambda: ga.weight_manifold(drawn.head(), names, **drawn.plane), metric, outputs=0)
 
 
 class _RandomLayer:
@@ -144,7 +147,7 @@ class _RandomLayer:
         if self.norm is None:
             return x
         x, eps = (x, 1e-6) if self.norm == "rms" else (x - x.sum() / 4, 1e-5)
-        return x * (1 / taylor.sqrt(x @ x / 4 + numbers(eps)))
+        return x * (1 / elementary.sqrt(x @ x / 4 + numbers(eps)))
 
     def __call__(self, x):
         tokens = np.array([self._normed(token) for token in [*numbers(self.context), x]])
@@ -183,7 +186,7 @@ def mobius(random):
         top, bottom = np.array(_times(x, a)) + b, np.array(_times(x, c)) + d
         query = np.array(_times(top, bottom * [1, -1])) / (bottom @ bottom)
         real, imaginary = _times(query[:, None], numbers(keys)[:, :, 0])
-        shares = softmax(real if score == "real" else taylor.sqrt(real * real + imaginary * imaginary))
+        shares = softmax(real if score == "real" else elementary.sqrt(real * real + imaginary * imaginary))
         return shares @ np.hstack(numbers(values))
 
     def manifold():
@@ -200,7 +203,7 @@ def transport(random):
     def output(x):
         tokens = np.array([*numbers(context), _moved(x, plane)])
         queries, keys, values = (tokens @ numbers(matrix) for matrix in matrices)
-        opening, scores = taylor.sigmoid(tokens @ numbers(gate)), []
+        opening, scores = elementary.sigmoid(tokens @ numbers(gate)), []
         for place, key in enumerate(keys):
             turned = _times(key, mpmath.cos_sin(numbers(rate) * (3 - place)))
             scores.append(queries[-1] @ np.array(turned) * opening[place] * opening[-1] / mpmath.sqrt(2))

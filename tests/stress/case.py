@@ -1,7 +1,7 @@
 """A random manifold, written twice: for the package, and by hand for the oracle."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,15 +10,25 @@ NAMES = ("u", "v", "w", "t")
 
 @dataclass
 class Case:
-    """``metric`` takes Taylor coordinates to the metric and the mean. Far points are of size ``reach``."""
+    """``metric(x, **values)`` takes Taylor coordinates to the metric, and the functions it comes from."""
 
     manifold: Callable
     metric: Callable
     dimension: int
+    # Near points are of size ``unit``, and far ones up to ``reach`` times that.
     unit: float = 1.0
     reach: float = 300.0
     digits: int = 60
     is_flat: bool | None = None
+    # How many derivatives of those functions the metric holds, and how many of them are the output.
+    order: int = 1
+    outputs: int | None = None
+    covariance_varies: bool = False
+    values: dict = field(default_factory=dict)
+    largest_exponent: float = 2250
+    # Only for a case from the grammar: the call that builds it, and its metric once SymPy has read the text.
+    source: str | None = None
+    metric_in_sympy: Callable | None = None
 
 
 def decimals(random, *shape, size=1.0):

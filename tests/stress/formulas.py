@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 
 import geomattn as ga
-from tests.stress import taylor
+from tests.stress import elementary
 from tests.stress.case import NAMES, Case, induced
 
 IN_SYMPY = SimpleNamespace(
@@ -65,13 +65,15 @@ def _map_case(random, function, dimension, **facts):
         jacobian = sympy.Matrix(formulas).jacobian(symbols)
         return ga.Manifold(jacobian.T * jacobian, symbols)
 
-    of_map = induced(lambda x: np.array(function(taylor, x)), dimension)
+    of_map = induced(lambda x: np.array(function(elementary, x)), dimension)
     metric = (lambda x: (of_map(x)[0], [])) if form == "metric" else of_map
-    return Case(manifold, metric, dimension, reach=100, digits=120, **facts)
+    return Case(
+        manifold, metric, dimension, reach=100, digits=120, outputs=0 if form == "metric" else None, **facts
+    )
 
 
 def formula_map(random):
-    n = random.choice([2, 2, 3])
+    n = int(random.choice([2, 2, 3]))
     chart, ridges = (
         _chart(random, n),
         [[_ridge(random, n) for _ in "ab"] for _ in range(random.integers(1, 3))],
@@ -106,7 +108,7 @@ def nearly_flat(random):
 
 def given_metric(random):
     """A sum of n squares with any signs, of which one may be tiny: then the metric is nearly singular."""
-    n = random.choice([2, 2, 2, 3, 3, 4])
+    n = int(random.choice([2, 2, 2, 3, 3, 4]))
     signs = [Fraction(int(sign)) for sign in random.choice([1, 1, 1, -1], size=n)]
     signs[-1] *= Fraction(10) ** -int(random.choice([0, 0, 6, 12, 16]))
     size = Fraction(10) ** int(random.choice([0, 0, 0, -8, 8]))
@@ -124,8 +126,10 @@ def given_metric(random):
     symbols = sympy.symbols(NAMES[:n])
     return Case(
         lambda: ga.Manifold(metric(IN_SYMPY, symbols), symbols),
-        lambda x: (metric(taylor, x), []),
+        lambda x: (metric(elementary, x), []),
         n,
         reach=30,
         digits=150,
+        order=0,
+        outputs=0,
     )

@@ -1,163 +1,177 @@
-"""Random cases against the oracle: ``python -m tests.stress.run --cases 10000``. Exits 1 on a fault."""
+"""Random cases against the oracle. Exits 1 on a fault.
+
+python -m tests.stress.run --cases 20000 --log stress.jsonl   # the same again resumes
+python -m tests.stress.run --replay 1234
+"""
 
 import argparse
-import itertools
+import gc
+import json
+import os
+import signal
+import subprocess
 import sys
-import warnings
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
-from fractions import Fraction
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-import mpmath
-import numpy as np
+from tests.stress import report, trial
+from tests.stress.routes import ROUTES
 
-import geomattn as ga
-from geomattn.progress import progress
-from tests.stress import attention, formulas
-from tests.stress.taylor import MAX_EXPONENT
-from tests.stress.truth import largest_exponent, truth
-
-KINDS = (
-    attention.head, attention.gated_head, attention.constant_covariance, attention.varying_covariance,
-    attention.weights, attention.stack, attention.mobius, attention.transport,
-    formulas.formula_map, formulas.hidden_flat, formulas.nearly_flat, formulas.given_metric,
-)  # fmt: skip
-# Single points go to balls, and batches to the float kernels.
-_BATCH = 16
-# Compiling takes seconds. A prime, so that every kind has its turn.
-_NUMBA_EVERY = 197
+ROOT = Path(__file__).parents[2]
+# Consecutive cases share a process, and with it a hash seed.
+_BLOCK = 250
+_CPU_LIMIT = 10.0
+_REPEAT_EVERY = 37
+_PROGRESS_EVERY = 100
 
 
-@dataclass
-class Outcome:
-    counts: Counter = field(default_factory=Counter)
-    faults: list = field(default_factory=list)
-    gaps: list = field(default_factory=list)
-    worst_share: float = 0.0
+def hash_seed_of(seed):
+    return seed // _BLOCK
 
 
-def run_case(seed):
-    kind, random = KINDS[seed % len(KINDS)], np.random.default_rng(seed)
-    case, outcome = kind(random), Outcome()
-    sizes = (case.unit, case.unit * case.reach ** random.uniform(0.3, 1))
-    points = np.array([_within_reach(case, random.normal(size=case.dimension) * size) for size in sizes])
-    truths = [truth(case, point, range(case.dimension)) for point in points]
-    try:
-        manifold = case.manifold()
-        _check_verdict(case, manifold, points[0], truths, outcome)
-        backend = "numba" if seed % _NUMBA_EVERY == _NUMBA_EVERY - 1 else "numpy"
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ga.SingularPointWarning)
-            _check_values(manifold, points, truths, backend, outcome)
-    except Exception as error:
-        outcome.faults.append(f"raised {error!r:.200}")
-    for found in (outcome.faults, outcome.gaps):
-        found[:] = [f"seed {seed} ({kind.__name__}): {line}" for line in found]
-    return outcome
+def work(seeds, limit, routes):
+    """The worker. It writes a line before each route and after each case, and dies at the time limit."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()
+    gc.set_threshold(50_000)
+    for seed in seeds:
+        start = time.process_time()
+
+        def write(outcome, is_done=False, seed=seed, start=start):
+            facts = {"seed": seed, "is_done": is_done, "seconds": time.process_time() - start}
+            print(json.dumps(vars(outcome) | facts), flush=True)
+
+        # The signal is left unhandled, as Python cannot interrupt a call into FLINT.
+        signal.setitimer(signal.ITIMER_PROF, limit)
+        write(trial.Outcome())
+        write(trial.run_case(seed, routes=routes, before_route=write), True)
 
 
-def _within_reach(case, point):
-    short = np.array([float(f"{x:.4g}") for x in point])
-    return short if largest_exponent(case, short) < 0.9 * MAX_EXPONENT else _within_reach(case, point / 2)
+def records(seeds, hash_seed, *, limit=_CPU_LIMIT, routes=None, package=ROOT):
+    """What came of each case, from workers that import geomattn from the folder ``package``."""
+    seeds = list(seeds)
+    paths = os.pathsep.join(map(str, (package, ROOT)))
+    environment = os.environ | {
+        "PYTHONHASHSEED": str(hash_seed),
+        "PYTHONPATH": paths,
+        "NUMBA_NUM_THREADS": "1",
+        "OMP_NUM_THREADS": "1",
+    }
+    while seeds:
+        code = f"from tests.stress.run import work; work({seeds}, {limit}, {routes})"
+        command = [sys.executable, "-P", "-c", code]
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as worker:
+            record = None
+            try:
+                for line in worker.stdout:
+                    record = json.loads(line) | {"hash_seed": hash_seed}
+                    if record["is_done"]:
+                        seeds.remove(record["seed"])
+                        yield record
+                worker.wait()
+            finally:
+                worker.kill()
+        if seeds and (record is None or record["is_done"]):
+            raise RuntimeError(f"a worker ended with {worker.returncode} before case {seeds[0]}")
+        if seeds:
+            seeds.remove(record["seed"])
+            yield _cut_short(record, worker.returncode, limit)
 
 
-def _check_verdict(case, manifold, point, truths, outcome):
-    verdict = manifold.flatness()
-    outcome.counts[verdict.status] += 1
-    if verdict.status == "undecided":
-        outcome.gaps.append(verdict.reason)
-        return
-    if case.is_flat not in (None, verdict.status == "flat"):
-        outcome.faults.append(f"against its construction, {verdict}")
-    axes = list(range(case.dimension))
-    if verdict.rank < case.dimension:
-        outcome.counts["reduced"] += 1
-        for larger in itertools.combinations(axes, verdict.rank + 1):
-            if truth(case, point, larger).scalar is not None:
-                outcome.faults.append(f"the rank is more than {verdict.rank}")
-        if verdict.rank < 2:
-            return
-        axes = [manifold.coordinates.index(kept) for kept in manifold.reduced().coordinates]
-        truths = [truth(case, point, axes)]
-    if verdict.status == "flat":
-        if any(value for found in truths for value in found.riemann.values()):
-            outcome.faults.append(f"the oracle finds curvature, but {verdict}")
-        return
-    riemann = truth(case, [Fraction(x.p, x.q) for x in verdict.point], axes).riemann
-    low, high = verdict.enclosure
-    value = riemann.get(tuple(map(axes.index, verdict.component)), mpmath.nan)
-    if not (low * high > 0 and low - abs(low) * 1e-14 <= value <= high + abs(high) * 1e-14):
-        outcome.faults.append(f"the oracle finds {mpmath.nstr(value, 10)}, but {verdict}")
+def _with_fault(record, kind, line):
+    return record | {"faults": [*record["faults"], line], "counts": record["counts"] | {kind: 1}}
 
 
-def _check_values(manifold, points, truths, backend, outcome):
-    for name, allowed in (("metric", _metric_promise), ("scalar_curvature", _curvature_promise)):
+def _cut_short(record, status, limit):
+    route = record["route"]
+    if status != -signal.SIGPROF:
+        return _with_fault(record, "crashes", f"{route}: the process ended with {status}")
+    gaps, counts = [*record["gaps"], f"{route}: stopped after {limit:g} s"], {f"{route}/time limit": 1}
+    return record | {"gaps": gaps, "counts": record["counts"] | counts, "seconds": limit}
+
+
+def with_repeats(seeds, repeated, hash_seed, **settings):
+    """As ``records``. The ``repeated`` cases must give the same answers under the next hash seed."""
+    twins = {twin["seed"]: twin for twin in records(repeated, hash_seed + 1, **settings)}
+    for record in records(seeds, hash_seed, **settings):
+        if (twin := twins.get(record["seed"])) and twin["is_done"] and record["is_done"]:
+            record["counts"]["repeated"] = 1
+            if (twin["digest"], twin["faults"]) != (record["digest"], record["faults"]):
+                line = f"hash seed: the answers are others under {hash_seed + 1}"
+                record = _with_fault(record, "answers that depend on the hash seed", line)
+        yield record
+
+
+def _logged(path):
+    """A run that was killed may have left half a line, which is dropped."""
+    if not path.is_file():
+        return {}
+    whole = path.read_bytes().rpartition(b"\n")
+    os.truncate(path, len(whole[0] + whole[1]))
+    return {record["seed"]: record for record in map(json.loads, whole[0].splitlines())}
+
+
+def _run(options):
+    seeds, found, blocks = range(options.first, options.first + options.cases), _logged(options.log), {}
+    for seed in seeds:
+        if seed not in found:
+            blocks.setdefault(hash_seed_of(seed), []).append(seed)
+    lock, is_stopped = threading.Lock(), threading.Event()
+    start, known, left = time.monotonic(), len(found), sum(map(len, blocks.values()))
+
+    def run_block(hash_seed):
+        block = blocks[hash_seed]
+        repeated = [seed for seed in block if seed % _REPEAT_EVERY == 0]
+        for record in with_repeats(block, repeated, hash_seed + options.hash_seed, **_settings(options)):
+            with lock:
+                if is_stopped.is_set():
+                    return
+                found[record["seed"]] = record
+                print(json.dumps(record), file=log, flush=True)
+                if text := report.describe(record, gaps=options.gaps, in_full=False):
+                    print(text, flush=True)
+                if (done := len(found) - known) % _PROGRESS_EVERY == 0:
+                    minutes = (time.monotonic() - start) / done * (left - done) / 60
+                    faulty = sum(bool(each["faults"]) for each in found.values())
+                    line = f"{done} of {left} cases, {faulty} with a fault, {minutes:.0f} min left"
+                    print(line, file=sys.stderr)
+
+    with options.log.open("a") as log, ThreadPoolExecutor(options.workers) as pool:
         try:
-            function = manifold.lambdify(name, backend=backend)
-        except ga.DegenerateMetricError:
-            if any(found.scalar is not None for found in truths):
-                raise
-            continue
-        for point, found, in_batch in zip(points, truths, function(np.tile(points, (_BATCH, 1)))):
-            for computed in (in_batch, function(point)):
-                _compare(f"{name} at {point.tolist()}", computed, *allowed(found), outcome)
+            list(pool.map(run_block, blocks))
+        finally:
+            is_stopped.set()
+    print(report.totals(found.values()))
+    return any(record["faults"] for record in found.values())
 
 
-def _metric_promise(found):
-    lengths = np.array([mpmath.sqrt(abs(entry)) for entry in found.metric.diagonal()])
-    return found.metric, np.maximum(np.outer(lengths, lengths), abs(found.metric)) * 1e-9
+def _settings(options):
+    return {"limit": options.limit, "routes": options.routes, "package": options.package.resolve()}
 
 
-def _curvature_promise(found):
-    if found.scalar is None:
-        return None, None
-    largest = abs(found.metric).max()
-    norm = largest * np.linalg.norm((found.metric / largest).astype(float), 2)
-    return found.scalar, max(abs(found.scalar), 1 / max(1, norm, found.squared_length)) * 1e-9
-
-
-def _compare(what, computed, expected, allowed, outcome):
-    if expected is None:
-        if not np.isnan(computed):
-            outcome.faults.append(f"{what} is {computed}, where the metric is singular")
-        return
-    outcome.counts["values"] += 1
-    if np.isnan(computed).any():
-        outcome.counts["NaN"] += 1
-        outcome.gaps.append(f"{what} is NaN")
-        return
-    for value, right, bound in zip(*map(np.ravel, (computed, expected, allowed))):
-        # Past the range of floats, the nearest float is all that can be asked for.
-        share = 0 if value == float(right) else abs(mpmath.mpf(value) - right) / max(bound, 5e-324)
-        outcome.worst_share = max(outcome.worst_share, float(share))
-        if share > 1:
-            outcome.faults.append(f"{what} is {value!r}, not {mpmath.nstr(right, 17)}")
-
-
-def run(seeds, mapper=map):
-    total = Outcome()
-    for _, outcome in zip(progress(seeds, "Cases"), mapper(run_case, seeds)):
-        for line in outcome.faults + outcome.gaps:
-            print(line, flush=True)
-        total.counts += outcome.counts
-        total.faults += outcome.faults
-        total.worst_share = max(total.worst_share, outcome.worst_share)
-    return total
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=10_000)
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--cases", type=int, default=20_000)
     parser.add_argument("--first", type=int, default=0, help="the seed of the first case")
-    parser.add_argument("--workers", type=int, default=None)
-    options = parser.parse_args()
-    with ProcessPoolExecutor(options.workers) as pool:
-        total = run(range(options.first, options.first + options.cases), pool.map)
-    names = ("flat", "curved", "undecided", "reduced", "values", "NaN")
-    print(f"{options.cases} cases:", ", ".join(f"{total.counts[name]} {name}" for name in names))
-    print(f"{len(total.faults)} faults; the largest error is {total.worst_share:.2g} of the promise")
-    return bool(total.faults)
+    parser.add_argument("--workers", type=int, default=os.cpu_count())
+    parser.add_argument(
+        "--log", type=Path, default=Path(os.devnull), help="a line for each case; totals cover all"
+    )
+    parser.add_argument("--replay", type=int, metavar="SEED", help="run one case, and print it")
+    parser.add_argument("--hash-seed", type=int, default=0, help="is added to each case's hash seed")
+    parser.add_argument("--routes", nargs="+", choices=ROUTES, help="these alone, on every case")
+    parser.add_argument("--gaps", action="store_true", help="print each refusal at a regular point")
+    parser.add_argument("--limit", type=float, default=_CPU_LIMIT, help="CPU-seconds for one case")
+    parser.add_argument("--package", type=Path, default=ROOT, help="the folder that holds geomattn")
+    options = parser.parse_args(arguments)
+    if options.replay is None:
+        return _run(options)
+    seeds, hash_seed = [options.replay], hash_seed_of(options.replay) + options.hash_seed
+    (record,) = with_repeats(seeds, seeds, hash_seed, **_settings(options))
+    print(report.describe(record) or f"{report.heading(record)}\n  no fault")
+    return bool(record["faults"])
 
 
 if __name__ == "__main__":
