@@ -14,6 +14,7 @@ from geomattn.geometry.manifold import Manifold, Parameters, from_setting
 from geomattn.geometry.rank import restricted, witness_at
 from geomattn.numeric.bounded import BoundedFloats
 from geomattn.numeric.constant import exact
+from geomattn.numeric.functions import function
 from geomattn.numeric.jet import Jet
 from geomattn.progress import progress
 
@@ -73,33 +74,39 @@ class Sampler:
         inside = np.asarray(self.bounds.inside(points).all(axis=1))
         if self.by_quadrature:
             return inside
-        defined = inside.copy()
+        defined, is_certain = inside.copy(), np.ones_like(inside)
         if inside.any():
-            defined[inside] = self._ingredients(points[inside])[1]
-        for row in progress(np.flatnonzero(inside & ~defined).tolist(), "points that floats cannot reach"):
+            _, defined[inside], is_certain[inside] = self._ingredients(points[inside])
+        for row in progress(np.flatnonzero(~is_certain).tolist(), "points that floats cannot reach"):
             defined[row] = self._is_real_in_balls(points[row])
         return defined
 
     def _is_real_in_balls(self, point: np.ndarray) -> bool:
-        """Floats give NaN for an overflow and for a bad argument alike. Balls do not overflow."""
         coordinates = (exact(x, "a point") for x in point.tolist())
         values = self.setting.values | dict(zip(self.setting.coordinates, coordinates))
         return witness_at(self.setting, values, _BITS) is not None
 
-    def _ingredients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    @np.errstate(all="ignore")
+    def _ingredients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The image, where it is defined, and where that is certain: an overflow gives NaN too."""
         arithmetic, source = BoundedFloats(self.setting.values), self.setting.source
-        images, real = [], []
+        images, real, certain = [], [], []
         for start in range(0, len(points), _CHUNK):
-            chunk = points[start : start + _CHUNK]
-            good = np.ones(len(chunk), dtype=bool)
-            with np.errstate(all="ignore"):
-                jets = source.ingredients(Jet.variables(arithmetic, 0, arithmetic.decimals(chunk.T)))
-                for condition in source.conditions(jets):
-                    good &= condition.value > condition.radius
+            chunk, arithmetic.arguments = points[start : start + _CHUNK], []
+            jets = source.ingredients(Jet.variables(arithmetic, 0, arithmetic.decimals(chunk.T)))
             rows = [np.broadcast_to(jet.reshape(-1).value.value, (jet.size, len(chunk))) for jet in jets]
+            good, refused = ~np.isnan(np.concatenate(rows)).any(axis=0), np.zeros(len(chunk), dtype=bool)
+            for condition in source.conditions(jets):
+                good &= condition.value > condition.radius
+                refused |= condition.value <= -condition.radius
+            for name, jet in arithmetic.arguments if not good.all() else ():
+                if name != "softmax":
+                    argument = jet.reshape(-1).value.value
+                    refused |= (np.isfinite(argument) & np.isnan(function(name).floats(argument))).any(axis=0)
             images.append(rows[0].T)
-            real.append(good & ~np.isnan(np.concatenate(rows)).any(axis=0))
-        return np.concatenate(images), np.concatenate(real)
+            real.append(good)
+            certain.append(good | refused)
+        return np.concatenate(images), np.concatenate(real), np.concatenate(certain)
 
     def _without_noise(self, points: np.ndarray, plane: tuple[int, ...]) -> np.ndarray:
         values = self._evaluate(points, plane)
