@@ -19,7 +19,7 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import vanishes
-from geomattn.numeric.constant import exact, refuse_masked
+from geomattn.numeric.constant import exact, in_native_type, refuse_masked
 from geomattn.parsing import parse_bound, parse_expression
 
 Array = np.ndarray
@@ -77,7 +77,7 @@ def _rectangular(name: str, value: Any) -> Array:
         value = value.tolist()
     refuse_masked(value, name)
     try:
-        array = np.asarray(value)
+        array = in_native_type(np.asarray(value))
     except ValueError:
         raise GeomattnError(f"{name} has rows of different lengths; expected a rectangular array.") from None
     if array.size == 0:

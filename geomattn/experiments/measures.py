@@ -30,7 +30,7 @@ def measure(network: Network, seed: int, grid: int) -> dict[str, float]:
 
     proxy = float(curvature_proxy(on_arrays, latents, vectorized=True).mean())
     size = math.sqrt(on_arrays(latents).var(axis=0).sum())
-    geometry = function_geometry(surface, latents, chunk_size=72, progress=False)
+    geometry = function_geometry(surface, torch.from_numpy(latents), chunk_size=72, progress=False)
     return {
         "proxy": proxy,
         "relative_proxy": proxy / size,

@@ -35,8 +35,8 @@ class Network:
         for name, (inputs, outputs) in shapes.items():
             drawn = np.stack([random.uniform(-1, 1, (inputs + 1, outputs)) for random in randoms])
             drawn /= math.sqrt(inputs)
-            weights[name] = torch.tensor(drawn[:, 1:], dtype=torch.float32)
-            weights[f"{name}.bias"] = torch.tensor(drawn[:, :1], dtype=torch.float32)
+            weights[name] = torch.from_numpy(drawn[:, 1:]).float()
+            weights[f"{name}.bias"] = torch.from_numpy(drawn[:, :1]).float()
         return cls(variant, layers, weights)
 
     def member(self, index: int) -> Network:

@@ -54,7 +54,9 @@ def run_experiment(
     seeds = list(range(first, first + design.budget.seeds))
     import_extra("torch", "models")
     from geomattn.experiments import summary
+    from geomattn.models.runtime import survive_fork
 
+    survive_fork()
     runs = _train_and_measure(design, seeds, progress)
     return {
         "format_version": FORMAT_VERSION,

@@ -29,7 +29,7 @@ def train(
     batches = np.stack(
         [generator(seed, Stream.BATCHES).integers(budget.training_size, size=shape) for seed in seeds]
     )
-    members = torch.arange(len(seeds))[:, None]
+    members = torch.arange(len(seeds), device=sequences.device)[:, None]
     optimizer = torch.optim.Adam([weight.requires_grad_() for weight in network.weights.values()], fused=True)
     for step, batch in enumerate(torch.from_numpy(batches).unbind(1)):
         warm_up = min(1, 10 * (step + 1) / budget.steps)

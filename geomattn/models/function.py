@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from geomattn.arrays import as_floats, require_count, require_shapes
+from geomattn.arrays import require_count, require_shapes
 from geomattn.errors import GeomattnError, import_extra
 from geomattn.progress import progress as shown
 
@@ -22,6 +22,8 @@ else:
 
 from geomattn.models.function_jets import Derivatives
 from geomattn.models.gauss import bending, over_planes
+from geomattn.models.inputs import real_array
+from geomattn.models.runtime import survive_fork
 
 __all__ = ["FunctionGeometry", "function_geometry"]
 
@@ -33,7 +35,7 @@ _REASONS = np.array(["", "not finite", "not smooth", "degenerate metric", "round
 
 @dataclass(frozen=True, eq=False)
 class FunctionGeometry:
-    """What `function_geometry` found. The tensors are on the function's device.
+    """What `function_geometry` found. The tensors are on the function's device, and carry no gradient.
 
     Attributes
     ----------
@@ -82,6 +84,8 @@ def function_geometry(
     $g = J^\top J$ and, by the Gauss equation, $R = \|\operatorname{tr} II\|^2 - \|II\|^2$. Derivatives
     come from `torch.func`.
 
+    No gradient flows from the result to the weights or the points, so as a term of a loss it trains nothing.
+
     Parameters
     ----------
     function : callable or torch.nn.Module
@@ -90,6 +94,7 @@ def function_geometry(
         With n at most 32. The work runs on a module's device, or else on that of ``points``.
     dtype : torch.float64 or torch.float32
         The precision of the arithmetic, whatever that of the weights, which are left as they are.
+        Constants that follow a type, such as the default ε of an RMS norm, keep the function's own values.
     tolerance : float, optional
         R is given where its estimated error is at most ``tolerance`` · max(|R|, 1/ℓ²), with
         ℓ² = max(1, ‖g‖, ‖μ‖²). The default is 1e-6 in float64 and 1e-2 in float32.
@@ -111,10 +116,14 @@ def function_geometry(
     """
     _check_options(function, dtype, tolerance, chunk_size)
     limit = _TOLERANCES[dtype] if tolerance is None else tolerance
+    survive_fork()
     with torch.inference_mode(False):
         located = _as_points(points, function, dtype)
-        derivatives = Derivatives(function)
         chunks = located.reshape(-1, located.shape[-1]).split(int(chunk_size))
+        given_type = (
+            points.dtype if isinstance(points, torch.Tensor) and points.is_floating_point() else dtype
+        )
+        derivatives = Derivatives(function, chunks[0][0], given_type)
         if progress:
             chunks = shown(chunks, "Measuring points")
         columns = [torch.cat(parts) for parts in zip(*(_geometry(derivatives, c, limit) for c in chunks))]
@@ -246,7 +255,7 @@ def _as_points(points: Any, function: Callable, dtype: torch.dtype) -> torch.Ten
         device = next((weight.device for weight in weights), device)
     if device.type == "mps" and dtype == torch.float64:
         raise GeomattnError("the mps device has no float64. Pass dtype=torch.float32, or move to the CPU.")
-    array = as_floats("points", points)
+    array = real_array("points", points)
     require_shapes(points=(array, "n"))
     if array.shape[-1] > MAX_COORDINATES:
         raise GeomattnError(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -13,18 +13,31 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from geomattn.errors import GeomattnError
-from geomattn.models.precision import Precision
-from geomattn.models.substitutes import SUBSTITUTES, refuse_if_wrong
+from geomattn.models.own_types import OwnTypes, WeightTypes
+from geomattn.models.precision import Precision, is_inexact
+from geomattn.models.runtime import reference_kernels
+from geomattn.models.substitutes import refuse_if_wrong
 
 JITTER = 16  # in machine epsilons; true rounding is at most a half
 
 
 class Derivatives:
-    """The value and derivatives of ``function`` at a batch of points, in the points' own dtype."""
+    """The value and derivatives of ``function`` at a batch of points, in the points' dtype.
 
-    def __init__(self, function: Callable[[torch.Tensor], torch.Tensor]) -> None:
+    The function is called once at ``sample``, to see the type of its weights. If it has none, it is taken
+    to be written for ``given_type``.
+    """
+
+    def __init__(
+        self, function: Callable[[torch.Tensor], torch.Tensor], sample: torch.Tensor, given_type: torch.dtype
+    ) -> None:
         self._function = function
         self._batches = True
+        weights = WeightTypes(sample.dtype)
+        with _plain_kernels(), _refusing_failures(sample):
+            # Under jacfwd, which refuses random numbers before any is drawn; the step enters only at the end.
+            jacfwd(lambda step: step * _evaluated(function, sample, weights))(sample.new_ones(1))
+        self._point_type = weights.found or given_type
 
     def at(self, points: torch.Tensor, order: int, *, jitter: bool = False) -> list[torch.Tensor]:
         """Shapes (..., m), (..., m, n) and so on. ``jitter`` adds a random error to each operation."""
@@ -32,8 +45,7 @@ class Derivatives:
         for _ in range(order):
             jet = _one_order_higher(jet)
         rounding = _Jitter() if jitter else nullcontext()
-        # The fused attention kernels have no forward derivative, nor has SiLU a second one under no_grad.
-        with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), rounding:
+        with _plain_kernels(), rounding:
             parts = self._over_points(jet, points.flatten(0, -2) * 1)  # the product jitters the points too
         return [part.detach().unflatten(0, points.shape[:-1]) for part in parts]
 
@@ -43,28 +55,50 @@ class Derivatives:
                 return list(vmap(jet)(points))
             except (RuntimeError, IndexError):  # a branch on the point's value works one point at a time
                 self._batches = False
-        try:
+        with _refusing_failures(points[0]):
             return [torch.stack(parts) for parts in zip(*(jet(point.clone()) for point in points))]
-        except (RuntimeError, IndexError) as error:
-            cause = str(error).partition("\n")[0]
-            raise GeomattnError(
-                f"function failed under torch.func on a point of shape {tuple(points.shape[1:])} on "
-                f"{points.device}: {cause.rstrip('.')}. It must take one point, stay in PyTorch operations "
-                "with forward derivatives, and draw no random numbers: call .eval() on modules."
-            ) from error
 
     def _value(self, point: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        with Precision(point.dtype, SUBSTITUTES):
-            value = self._function(point.clone())
-        if not isinstance(value, torch.Tensor) or not value.is_floating_point() or value.numel() == 0:
-            came = type(value).__name__
-            if isinstance(value, torch.Tensor):
-                came = f"a {value.dtype} tensor of shape {tuple(value.shape)}"
-            raise GeomattnError(
-                f"function returned {came}; expected one real floating-point tensor with at least one entry. "
-                "Join parts with torch.stack or torch.cat, and split complex ones with torch.view_as_real."
-            )
-        return (value.reshape(-1).to(point.dtype),)
+        return (_evaluated(self._function, point, OwnTypes(point.dtype, self._point_type)),)
+
+
+def _evaluated(function: Callable, point: torch.Tensor, precision: Precision) -> torch.Tensor:
+    with precision:
+        value = function(point.clone())
+    if not isinstance(value, torch.Tensor) or not value.is_floating_point() or value.numel() == 0:
+        came = type(value).__name__
+        if isinstance(value, torch.Tensor):
+            came = f"a {value.dtype} tensor of shape {tuple(value.shape)}"
+        raise GeomattnError(
+            f"function returned {came}; expected one real floating-point tensor with at least one entry. "
+            "Join parts with torch.stack or torch.cat, and split complex ones with torch.view_as_real."
+        )
+    return value.reshape(-1).to(point.dtype)
+
+
+@contextmanager
+def _plain_kernels() -> Iterator[None]:
+    """Fused and compiled kernels have no forward derivative, nor has SiLU a second one under no_grad."""
+    with (
+        torch.enable_grad(),
+        sdpa_kernel(SDPBackend.MATH),
+        torch.compiler.set_stance("force_eager"),
+        reference_kernels(),
+    ):
+        yield
+
+
+@contextmanager
+def _refusing_failures(point: torch.Tensor) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, IndexError) as error:
+        cause = str(error).partition("\n")[0]
+        raise GeomattnError(
+            f"function failed under torch.func on a point of shape {tuple(point.shape)} on "
+            f"{point.device}: {cause.rstrip('.')}. It must take one point, stay in PyTorch operations "
+            "with forward derivatives, and draw no random numbers: call .eval() on modules."
+        ) from error
 
 
 def _one_order_higher(jet: Callable) -> Callable:
@@ -82,7 +116,7 @@ def _one_order_higher(jet: Callable) -> Callable:
 # These select, move or count, and later steps may test their results for equality.
 _EXACT = {
     "_to_copy", "_unsafe_view", "abs", "amax", "amin", "cat", "ceil", "clamp", "clamp_max", "clamp_min",
-    "clone", "copy", "embedding", "fill", "floor", "full_like", "gather", "index", "index_select",
+    "clone", "copy", "embedding", "fill", "floor", "full_like", "gather", "histc", "index", "index_select",
     "masked_fill", "max", "maximum", "median", "min", "minimum", "neg", "new_full", "new_ones", "ones_like",
     "relu", "round", "sgn", "sign", "stack", "trunc", "where",
 }  # fmt: skip
@@ -106,13 +140,15 @@ class _Jitter(TorchDispatchMode):
         result = func(*args, **(kwargs or {}))
         rounds = (
             isinstance(result, torch.Tensor)
-            and result.is_floating_point()
+            and is_inexact(result)
             and result.layout == torch.strided
             and not result._is_zerotensor()
             and any(isinstance(argument, torch.Tensor) for argument in args)
             and not func.is_view
             and torch.Tag.inplace_view not in func.tags
             and name.rstrip("_") not in _EXACT
+            # Forward mode asks this for a tangent with its primal's layout, which a copy would lose.
+            and name != "_new_zeros_with_same_feature_meta"
         )
         if not rounds:
             return result

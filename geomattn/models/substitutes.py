@@ -1,4 +1,4 @@
-"""PyTorch kernels that cannot be differentiated twice in forward mode, spelled out or refused.
+"""PyTorch kernels that go wrong under nested forward mode or in another type, spelled out or refused.
 
 In PyTorch 2.13, ``jacfwd(jacfwd(f))`` gives wrong numbers without complaint for layer, instance and batch
 norms, for linear solves and for determinants. The arguments below have PyTorch's names.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -31,6 +32,8 @@ def _gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """The kernel's derivatives are right, but it cancels digits where the error estimate cannot see it."""
     if approximate == "tanh":
         return input / 2 * (1 + torch.tanh(math.sqrt(2 / math.pi) * (input + 0.044715 * input**3)))
+    if approximate != "none":
+        raise GeomattnError(f"gelu's approximate must be 'none' or 'tanh', not {approximate!r}.")
     return input / 2 * torch.erfc(-input / math.sqrt(2))
 
 
@@ -67,7 +70,19 @@ def _logdet(input: Tensor) -> Tensor:
     return logarithm + sign.log()
 
 
+def _grouped_mm(
+    input: Tensor, mat2: Tensor, offs: Tensor | None = None, bias: Tensor | None = None, out_dtype: Any = None
+) -> Tensor:
+    """Each group of rows times its expert's matrix. The kernel has no float64 and no forward derivative."""
+    if offs is None or bias is not None or (input.ndim, mat2.ndim) != (2, 3):
+        return torch._grouped_mm(input, mat2, offs=offs, bias=bias, out_dtype=out_dtype)
+    *groups, unused = input.tensor_split([int(end) for end in offs])
+    products = [rows @ matrix for rows, matrix in zip(groups, mat2, strict=True)]
+    return torch.cat([*products, input.new_zeros(len(unused), mat2.shape[-1])])
+
+
 SUBSTITUTES: dict[Any, Callable] = {
+    torch._grouped_mm: _grouped_mm,
     **dict.fromkeys((functional.layer_norm, torch.layer_norm), _layer_norm),
     functional.gelu: _gelu,
     functional.glu: _glu,
@@ -76,6 +91,62 @@ SUBSTITUTES: dict[Any, Callable] = {
     **dict.fromkeys((torch.linalg.slogdet, torch.slogdet, Tensor.slogdet), _slogdet),
     **dict.fromkeys((torch.logdet, Tensor.logdet), _logdet),
 }
+
+
+def _rms_norm(
+    own: torch.dtype, input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None
+) -> Tensor:
+    if eps is None:  # PyTorch computes the half types in float32, and takes ε from that.
+        eps = torch.finfo(torch.promote_types(own, torch.float32)).eps
+    return torch.rms_norm(input, normalized_shape, weight, eps)
+
+
+def _cutoff(own: torch.dtype, matrix: Tensor) -> float:
+    """By default, a singular value below this share of the largest counts as zero."""
+    return torch.finfo(own).eps * max(matrix.shape[-2:])
+
+
+def _with_cutoff(function: Callable, own: torch.dtype, input: Tensor, *args: Any, **options: Any) -> Any:
+    if not args and all(options.get(name) is None for name in ("rtol", "rcond", "tol")):
+        options["rtol"] = 0.0 if options.get("atol") else _cutoff(own, input)
+    return function(input, *args, **options)
+
+
+def _lstsq(own: torch.dtype, input: Tensor, b: Tensor, rcond: float | None = None, **options: Any) -> Any:
+    return torch.linalg.lstsq(input, b, _cutoff(own, input) if rcond is None else rcond, **options)
+
+
+def _nan_to_num(
+    own: torch.dtype,
+    input: Tensor,
+    nan: float | None = None,
+    posinf: float | None = None,
+    neginf: float | None = None,
+) -> Tensor:
+    most = min(torch.finfo(own).max, torch.finfo(input.dtype).max)
+    return input.nan_to_num(nan, most if posinf is None else posinf, -most if neginf is None else neginf)
+
+
+_aten = torch.ops.aten  # what the graph of an exported module calls
+
+# These have a default that follows the input's type. Each takes that type first.
+WITH_TYPE: dict[Any, Callable] = {
+    **dict.fromkeys((functional.rms_norm, torch.rms_norm, _aten.rms_norm.default), _rms_norm),
+    **dict.fromkeys((torch.nan_to_num, Tensor.nan_to_num, _aten.nan_to_num.default), _nan_to_num),
+    **dict.fromkeys((torch.linalg.lstsq, _aten.linalg_lstsq.default), _lstsq),
+    **{
+        function: partial(_with_cutoff, function)
+        for function in (
+            torch.linalg.pinv,
+            torch.linalg.matrix_rank,
+            _aten.linalg_pinv.atol_rtol_float,
+            _aten.linalg_pinv.atol_rtol_tensor,
+            _aten.linalg_matrix_rank.atol_rtol_float,
+            _aten.linalg_matrix_rank.atol_rtol_tensor,
+        )
+    },
+}
+
 
 _REMEDIES = {
     "native_layer_norm": "Call torch.nn.functional.layer_norm instead",

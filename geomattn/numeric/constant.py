@@ -66,6 +66,11 @@ def refuse_masked(entries: object, name: str) -> None:
         raise GeomattnError(f"{name} has masked entries. Drop those, or fill them with `filled`.")
 
 
+def in_native_type(array: np.ndarray) -> np.ndarray:
+    """A type that a library has added to NumPy, such as JAX's bfloat16, as the float64 that holds it."""
+    return array.astype(float) if array.dtype.kind == "V" and np.can_cast(array.dtype, float) else array
+
+
 def as_array(entries: Any, name: str) -> np.ndarray:
     """Nested lists, matrices and tensors of any library as a NumPy array, entries untouched."""
     if isinstance(entries, Constant):
@@ -74,7 +79,7 @@ def as_array(entries: Any, name: str) -> np.ndarray:
     if hasattr(entries, "detach"):
         entries = entries.detach().cpu().double().numpy()
     if isinstance(entries, np.ndarray) and entries.dtype != object:
-        return np.asarray(entries)
+        return in_native_type(np.asarray(entries))
     if isinstance(entries, sympy.MatrixExpr) and not isinstance(entries, sympy.MatrixBase):
         entries = entries.as_explicit()
     try:

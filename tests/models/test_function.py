@@ -276,22 +276,33 @@ def test_a_transformer_stack_agrees_with_reverse_mode_and_is_left_alone(activati
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "bert", "llama", "qwen3_5_text"])
-def test_a_whole_language_model_in_float32_agrees_with_reverse_mode(name):
-    model = small_model(name).base_model
+def last_state_of(model):
     start, plane = torch.from_numpy(random_directions(5)).split([3, 2])
 
     def last_state(point):
         moved = torch.cat([start[:-1], start[-1:] + point @ plane])
         return model(inputs_embeds=moved[None], use_cache=False).last_hidden_state[0, -1]
 
-    found = function_geometry(last_state, POINTS[0])
-    model = in_float64(model)
+    return last_state
+
+
+@pytest.mark.parametrize("name", ["gpt2", "bert", "llama", "qwen3_5_text"])
+def test_a_whole_language_model_in_float32_agrees_with_reverse_mode(name):
+    model = small_model(name).base_model
+    found = function_geometry(last_state_of(model), POINTS[0])
+    last_state = last_state_of(in_float64(model))
     with Reference():
         assert found.scalar_curvature == pytest.approx(
             reverse_mode_curvature(last_state, POINTS[0]), rel=1e-8
         )
     assert found.error < 1e-10 * found.scalar_curvature.abs()
+
+
+def test_the_result_carries_no_gradient_and_says_so():
+    weight = torch.ones(3, requires_grad=True)
+    found = function_geometry(lambda x: weight * saddle(x), torch.zeros(2, requires_grad=True))
+    assert not (found.scalar_curvature.requires_grad or found.metric.requires_grad)
+    assert "No gradient flows" in function_geometry.__doc__
 
 
 def test_branches_on_the_point():
