@@ -9,7 +9,7 @@ import pytest
 IN_CI = bool(os.environ.get("CI"))
 MISSING = {
     "tex": not all(map(shutil.which, ("pdflatex", "latexmk", "pdftotext"))),
-    "models": not all(map(importlib.util.find_spec, ("torch", "transformers", "distributed"))),
+    "models": not all(map(importlib.util.find_spec, ("torch", "transformers", "distributed", "ml_dtypes"))),
 }
 _IMPORT_TORCH = [
     "geomattn/experiments", "geomattn/models", "tests/experiments", "tests/models",

@@ -1,6 +1,6 @@
-"""A scan against nested forward-mode autodiff, and the memory that all of GPT-2 takes at 1,024 tokens.
+"""A scan against nested forward-mode autodiff, and the memory of a scan and of function_geometry.
 
-Run as ``python benchmarks/scan.py``. It downloads distilgpt2 and GPT-2.
+Run as ``python benchmarks/scan.py``. It downloads distilgpt2, GPT-2 and dinov2-small.
 """
 
 import multiprocessing
@@ -15,7 +15,8 @@ import transformers
 from timing import Target, best_of, duration, print_setup, print_table, print_targets, speedup
 from torch.func import jacfwd
 
-from geomattn.models import scan
+from geomattn.models import function_geometry, scan
+from geomattn.models.checkpoint import local_folder, safetensors_files
 from geomattn.models.forward import observe
 from geomattn.models.loading import open_model
 from geomattn.models.measure import measure_layer
@@ -140,11 +141,28 @@ def memory_row():
     return [shape, duration(seconds), f"{before:.2f} GB", f"{beyond:.2f} GB", f"{missing:.2%}"], beyond
 
 
+def function_memory_row(requires_grad):
+    transformers.logging.disable_progress_bar()
+    name = "facebook/dinov2-small"
+    safetensors_files(name, None)
+    model = transformers.AutoModel.from_pretrained(local_folder(name)).requires_grad_(requires_grad)
+    image, plane = torch.randn(3, 3, 224, 224, generator=torch.Generator().manual_seed(0)).split([1, 2])
+    found = function_geometry(lambda x: model(image + torch.tensordot(x, plane, 1)).pooler_output, [0, 0])
+    weights = "require gradients" if requires_grad else "frozen"
+    return [weights, f"{found.scalar_curvature:.6f}", f"{peak_gigabytes():.2f} GB"]
+
+
+def in_a_fresh_process(function, *arguments):
+    """A peak of memory is never forgotten."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(function, *arguments).result()
+
+
 def main():
     print_setup("torch", "transformers")
-    # First, and in a process of its own, because a peak is never forgotten.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        memory, gigabytes = fresh.submit(memory_row).result()
+    # These come first, because a process starts with its parent's peak.
+    memory, gigabytes = in_a_fresh_process(memory_row)
+    function_rows = [in_a_fresh_process(function_memory_row, wanted) for wanted in (False, True)]
     transformers.logging.disable_progress_bar()
     model = open_model("distilbert/distilgpt2")
     rows, ratios = zip(*(speed_row(model, length) for length in LENGTHS))
@@ -165,6 +183,11 @@ def main():
         "Scan of all of GPT-2, with the frozen curvatures",
         ["layers × heads × tokens", "time", "memory with the model loaded", "peak beyond that", "NaN"],
         [memory],
+    )
+    print_table(
+        "function_geometry of dinov2-small, at one point of a plane of 224 × 224 images",
+        ["weights", "scalar curvature", "peak memory of the process"],
+        function_rows,
     )
     speed = [
         Target(f"Scan of a layer at {length} tokens, against nested jacfwd", ratio, at_least=5)

@@ -63,6 +63,7 @@ def scan_texts(
         process writes to it.
     executor : concurrent.futures.Executor, optional
         A pool of threads or processes, or a Dask client's ``get_executor()``. By default, this thread.
+        A forked process runs PyTorch on one thread.
     format : {"npz", "json", "csv"}
 
     Returns
@@ -95,9 +96,10 @@ def scan_texts(
     from geomattn.models.planes import checked_directions
 
     _check_texts(opened, texts)
-    plane = checked_directions(directions, opened.width, opened.head_size)
+    chosen = opened.checked_layers(layers)
+    plane = checked_directions(directions, chosen, opened.width, opened.head_size)
     options: dict[str, Any] = {
-        "layers": opened.checked_layers(layers),
+        "layers": chosen,
         "directions": None if plane is None else plane.numpy(),
         "projected": bool(projected),
         "frozen": bool(frozen),
@@ -142,7 +144,11 @@ def _check_texts(model: LanguageModel, texts: list[str]) -> None:
 
 
 def _digest(array: np.ndarray | None) -> str | None:
-    return None if array is None else hashlib.sha256(array.tobytes()).hexdigest()
+    if array is None:
+        return None
+    # The same numbers may be one set of directions for all layers, or a smaller one for each.
+    layout = b"for each layer" if array.ndim == 3 else b""
+    return hashlib.sha256(layout + array.tobytes()).hexdigest()
 
 
 def _claim(folder: Path, settings: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from types import MethodType
 from typing import Any, NamedTuple
 
 import torch
@@ -17,8 +18,9 @@ from torch import Tensor
 from geomattn.errors import GeomattnError
 from geomattn.models.architectures import exact
 from geomattn.models.layer import AttentionLayer, Rotation
-from geomattn.models.loading import LanguageModel
+from geomattn.models.loading import LanguageModel, uncompiled
 from geomattn.models.precision import Precision
+from geomattn.models.runtime import reference_kernels
 
 
 class Observation(NamedTuple):
@@ -33,6 +35,7 @@ class Observation(NamedTuple):
 
 def _stand_in(module: Any, configs: dict[int, Any]) -> Any:
     """A copy of the tree of modules, in evaluation mode, with its own hooks and configuration."""
+    module = uncompiled(module)
     twin = object.__new__(type(module))
     state = vars(twin)
     state.update({k: copy.copy(v) if isinstance(v, dict | set) else v for k, v in vars(module).items()})
@@ -41,7 +44,9 @@ def _stand_in(module: Any, configs: dict[int, Any]) -> Any:
         name: None if child is None else _stand_in(child, configs) for name, child in module._modules.items()
     }
     state.pop("_compiled_call_impl", None)
-    if "_hf_hook" in state:  # accelerate's wrapper is bound to the original module
+    compiled = getattr(state.get("forward"), "_torchdynamo_orig_callable", None)
+    # These wrappers of forward, by accelerate and by torch.compile, are bound to the original module.
+    if "_hf_hook" in state or compiled == MethodType(type(module).forward, module):
         state.pop("forward", None)
     if "reorder_and_upcast_attn" in state:  # GPT-2's guard against float16, which insists on float32
         state["reorder_and_upcast_attn"] = False
@@ -107,7 +112,13 @@ def observe(
     for index in layers:
         watch(index, body.get_submodule(architecture.blocks)[index])
     device = body.get_input_embeddings().weight.device
-    with torch.no_grad(), torch.autocast(device.type, enabled=False), suppress(_FinishedError), mode:
+    with (
+        torch.no_grad(),
+        torch.autocast(device.type, enabled=False),
+        reference_kernels(),
+        suppress(_FinishedError),
+        mode,
+    ):
         body(input_ids=torch.tensor([list(ids)], device=device), use_cache=False)
     if waiting:
         raise GeomattnError(

@@ -70,8 +70,8 @@ def scalar_curvature(output: Jet, factor: Tensor | None) -> Curvature:
     first_error, second_error = (ROUNDING * part.norm(dim=-1) for part in sizes[1:])
 
     a, b = pairs(dimension)
-    place = torch.empty(dimension, dimension, dtype=torch.long)
-    place[a, b] = place[b, a] = 1 + dimension + torch.arange(len(a))
+    place = torch.empty(dimension, dimension, dtype=torch.long, device=parts.device)
+    place[a, b] = place[b, a] = 1 + dimension + torch.arange(len(a), device=parts.device)
     triangle, frame, hessian, form, scalar = bending(parts[..., 1 : 1 + dimension, :], parts[:, :, place])
     stretches = torch.linalg.svdvals(triangle.nan_to_num(0.0, 0.0, 0.0))
     rank = (stretches > RANK_MARGIN * first_error[..., None]).sum(-1)

@@ -136,7 +136,8 @@ class MovingLayer:
         for part, own_part in ((scores.first, own_score.first), (scores.second, own_score.second)):
             part.diagonal(tokens.start - seen.start, -2, -1).copy_(own_part[..., 0])
         if self.layer.causal:
-            lag = torch.arange(tokens.start, tokens.stop)[:, None] - torch.arange(seen.start, seen.stop)
+            positions = torch.arange(self.length, device=keys.device)
+            lag = positions[tokens, None] - positions[seen]
             scores.value.masked_fill_((lag < 0) | (lag >= (self.layer.window or self.length)), -torch.inf)
         return scores._replace(size=Size(*map(torch.maximum, scores.size, own_score.size)))
 
@@ -145,7 +146,7 @@ class MovingLayer:
         norm, width = self.layer.norm, self._inputs.shape[-1]
         gain = norm.gain if norm else self._inputs.new_ones(width)
         shift = norm.bias if norm and norm.bias is not None else torch.zeros_like(gain)
-        groups = [self._inputs * gain, self._plane * gain, shift[None], _probes(width) * gain]
+        groups = [self._inputs * gain, self._plane * gain, shift[None], _probes(width).to(gain) * gain]
         rows, lengths = torch.cat(groups), self._inputs.norm(dim=-1, keepdim=True)
 
         def project(projection: Projection) -> _Projected:
@@ -193,7 +194,8 @@ class MovingLayer:
 @cache
 def _probes(width: int) -> Tensor:
     """Unit vectors in general position, which gauge a matrix far faster than the norms of its rows do."""
-    probes = torch.randn(3, width, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    generator = torch.Generator().manual_seed(0)
+    probes = torch.randn(3, width, dtype=torch.float64, device=generator.device, generator=generator)
     return probes / probes.norm(dim=-1, keepdim=True)
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 @cache
 def pairs(dimension: int) -> tuple[list[int], list[int]]:
     """The indices a ≤ b, in the order in which second derivatives are stored."""
-    rows, columns = torch.triu_indices(dimension, dimension).tolist()
+    rows, columns = torch.triu_indices(dimension, dimension, device="cpu").tolist()
     return rows, columns
 
 

@@ -15,10 +15,9 @@ import transformers
 
 from geomattn.errors import GeomattnError
 from geomattn.models.architectures import Architecture, architecture_of, exact
+from geomattn.models.checkpoint import NOT_A_WEIGHT, local_folder, safetensors_files, stored_type
 from geomattn.models.result import checked_index
 
-# Old checkpoints store these buffers; they are not weights.
-_HARMLESS = re.compile(r"\.(attn\.bias|masked_bias|inv_freq)$")
 _IN_ATTENTION = re.compile(r"^(?!mtp\.).*\.(attn|self_attn|attention)\.")
 
 
@@ -106,8 +105,11 @@ class LanguageModel:
 def open_model(model: Any, tokenizer: Any = None) -> LanguageModel:
     if isinstance(model, LanguageModel):
         return model
-    if isinstance(model, tuple | list) and len(model) == 2 and tokenizer is None:
+    if isinstance(model, tuple | list) and len(model) == 2:
+        if tokenizer is not None and tokenizer is not model[1]:
+            raise GeomattnError("there is a tokenizer in the pair and another in tokenizer=. Give one.")
         model, tokenizer = model
+    model = uncompiled(model)
     if isinstance(model, str | os.PathLike):
         name = os.fspath(model)
         model = _load_weights(os.path.expanduser(name))
@@ -137,6 +139,11 @@ def open_model(model: Any, tokenizer: Any = None) -> LanguageModel:
     return LanguageModel(name, body, tokenizer, architecture)
 
 
+def uncompiled(module: Any) -> Any:
+    """The module that `torch.compile` wrapped, if it did."""
+    return getattr(module, "_orig_mod", module)
+
+
 @contextmanager
 def _loading(what: str, name: str) -> Iterator[None]:
     """Quietly, since the report of unused weights is checked here; and with any failure as one error."""
@@ -164,13 +171,16 @@ def _load_weights(name: str) -> torch.nn.Module:
         settings, _ = transformers.PreTrainedConfig.get_config_dict(name)
         architecture_of(settings.get("model_type"))
         _refuse_quantized(name, settings.get("quantization_config"))
+        files = safetensors_files(name, settings.get("transformers_weights"))
         model, report = transformers.AutoModel.from_pretrained(
-            name,
+            local_folder(name),
             trust_remote_code=False,
             use_safetensors=True,
+            dtype=stored_type(files),
             # Named here, because a configuration may ask for kernels from the hub, which are code too.
             attn_implementation="sdpa",
             experts_implementation="eager",
+            output_attentions=False,  # which sdpa refuses
             output_loading_info=True,
             ignore_mismatched_sizes=True,  # refused below, by name
         )
@@ -180,7 +190,7 @@ def _load_weights(name: str) -> torch.nn.Module:
         "has the unknown attention weight": [
             key
             for key in report["unexpected_keys"]
-            if _IN_ATTENTION.search(key) and not _HARMLESS.search(key)
+            if _IN_ATTENTION.search(key) and not NOT_A_WEIGHT.search(key)
         ],
     }
     for fault, keys in faults.items():

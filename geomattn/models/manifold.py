@@ -51,12 +51,13 @@ def head_manifold(
     from geomattn.models.forward import Observation, observe
     from geomattn.models.head_map import head_map
     from geomattn.models.measure import measure_layer
-    from geomattn.models.planes import checked_directions, principal_directions
+    from geomattn.models.planes import checked_directions, plane_of_each, principal_directions
 
     ids = opened.tokenize(text)
     chosen = opened.checked_layers([layer])
     head, token = checked_index("head", head, opened.heads), checked_index("token", token, len(ids))
-    plane = checked_directions(directions, opened.width, opened.head_size)
+    checked = checked_directions(directions, chosen, opened.width, opened.head_size)
+    plane = plane_of_each(chosen, checked).get(chosen[0])
     seen: list[Observation] = []
     observe(opened, ids, chosen, seen.append)
     if plane is None and (plane := principal_directions(seen[0].inputs)) is None:

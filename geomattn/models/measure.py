@@ -29,7 +29,8 @@ def measure_layer(
     if directions is None:
         directions = principal_directions(seen.inputs)
     # Without a plane the entropy and the check still stand, and any plane will do for them.
-    plane = torch.eye(2, width, dtype=torch.float64) if directions is None else orthonormal(directions)
+    axes = torch.eye(2, width, dtype=torch.float64, device=seen.inputs.device)
+    plane = axes if directions is None else orthonormal(directions)
     moving = MovingLayer(layer, seen.inputs, plane)
     factor = layer.output_factor() if projected else None
 
@@ -86,7 +87,7 @@ def check_heads(seen: Observation, output: Jet, tokens: slice) -> None:
 
 def check_total(seen: Observation) -> None:
     """Both sides are affine in the heads, so one uneven mixture of the tokens stands for them all."""
-    shares = torch.arange(1, len(seen.heads) + 1, dtype=torch.float64).cos()
+    shares = torch.arange(1, len(seen.heads) + 1, dtype=torch.float64, device=seen.heads.device).cos()
     weight, bias = seen.layer.output.transpose(0, 1).flatten(1), seen.layer.output_bias
     ours = weight @ (shares @ seen.heads) + shares.sum() * bias
     if not (ours - shares @ seen.total).norm() <= AGREEMENT * seen.total.norm():

@@ -2,43 +2,48 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from geomattn.errors import GeomattnError
+from geomattn.models.inputs import real_array
 
 
-def checked_directions(directions: Any, width: int, head_size: int) -> Tensor | None:
-    """A user's directions as a float64 tensor (k, width)."""
+def checked_directions(directions: object, layers: list[int], width: int, head_size: int) -> Tensor | None:
+    """A user's directions in float64: (k, width) for all ``layers``, or (layers, k, width) for each."""
     if directions is None:
         return None
-    expected = f"an array of real numbers of shape (k, {width}), one direction to a row, with k ≥ 2"
-    try:
-        array = np.asarray(_untracked(directions))
-    except (TypeError, ValueError) as error:
-        raise GeomattnError(f"directions must be {expected}; these are not an array ({error}).") from error
-    if array.dtype.kind not in "biuf":
-        raise GeomattnError(f"directions must be {expected}; these have the type {array.dtype}.")
-    if array.ndim != 2 or array.shape[1] != width or len(array) < 2:
+    array = real_array("directions", directions)
+    if array.ndim not in (2, 3) or array.shape[-1] != width or array.shape[-2] < 2:
         remedy = " Transpose them." if array.ndim == 2 and len(array) == width != array.shape[1] else ""
-        raise GeomattnError(f"directions must be {expected}; these have shape {array.shape}.{remedy}")
-    if len(array) > head_size:
         raise GeomattnError(
-            f"there are {len(array)} directions, but a head has {head_size} channels, so its metric would be "
+            f"directions must have shape (k, {width}), one direction to a row with k ≥ 2, or "
+            f"(layers, k, {width}); these have shape {array.shape}.{remedy}"
+        )
+    if array.ndim == 3 and len(array) != len(layers):
+        raise GeomattnError(
+            f"directions holds {len(array)} planes, but the layers are {layers}. Give a plane for each, in "
+            "that order, or one for all, such as directions[0]."
+        )
+    count = array.shape[-2]
+    if count > head_size:
+        raise GeomattnError(
+            f"there are {count} directions, but a head has {head_size} channels, so its metric would be "
             f"degenerate everywhere. Give at most {head_size}."
         )
-    checked = torch.from_numpy(np.array(array, dtype=np.float64, order="C"))
-    if not checked.isfinite().all():
-        raise GeomattnError("directions contain NaN or infinity. Give finite numbers.")
-    if not checked.any(-1).all() or torch.linalg.matrix_rank(_balanced(checked), rtol=1e-7) < len(checked):
+    checked = torch.from_numpy(np.array(array, order="C"))
+    if not checked.any(-1).all() or (torch.linalg.matrix_rank(_balanced(checked), rtol=1e-7) < count).any():
         raise GeomattnError(
-            f"the {len(checked)} directions are linearly dependent, or within 1e-7 of it, so the space "
+            f"the {count} directions are linearly dependent, or within 1e-7 of it, so the space "
             "they span is degenerate. Give independent, nonzero rows."
         )
     return checked
+
+
+def plane_of_each(layers: list[int], directions: Tensor | None) -> dict[int, Tensor]:
+    """Each layer's share of `checked_directions`; empty if there are none."""
+    return {} if directions is None else dict(zip(layers, directions.expand(len(layers), -1, -1)))
 
 
 def principal_directions(inputs: Tensor) -> Tensor | None:
@@ -67,12 +72,3 @@ def orthonormal(directions: Tensor) -> Tensor:
 
 def _balanced(directions: Tensor) -> Tensor:
     return directions / directions.abs().amax(-1, keepdim=True)
-
-
-def _untracked(directions: Any) -> Any:
-    if isinstance(directions, Tensor):
-        directions = directions.detach().cpu()
-        return (directions.double() if directions.is_floating_point() else directions).numpy()
-    if isinstance(directions, list | tuple):
-        return [_untracked(row) for row in directions]
-    return directions

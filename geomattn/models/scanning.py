@@ -45,9 +45,10 @@ def scan(
         At most as many tokens as the model has positions.
     layers : int or iterable of int, optional
         By default, every layer with softmax attention. A negative number counts from the end.
-    directions : array_like, shape (k, d_model), optional
+    directions : array_like, shape (k, d_model) or (layers, k, d_model), optional
         The rows of $B$: independent, from 2 to the size of a head. Only their span matters. By default,
-        each layer's two leading principal directions, from its inputs at all tokens but the first.
+        each layer's two leading principal directions, from its inputs at all tokens but the first. With
+        three axes, such as an earlier scan's ``directions``, there is a plane for each of ``layers`` in turn.
     tokenizer : transformers tokenizer, str or path, optional
         Needed with a loaded model.
     projected : bool
@@ -77,15 +78,16 @@ def scan(
     opened = open_model(model, tokenizer)
     from geomattn.models.forward import Observation, observe
     from geomattn.models.measure import measure_layer
-    from geomattn.models.planes import checked_directions
+    from geomattn.models.planes import checked_directions, plane_of_each
 
     ids = opened.tokenize(text)
     chosen = opened.checked_layers(layers)
-    plane = checked_directions(directions, opened.width, opened.head_size)
+    planes = plane_of_each(chosen, checked_directions(directions, chosen, opened.width, opened.head_size))
     measured = {}
     with progress_bar("layers", len(chosen), progress) as advance:
 
         def visit(seen: Observation) -> None:
+            plane = planes.get(seen.index)
             measured[seen.index] = measure_layer(seen, plane, projected=projected, frozen=frozen)
             advance()
 
@@ -112,7 +114,9 @@ def open_model(model: Any, tokenizer: Any) -> LanguageModel:
     import_extra("torch", "models")
     import_extra("transformers", "models")
     from geomattn.models import loading
+    from geomattn.models.runtime import survive_fork
 
+    survive_fork()
     return loading.open_model(model, tokenizer)
 
 

@@ -255,9 +255,10 @@ def test_broken_weights_are_named():
         ({"directions": PLANE * 1j}, "complex"),
         ({"directions": [PLANE[0], 2 * PLANE[0]]}, "dependent"),
         ({"directions": [PLANE[0], 0 * PLANE[0]]}, "dependent"),
-        ({"directions": [[1], [1, 2]]}, "not an array"),
+        ({"directions": [[1], [1, 2]]}, "different lengths"),
         ({"directions": random_directions(9)}, "at most 8"),
         ({"tokenizer": None}, "needs its transformers tokenizer"),
+        ({"model": (None, None)}, "tokenizer in the pair and another"),
         ({"model": torch.nn.Linear(2, 2)}, "not Linear"),
     ],
 )
@@ -284,7 +285,7 @@ def test_an_unsupported_architecture_is_refused_by_name(tmp_path):
             scan(model, TEXT)
 
 
-def _edit_config(folder, **changes):
+def edit_config(folder, **changes):
     path = folder / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
@@ -292,9 +293,9 @@ def _edit_config(folder, **changes):
 def test_remote_code_is_never_run(tmp_path):
     save_small("llama", tmp_path)
     (tmp_path / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    _edit_config(tmp_path, auto_map={"AutoConfig": "custom.Config", "AutoModel": "custom.Model"})
+    edit_config(tmp_path, auto_map={"AutoConfig": "custom.Config", "AutoModel": "custom.Model"})
     assert_same(scan(tmp_path, TEXT), scan(small_pair("llama"), TEXT))
-    _edit_config(tmp_path, model_type="custom")
+    edit_config(tmp_path, model_type="custom")
     with pytest.raises(GeomattnError, match="'custom' is not supported"):
         scan(tmp_path, TEXT)
     assert not (tmp_path / "ran").exists()
@@ -327,6 +328,6 @@ def test_incomplete_folders(tmp_path):
     (tmp_path / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(GeomattnError, match="cannot load the model"):
         scan(tmp_path, TEXT)
-    _edit_config(tmp_path, quantization_config={"quant_method": "gptq"})
+    edit_config(tmp_path, quantization_config={"quant_method": "gptq"})
     with pytest.raises(GeomattnError, match="quantized"):
         scan(tmp_path, TEXT)
