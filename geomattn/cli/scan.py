@@ -25,6 +25,7 @@ from geomattn.errors import GeomattnError, import_extra
 from geomattn.files import write_atomically
 from geomattn.models import Scan, scan, scan_texts
 from geomattn.models.formats import FORMATS, as_json
+from geomattn.models.result import median_magnitude
 
 _PICTURES = ("png", "pdf", "svg")
 _LAYERS = re.compile(r"(-?[0-9]{1,4})|([0-9]{1,4})[-–]([0-9]{1,4})")
@@ -45,7 +46,8 @@ _LAYERS = re.compile(r"(-?[0-9]{1,4})|([0-9]{1,4})[-–]([0-9]{1,4})")
 )
 @click.option(
     "--directions",
-    help="A .npy, .csv or file.npz:array of shape (k, d_model). By default, two principal directions.",
+    help="A .npy, .csv or file.npz:array of shape (k, d_model) or (layers, k, d_model), such as "
+    "scan.npz:directions. By default, two principal directions.",
 )
 @click.option(
     "--projected/--unprojected", default=True, help="Measure after the output projection, or before."
@@ -203,11 +205,11 @@ def _use_threads(count: int) -> None:
 def _summary(result: Scan) -> str:
     layers, heads, tokens = result.curvature.shape
     where = "after" if result.projected else "before"
+    medians, over = median_magnitude(result.curvature)
     lines = [
         printable(f"{result.model}: {layers} layers, {heads} heads, {tokens} tokens"),
-        f"Scalar curvature {where} the output projection, median over tokens:",
+        f"Absolute scalar curvature {where} the output projection, median over {over}:",
     ]
-    medians = result.median()
     for start in range(0, heads, 8):
         shown = range(start, min(start + 8, heads))
         lines += ["", "layer" + "".join(f"head {head}".rjust(11) for head in shown)]

@@ -10,7 +10,7 @@ from geomattn.errors import import_extra
 from geomattn.models.result import CURVATURES, Scan
 
 
-def heat_map(scan: Scan, quantity: str, values: np.ndarray, subtitle: str, ax: Any) -> Any:
+def heat_map(scan: Scan, quantity: str, values: np.ndarray, subtitle: str, ax: Any, *, signed: bool) -> Any:
     matplotlib = import_extra("matplotlib", "plot")
     pyplot = import_extra("matplotlib.pyplot", "plot")
     layers, heads = values.shape
@@ -18,24 +18,28 @@ def heat_map(scan: Scan, quantity: str, values: np.ndarray, subtitle: str, ax: A
         size = (min(14, max(5.5, 2.5 + 0.35 * heads)), min(14, max(3, 1.6 + 0.28 * layers)))
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
 
-    colours, scale = "viridis", None
+    colours, scale, extend = "viridis", None, "neither"
+    label = quantity.replace("_", " ")
+    label = f"curvature, {label}" if quantity.startswith("frozen") else label
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    if quantity in CURVATURES:
+    if quantity in CURVATURES and signed:
         # Curvature spans many decades in either sign, and one saturated head must not set the scale.
         linear, limit = np.quantile(sizes, [0.2, 0.95]) if sizes.size else (1.0, 1.0)
         linear = 10 ** np.floor(np.log10(linear))
         colours, scale = "RdBu_r", matplotlib.colors.SymLogNorm(linear, vmin=-limit, vmax=limit)
+        extend = "both"
+    elif quantity in CURVATURES:
+        least, most = np.quantile(sizes, [0, 0.95], method="higher") if sizes.size else (1.0, 1.0)
+        extend = "max" if (sizes > most).any() else "neither"
+        # Linear below the smallest size, since a logarithm would paint a flat head as NaN.
+        lowest = 0.0 if least == most or (values == 0).any() else least
+        scale = matplotlib.colors.SymLogNorm(10 ** np.floor(np.log10(least)), vmin=lowest, vmax=most)
+        label = f"|{label}|"
     elif quantity == "condition" and sizes.size:
         scale = matplotlib.colors.LogNorm()
     palette = matplotlib.colormaps[colours].with_extremes(bad="0.6")
     image = ax.imshow(values, cmap=palette, norm=scale, aspect="auto", interpolation="nearest")
-    label = quantity.replace("_", " ")
-    ax.figure.colorbar(
-        image,
-        ax=ax,
-        extend="both" if quantity in CURVATURES else "neither",
-        label=f"curvature, {label}" if quantity.startswith("frozen") else label,
-    )
+    ax.figure.colorbar(image, ax=ax, extend=extend, label=label)
     ax.set_xticks(range(0, heads, 1 + heads // 33))
     ax.set_yticks(range(layers), map(str, scan.layers))
     ax.set(xlabel="head", ylabel="layer")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.numeric.constant import refuse_masked
 
 FORMAT_VERSION = 1
 
@@ -107,12 +108,14 @@ class Scan:
     def median(self, quantity: str = "curvature") -> np.ndarray:
         """The median of a quantity over the tokens at which it has a value, with shape (layers, heads).
 
+        A curvature keeps its sign, so the median can be near 0 for a head that is strongly curved both ways.
+        To compare heads, see `plot`.
+
         >>> from geomattn.models import scan
         >>> scan("distilbert/distilgpt2", "The cat sat.", layers=0).median("entropy").shape
         (1, 12)
         """
-        values = np.ma.masked_invalid(self._numbers(quantity))
-        return np.ma.median(values, axis=-1).filled(np.nan)
+        return _median_over_tokens(self._numbers(quantity))
 
     def plot(self, quantity: str = "curvature", *, token: int | None = None, ax: Any = None) -> Any:
         """Draw a layer-by-head heat map, and return its Matplotlib figure.
@@ -120,9 +123,10 @@ class Scan:
         Parameters
         ----------
         quantity : str
-            The name of any numeric array. Curvatures get a symmetric logarithmic scale; NaN is grey.
+            The name of any numeric array. Curvatures get a logarithmic scale; NaN is grey.
         token : int, optional
-            The position to show. By default, the median over tokens.
+            The position to show, with its sign. By default, the median of the absolute value over the tokens
+            after the first, which in a causal model attends only to itself.
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default, a new figure.
 
@@ -136,10 +140,11 @@ class Scan:
         from geomattn.models.heatmap import heat_map
 
         if token is None:
-            return heat_map(self, quantity, self.median(quantity), "median over tokens", ax)
+            values, over = median_magnitude(self._numbers(quantity))
+            return heat_map(self, quantity, values, f"median over {over}", ax, signed=False)
         token = checked_index("token", token, len(self.tokens))
         values = self._numbers(quantity)[..., token]
-        return heat_map(self, quantity, values, f"token {token}, {self.tokens[token]!r}", ax)
+        return heat_map(self, quantity, values, f"token {token}, {self.tokens[token]!r}", ax, signed=True)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a ``.csv``, ``.json`` or ``.npz`` file, which `load_scan` reads.
@@ -161,8 +166,20 @@ class Scan:
         return getattr(self, quantity).astype(float)
 
 
+def median_magnitude(values: np.ndarray) -> tuple[np.ndarray, str]:
+    """The summary of each head in pictures and tables, and the words for the tokens that it covers."""
+    if values.shape[-1] == 1:
+        return np.abs(values[..., 0]), "the only token"
+    return _median_over_tokens(np.abs(values[..., 1:])), "the tokens after the first"
+
+
+def _median_over_tokens(values: np.ndarray) -> np.ndarray:
+    return np.ma.median(np.ma.masked_invalid(values), axis=-1).filled(np.nan)
+
+
 def checked_index(what: str, index: Any, count: int) -> int:
     """A position among ``count``; a negative one counts from the end."""
+    refuse_masked(index, what)
     try:
         number = operator.index(None if isinstance(index, bool) else index)  # type: ignore[arg-type]
     except TypeError:

@@ -30,7 +30,9 @@ def test_one_text(model, tmp_path):
     expected = scan(model, TEXT)
     assert outcome.exit_code == 0 and "2 layers, 4 heads, 8 tokens" in outcome.stdout
     printed = [line.split()[1:] for line in outcome.stdout.splitlines()[4:6]]
-    np.testing.assert_allclose(np.array(printed, float), expected.median(), rtol=1e-2)
+    np.testing.assert_allclose(
+        np.array(printed, float), np.median(abs(expected.curvature[..., 1:]), -1), rtol=1e-2
+    )
     np.testing.assert_allclose(load_scan("scan.csv").curvature, expected.curvature)
     assert (tmp_path / "scan.png").read_bytes().startswith(b"\x89PNG")
 
@@ -64,6 +66,19 @@ def test_a_file_of_texts_resumes(model, name, content, tmp_path):
         TEXT,
         OTHER,
     ]
+
+
+def test_directions_from_a_saved_scan(model):
+    first = scan(model, OTHER)
+    first.save("first.npz")
+    printed = json.loads(run(model, "--text", TEXT, "--directions", "first.npz:directions", "--json").stdout)
+    np.testing.assert_array_equal(printed["directions"], first.directions)
+
+
+def test_complex_directions_are_refused(model):
+    np.save("plane.npy", random_directions() + 1j)
+    outcome = run(model, "--text", TEXT, "--directions", "plane.npy")
+    assert outcome.exit_code == 2 and "complex" in outcome.stderr
 
 
 def test_workers(model, tmp_path):

@@ -173,13 +173,45 @@ def test_reading_needs_no_torch_and_measuring_names_the_extra(result, tmp_path):
 @pytest.mark.parametrize("quantity", ["curvature", "condition", "rank"])
 def test_heat_map(result, quantity):
     matplotlib.use("Agg")
-    for token, expected in ((None, result.median(quantity)), (6, getattr(result, quantity)[..., 6])):
+    values = getattr(result, quantity)
+    for token, expected in ((None, np.median(np.abs(values[..., 1:]), -1)), (6, values[..., 6])):
         figure = dataclasses.replace(result, tokens=("$^$",) * 9).plot(quantity, token=token)
         figure.canvas.draw()
         axes = figure.axes[0]
         np.testing.assert_array_equal(axes.images[0].get_array().filled(np.nan), expected)
         assert [label.get_text() for label in axes.get_yticklabels()] == ["5", "2"]
         matplotlib.pyplot.close(figure)
+
+
+def drawn(result):
+    matplotlib.use("Agg")
+    figure = result.plot()
+    figure.canvas.draw()
+    matplotlib.pyplot.close(figure)
+    image = figure.axes[0].images[0]
+    return image.get_array(), image.norm(image.get_array())
+
+
+def test_a_head_that_is_strongly_curved_both_ways_tops_the_heat_map(result):
+    result.curvature[:] = 0.5
+    result.curvature[0, 0] = [1e-3, *[100, -100] * 4]
+    result.curvature[0, 1] = [1e9, *[0] * 8]
+    values, shades = drawn(result)
+    assert values[0].tolist() == [100, 0, 0.5] and result.median()[0, 0] == 1e-3
+    assert shades[0, 1] == 0 < shades[0, 2] < shades[0, 0] == 1
+
+
+def test_one_saturated_head_does_not_set_the_scale(result):
+    sizes = np.geomspace(0.1, 10, 60).reshape(2, 30, 1)
+    sizes[0, 1] = 1e12
+    _, shades = drawn(dataclasses.replace(result, tokens=("a",), curvature=sizes))
+    assert shades[0, 0] == 0 and shades[1, 0] == pytest.approx(0.5, abs=0.1) and shades[0, 1] > 1
+
+
+@pytest.mark.parametrize("value", [-3.0, 0.0, np.nan])
+def test_the_heat_map_of_one_token(result, value):
+    values, _ = drawn(dataclasses.replace(result, tokens=("a",), curvature=np.full((2, 3, 1), value)))
+    np.testing.assert_array_equal(values.filled(np.nan), np.full((2, 3), abs(value)))
 
 
 def test_median_skips_nan_and_names_are_checked(result):
