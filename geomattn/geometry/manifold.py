@@ -305,6 +305,8 @@ class Manifold(Calculus, Motion):
         setting, source = self._setting, self._setting.source
         if not (source.condition_count(setting.shapes) or isinstance(source, Weights)):
             return True
+        if any(function not in setting.values for function in setting.functions):
+            return True  # a stand-in may break a condition that other functions meet
         return best_witness(setting, (*QUICK_SEARCH, *WIDE_SEARCH, *SCATTERED_SEARCH), 0) is not None
 
     def _require_regular(self) -> None:
