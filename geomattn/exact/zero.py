@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import sympy
 from sympy.core.evalf import PrecisionExhausted
@@ -13,25 +14,43 @@ from sympy.polys.polyerrors import BasePolynomialError
 
 from ..errors import GeomattnError
 from .field import Field
+from .work import DEFAULT_WORK_LIMIT
 
 
 def vanishes(expression: sympy.Expr) -> bool:
     """Whether the expression is zero wherever it is real and smooth. Raises if that cannot be decided."""
     if expression.is_Rational:
         return expression == 0
-    if any(nonzero_value(value) is not None for value in _values_at_trial_points(expression)):
+    unknowns = sorted(expression.free_symbols | expression.atoms(AppliedUndef, sympy.Derivative), key=str)
+    points = (point for point in trial_points(unknowns) if not _gives_a_function_two_values(point))
+    if any(nonzero_value(expression.xreplace(point)) is not None for point in points):
         return False
-    plain = _split_logarithms(expression)
-    with contextlib.suppress(GeomattnError):  # past the work limit, or outside what a field can hold
-        if Field((), [plain], order=0, generators="exponentials").element(plain).is_zero:
-            return True
-    if expression.is_number:
-        with contextlib.suppress(BasePolynomialError, NotImplementedError):
-            return bool(sympy.minimal_polynomial(expression).is_Symbol)
+    if proves_zero(expression):
+        return True
+    if (algebraic := _is_algebraic_zero(expression)) is not None:
+        return algebraic
     raise GeomattnError(
         f"cannot decide whether {str(expression)[:200]} is zero; "
         "write it in a simpler form, or pass floats instead."
     )
+
+
+def proves_zero(expression: sympy.Expr, *, work_limit: float = DEFAULT_WORK_LIMIT) -> bool:
+    """Whether the field shows it to be zero wherever it is real and smooth. False proves nothing."""
+    if expression.is_Rational:
+        return expression == 0
+    plain = _split_logarithms(expression)
+    with contextlib.suppress(GeomattnError):  # past the work limit, or outside what a field can hold
+        field = Field((), [plain], order=0, generators="exponentials", work_limit=work_limit)
+        return field.element(plain).is_zero
+    return False
+
+
+def _is_algebraic_zero(expression: sympy.Expr) -> bool | None:
+    if expression.is_number:
+        with contextlib.suppress(BasePolynomialError, NotImplementedError):
+            return bool(sympy.minimal_polynomial(expression).is_Symbol)
+    return None
 
 
 def nonzero_value(number: sympy.Expr) -> sympy.Expr | None:
@@ -54,17 +73,32 @@ def _split_logarithms(expression: sympy.Expr) -> sympy.Expr:
     )
 
 
-def _values_at_trial_points(expression: sympy.Expr) -> Iterator[sympy.Expr]:
-    """The expression at a few rational points that the symbols' assumptions allow."""
-    unknowns = sorted(expression.free_symbols | expression.atoms(AppliedUndef, sympy.Derivative), key=str)
+def trial_points(unknowns: Sequence[sympy.Expr], count: int = 4) -> Iterator[dict[sympy.Expr, sympy.Expr]]:
+    """Rational points that the unknowns' assumptions allow. Those past the fourth mix their signs."""
     draw = random.Random(0)
-    for attempt in range(4 if unknowns else 1):
+    for attempt in range(count if unknowns else 1):
         point = {}
         for unknown in unknowns:
             whole = sympy.Integer(draw.randrange(2, 97))
-            trials = [whole / 101, -whole / 101, whole / 7, -whole / 7][attempt:]
+            first = attempt if attempt < 4 else draw.randrange(4)
+            trials = [whole / 101, -whole / 101, whole / 7, -whole / 7][first:]
             trials += [whole / 11, whole, whole + 1, -whole, -whole - 1, sympy.S.Zero]
-            facts = unknown.assumptions0.items()
-            allowed = (x for x in trials if all(getattr(x, f"is_{fact}") == truth for fact, truth in facts))
-            point[unknown] = next(allowed, unknown)
-        yield expression.xreplace(point)
+            point[unknown] = next((x for x in trials if allows(unknown, x)), unknown)
+        yield point
+
+
+def _gives_a_function_two_values(point: dict[sympy.Expr, sympy.Expr]) -> bool:
+    """Two calls may be one in disguise, as f(1) and f(sin² x + cos² x) are."""
+    calls = [unknown for unknown in point if isinstance(unknown, AppliedUndef)]
+    for one, other in itertools.combinations(calls, 2):
+        if one.func == other.func and len(one.args) == len(other.args):
+            gaps = [(a - b).xreplace(point) for a, b in zip(one.args, other.args)]
+            if all(gap.is_number and nonzero_value(gap) is None for gap in gaps):
+                return True
+    return False
+
+
+def allows(unknown: sympy.Expr, value: sympy.Expr) -> bool:
+    """Whether the value is known to have every property that was declared of the unknown."""
+    facts = unknown.func.default_assumptions if isinstance(unknown, AppliedUndef) else unknown.assumptions0
+    return all(getattr(value, f"is_{fact}") == truth for fact, truth in facts.items())
