@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _FORMAT_VERSION = 1
 _CLAIM_FAILED = 1
+_OUTCOME_FIELDS = ("holds", "status", "evidence", "left_out", "residual", "seed")
 
 
 @click.command("verify")
@@ -28,7 +30,7 @@ _CLAIM_FAILED = 1
 def command(names: tuple[str, ...], list_only: bool, seed: int | None, details: bool, as_json: bool) -> None:
     """Check the theorems by computing them: exactly or in balls, and again in floats.
 
-    Without a name it checks them all. The exit status is 1 if one fails.
+    Without a name it checks them all. The exit status is 1 if one is refuted or undecided.
 
     \b
     Example:
@@ -59,7 +61,7 @@ def _described(theorem: Theorem) -> dict[str, Any]:
 
 
 def _outcome(result: Result) -> dict[str, Any]:
-    fields = {field: getattr(result, field) for field in ("holds", "evidence", "residual", "seed")}
+    fields = {field: getattr(result, field) for field in _OUTCOME_FIELDS}
     return fields | {"checks": [dataclasses.asdict(check) for check in result.checks]}
 
 
@@ -74,28 +76,33 @@ def _list(chosen: Sequence[Theorem], *, details: bool, as_json: bool) -> None:
 
 
 def _report(chosen: Sequence[Theorem], results: Sequence[Result], *, details: bool) -> None:
+    from geomattn.theorems.result import failure_line, sample_lines
+
     for theorem, result in zip(chosen, results):
         if details or not result.holds:
             _print_statement(theorem)
             _print_table(["check", "arithmetic", "covers", "result"], map(_check_row, result.checks))
-            for check in result.failures:
-                console().print(f"FAILS: {check.claim}: {check.detail}".removesuffix(": "))
+            exceptions = [f"Left out: where {condition}" for condition in result.left_out]
+            for line in (*exceptions, *sample_lines(result), *map(failure_line, result.failures)):
+                console().print(line)
             click.echo()
     _print_table(
         ["theorem", "result", "evidence", "residual"],
-        ([r.name, _word(r.holds), r.evidence, _residual(r.residual)] for r in results),
+        ([r.name, _word(r), r.evidence, _residual(r.residual)] for r in results),
     )
     held = sum(result.holds for result in results)
-    click.echo(f"\n{held} of {len(results)} hold{'s' * (held == 1)}, with seed {results[0].seed}.")
+    counts = Counter(result.status for result in results if result.status != "proved")
+    others = "".join(f" {status.capitalize()}: {count}." for status, count in sorted(counts.items()))
+    click.echo(f"\n{held} of {len(results)} hold{'s' * (held == 1)}, with seed {results[0].seed}.{others}")
 
 
 def _check_row(check: Check) -> list[str]:
-    outcome = _residual(check.residual) if check.holds and check.residual is not None else _word(check.holds)
+    outcome = (_residual(check.residual) or check.status) if check.holds else check.status.upper()
     return [check.claim, check.arithmetic, check.covers, outcome]
 
 
-def _word(holds: bool) -> str:
-    return "holds" if holds else "FAILS"
+def _word(result: Result) -> str:
+    return "holds" if result.holds else result.status.upper()
 
 
 def _residual(residual: float | None) -> str:
@@ -116,5 +123,5 @@ def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None
 
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*row, style="bold red" if "FAILS" in row else None)
+        table.add_row(*row, style="bold red" if {"REFUTED", "UNDECIDED"} & set(row) else None)
     console().print(table)

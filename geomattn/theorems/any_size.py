@@ -19,17 +19,10 @@ class Matrix(sp.MatrixSymbol):
         return self.name
 
 
-# n coordinates, m outputs and N keys.
+# n coordinates, m > n outputs and N keys. SymPy inverts a square B factor by factor, so m = n is apart.
 n, _normals, N = sp.symbols("n normals N", integer=True, positive=True)
 m = n + _normals
-B = Matrix("B", m, n)
-
-
-def check_same(proof: Proof, claim: str, left: Any, right: Any) -> None:
-    difference = (left - right).doit().expand().doit()
-    proof.require(
-        claim, difference.is_ZeroMatrix, covers=ALL_SIZES, detail=f"the sides differ by {difference}"
-    )
+B, SQUARE_B = Matrix("B", m, n), Matrix("B", n, n)
 
 
 def check_no_normal_part(proof: Proof, subject: str, basis: Any, *, bend: Any = 0) -> list[Equation]:
@@ -42,9 +35,9 @@ def check_no_normal_part(proof: Proof, subject: str, basis: Any, *, bend: Any = 
     jacobian, second = basis * chart, basis * h + bend * Matrix("e", size, 1)
     inverse = chart.I * sp.Inverse(basis.T * covariance.I * basis).doit() * chart.T.I
     metric = jacobian.T * covariance.I * jacobian
-    normal = (second - jacobian * inverse * jacobian.T * covariance.I * second).doit().expand().doit()
-    check_same(proof, f"{subject}: the inverse metric", inverse * metric, sp.Identity(n))
-    check_same(proof, f"{subject}: II = 0", normal, sp.ZeroMatrix(size, 1))
+    tangent = jacobian * inverse * jacobian.T * covariance.I * second
+    proof.equal(f"{subject}: the inverse metric", inverse * metric, sp.Identity(n), covers=ALL_SIZES)
+    is_tangent = proof.equal(f"{subject}: II = 0", second, tangent, covers=ALL_SIZES)
     J, g, H = Matrix("J", size, n), Matrix("g", n, n), Matrix(r"\mu_{ab}", size, 1)
     second_form = Matrix(r"\mathrm{II}_{ab}", size, 1)
     return [
@@ -53,7 +46,7 @@ def check_no_normal_part(proof: Proof, subject: str, basis: Any, *, bend: Any = 
         Definition(g, metric),
         Equation(g.I, inverse),
         Definition(second_form, H - J * g.I * J.T * covariance.I * H),
-        Equation(second_form, 0 if normal.is_ZeroMatrix else normal),
+        Equation(second_form, 0 if is_tangent else second - tangent),
     ]
 
 

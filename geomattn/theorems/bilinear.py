@@ -12,6 +12,7 @@ from geomattn import bilinear as bl
 from geomattn.attention.head import Head
 from geomattn.derive import Equation, prose
 from geomattn.theorems.proof import Proof
+from geomattn.theorems.result import SETTLING_CASE
 from geomattn.theorems.symbolic import named, unknowns
 from geomattn.theorems.theorem import Theorem
 
@@ -28,7 +29,7 @@ def _score(proof: Proof, *, scale: Any = None) -> None:
         covers="3 dimensions",
     )
     worked = bl.worked_example((1, 2, 1), (2, 1, 0), form)
-    proof.equal("the worked example gives 4/√3", worked.score, 4 / sp.sqrt(3))
+    proof.equal("the worked example gives 4/√3", worked.score, 4 / sp.sqrt(3), covers=SETTLING_CASE)
     query, key, metric, lowered, terms, _ = (value for *_, value in worked.steps)
     (_, q_is), (k, k_is), (g, g_is) = named("q", query), named("k", key), named("g", metric)
     proof.explain(
@@ -84,9 +85,11 @@ def _learned(proof: Proof, *, weights: Any = ((1, 2, 0), (0, 1, 1))) -> None:
     )
     example, witness = sp.Matrix(weights), sp.Matrix([2, -1, 1])
     form = bl.learned_metric(example)
-    proof.equal("the witness has length 0", bl.quadratic_form(witness, form), 0)
+    proof.equal("the witness has length 0", bl.quadratic_form(witness, form), 0, cross_check=True)
     report = bl.validity_report(form)
-    proof.require("the example is only semi-definite", report.definiteness == "positive semi-definite")
+    proof.require(
+        "the example is only semi-definite", report.definiteness == "positive semi-definite", cross_check=True
+    )
     (W, w_is), (v, v_is) = named("W", example), named("v", witness)
     proof.explain(
         prose("The form is symmetric, and is never negative. It is 0 exactly on the kernel of $W$."),
@@ -111,7 +114,7 @@ def _head_form(proof: Proof, *, size: int = 2) -> None:
     proof.equal("the form is singular", np.cross(form[0], form[1]) @ form[2], 0, covers=sizes)
     queries, keys = sp.Matrix([[1, 0], [0, 1], [1, 1]]), sp.Matrix([[1, 2], [0, 1], [1, 0]])
     example = sp.Matrix(bl.head_form(queries, keys))
-    proof.require("the example is asymmetric", example != example.T)
+    proof.require("the example is asymmetric", example != example.T, covers=SETTLING_CASE)
     (W_Q, queries_are), (W_K, keys_are) = named("W_Q", queries), named("W_K", keys)
     proof.explain(
         prose(

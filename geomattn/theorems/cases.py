@@ -26,13 +26,14 @@ GRID = tuple(itertools.product((-1, 0, 1), repeat=2))
 UNIT_COVARIANCE = "The covariance Σ is the identity."
 CONSTANT_COVARIANCE = "The covariance Σ is constant and positive definite."
 OWN_CLAIM = "The claim is geomattn's."
+UNGATED_IS_FLAT = "ungated attention is flat, if its values are fixed and its weights cover their hull"
 
 
 def paper_claim(claim: str) -> str:
-    """The source of a claim that the gating paper makes. Its constructions were not at hand."""
+    """The source of a claim that the gating paper makes."""
     return (
-        f"Bathula and Joshi (arXiv 2604.14702) claim that {claim}. "
-        "The statement here, its hypotheses and its proof are geomattn's."
+        f"Bathula and Joshi (arXiv 2604.14702) claim that {claim}. This is known from the abstract and a "
+        "reader's notes, not from the full text. The exact statement here and its proof are geomattn's."
     )
 
 
@@ -59,9 +60,15 @@ def check_curvature(
 ) -> None:
     """Check that K(u, v) is ``expected``: in closed form, and in floats at random points of the box."""
     proof.equal(claim, surface.gaussian_curvature, expected, covers=covers)
-    points = proof.random.uniform(*box, size=(100, 2))
-    formula = sp.lambdify(surface.coordinates, expected)
-    proof.close(claim, surface.lambdify("gaussian_curvature")(points), formula(*points.T))
+    with proof.aside():
+        points = proof.random.uniform(*box, size=(100, 2))
+        formula = sp.lambdify(surface.coordinates, expected)
+        proof.close(claim, surface.lambdify("gaussian_curvature")(points), formula(*points.T))
+
+
+def check_positive(proof: Proof, claim: str, expression: Any, *, covers: str = EXAMPLE) -> None:
+    """Left unevaluated, the relation keeps its symbols and its values for the record."""
+    proof.require(claim, sp.Gt(expression, 0, evaluate=False), covers=covers)
 
 
 def check_at_origin(proof: Proof, claim: str, manifold: Manifold, expected: sp.Expr) -> None:

@@ -23,6 +23,7 @@ from geomattn.theorems.cases import (
     VALUES,
     check_at_origin,
     check_curvature,
+    check_positive,
     head_surface,
     u,
     v,
@@ -53,6 +54,7 @@ def _hypothesis_needed(proof: Proof, *, height: Any = 1) -> None:
     negative = -1 / (1 + sp.tanh(u) ** 2 + sp.tanh(v) ** 2) ** 2
     proof.equal("xor: the output is a saddle", saddle.output, list(output))
     check_curvature(proof, "xor: K is the negative formula", saddle, negative)
+    check_positive(proof, "xor: that formula is negative", -negative)
     proof.curved("xor: a ball around Riemann excludes zero", saddle)
     proof.explain(
         prose(
@@ -75,6 +77,7 @@ def _hypothesis_needed(proof: Proof, *, height: Any = 1) -> None:
     }
     named = bending(u) * bending(v) / (1 + slope(u) ** 2 + slope(v) ** 2) ** 2
     check_curvature(proof, "bowl: K is the positive formula", bowl, named.subs(pieces))
+    check_positive(proof, "bowl: that formula is positive", named.subs(pieces))
     proof.curved("bowl: a ball around Riemann excludes zero", bowl)
     proof.explain(
         prose(
@@ -104,8 +107,9 @@ def _rank_drop(proof: Proof, *, corner: Any = (1, 1)) -> None:
     family = output_manifold(Head(keys, np.eye(4), scale=1), [u, v, w])
     proof.equal("Riemann = 0 with t symbolic", family.riemann_lowered, 0)
     proof.equal("det g = t²/16384 at the origin", family.at([0, 0, 0]).determinant, t**2 / 16384)
-    away = family.lambdify("scalar_curvature", parameters={t: proof.random.uniform(0.5, 2)})
-    proof.close("R = 0 at a random t", away(proof.random.uniform(-1, 1, (10, 3))), 0)
+    with proof.aside():
+        away = family.lambdify("scalar_curvature", parameters={t: proof.random.uniform(0.5, 2)})
+        proof.close("R = 0 at a random t", away(proof.random.uniform(-1, 1, (10, 3))), 0)
     proof.explain(
         prose(
             r"The values are the rows of $I_4$, so $\mu$ is the vector of weights, and the hull has "
@@ -135,7 +139,8 @@ def _varying_covariance(proof: Proof, *, rate: Any = 2) -> None:
     variance = sp.exp(rate * u)
     plane = output_manifold([u, v], [u, v], covariance=variance)
     curvature = -4 * sp.exp(4 * u) / (1 + 4 * sp.exp(2 * u)) ** 2
-    check_curvature(proof, "the affine map has K < 0", plane, curvature)
+    check_curvature(proof, "the affine map has this K", plane, curvature)
+    check_positive(proof, "it is negative", -curvature)
     shown = Instances(plane)
     proof.explain(
         prose(r"Take $\mu = (u, v)$ and $\Sigma = e^{2u} I$. The Fisher-Rao metric gains a second term:"),
@@ -238,7 +243,9 @@ THEOREMS = (
         "either sign: xor has K < 0 everywhere, and bowl has K > 0 everywhere.",
         _hypothesis_needed,
         hypotheses=[UNIT_COVARIANCE, "The scale is 1, and there is no gate."],
-        source=OWN_CLAIM,
+        source="The examples are geomattn's. They limit the wording of the abstract of Bathula and Joshi "
+        "(arXiv 2604.14702). They do not refute its theorem, which by a reader's notes assumes that the "
+        "weights cover the hull.",
         title="Ungated attention need not be flat",
     ),
     Theorem(

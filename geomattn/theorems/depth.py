@@ -13,7 +13,7 @@ from geomattn.attention.layers import ResidualStack
 from geomattn.derive import Definition, Equation, Label, Step, Table, prose, rounded
 from geomattn.geometry.fisher import output_manifold
 from geomattn.geometry.manifold import Manifold
-from geomattn.theorems.cases import ORIGIN, UNIT_COVARIANCE, paper_claim, u, v
+from geomattn.theorems.cases import ORIGIN, UNIT_COVARIANCE, check_positive, paper_claim, u, v, w
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.result import ALL_SIZES
 from geomattn.theorems.theorem import Theorem
@@ -77,7 +77,7 @@ def _depth(proof: Proof, *, bias: Any = 0, leak: Any = 0) -> None:
     small, (hessian, slope) = sp.Dummy(), _hessian_and_slope(psi)
     limit = sp.cancel((A**2 * graph.gaussian_curvature).subs(A, 1 / small)).subs(small, 0)
     proof.equal("A²K tends to det Hess ψ / ‖∇ψ‖⁴", limit, hessian / slope**2, covers=ALL_SIZES)
-    proof.equal("the origin is the only critical point", _PSI.diff(u), _RISE, covers=ALL_SIZES)
+    _check_signs(proof, equal_layers)
     sizes = sp.symbols("a1:4", real=True)
     proof.equal(
         "K of a stack with symbolic layers",
@@ -86,13 +86,26 @@ def _depth(proof: Proof, *, bias: Any = 0, leak: Any = 0) -> None:
         covers="3 layers",
         cross_check=True,
     )
-    constant = _layers([a], lambda x: leak * x + constants)([u, v, 0])[2]
-    proof.equal(
-        "with constant gates a layer adds a linear term", sp.hessian(constant, (u, v)), 0, covers=ALL_SIZES
-    )
+    constant = _layers([a], lambda x: leak * x + constants)([u, v, w])[2]
+    linear = w + sum(x * constant.diff(x).subs({u: 0, v: 0, w: 0}) for x in (u, v))
+    proof.equal("with constant gates a layer adds a linear term", constant, linear, covers=ALL_SIZES)
 
     _sample_stacks(proof, gates, leak)
     proof.include(lambda: _steps(stack, gates))
+
+
+def _check_signs(proof: Proof, peak: sp.Expr) -> None:
+    """K(0) is positive and rises with L. Elsewhere ∇ψ ≠ 0, so that the limit of A²K exists."""
+    peak = peak.subs(a, sp.Symbol("a", real=True, nonzero=True))
+    check_positive(proof, "K(0) is positive if a ≠ 0", peak, covers=ALL_SIZES)
+    check_positive(proof, "each layer raises it", peak.subs(L, L + 1) - peak, covers=ALL_SIZES)
+    top, bottom = sp.fraction(_RISE)
+    slopes = [_PSI.diff(u), _PSI.diff(v), top.subs(u, 0)]
+    proof.equal(
+        "each slope of ψ is a quotient, 0 at 0", slopes, [_RISE, _RISE.subs(u, v), 0], covers=ALL_SIZES
+    )
+    check_positive(proof, "its numerator rises, so has no other zero", top.diff(u), covers=ALL_SIZES)
+    check_positive(proof, "its denominator is positive", bottom, covers=ALL_SIZES)
 
 
 def _sample_stacks(proof: Proof, gates: Callable[[Any], Any], leak: Any) -> None:
@@ -201,11 +214,14 @@ THEOREMS = (
         "depth",
         "Let L residual layers each add a multiple of ψ(u, v) = u (σ(u) − 1/2) + v (σ(v) − 1/2) to a third "
         "channel, and let A be the sum of the multiples. Then K(0) = A²/4, which grows as L² for equal "
-        "layers, while at any other point K is zero or ends up falling as 1/L². With constant gates the "
-        "stack is flat at every depth.",
+        "nonzero multiples, while at any other point K is zero or ends up falling as 1/L². With constant "
+        "gates the stack is flat at every depth.",
         _depth,
-        hypotheses=[UNIT_COVARIANCE, "No layer changes the two channels that the gates read."],
-        source=paper_claim("curvature can accumulate with depth"),
+        hypotheses=[
+            UNIT_COVARIANCE,
+            "No layer changes the two channels that the gates read, and none attends.",
+        ],
+        source=paper_claim("curvature can accumulate with depth, in a structured regime"),
         title="Curvature and depth",
         formula=r"K = \frac{A^2 \det \mathrm{Hess}\, \psi}{(1 + A^2 \Vert \nabla \psi \Vert^2)^2}",
     ),

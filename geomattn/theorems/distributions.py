@@ -13,6 +13,7 @@ from geomattn import moments as mo
 from geomattn.arrays import apply, as_arrays
 from geomattn.derive import Definition, Equation, Label, Table, prose, rounded
 from geomattn.theorems.proof import Proof
+from geomattn.theorems.result import SETTLING_CASE
 from geomattn.theorems.symbolic import named, unknowns
 from geomattn.theorems.theorem import Theorem
 
@@ -90,9 +91,12 @@ def _anscombe(proof: Proof, *, stretch: int = 1) -> None:
     quartet[1, :, 1] *= stretch
     second = mo.covariance(quartet).reshape(4, -1)[:, [0, 1, 3]]
     third = mo.coskewness(quartet).reshape(4, -1)[:, [0, 1, 3, 7]]
-    proof.require("second moments agree within 0.2%", abs(second / second[0] - 1).max() < sp.Rational(1, 500))
+    proof.require(
+        "second moments agree within 0.2%",
+        sp.Lt(abs(second / second[0] - 1).max(), sp.Rational(1, 500), evaluate=False),
+    )
     gap = min(abs(one - other).max() for one, other in itertools.combinations(third, 2))
-    proof.require("any two sets differ by more than 5 in a third moment", gap > 5)
+    proof.require("any two sets differ by more than 5 in a third moment", sp.Gt(gap, 5, evaluate=False))
     columns = (f"${name}$" for name in ("x^2", "xy", "y^2", "x^3", "x^2 y", "x y^2", "y^3"))
     rows = [
         [number, *(rounded(x, digits=4) for x in row)]
@@ -159,10 +163,15 @@ def _matrices(proof: Proof, *, power: int = 1) -> None:
     for kind, matrix in matrices.items():
         possible = [name for name, report in mo.matrix_kinds(matrix).items() if report]
         proof.require(
-            f"the {kind} matrix is of no other kind", possible == [kind], detail=f"it can be {possible}"
+            f"the {kind} matrix is of no other kind",
+            possible == [kind],
+            covers=SETTLING_CASE,
+            detail=f"it can be {possible}",
         )
     proof.require(
-        "symmetric scores give asymmetric weights", (matrices["attention"] != matrices["attention"].T).any()
+        "symmetric scores give asymmetric weights",
+        (matrices["attention"] != matrices["attention"].T).any(),
+        covers=SETTLING_CASE,
     )
     (_, c_is), (_, d_is), (_, e_is), (A, a_is) = map(named, "CDEA", matrices.values())
     proof.explain(

@@ -15,11 +15,11 @@ from geomattn.derive import Definition, Equation, prose
 from geomattn.geometry.fisher import output_manifold
 from geomattn.geometry.manifold import Manifold
 from geomattn.theorems.any_size import (
+    SQUARE_B,
     B,
     Matrix,
     N,
     check_no_normal_part,
-    check_same,
     explain_no_normal_part,
     m,
     n,
@@ -29,12 +29,14 @@ from geomattn.theorems.cases import (
     GATE,
     OWN_CLAIM,
     TRIANGLE,
+    UNGATED_IS_FLAT,
     VALUES,
     paper_claim,
     u,
     v,
 )
 from geomattn.theorems.proof import Proof
+from geomattn.theorems.result import ALL_SIZES
 from geomattn.theorems.symbolic import unknown_matrix
 from geomattn.theorems.theorem import Theorem
 
@@ -57,6 +59,7 @@ def _sampled(proof: Proof, claim: str, function: Any, size: int, outputs: int, *
 
 def _affine(proof: Proof, *, bend: Any = 0) -> None:
     explain_no_normal_part(proof, check_no_normal_part(proof, "any chart", B, bend=bend))
+    check_no_normal_part(proof, "as many outputs as coordinates", SQUARE_B)
 
     chart = sp.Matrix([sp.Function(f"phi{a}")(u, v) for a in (1, 2)])
     mean = unknown_matrix("c", 3, 1) + unknown_matrix("B", 3, 2) * chart + sp.Matrix([0, 0, bend * u * v])
@@ -83,9 +86,15 @@ def _affine(proof: Proof, *, bend: Any = 0) -> None:
 
 def _hull(proof: Proof, *, key_size: int = _HEAD_SIZE) -> None:
     ones, powers = Matrix(r"\mathbf{1}", N, 1), Matrix("e", N, 1)
-    origin, inside = Matrix("c", m, 1), Matrix("C", N, n)
-    values, weights = ones * origin.T + inside * B.T, powers * sp.Inverse(ones.T * powers)
-    check_same(proof, "the output stays in the hull", values.T * weights, origin + B * inside.T * weights)
+    inside, weights = Matrix("C", N, n), powers * sp.Inverse(ones.T * powers)
+
+    def check_in_hull(claim: str, basis: Matrix) -> tuple[Matrix, sp.MatrixExpr]:
+        origin = Matrix("c", basis.rows, 1)
+        values = ones * origin.T + inside * basis.T
+        proof.equal(claim, values.T * weights, origin + basis * inside.T * weights, covers=ALL_SIZES)
+        return origin, values
+
+    origin, values = check_in_hull("the output stays in the hull", B)
     V, a = Matrix("V", N, m), Matrix("a", N, 1)
     proof.explain(
         prose(
@@ -107,6 +116,8 @@ def _hull(proof: Proof, *, key_size: int = _HEAD_SIZE) -> None:
         )
     )
     explain_no_normal_part(proof, check_no_normal_part(proof, "rank n", B))
+    check_in_hull("the same if the hull is the whole space", SQUARE_B)
+    check_no_normal_part(proof, "the whole space", SQUARE_B)
 
     symbolic = Head(unknown_matrix("k", 3, 2), unknown_matrix("V", 3, 3), scale="s")
     _cross_check(
@@ -117,6 +128,10 @@ def _hull(proof: Proof, *, key_size: int = _HEAD_SIZE) -> None:
         head = Head(normal(size=(count, count - 1)), normal(size=(count, 5)))
         _sampled(proof, f"R = 0 on a head with {count} keys", head, count - 1, 5)
 
+    proof.explain(
+        "Random heads of real size have that rank over their whole query space. The last two checks sample "
+        "this, and do not prove it."
+    )
     keys = normal(size=(12, key_size))
     # Along these directions the scores move independently, which keeps the chart well conditioned.
     directions = 8 * np.linalg.pinv(keys - keys.mean(axis=0)).T[1 : key_size + 1]
@@ -148,6 +163,7 @@ def _controls(proof: Proof, *, slope: Any = 0, extra_outputs: int = 0) -> None:
         heading="A constant gate",
     )
     explain_no_normal_part(proof, check_no_normal_part(proof, "constant gate", gate * B, bend=slope))
+    check_no_normal_part(proof, "constant gate on a square map", Matrix("S", n, n) * SQUARE_B)
     proof.explain(
         prose(r"Whatever the gate, take $\phi = \mu$ and $B = I$. There is no normal direction at all:"),
         equations=check_no_normal_part(proof, "square map", sp.Identity(n)),
@@ -179,21 +195,21 @@ THEOREMS = (
             "B has independent columns; otherwise keep a basis of them.",
             "The chart ϕ has an invertible Jacobian.",
         ],
-        source=paper_claim("ungated attention is flat"),
+        source=paper_claim(UNGATED_IS_FLAT),
         title="An affine map is flat",
         formula=r"\mu = c + B \phi(x) \implies R_{abcd} = 0",
     ),
     Theorem(
         "hull",
         "An ungated head is flat if its rank equals the dimension of the affine hull of its values: its "
-        "image is then open in that hull. This is the usual state of a real head over its whole query space.",
+        "image is then open in that hull.",
         _hull,
         hypotheses=[
             CONSTANT_COVARIANCE,
             "The keys and values are fixed.",
             "The map from query to output has the rank of the values' affine hull.",
         ],
-        source=paper_claim("ungated attention is flat"),
+        source=paper_claim(UNGATED_IS_FLAT),
         title="A head that fills its hull is flat",
         formula=r"\mathrm{rank}\, \partial \mu / \partial q = \dim \mathrm{aff}(V) \implies R_{abcd} = 0",
     ),

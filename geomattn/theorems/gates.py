@@ -50,12 +50,13 @@ def _gate(proof: Proof, *, gate: Any = GATE) -> None:
     proof.equal("K(0) as a function of the strength α", partly.at([0, 0]).gaussian_curvature, curvature)
     signs = sp.Poly(sp.Mul(*sp.fraction(curvature / alpha**3)), alpha)
     proof.require("it is positive for 0 < α ≤ 1", signs.count_roots(0, 1) == 0 and signs(1) > 0)
-    strengths = proof.random.uniform(0, 1, size=5)
-    proof.close(
-        "K(0) at random strengths",
-        [partly.lambdify("gaussian_curvature", parameters={alpha: x})([0, 0]) for x in strengths],
-        sp.lambdify(alpha, curvature)(strengths),
-    )
+    with proof.aside():
+        strengths = proof.random.uniform(0, 1, size=5)
+        proof.close(
+            "K(0) at random strengths",
+            [partly.lambdify("gaussian_curvature", parameters={alpha: x})([0, 0]) for x in strengths],
+            sp.lambdify(alpha, curvature)(strengths),
+        )
     proof.explain(
         prose(
             r"A gate of strength $\alpha$ multiplies by $1 + \alpha (\sigma(W x) - 1)$. At the origin the "

@@ -15,9 +15,11 @@ from geomattn.attention.transport import rope_generator, rotation
 from geomattn.derive import Definition, Equation, Label, Table, prose, rounded
 from geomattn.geometry.fisher import output_manifold
 from geomattn.theorems import mobius_cost, mobius_maps
-from geomattn.theorems.mobius_maps import REVIEWERS, complex_normal
+from geomattn.theorems.cases import check_positive
+from geomattn.theorems.mobius_maps import REVIEWERS, check_real_jacobian, complex_normal
 from geomattn.theorems.proof import Proof
-from geomattn.theorems.symbolic import named
+from geomattn.theorems.result import ALL_SIZES, SETTLING_CASE
+from geomattn.theorems.symbolic import named, unknowns
 from geomattn.theorems.theorem import Theorem
 
 u, v = sp.symbols("u v", real=True)
@@ -42,7 +44,11 @@ def _rules(proof: Proof, *, conjugate: int = 1) -> None:
         found = list(np.ravel(head.weights([u, v])[..., 1]))
         proof.equal(f"“{rule}” is its definition", found, ops.sigmoid(logits), covers="2 keys of size 1")
         shares[rule] = [share.xreplace({u: 1, v: 0, x: -3, y: 4}) for share in found]
-    proof.require("two rules prefer different keys", 2 * shares["real"][0] < 1 < 2 * shares["modulus"][0])
+    proof.require(
+        "two rules prefer different keys",
+        2 * shares["real"][0] < 1 < 2 * shares["modulus"][0],
+        covers=SETTLING_CASE,
+    )
     proof.explain(
         prose(
             "A softmax needs real scores, and $S = QK^\\top/\\sqrt{d}$ is complex. The rules take its real "
@@ -73,21 +79,39 @@ def _rules(proof: Proof, *, conjugate: int = 1) -> None:
         proof.close(f"“{rule}” on a sequence", output[:, :3] + 1j * output[:, 3:], weights @ (w_value * rho))
 
 
+def _unknown_complex(letter: str, *shape: int) -> np.ndarray:
+    real, imaginary = unknowns(letter, 2, *shape)
+    return real + sp.I * imaginary
+
+
+def _quotient(top: sp.Expr, bottom: sp.Expr) -> sp.Expr:
+    """With a real denominator, so that its real and imaginary parts can be read off."""
+    real, imaginary = sp.expand(top * bottom.conjugate()).as_real_imag()
+    size = sum(part**2 for part in sp.expand(bottom).as_real_imag())
+    return real / size + sp.I * imaginary / size
+
+
+def _check_factorisation(proof: Proof, rule: str, size: int, shift: int = 0) -> None:
+    """A head is the linear one after its maps, with every coefficient, key and value a symbol."""
+    (a, b, c, d, rho), sizes = (_unknown_complex(name, size) for name in "abcdz"), f"3 keys of size {size}"
+    keys, values = _unknown_complex("k", 3, size), _unknown_complex("v", 3, 1)
+    moved = [_quotient(*pair) + shift for pair in zip(a * rho + b, c * rho + d)]
+    found, expected = (
+        MobiusHead(*coefficients, keys=keys, values=values, score=rule)(
+            [*map(sp.re, query), *map(sp.im, query)]
+        )
+        for coefficients, query in (((a, b, c, d), rho), ((1, 0, 0, 1), moved))
+    )
+    proof.equal(f"“{rule}”: the head is the linear one after f", found, expected, covers=sizes)
+
+
 def _chart(proof: Proof, *, shift: int = 0) -> None:
+    for rule in ("real", "separate"):
+        _check_factorisation(proof, rule, 2, shift)
+    check_real_jacobian(proof)
     head, linear = MobiusHead(*_MAP.matrix, keys=_KEYS, values=_VALUES), Head(_REAL_KEYS, _VALUES, scale=1)
     moved = [sp.factor(part) for part in (_MAP(u + sp.I * v) + shift).as_real_imag()]
-    sizes = "4 keys of size 1"
-    outputs = sp.Matrix([head([u, v]).tolist(), [*linear(moved), 0, 0, 0, 0]])
-    outputs = outputs.replace(sp.exp, lambda exponent: sp.exp(sp.cancel(exponent)))
-    proof.equal("the head is the linear one after f", outputs.row(0), outputs.row(1), covers=sizes)
-    jacobian = sp.Matrix(moved).jacobian([u, v])
     stretch = 37 / ((u + 3) ** 2 + v**2) ** 2
-    proof.equal(
-        "f is a change of chart",
-        jacobian[0, 0] * jacobian[1, 1] - jacobian[0, 1] * jacobian[1, 0],
-        stretch,
-        covers=sizes,
-    )
     manifold, plain = output_manifold(head, [u, v]), output_manifold(linear, [u, v])
     curvature = plain.at([part.xreplace({u: 0, v: 0}) for part in moved]).scalar_curvature
     proof.equal(
@@ -188,20 +212,38 @@ def _slice(proof: Proof, *, c: Any = "i") -> None:
     proof.close("K = 64 at 0 for the Möbius head", mobius.lambdify("gaussian_curvature")([0, 0]), expected)
 
 
+def _check_concentration(proof: Proof) -> None:
+    """Under the real part, with every coefficient and key a symbol."""
+    (a, b, c, d, rho), keys = (_unknown_complex(name, 1)[0] for name in "abcdz"), _unknown_complex("k", 3, 1)
+    weights = MobiusHead(a, b, c, d, keys=keys, values=np.eye(3)).weights(rho.as_real_imag())
+    real, imaginary = _quotient(a * rho + b, c * rho + d).as_real_imag()
+    scores = [real * sp.re(key) - imaginary * sp.im(key) for (key,) in keys]
+    proof.equal(
+        "the weights are a softmax of Re(f k)", weights, ops.softmax(scores), covers="3 keys of size 1"
+    )
+    offsets, sizes = unknowns("s", 3), "3 keys"
+    check_positive(proof, "a weight is positive", ops.softmax(offsets)[0], covers=sizes)
+    # At the distance ε from the pole, the query and so each score is a constant plus a multiple of 1/ε.
+    epsilon, *gaps = sp.symbols("epsilon g2 g3", positive=True)
+    rates = sp.Symbol("r", real=True) - np.array([0, *gaps])
+    first, *others = ops.softmax(offsets + rates / epsilon)
+    odds = [sp.exp(offset - offsets[0] - gap / epsilon) for offset, gap in zip(offsets[1:], gaps)]
+    proof.equal("the odds against the leading key", [other / first for other in others], odds, covers=sizes)
+    limits = [sp.limit(x, epsilon, 0, "+") for x in odds]
+    proof.require("they tend to 0 at the pole", limits == [0, 0] or None, covers=sizes)
+
+
 def _sparsity(proof: Proof, *, centre: int = -3) -> None:
     head, epsilon = MobiusHead(*_MAP.matrix, keys=_KEYS, values=_VALUES), sp.Symbol("epsilon", positive=True)
-    sizes = "4 keys of size 1"
-    weights = head.weights([centre + epsilon, 0])
+    _check_concentration(proof)
     query = sp.apart(_MAP(centre + epsilon), epsilon)
     scores = _REAL_KEYS @ query.as_real_imag()
-    proof.equal("the weights are a softmax", weights, ops.softmax(scores), covers=sizes)
-    positive = [weight.is_positive for weight in ops.softmax(sp.symbols("s1:5", real=True))]
-    proof.require("a softmax of finite scores is positive", all(positive), covers=sizes)
-    residues = [sp.cancel(epsilon * score).xreplace({epsilon: 0}) for score in scores]
-    proof.require("one score outgrows the rest at the pole", residues.count(max(residues)) == 1)
+    residues = sorted(sp.cancel(epsilon * score).xreplace({epsilon: 0}) for score in scores)
+    leads = sp.Gt(residues[-1], residues[-2], evaluate=False)
+    proof.require("in the example one score outgrows the rest", leads, cross_check=True)
     a, b, c, d, h = sp.symbols("a b c d h")
     f, expansion = sp.Function("f"), a / c - (a * d - b * c) / (c**2 * h)
-    proof.equal("the query grows as 1/h", MobiusMap(a, b, c, d)(h - d / c), expansion, covers=sizes)
+    proof.equal("the query grows as 1/h", MobiusMap(a, b, c, d)(h - d / c), expansion, covers=ALL_SIZES)
     proof.explain(
         prose(
             "Each weight is an exponential over a sum of exponentials, so it is positive. At the offset $h$ "
@@ -244,7 +286,8 @@ THEOREMS = (
         "The real part, the modulus and separate softmaxes each turn a complex score into weights. They can "
         "prefer different keys, so the rule is a choice.",
         _rules,
-        source="The three rules are geomattn's.",
+        source="The three rules are geomattn's. By its reviews, MöbiusAttention (arXiv 2409.12175) does not "
+        "say whether its transpose conjugates; here it does not.",
         title="Three rules for a real score",
     ),
     Theorem(
@@ -256,6 +299,7 @@ THEOREMS = (
             _FIXED,
             "Every real and imaginary part of the query is a coordinate.",
             "No dimension is on its pole.",
+            "The rule is not the modulus, which loses a rank.",
         ],
         source=REVIEWERS,
         title="Does a Möbius map add curvature?",
@@ -275,7 +319,7 @@ THEOREMS = (
         "concentrate on one key.",
         _sparsity,
         hypotheses=[
-            "No token is masked.",
+            "The keys are fixed, the rule is the real part, and no token is masked.",
             "For the second claim c ≠ 0, and along the direction of approach one score grows faster than the "
             "rest. Keys that tie share the weight.",
         ],

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,7 @@ from geomattn.attention.transport import TransportHead
 from geomattn.derive import Equation, Table, prose
 from geomattn.theorems.mobius_maps import REVIEWERS
 from geomattn.theorems.proof import Proof
+from geomattn.theorems.result import SETTLING_CASE
 from geomattn.theorems.theorem import Theorem
 
 _DOT_PRODUCT = {"standard": "flat", "rope": "rope"}
@@ -96,12 +96,12 @@ def _mobius_head(rule: str, rho: Pair, weights: np.ndarray) -> np.ndarray:
     return output
 
 
-def _instance(proof: Proof, name: str, count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _instance(random: np.random.Generator, name: str, count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Tokens with their positions, and a head's real parameters."""
-    inputs = proof.random.uniform(-1, 1, size=(2, count, size))
+    inputs = random.uniform(-1, 1, size=(2, count, size))
     if name in _DOT_PRODUCT:
-        return inputs, proof.random.uniform(-1, 1, size=(3, size, size))
-    weights = proof.random.uniform(-1, 1, size=(6, 2, size))
+        return inputs, random.uniform(-1, 1, size=(3, size, size))
+    weights = random.uniform(-1, 1, size=(6, 2, size))
     weights[3] += 3  # A large d keeps the pole away.
     return inputs, weights
 
@@ -127,19 +127,35 @@ def _claimed(name: str, count: Any, size: Any) -> tuple[Any, Any]:
     return attention_cost(count, size, score=name)["mobius"]
 
 
+def _tally(name: str, run: str, count: int, size: int) -> tuple[int, int]:
+    inputs, weights = _instance(np.random.default_rng(0), name, count, size)
+    return weights.size, _counted_forward(run, inputs, weights)[1]
+
+
+def _fit(values: Any, places: tuple[int, ...], variable: sp.Symbol) -> sp.Expr:
+    return sp.expand(sp.interpolate(list(zip(places, values)), variable))
+
+
 def _cost(proof: Proof, *, runs: Any = tuple(_HEADS)) -> None:
-    # A count has degree at most 2 in n and in d, so a grid of three by three determines it.
-    grid = list(itertools.product((1, 2, 3), (2, 4, 6)))
-    for (name, title), run in zip(_HEADS.items(), runs):
-        counts = []
-        for sizes in grid:
-            inputs, weights = _instance(proof, name, *sizes)
-            output, multiplications = _counted_forward(run, inputs, weights)
-            counts.append((weights.size, multiplications))
-        claims = [tuple(_claimed(name, *sizes)) for sizes in grid]
-        proof.equal(f"{title}: the counts", counts, claims, covers="n ≤ 3 and d = 2, 4, 6")
-        proof.close(f"{title}: the counted run is the head", output, _forward(name, inputs, weights))
     n, d = sp.symbols("n d", positive=True, integer=True)
+    counts, sizes, covers = (1, 2, 3), (2, 4, 6), "n ≤ 3 and d = 2, 4, 6"
+    totals = {}
+    for (name, title), run in zip(_HEADS.items(), runs):
+        # No step of a head depends on its numbers, so any instance gives its count.
+        tallies = np.array([[_tally(name, run, count, size) for size in sizes] for count in counts])
+        # A count has degree at most 2 in n and in d, so a grid of three by three determines it.
+        fitted = [
+            _fit([_fit(row, sizes, d) for row in table], counts, n) for table in np.moveaxis(tallies, -1, 0)
+        ]
+        proof.equal(f"{title}: the counts", fitted, list(_claimed(name, n, d)), covers=covers)
+        totals[name] = fitted[1]
+    leading = {name: sp.Poly(total, n).LC().coeff(d) for name, total in totals.items()}
+    ratios = [leading[name] / leading["standard"] for name in _HEADS]
+    proof.equal("the terms in n²d are as 1, 1, 2, 3 and 4", ratios, [1, 1, 2, 3, 4], covers=SETTLING_CASE)
+    for (name, title), run in zip(_HEADS.items(), runs):
+        inputs, weights = _instance(proof.random, name, 3, 6)
+        output, _ = _counted_forward(run, inputs, weights)
+        proof.close(f"{title}: the counted run is the head", output, _forward(name, inputs, weights))
     rows = [[title, *_claimed(name, n, d), _claimed(name, 1024, 64)[1]] for name, title in _HEADS.items()]
     proof.explain(
         prose(
@@ -163,9 +179,9 @@ def _cost(proof: Proof, *, runs: Any = tuple(_HEADS)) -> None:
 THEOREMS = (
     Theorem(
         "mobius-cost",
-        "A Möbius head of size d has 12d real parameters, where a standard or a RoPE head has 3d². On a "
-        "long sequence it takes twice their multiplications under the rule of the real part, three times "
-        "under the modulus, and four times under separate softmaxes, to leading order.",
+        "A Möbius head of size d has 12d real parameters, where a standard or a RoPE head has 3d². On "
+        "many tokens n it takes twice their multiplications under the rule of the real part, three times "
+        "under the modulus, and four times under separate softmaxes, to leading order in n and d.",
         _cost,
         hypotheses=["A token has the head's size. A Möbius head of size d reads and writes 2d real numbers."],
         source=REVIEWERS,

@@ -12,8 +12,9 @@ import sympy as sp
 from geomattn.attention.mobius import Circle, Line, MobiusMap, cross_ratio
 from geomattn.attention.mobius.pairs import Pair
 from geomattn.derive import Definition, Equation, Label, Table, prose
+from geomattn.theorems.cases import check_positive
 from geomattn.theorems.proof import Proof
-from geomattn.theorems.result import ALL_SIZES
+from geomattn.theorems.result import ALL_SIZES, SETTLING_CASE
 from geomattn.theorems.symbolic import named, unknowns
 from geomattn.theorems.theorem import Theorem
 
@@ -21,7 +22,10 @@ from geomattn.theorems.theorem import Theorem
 a, b, c, d, z, w, k = sp.symbols("a b c d z w k")
 _GREEK = sp.symbols("alpha beta gamma delta")
 _INVERTIBLE = "The coefficients are complex, with ad − bc ≠ 0."
-REVIEWERS = "Reviewers of the MöbiusAttention paper asked the question; the answer is geomattn's."
+REVIEWERS = (
+    "Reviewers of MöbiusAttention (arXiv 2409.12175) asked the question. The paper's full text was not read; "
+    "the head's details and the answer are geomattn's."
+)
 
 
 def complex_normal(proof: Proof, *shape: int) -> np.ndarray:
@@ -68,6 +72,40 @@ def _group(proof: Proof, *, compose: Callable[[MobiusMap, MobiusMap], MobiusMap]
     proof.close("a chain of three is one map", chain(points), third(second(first(points))))
 
 
+def _check_normal_forms(proof: Proof) -> None:
+    """Each map is conjugate to kz or to a shift. With c ≠ 0 it is written by its fixed points p and q."""
+    p, q = sp.symbols("p q")
+    two, one = (MobiusMap(a, -c * p * other, c, a - c * (p + other))(z) for other in (q, p))
+    affine, fixed = MobiusMap(a, b, 0, d)(z), b / (d - a)
+    proof.equal(
+        "with two fixed points a map is conjugate to kz",
+        [(two - p) / (two - q), affine - fixed],
+        [(a - c * p) / (a - c * q) * (z - p) / (z - q), a / d * (z - fixed)],
+        covers=ALL_SIZES,
+    )
+    proof.equal(
+        "with one it is conjugate to a shift",
+        [1 / (one - p), MobiusMap(d, b, 0, d)(z)],
+        [1 / (z - p) + c / (a - c * p), z + b / d],
+        covers=ALL_SIZES,
+    )
+
+
+def _check_ranges(proof: Proof, tau: sp.Expr) -> None:
+    """The range of τ for each kind of k. As τ is the same for 1/k, it is enough to take |k| ≥ 1."""
+    proof.equal("k and 1/k have the same τ", tau.subs(k, 1 / k), tau, covers=ALL_SIZES)
+    proof.equal("a half turn has τ = 0", tau.subs(k, -1), 0, covers=SETTLING_CASE)
+    size, t = 1 + sp.Symbol("s", positive=True), sp.Symbol("t", real=True, nonzero=True)
+    check_positive(proof, "a stretch has τ > 4", tau.subs(k, size) - 4, covers=ALL_SIZES)
+    check_positive(proof, "a stretch with a half turn has τ < 0", -tau.subs(k, -size), covers=ALL_SIZES)
+    turn = (1 - t**2 + 2 * sp.I * t) / (1 + t**2)  # every k of modulus 1, apart from ±1
+    real, imaginary = tau.subs(k, turn).as_real_imag()
+    proof.equal("any other rotation has a real τ", imaginary, 0, covers=ALL_SIZES)
+    check_positive(proof, "it lies between 0 and 4", real * (4 - real), covers=ALL_SIZES)
+    imaginary = tau.subs(k, size * turn).as_real_imag()[1]
+    check_positive(proof, "any other k has Im τ ≠ 0", imaginary / t, covers=ALL_SIZES)
+
+
 def _classes(proof: Proof, *, undo: Callable[[MobiusMap], MobiusMap] = MobiusMap.inverse) -> None:
     f, scaling = MobiusMap(a, b, c, d), MobiusMap(k, 0, 0, 1)
     tau, theta = k + 2 + 1 / k, sp.Symbol("theta", real=True)
@@ -81,9 +119,9 @@ def _classes(proof: Proof, *, undo: Callable[[MobiusMap], MobiusMap] = MobiusMap
     proof.equal(
         "fixed points merge at τ = 4", discriminant, f.determinant * (f.trace_invariant - 4), covers=ALL_SIZES
     )
-    rotated = sp.expand(tau.subs(k, sp.exp(sp.I * theta)), complex=True)
     stretched, turned = 4 + (k - 1) ** 2 / k, 4 * sp.cos(theta / 2) ** 2
-    proof.equal("τ of a stretch and of a rotation", [tau, rotated], [stretched, turned], covers=ALL_SIZES)
+    _check_normal_forms(proof)
+    _check_ranges(proof, tau)
     t = Label(r"\tau")
     proof.explain(
         prose(
@@ -165,11 +203,13 @@ def _circles(proof: Proof, *, bend: int = 0) -> None:
     barred = sp.Matrix(2, 2, _GREEK)  # The conjugates are independent unknowns, and w is that of z.
     image, factor = barred.adjugate().T * form * matrix.adjugate(), matrix.det() * barred.det()
     proof.equal(
-        "the image is the zero set of a Hermitian form",
+        "the image is the zero set of a form",
         (barred * conjugates).T * image * matrix * pair,
         factor * conjugates.T * form * pair,
         covers=ALL_SIZES,
     )
+    conjugation = dict(zip([*matrix, *barred, *form], [*barred, *matrix, *form.T]))
+    proof.equal("that form is Hermitian", image.xreplace(conjugation).T, image, covers=ALL_SIZES)
     proof.equal(
         "its determinant keeps its sign",
         image[0, 0] * image[1, 1] - image[0, 1] * image[1, 0],
@@ -202,8 +242,23 @@ def _circles(proof: Proof, *, bend: int = 0) -> None:
     )
 
 
+def check_real_jacobian(proof: Proof, mirror: int = 1) -> None:
+    """Off its pole every map, with c = 0 or not, has the positive Jacobian |ad − bc|² / |cz + d|⁴."""
+    (A, B, C, D), (x, y) = (Pair(*unknowns(name, 2)) for name in "abcd"), sp.symbols("x y", real=True)
+    point, straight, crossed = Pair(x, mirror * y), A * D, B * C
+    below = C * point + D
+    image = (A * point + B) / below
+    proof.equal(
+        "the real Jacobian is |ad − bc|² / |cz + d|⁴",
+        image.real.diff(x) * image.imag.diff(y) - image.real.diff(y) * image.imag.diff(x),
+        ((straight.real - crossed.real) ** 2 + (straight.imag - crossed.imag) ** 2)
+        / (below.real**2 + below.imag**2) ** 2,
+        covers=ALL_SIZES,
+    )
+
+
 def _determinant(proof: Proof, *, mirror: int = 1) -> None:
-    f, (x, y) = MobiusMap(a, b, c, d), sp.symbols("x y", real=True)
+    f = MobiusMap(a, b, c, d)
     unit = MobiusMap(*f.matrix / k)
     proof.equal("dividing by k keeps the map", unit(z), _fraction(z), covers=ALL_SIZES)
     proof.equal("and divides the determinant by k²", unit.determinant, f.determinant / k**2, covers=ALL_SIZES)
@@ -215,19 +270,14 @@ def _determinant(proof: Proof, *, mirror: int = 1) -> None:
         heading="Every map can be written with determinant 1",
     )
 
-    top, shift, pole = (Pair(*row) for row in unknowns("p", 3, 2))
-    below = Pair(x, mirror * y) + pole
-    image, slope = top / below + shift, top / (below * below)  # Any map with c ≠ 0, in partial fractions.
-    proof.equal(
-        "the real Jacobian is the squared modulus of the derivative",
-        image.real.diff(x) * image.imag.diff(y) - image.real.diff(y) * image.imag.diff(x),
-        slope.real**2 + slope.imag**2,
-        covers=ALL_SIZES,
-    )
+    check_real_jacobian(proof, mirror)
     example, g = MobiusMap(2, 1, 1, 1), sp.Function("f")
     scales = [abs(example.derivative(point)) ** 2 for point in ("1", "-1/2")]
     proof.equal(
-        "a map with determinant 1 changes areas", [example.determinant, *scales], [1, sp.Rational(1, 16), 16]
+        "a map with determinant 1 changes areas",
+        [example.determinant, *scales],
+        [1, sp.Rational(1, 16), 16],
+        covers=SETTLING_CASE,
     )
     proof.explain(
         prose(

@@ -86,9 +86,8 @@ def _derivatives(proof: Proof, *, gate: Any = None) -> None:
 
 def _coskewness(proof: Proof, *, query: Any = (0, 0)) -> None:
     # After an isometry and a linear change of chart, every surface starts like this.
-    taylor = (
-        np.array([u, v, 0]) + s * unknowns("h", 3, 3) @ [u * u, u * v, v * v] + unknowns("c", 3) * u * u * v
-    )
+    cubic = unknowns("c", 3, 4) @ [u**3, u * u * v, u * v * v, v**3]
+    taylor = np.array([u, v, 0]) + s * unknowns("h", 3, 3) @ [u * u, u * v, v * v] + cubic
     riemann = output_manifold(list(taylor), [u, v]).at([0, 0]).riemann[0, 1, 0, 1]
     proof.equal(
         "R is quadratic in the Hessian",
@@ -112,9 +111,10 @@ def _coskewness(proof: Proof, *, query: Any = (0, 0)) -> None:
     keys, values = mirrored([[1, 0], [0, 1], [1, 1]]), mirrored(np.eye(3, dtype=int))
     manifold = output_manifold(Head(keys, values, scale=1), [u, v])
     curvature = manifold.at(query).gaussian_curvature
-    proof.equal("the example has no co-skewness at 0", mo.head_hessian(keys, values, query, scale="1"), 0)
-    proof.equal("its curvature is 0 there", curvature, 0)
-    proof.curved("it is curved elsewhere", manifold)
+    skewness = mo.head_hessian(keys, values, query, scale="1")
+    proof.equal("the example has no co-skewness at 0", skewness, 0, cross_check=True)
+    proof.equal("its curvature is 0 there", curvature, 0, cross_check=True)
+    proof.curved("it is curved elsewhere", manifold, cross_check=True)
     proof.explain(
         prose(
             "Let the pairs $(k_i, v_i)$ come with their negatives. At $q = 0$ the weights are equal, so "

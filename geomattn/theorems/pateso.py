@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,10 @@ from geomattn.theorems.proof import Proof
 from geomattn.theorems.symbolic import named, unknowns
 from geomattn.theorems.theorem import Theorem
 
-RIEMANNFORMER = "Ji's RiemannFormer proposes attention by parallel transport; the construction is geomattn's."
+RIEMANNFORMER = (
+    "Ji's RiemannFormer (arXiv 2506.07405) proposes attention by parallel transport. Its full text was not "
+    "read: the construction is geomattn's reading of it."
+)
 _LEFT, _RIGHT = tr.so4_generators()
 
 
@@ -156,11 +160,16 @@ def _left(proof: Proof, *, units: Any = ("i", "j")) -> None:
         tr.PaTESO(4, frequencies=[[1, 1]], coupling=0, left=units),
         4 - 8 * sp.sin(w) ** 2 * sp.sin(h) ** 2,
     )
-    proof.equal(
-        "two have holonomy around a rectangle",
-        tr.holonomy(split, [[0, 0], [w, 0], [w, h], [0, h]]).trace(),
-        law,
-    )
+    rectangle = [[0, 0], [w, 0], [w, h], [0, h]]
+    trace = tr.holonomy(split, rectangle).trace()
+    proof.equal("two have holonomy around a rectangle", trace, law, covers="a block of size 4")
+    rates = unknowns("omega", 2)
+    traces = [
+        tr.holonomy(tr.PaTESO(4, frequencies=[rates], coupling=0, left=pair), rectangle).trace()
+        for pair in itertools.permutations("ijk", 2)
+    ]
+    scaled = law.xreplace({w: abs(rates[0]) * w, h: abs(rates[1]) * h})
+    proof.equal("so have any two, at any frequencies", traces, scaled, covers="a block of size 4")
     proof.explain(
         prose("With one generator the angles add, and the steps around a loop sum to 0."),
         formula=r"\prod_n \exp((\omega \cdot \Delta p_n) J) "

@@ -3,47 +3,49 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import sympy
+from sympy.core.function import AppliedUndef
+from sympy.core.relational import Relational
 
 from geomattn.derive import Step
 from geomattn.errors import GeomattnError
-from geomattn.exact import Field
-from geomattn.exact.zero import vanishes
-from geomattn.geometry.components import is_short
-from geomattn.geometry.domain import Domain
 from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.tensor import Tensor
 from geomattn.geometry.verdict import Verdict
-from geomattn.numeric.balls import Balls, precision
-from geomattn.numeric.constant import exact, object_array
+from geomattn.numeric.constant import exact, refuse_masked
+from geomattn.theorems import verdicts
 from geomattn.theorems.assertions import verdict_of
-from geomattn.theorems.result import EXAMPLE, Check
-
-_MOST_NODES_SHOWN = 100
-_GENERIC_SAMPLE = 5  # the first samples are special points, such as the origin
-_QUICK_WORK = 2e7
+from geomattn.theorems.draws import RecordedGenerator
+from geomattn.theorems.exclusions import exclusions, parts
+from geomattn.theorems.relations import Finding, equation, matrix_equation, refutation, relation
+from geomattn.theorems.result import ALL_SIZES, EXAMPLE, SETTLING_CASE, Check
 
 
 class Proof:
     """What a theorem's argument is called with. Each method records a check or a step.
 
-    A check that fails is recorded and the argument goes on. The exact checks share two options:
+    A check that fails is recorded as refuted or as undecided, and the argument goes on. A check is about
+    all real values of its symbols. The exact checks share two options:
 
-    - ``covers`` says how far the computation reaches: ``"this example"``, ``"all sizes"``, or the sizes
-      that were computed with symbolic entries, such as ``"3 keys in 2 dimensions"``.
+    - ``covers`` says how far the computation reaches: ``"this example"``, which is the weakest; the sizes
+      that were computed with symbolic entries, such as ``"3 keys in 2 dimensions"``; or ``"all sizes"``.
+      It is lowered to the example for a manifold without parameters, and from all sizes for sides without
+      symbols. ``"a case that settles it"`` is for a part of the statement that names one case, or says
+      that a case exists.
     - ``cross_check`` is True if other checks already cover that part of the statement. The theorem's
       evidence is the weakest of the checks that are not cross-checks.
 
     Attributes
     ----------
     random : numpy.random.Generator
-        The seeded source of random instances.
+        The seeded source of random instances. Every check after a draw counts as sampled; see `aside`.
 
     Examples
     --------
@@ -58,7 +60,8 @@ class Proof:
     def __init__(self, *, seed: int = 0) -> None:
         if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
             raise GeomattnError(f"seed is {seed!r:.60}; expected a whole number, 0 or more.")
-        self.random = np.random.default_rng(seed)
+        self._generator = RecordedGenerator(np.random.PCG64(seed))
+        self.random: np.random.Generator = self._generator
         self._checks: list[Check] = []
         self._steps: list[Step | Callable[[], Iterable[Step]]] = []
 
@@ -74,7 +77,8 @@ class Proof:
     ) -> bool:
         """Check a condition that was decided in ``"exact"``, ``"ball"`` or ``"float"`` arithmetic.
 
-        It fails if SymPy left it undecided. ``detail`` is shown if it fails.
+        False refutes the claim, and None leaves it undecided. A SymPy relation, such as ``x > 0``, is
+        decided for all real values of its symbols. ``detail`` is shown if it fails.
 
         >>> x = sympy.Symbol("x", real=True)
         >>> Proof().require("a square is not negative", x**2 >= 0), Proof().require("x is positive", x > 0)
@@ -82,38 +86,44 @@ class Proof:
         """
         if arithmetic not in ("exact", "ball", "float"):
             raise GeomattnError(f"arithmetic is {arithmetic!r:.60}; expected 'exact', 'ball' or 'float'.")
-        if condition is None or isinstance(condition, sympy.core.relational.Relational):
-            condition, detail = False, "it could not be decided"
-        if not isinstance(condition, bool | np.bool_ | sympy.logic.boolalg.BooleanAtom):
+        sides: Sequence[sympy.Expr] = ()
+        if isinstance(condition, sympy.Eq) and condition.lhs.is_Matrix:
+            sides, finding = _compared(claim, *condition.args)
+        elif isinstance(condition, Relational):
+            sides = [_exact_entry(side) for side in condition.args]
+            finding = relation(condition.func(*sides, evaluate=False))
+        elif condition is None:
+            finding = Finding(False, "" if detail else "it could not be decided")
+        elif isinstance(condition, bool | np.bool_ | sympy.logic.boolalg.BooleanAtom):
+            finding = Finding(True) if condition else Finding(False, values=("False", "True"))
+        else:
             raise GeomattnError(f"the condition of {claim!r} is {condition!r:.60}; expected True or False.")
-        holds = bool(condition)
-        return self._record(Check(claim, holds, arithmetic, covers, cross_check, detail=detail * (not holds)))
+        if detail and not finding.holds:
+            finding = dataclasses.replace(finding, detail=f"{finding.detail}; {detail}".removeprefix("; "))
+        check = Check(claim, finding.holds, arithmetic, covers, cross_check)
+        return self._record(_with_sides(check, sides) if sides else check, finding)
 
     def equal(
         self, claim: str, left: Any, right: Any, *, covers: str = EXAMPLE, cross_check: bool = False
     ) -> bool:
-        r"""Prove $\mathrm{left} - \mathrm{right} = 0$, entry by entry, for all real values of the symbols.
+        r"""Prove $\mathrm{left} - \mathrm{right} = 0$, entry by entry, wherever both sides are real.
+
+        That includes kinks and jumps. The check's ``left_out`` names the rest, such as poles. The sides may
+        also be SymPy matrices of symbolic shape.
 
         >>> Proof().equal("a square", "(x + 1)^2", "x^2 + 2*x + 1")
         True
         """
-        lefts, rights = _matched(claim, _exact_array(left), _exact_array(right))
-        detail = ""
-        for index in np.ndindex(lefts.shape):
-            try:
-                if not _is_zero(lefts[index] - rights[index]):
-                    detail = f"got {_brief(lefts[index])}, expected {_brief(rights[index])}"
-            except GeomattnError as error:
-                detail = str(error)
-            if detail:
-                detail = f"at {list(index)}, {detail}" if index else detail
-                break
-        return self.require(claim, not detail, covers=covers, cross_check=cross_check, detail=detail)
+        sides, finding = _compared(claim, left, right)
+        check = Check(claim, finding.holds, "exact", covers, cross_check)
+        return self._record(_with_sides(check, sides), finding)
 
     def flat(
         self, claim: str, manifold: Manifold, *, covers: str = EXAMPLE, cross_check: bool = False
     ) -> Verdict:
         """Check that the manifold's verdict is flat, $R_{abcd} = 0$. An undecided verdict fails.
+
+        The check leaves out the points, and the values of parameters, at which the metric loses rank.
 
         >>> Proof().flat("polar coordinates", Manifold([[1, 0], [0, "r^2"]], "r t")).status
         'flat'
@@ -124,6 +134,10 @@ class Proof:
         self, claim: str, manifold: Manifold, *, covers: str = EXAMPLE, cross_check: bool = False
     ) -> Verdict:
         r"""Check that the manifold's verdict is curved, $R_{abcd} \neq 0$. An undecided verdict fails.
+
+        The verdict tries one value of each free parameter and undefined function, so the check is then
+        only sampled. It is refuted if the manifold is flat where a parameter is 0. `Manifold.subs` gives
+        the parameters values.
 
         >>> Proof().curved("the sphere", Manifold([[1, 0], [0, "sin(t)^2"]], "t p")).status
         'curved'
@@ -140,7 +154,7 @@ class Proof:
         floor: float = 1.0,
         cross_check: bool = True,
     ) -> bool:
-        r"""Check floats: $\max |c - e| / \max(|e|, \mathrm{floor}) < \mathrm{tolerance}$. A NaN fails.
+        r"""Check floats: $\max |c - e| / \max(|e|, \mathrm{floor}) < \mathrm{tolerance}$. A NaN is undecided.
 
         Pass ``cross_check=False`` if this part of the statement has no exact check.
 
@@ -150,6 +164,7 @@ class Proof:
         for name, value in (("tolerance", tolerance), ("floor", floor)):
             if not isinstance(value, Real) or not 0 < value < math.inf:
                 raise GeomattnError(f"{name} is {value!r:.60}; expected a positive number.")
+        refuse_masked([computed, expected], f"a side of {claim!r}")
         try:
             arrays = np.asarray(computed, dtype=complex), np.asarray(expected, dtype=complex)
         except (TypeError, ValueError) as error:
@@ -158,10 +173,37 @@ class Proof:
         with np.errstate(invalid="ignore"):
             errors = np.abs(values - targets) / np.maximum(np.abs(targets), floor)
         residual = float(np.where(np.isnan(errors), np.inf, errors).max())
-        holds = residual < tolerance
-        detail = "" if holds else f"the residual is {residual:.2g}, not below {tolerance:g}"
+        finding = Finding(residual < tolerance)
+        if not finding.holds:
+            # A NaN or an overflow refutes nothing, so a finite difference comes first.
+            refuting = np.isfinite(errors) & (errors >= tolerance)
+            worst = np.where(refuting, errors, 0) if refuting.any() else ~np.isfinite(errors)
+            index = np.unravel_index(worst.argmax(), errors.shape)
+            got, wanted = (x if x.imag else x.real for x in (complex(values[index]), complex(targets[index])))
+            found = refutation(_entry(index), got, wanted)
+            detail = f"the residual is {residual:.2g}, not below {tolerance:g}: {found.detail}"
+            finding = dataclasses.replace(found if refuting.any() else finding, detail=detail)
         covers = f"{values.size} value{'s' * (values.size > 1)}"
-        return self._record(Check(claim, holds, "float", covers, cross_check, residual, tolerance, detail))
+        return self._record(
+            Check(claim, finding.holds, "float", covers, cross_check, residual, tolerance), finding
+        )
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """A block whose random draws no later check uses, so that those checks do not count as sampled.
+
+        >>> from geomattn.theorems import Theorem
+        >>> def argument(proof):
+        ...     with proof.aside():
+        ...         x = proof.random.normal(size=10)
+        ...         proof.close("in floats", np.tanh(x), np.sinh(x) / np.cosh(x))
+        ...     proof.equal("exactly", "tanh(x)", "sinh(x)/cosh(x)")
+        >>> Theorem("tanh", "It is a quotient.", argument).verify().status
+        'proved'
+        """
+        earlier = dict(self._generator.draws)
+        yield
+        self._generator.draws = earlier
 
     def explain(self, sentence: Any, **parts: Any) -> None:
         """Add a step to the derivation. The arguments are those of `geomattn.derive.Step`.
@@ -190,52 +232,96 @@ class Proof:
         self, status: str, claim: str, manifold: Manifold, covers: str, cross_check: bool
     ) -> Verdict:
         verdict = verdict_of(manifold, None)
-        self.require(
-            claim,
-            verdict.status == status,
-            arithmetic="ball" if verdict.method in ("ball", "hull") else "exact",
-            covers=covers,
-            cross_check=cross_check,
-            detail=f"the verdict is {verdict}",
-        )
+        arithmetic = "ball" if verdict.method in ("ball", "hull") else "exact"
+        finding, free = verdicts.finding(status, manifold, verdict), verdicts.free_names(manifold)
+        if not free and isinstance(covers, str) and covers != SETTLING_CASE:
+            covers = EXAMPLE
+        check = Check(claim, finding.holds, arithmetic, covers, cross_check)
+        if verdict.status == "curved" and free:
+            check = dataclasses.replace(check, sampled={name: str(verdict.parameters[name]) for name in free})
+        else:
+            check = dataclasses.replace(check, symbols=tuple(free), left_out=verdicts.left_out(verdict, free))
+        self._record(check, finding)
         return verdict
 
-    def _record(self, check: Check) -> bool:
+    def _record(self, check: Check, finding: Finding) -> bool:
         if not isinstance(check.claim, str) or not isinstance(check.covers, str):
             raise GeomattnError(
                 f"a check's claim and covers are {check.claim!r:.60} and {check.covers!r:.60}; expected text."
             )
-        self._checks.append(check)
+        sampled = {**check.sampled, **self._generator.draws}
+        self._checks.append(
+            dataclasses.replace(
+                check, sampled=sampled, detail=finding.detail, point=finding.point, values=finding.values
+            )
+        )
         return check.holds
 
 
-def _is_zero(expression: sympy.Expr) -> bool:
-    """The field proves most true claims, and a ball refutes most false ones, far faster than `vanishes`."""
-    if expression.is_Rational:
-        return expression == 0
-    with contextlib.suppress(GeomattnError):
-        field = Field((), [expression], order=0, generators="exponentials", work_limit=_QUICK_WORK)
-        if field.element(expression).is_zero:
-            return True
-    with contextlib.suppress(GeomattnError, ZeroDivisionError), precision(128):
-        symbols = sorted(expression.free_symbols, key=str)
-        balls = Balls(Domain(None, symbols).sample(_GENERIC_SAMPLE, {}, symbols))
-        if balls.expressions_of(object_array([expression], (1,)))[0] != 0:
-            return False
-    return vanishes(expression)
+def _compared(claim: str, left: Any, right: Any) -> tuple[list[sympy.Expr], Finding]:
+    """The expressions on the two sides, and whether the sides agree."""
+    if any(_has_symbolic_shape(side) for side in (left, right)):
+        if not all(_has_symbolic_shape(side) and side.shape == left.shape for side in (left, right)):
+            raise GeomattnError(f"the sides of {claim!r} must be matrices of one symbolic shape.")
+        return [left, right], matrix_equation(left, right)
+    refuse_masked([left, right], f"a side of {claim!r}")
+    lefts, rights = _matched(claim, _exact_array(left), _exact_array(right))
+    return [*lefts.flat, *rights.flat], _entry_by_entry(lefts, rights)
 
 
-def _brief(expression: sympy.Expr) -> str:
-    return str(expression) if is_short(expression, _MOST_NODES_SHOWN) else "a long expression"
+def _with_sides(check: Check, sides: Sequence[sympy.Expr]) -> Check:
+    whole = sympy.Tuple(*dict.fromkeys(sides))
+    functions = {part for part in parts(whole) if isinstance(part, AppliedUndef)}
+    symbols = sorted({x.name for x in whole.free_symbols | functions})
+    if _has_symbolic_shape(sides[0]):
+        left_out = {"a matrix to invert is singular"} if whole.has(sympy.Inverse) else set()
+    else:
+        left_out = set(map(str, exclusions(whole)))
+    # Symbols at fixed sizes often cancel before a check sees them, but numbers never show all sizes.
+    covers = EXAMPLE if check.covers == ALL_SIZES and not symbols else check.covers
+    return dataclasses.replace(check, covers=covers, symbols=tuple(symbols), left_out=tuple(sorted(left_out)))
+
+
+def _entry_by_entry(lefts: np.ndarray, rights: np.ndarray) -> Finding:
+    """The first refutation, or failing that the first entry that is undecided."""
+    outcome = Finding(True)
+    for index in np.ndindex(lefts.shape):
+        found = equation(lefts[index], rights[index])
+        if found.values:
+            return refutation({**_entry(index), **found.point}, *found.values)
+        if outcome.holds and not found.holds:
+            outcome = Finding(False, f"at {list(index)}, {found.detail}" if index else found.detail)
+    return outcome
+
+
+def _entry(index: Sequence[int]) -> Mapping[str, str]:
+    return {"the entry": str(list(map(int, index)))} if index else {}
+
+
+def _has_symbolic_shape(side: object) -> bool:
+    return isinstance(side, sympy.MatrixExpr) and not all(sympy.S(size).is_Integer for size in side.shape)
 
 
 def _exact_array(value: Any) -> Any:
     entries = np.array(value.tolist() if isinstance(value, Tensor) else value, dtype=object)
     result = np.empty(entries.shape, dtype=object)
     for index, entry in np.ndenumerate(entries):
-        is_exact = isinstance(entry, sympy.Expr) and not entry.has(sympy.Float)
-        result[index] = entry if is_exact else exact(entry, "an entry")
+        result[index] = _exact_entry(entry)
     return result
+
+
+def _exact_entry(given: object) -> sympy.Expr:
+    is_exact = isinstance(given, sympy.Expr) and not any(part.is_Float for part in parts([given]))
+    entry: sympy.Expr = given if is_exact else exact(given, "an entry")
+    if entry.is_Matrix:
+        raise GeomattnError(f"{entry} is a matrix where a number is expected. Compare matrices with `equal`.")
+    for symbol in parts([entry]):
+        if isinstance(symbol, sympy.Symbol) and symbol.is_real is False:
+            raise GeomattnError(
+                f"{symbol} is declared not to be real, and a check is about real values. Write it with "
+                "real symbols and sympy.I."
+            )
+    return entry
 
 
 def _matched(claim: str, left: Any, right: Any) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ import sympy as sp
 
 from geomattn.derive import Definition, Label, prose
 from geomattn.geometry.fisher import output_manifold
-from geomattn.theorems.cases import UNIT_COVARIANCE, check_curvature, u, v
+from geomattn.theorems.cases import UNIT_COVARIANCE, check_curvature, check_positive, u, v
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.theorem import Theorem
 from geomattn.theorems.worked import surface_steps
@@ -28,16 +28,21 @@ def _flat_with_proxy(proof: Proof, name: str, mean: Any, size: Any) -> Any:
     check_curvature(proof, f"{name}: K = 0", surface, 0, box=_BOX)
     difference = _second_difference(mean)
     proof.equal(f"{name}: the proxy's formula", difference.dot(difference), size**2)
-    points, step = proof.random.uniform(*_BOX, size=(100, 2)), proof.random.uniform(0.05, 0.5)
-    before, here, after = surface.lambdify("output")([points + np.array([0, k * step]) for k in (-1, 0, 1)])
-    measured = np.linalg.norm(before - 2 * here + after, axis=-1) / step**2
-    proof.close(f"{name}: the proxy's formula", measured, sp.lambdify((u, h), size)(points[:, 0], step))
+    with proof.aside():
+        points, step = proof.random.uniform(*_BOX, size=(100, 2)), proof.random.uniform(0.05, 0.5)
+        before, here, after = surface.lambdify("output")(
+            [points + np.array([0, k * step]) for k in (-1, 0, 1)]
+        )
+        measured = np.linalg.norm(before - 2 * here + after, axis=-1) / step**2
+        proof.close(f"{name}: the proxy's formula", measured, sp.lambdify((u, h), size)(points[:, 0], step))
     return surface
 
 
 def _proxy(proof: Proof, *, lift: Any = 0) -> None:
     """``lift`` raises the polar plane into a helicoid, which is not flat."""
     turn = 2 * (1 - sp.cos(h)) / h**2
+    t = sp.Symbol("t", positive=True)  # h = 4 atan t covers the steps between 0 and 2π
+    check_positive(proof, "1 − cos h is positive", sp.expand_trig(1 - sp.cos(4 * sp.atan(t))))
     polar = sp.ImmutableMatrix([u * sp.cos(v), u * sp.sin(v), lift * v])
     cylinder = sp.ImmutableMatrix([sp.cos(v), sp.sin(v), u])
     _flat_with_proxy(proof, "straight plane", sp.ImmutableMatrix([u, v, 0]), sp.S.Zero)
@@ -73,9 +78,9 @@ THEOREMS = (
         "The size of a map's second differences is not intrinsic. It is zero on a plane in straight "
         "coordinates, but positive on the same plane in polar ones, and on a cylinder. All three are flat.",
         _proxy,
-        hypotheses=[UNIT_COVARIANCE],
-        source="Bathula and Joshi (arXiv 2604.14702) use this measure in their experiments. The statement is "
-        "geomattn's.",
+        hypotheses=[UNIT_COVARIANCE, "The step h lies between 0 and 2π, and the polar radius is positive."],
+        source="Bathula and Joshi (arXiv 2604.14702) use such a measure in their experiments. By a reader's "
+        "notes, they say themselves that it is not intrinsic. The examples are geomattn's.",
         title="Second differences are not curvature",
         formula=r"P = \Vert \mu(x + h e) - 2 \mu(x) + \mu(x - h e) \Vert / h^2",
     ),

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 ALL_SIZES = "all sizes"
 EXAMPLE = "this example"
+# For a part of a statement that names one case, or says that a case exists.
+SETTLING_CASE = "a case that settles it"
 
-# From the strongest to the weakest. One example settles a claim that such a case exists.
+# From the strongest to the weakest.
 PROVED_FOR_ALL = "proved for all sizes"
-PROVED_BY_EXAMPLE = "proved for its example"
 PROVED_FOR_SIZES = "proved for these sizes"
+PROVED_BY_EXAMPLE = "proved for its example"
 SAMPLED = "checked on samples"
 NO_EVIDENCE = "none"
-_STRENGTHS = (PROVED_FOR_ALL, PROVED_BY_EXAMPLE, PROVED_FOR_SIZES, SAMPLED)
+_STRENGTHS = (PROVED_FOR_ALL, PROVED_FOR_SIZES, PROVED_BY_EXAMPLE, SAMPLED)
+_MOST_EXCLUSIONS_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,24 @@ class Check:
     arithmetic
         ``"exact"``, ``"ball"`` or ``"float"``. Only the first two prove anything.
     covers
-        ``"all sizes"``, ``"this example"``, the sizes that were computed, or the number of samples.
+        ``"all sizes"``, ``"this example"``, ``"a case that settles it"``, the sizes that were computed,
+        or the number of samples.
     cross_check
         True if other checks already cover this part of the statement, so that it adds no evidence.
     residual, tolerance
         For floats, the largest relative difference, and the bound that it must stay below.
     detail
         What came out instead, if the check failed.
+    symbols
+        The names of the symbols and undefined functions that the check left free.
+    left_out
+        The conditions under which it says nothing, such as ``"x = 0"`` if it divides by x.
+    sampled
+        The values that it tried in place of all values: parameters by name, and random draws in order.
+    point, values
+        For a refutation, where it was found, and the two values there: what came and what was expected.
+    status
+        ``"proved"``, ``"sampled"``, ``"refuted"`` or ``"undecided"``. It follows from the other fields.
 
     Examples
     --------
@@ -52,6 +67,17 @@ class Check:
     residual: float | None = None
     tolerance: float | None = None
     detail: str = ""
+    symbols: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    sampled: Mapping[str, str] = field(default_factory=dict, hash=False)
+    point: Mapping[str, str] = field(default_factory=dict, hash=False)
+    values: tuple[str, ...] = ()
+    status: str = ""
+
+    def __post_init__(self) -> None:
+        for name in ("symbols", "left_out", "values"):  # JSON gives them back as lists
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        object.__setattr__(self, "status", _status(self.holds, bool(self.values), self.evidence))
 
     @property
     def evidence(self) -> str:
@@ -60,9 +86,11 @@ class Check:
         >>> Check("K = 0", True, "float", "100 values").evidence
         'checked on samples'
         """
-        if self.arithmetic == "float":
+        if self.arithmetic == "float" or self.sampled:
             return SAMPLED
-        return {ALL_SIZES: PROVED_FOR_ALL, EXAMPLE: PROVED_BY_EXAMPLE}.get(self.covers, PROVED_FOR_SIZES)
+        if self.covers in (EXAMPLE, SETTLING_CASE):
+            return PROVED_BY_EXAMPLE
+        return PROVED_FOR_ALL if self.covers == ALL_SIZES else PROVED_FOR_SIZES
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,6 +132,30 @@ class Result:
         return bool(self.checks) and not self.failures
 
     @property
+    def status(self) -> str:
+        """``"proved"`` or ``"sampled"`` if it holds, and otherwise ``"refuted"`` or ``"undecided"``.
+
+        It is sampled if some part rests on samples alone, and refuted if some check has a counterexample.
+
+        >>> from geomattn.theorems import Theorem
+        >>> result = Theorem("sign", "A claim.", lambda proof: proof.equal("", "sign(x)^2", 1)).verify()
+        >>> result.status, result.failures[0].point, result.failures[0].values
+        ('refuted', {'x': '0'}, ('0', '1'))
+        """
+        return _status(self.holds, any(check.values for check in self.failures), self.evidence)
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """The conditions under which the checks say nothing, apart from those of cross-checks.
+
+        >>> from geomattn.theorems import Theorem
+        >>> theorem = Theorem("sum", "A claim.", lambda proof: proof.equal("", "(x^2 - 1)/(x - 1)", "x + 1"))
+        >>> theorem.verify().left_out
+        ('x - 1 = 0',)
+        """
+        return tuple(sorted({x for check in self.checks if not check.cross_check for x in check.left_out}))
+
+    @property
     def failures(self) -> tuple[Check, ...]:
         """The checks that did not hold.
 
@@ -124,8 +176,10 @@ class Result:
         """
         if not self.holds:
             return NO_EVIDENCE
-        kinds = [check.evidence for check in self.checks if not check.cross_check]
-        return max(kinds, key=_STRENGTHS.index, default=SAMPLED)
+        counted = [check for check in self.checks if not check.cross_check]
+        # A case that settles its part leaves nothing of that part unproved.
+        limiting = [x for x in counted if x.covers != SETTLING_CASE or x.evidence == SAMPLED] or counted
+        return max((check.evidence for check in limiting), key=_STRENGTHS.index, default=SAMPLED)
 
     @property
     def residual(self) -> float | None:
@@ -145,9 +199,41 @@ class Result:
     def __repr__(self) -> str:
         if self.holds:
             residual = "" if self.residual is None else f"; largest residual {self.residual:.1e}"
-            return f"{self.name} holds: {self.evidence}{residual}"
-        reasons = [f"{check.claim}: {check.detail}".removesuffix(": ") for check in self.failures]
-        return "\n  ".join([f"{self.name} FAILS", *(reasons or ["its argument checks nothing"])])
+            exceptions = f", except where {abridged_conditions(self.left_out)}" if self.left_out else ""
+            headline = f"{self.name} holds: {self.evidence}{exceptions}{residual}"
+            return "\n  ".join([headline, *sample_lines(self)])
+        reasons = [failure_line(check) for check in self.failures] or ["its argument checks nothing"]
+        return "\n  ".join([f"{self.name} is {self.status.upper()}", *reasons])
+
+
+def failure_line(check: Check) -> str:
+    return f"{check.status.upper()}: {check.claim}: {check.detail}".removesuffix(": ")
+
+
+def sample_lines(result: Result) -> list[str]:
+    """The values behind each exact check that would have been a proof, had it not sampled them."""
+    return [
+        f"Sampled: {check.claim}: {listed(check.sampled)}"
+        for check in result.checks
+        if check.status == "sampled" and check.arithmetic != "float" and not check.cross_check
+    ]
+
+
+def abridged_conditions(conditions: Sequence[str]) -> str:
+    """The shortest few, and a count of the rest."""
+    shown = sorted(conditions, key=len)[:_MOST_EXCLUSIONS_SHOWN]
+    rest = len(conditions) - len(shown)
+    return " or ".join(shown) + (f" (and {rest} more)" if rest else "")
+
+
+def listed(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in values.items())
+
+
+def _status(holds: bool, has_counterexample: bool, evidence: str) -> str:
+    if holds:
+        return "sampled" if evidence == SAMPLED else "proved"
+    return "refuted" if has_counterexample else "undecided"
 
 
 class Results(tuple[Result, ...]):

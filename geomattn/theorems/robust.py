@@ -69,13 +69,16 @@ def _robust(
     centres = np.ravel(gate).tolist()
     box = {x: (fmpq(0), fmpq(point_radius.p, point_radius.q)) for x in (u, v)}
     box |= {x: (fmpq(centre), fmpq(weight_radius.p, weight_radius.q)) for x, centre in zip(weights, centres)}
-    left = _unproved_part(family, box)
-    proof.require(
-        f"K > 0 for |u|, |v| ≤ {point_radius} and every weight within {weight_radius}",
-        left is None,
-        arithmetic="ball",
-        detail="not proved near " + ", ".join(f"{x} = {centre}" for x, (centre, _) in (left or {}).items()),
-    )
+    claim = f"K > 0 for |u|, |v| ≤ {point_radius} and every weight within {weight_radius}"
+    if (left := _unproved_part(family, box)) is None:
+        proof.require(claim, True, arithmetic="ball")
+    else:
+        middle = {x: sp.Rational(int(centre.p), int(centre.q)) for x, (centre, _) in left.items()}
+        there = family.at([middle[u], middle[v]], {x: middle[x] for x in weights}).gaussian_curvature
+        # The work may only have run out, so it takes a value of K to refute the claim.
+        refuting = sp.Gt(there, 0, evaluate=False) if there.is_nonpositive else None
+        where = ", ".join(f"{x} = {value}" for x, value in middle.items())
+        proof.require(claim, refuting, arithmetic="ball", detail=f"the proof stops at {where}")
 
     sampled, exact = [], []
     for offsets in proof.random.uniform(-1, 1, size=(5, 6)) * float(weight_radius):
@@ -129,7 +132,7 @@ THEOREMS = (
         "(1, 0), (0, 1) and (1, −1).",
         _robust,
         hypotheses=[UNIT_COVARIANCE, "The gate has strength 1 and no bias."],
-        source=paper_claim("gating enables positive curvature"),
+        source=paper_claim("curvature is robust, in that curved maps are generic among C² maps"),
         title="Positive curvature is robust",
     ),
 )

@@ -9,7 +9,7 @@ from geomattn.derive import Derivation, Step, Table, residual_bound
 from geomattn.derive.steps import checked
 from geomattn.errors import GeomattnError
 from geomattn.theorems.proof import Proof
-from geomattn.theorems.result import Check, Result
+from geomattn.theorems.result import Check, Result, abridged_conditions, failure_line, sample_lines
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,7 +80,8 @@ class Theorem:
     def derivation(self) -> Derivation:
         """The statement, the steps of the argument, and a table of its checks at seed 0.
 
-        Residuals appear as bounds, so the text is the same on every platform. A failure is shown as one.
+        Residuals appear as bounds, so the text is the same on every platform. A failure is shown as
+        refuted, with its counterexample, or as undecided.
 
         >>> theorem = Theorem("sum", "It adds.", lambda proof: proof.equal("the sum", "1/2 + 1/3", "5/6"))
         >>> [step.heading for step in theorem.derivation().steps]
@@ -88,17 +89,17 @@ class Theorem:
         """
         proof, result = self._argued(0)
         steps = [step for item in proof._steps for step in ([item] if isinstance(item, Step) else item())]
-        return Derivation(self.title or self.name, [*self._opening(), *steps, _summary(result)])
+        return Derivation(self.title or self.name, [*self._opening(), *steps, *_summary(result)])
 
     def _argued(self, seed: int) -> tuple[Proof, Result]:
         proof = Proof(seed=seed)
         try:
             returned = self.argument(proof)
         except (GeomattnError, AssertionError) as error:
-            proof.require("the argument runs to its end", False, detail=str(error) or "an assertion failed")
+            proof.require("the argument runs to its end", None, detail=str(error) or "an assertion failed")
         else:
             if returned is False and all(check.holds for check in proof._checks):
-                proof.require("the argument does not return False", False)
+                proof.require("the argument does not return False", None)
         hypotheses, checks = tuple(self.hypotheses), tuple(proof._checks)
         return proof, Result(self.name, self.statement, hypotheses, self.source, int(seed), checks)
 
@@ -113,22 +114,24 @@ class Theorem:
             yield Step(f"Source: {self.source}")
 
 
-def _summary(result: Result) -> Step:
+def _summary(result: Result) -> Iterator[Step]:
     if result.holds:
         sentence = f"Every check holds. The evidence: {result.evidence}."
     else:
-        sentence = "The statement is NOT established: " + (
-            "a check fails." if result.checks else "no checks."
-        )
+        cause = "" if result.checks else ", as nothing is checked"
+        sentence = f"The statement is NOT established: it is {result.status}{cause}."
+    if result.left_out:
+        sentence += f" Some checks say nothing where {abridged_conditions(result.left_out)}."
     if result.residual is not None:
         sentence += " In floats, the outcome bounds the relative residual on seeded instances."
     rows = [[check.claim, check.arithmetic, check.covers, _outcome(check)] for check in result.checks]
-    return Step(sentence, heading="Checks", table=Table(["Check", "Arithmetic", "Covers", "Outcome"], rows))
+    yield Step(sentence, heading="Checks", table=Table(["Check", "Arithmetic", "Covers", "Outcome"], rows))
+    yield from map(Step, [*map(failure_line, result.failures), *sample_lines(result)])
 
 
 def _outcome(check: Check) -> object:
     if not check.holds:
-        return "FAILS"
+        return check.status.upper()
     if check.residual is None or check.tolerance is None:
-        return "holds"
+        return check.status
     return residual_bound(check.residual, check.tolerance)

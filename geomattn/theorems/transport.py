@@ -44,12 +44,10 @@ def _flat(proof: Proof, *, transport: Callable[[Any, Any], Any] = tr.frame_trans
         [(T * T.T).inv() for T in frames],
         [frames[(n + 1) % 3] * frames[n].inv() for n in range(3)],
     )
-    proof.require(
-        "lengths are kept", (edges[0].T * metrics[1] * edges[0]).doit() == metrics[0].doit(), covers=ALL_SIZES
-    )
-    proof.require(
-        "a triangle has no holonomy", (edges[2] * edges[1] * edges[0]).doit().is_Identity, covers=ALL_SIZES
-    )
+    proof.equal("lengths are kept", edges[0].T * metrics[1] * edges[0], metrics[0], covers=ALL_SIZES)
+    # By induction on its steps, any path then gives the transport between its ends.
+    proof.equal("two steps make one", edges[1] * edges[0], frames[2] * frames[0].inv(), covers=ALL_SIZES)
+    proof.equal("a triangle has no holonomy", sp.MatMul(*edges[::-1]), sp.Identity(_SIZE), covers=ALL_SIZES)
     source, target = unknowns("s", 2, 2), unknowns("t", 2, 2)
     carried = transport(source, target)
     proof.equal(
@@ -154,13 +152,9 @@ def _sandwich(proof: Proof, *, order: int = 1) -> None:
     edges = [frames[(n + 1) % 3] * turns[n] * frames[n].inv() for n in range(3)]
     pulled = (edges[0].T * (frames[1] * frames[1].T).inv() * edges[0]).doit()
     rotated = (frames[0].inv().T * turns[0].T * turns[0] * frames[0].inv()).doit()
-    proof.require("lengths are kept if U is orthogonal", pulled == rotated, covers=ALL_SIZES)
+    proof.equal("lengths are kept if U is orthogonal", pulled, rotated, covers=ALL_SIZES)
     conjugate = frames[0] * sp.MatMul(*turns[::-order]) * frames[0].inv()
-    proof.require(
-        "a triangle gives a conjugate",
-        (edges[2] * edges[1] * edges[0]).doit() == conjugate.doit(),
-        covers=ALL_SIZES,
-    )
+    proof.equal("a triangle gives a conjugate", sp.MatMul(*edges[::-1]), conjugate, covers=ALL_SIZES)
     turn = tr.rotation([[0, -1], [1, 0]], "t")  # Every skew matrix splits into multiples of this block.
     proof.equal(
         "the exponential of a skew matrix is orthogonal", turn.T @ turn, sp.eye(2), covers="a block of size 2"
@@ -282,7 +276,8 @@ THEOREMS = (
         "not a metric on the tokens.",
         _gating,
         hypotheses=["There are at least two tokens."],
-        source="geomattn, on the metric gating of RiemannFormer.",
+        source="The claim is geomattn's, about its own reading of the metric's scale in Ji's RiemannFormer, "
+        "whose full text was not read. The abstract suggests gates on outputs and values instead.",
         title="Metric gating has rank one",
         formula=r"g_{ij} = s_i s_j, \qquad s_i = \sigma(w \cdot x_i)",
     ),

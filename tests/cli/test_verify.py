@@ -40,7 +40,7 @@ def test_a_named_theorem_is_shown_once_with_its_checks():
 def test_json_has_what_the_library_gives_for_that_seed():
     (found,) = json.loads(verify("sphere", "--json", "--seed", "7").stdout)
     expected = theorems.get("sphere").verify(seed=7)
-    for key in ("name", "statement", "source", "holds", "evidence", "residual", "seed"):
+    for key in ("name", "statement", "source", "holds", "status", "evidence", "residual", "seed"):
         assert found[key] == getattr(expected, key)
     assert found["version"] == 1 and found["hypotheses"] == list(expected.hypotheses)
     assert [theorems.Check(**check) for check in found["checks"]] == list(expected.checks)
@@ -50,8 +50,32 @@ def test_a_failure_is_explained_and_gives_status_1(monkeypatch):
     register(monkeypatch, broken("sphere", output=(1, 2, 1)), theorems.get("proxy"))
     result, as_json = verify(), verify("--json")
     assert result.exit_code == as_json.exit_code == 1
-    assert "FAILS: K = 1: the residual is" in result.stdout and "1 of 2 holds" in result.stdout
+    assert "REFUTED: K = 1: the residual is" in result.stdout and "1 of 2 holds" in result.stdout
     assert [found["holds"] for found in json.loads(as_json.stdout)] == [False, True]
+
+
+def test_text_and_json_tell_the_outcomes_apart(monkeypatch):
+    arguments = {
+        "proved": lambda proof: proof.equal("cancel", "(x^2 - 1)/(x - 1)", "x + 1"),
+        "sampled": lambda proof: proof.require("small", proof.random.integers(5, 6) < 9),
+        "refuted": lambda proof: proof.equal("square", "sign(x)^2", 1),
+        "undecided": lambda proof: proof.require("open", None),
+    }
+    register(monkeypatch, *(theorems.Theorem(name, "A claim.", one) for name, one in arguments.items()))
+    result, found = verify("--details"), json.loads(verify("--json").stdout)
+    assert [row[1] for row in rows(result)[-6:-2]] == ["holds", "holds", "REFUTED", "UNDECIDED"]
+    for line in (
+        "Left out: where x - 1 = 0",
+        "Sampled: small: draw 1 = 5",
+        "REFUTED: square: at x = 0, got 0, expected 1",
+        "2 of 4 hold, with seed 0. Refuted: 1. Sampled: 1. Undecided: 1.",
+    ):
+        assert line in result.stdout
+    assert (
+        [one["status"] for one in found] == [one["checks"][0]["status"] for one in found] == list(arguments)
+    )
+    assert (found[2]["checks"][0]["point"], found[2]["checks"][0]["values"]) == ({"x": "0"}, ["0", "1"])
+    assert verify("undecided").exit_code == 1
 
 
 def test_json_stays_strict_when_a_residual_is_not_finite(monkeypatch):

@@ -13,9 +13,9 @@ def broken(name, **inputs):
 
 
 def assert_refuted(name, **inputs):
-    """Both routes must find the changed theorem false: an argument that merely stops does not count."""
+    """Both routes must find the changed theorem false: an undecided check does not count."""
     result = broken(name, **inputs).verify()
-    failed = {check.arithmetic for check in result.failures if check.claim != "the argument runs to its end"}
+    failed = {check.arithmetic for check in result.failures if check.status == "refuted"}
     assert not result.holds
     assert failed & {"exact", "ball"}, result
     assert "float" in failed, result

@@ -48,6 +48,24 @@ def test_the_proof_for_all_sizes_notices_a_bent_map():
     assert [check.claim for check in failures if check.covers == "all sizes"] == ["any chart: II = 0"]
 
 
+@pytest.mark.parametrize("name", ["affine", "hull", "controls"])
+def test_as_many_outputs_as_coordinates_are_covered(name):
+    checks = [check for check in theorems.get(name).verify().checks if not check.cross_check]
+    assert any("B" in check.symbols and "normals" not in check.symbols for check in checks)
+
+
+def test_depth_notices_a_curvature_of_the_wrong_sign():
+    result = theorems.Theorem(
+        "sign", "No.", lambda proof: depth._check_signs(proof, -((depth.a * depth.L) ** 2))
+    ).verify()
+    assert [check.status for check in result.failures] == ["refuted", "refuted"]
+
+
+def test_the_box_proof_is_undecided_when_its_work_runs_out(monkeypatch):
+    monkeypatch.setattr(robust, "_MOST_BOXES", 2)
+    assert theorems.get("robust").verify().status == "undecided"
+
+
 def test_the_box_proof_does_not_miss_a_negative_corner():
     surface = cases.gated_plane()
     curvature = surface.lambdify("gaussian_curvature")

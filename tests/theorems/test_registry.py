@@ -1,28 +1,45 @@
 import importlib
 import pkgutil
 import re
+from pathlib import Path
 
 import pytest
 
 from geomattn import GeomattnError, theorems
 
-EVIDENCE = {
-    "affine": "proved for all sizes",
-    "hull": "proved for all sizes",
-    "depth": "proved for all sizes",
-    "weights": "proved for these sizes",
-    "sphere": "proved for its example",
+# Each theorem belongs under the weakest part of its statement.
+LABELS = {
+    "proved for all sizes": """affine hull controls depth transport-flat
+        mobius-group mobius-classes mobius-circles mobius-determinant""",
+    "proved for these sizes": """weights exponential-flat kl-hessian
+        bilinear-score bilinear-indices bilinear-learned bilinear-head-form bilinear-mercer
+        moments-derivatives moments-coskewness moments-gaussian moments-matrices
+        mobius-rules mobius-chart mobius-sparsity mobius-cost
+        transport-rope transport-sandwich transport-area transport-left transport-gating""",
+    "proved for its example": """hypothesis-needed rank-drop varying-covariance constant-gate collapsing-gate
+        gate sphere robust dependent-keys proxy moments-xor moments-circle moments-anscombe
+        mobius-slice transport-so4""",
 }
+EVIDENCE = {name: label for label, names in LABELS.items() for name in names.split()}
 
 
 # The derivations' tests verify them at seed 0.
 @pytest.mark.parametrize("name", theorems.names())
 def test_every_theorem_holds_in_two_arithmetics(name):
     result = theorems.get(name).verify(seed=1)
-    assert result.holds, result
+    assert result.status == "proved", result
     assert result.residual is not None
     assert any(check.arithmetic != "float" and not check.cross_check for check in result.checks)
-    assert result.evidence == EVIDENCE.get(name, result.evidence)
+    assert result.evidence == EVIDENCE[name]
+
+
+def test_the_manual_gives_those_labels():
+    page = (Path(__file__).parents[2] / "docs" / "theorems.md").read_text(encoding="utf-8")
+    rows = re.findall(
+        r"^\| `([a-z-]+)` \|.*\| (all sizes|these sizes|its example)\b[^|]*\|$", page, re.MULTILINE
+    )
+    assert len(rows) == 9
+    assert all(EVIDENCE[name] == f"proved for {extent}" for name, extent in rows)
 
 
 @pytest.mark.parametrize("name", theorems.names())

@@ -1,0 +1,126 @@
+"""Where a formula has no real value, so that an identity says nothing there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from geomattn.exact.atoms import Sigmoid, SoftmaxWeight
+from geomattn.exact.zero import nonzero_value, proves_zero
+from geomattn.geometry.components import is_short
+
+_MOST_NODES_NAMED = 24
+_MOST_NODES_EXAMINED = 400
+_HIGHEST_DEGREE = 50
+_REAL_EVERYWHERE = (
+    *(sp.exp, sp.sin, sp.cos, sp.sinh, sp.cosh, sp.tanh, sp.sech, sp.atan, sp.asinh, sp.erf, sp.erfc),
+    *(sp.Abs, sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.re, sp.im, sp.conjugate, sp.Piecewise),
+    *(Sigmoid, SoftmaxWeight, AppliedUndef),
+)
+
+
+class Exclusion(NamedTuple):
+    """The points where ``expression`` is ``"= 0"``, is ``"≤ 0"``, or ``"has no real value"``."""
+
+    expression: sp.Expr
+    condition: str
+
+    def __str__(self) -> str:
+        if is_short(self.expression, _MOST_NODES_NAMED):
+            return f"{self.expression} {self.condition}"
+        subjects = {"= 0": "a denominator", "≤ 0": "the argument of a root or a logarithm"}
+        return f"{subjects.get(self.condition, self.expression.func)} {self.condition}"
+
+    def is_avoided_at(self, point: Mapping[sp.Expr, sp.Expr]) -> bool:
+        value = nonzero_value(self.expression.xreplace(point))
+        return value is not None and value.is_Float and (self.condition != "≤ 0" or bool(value > 0))
+
+    def is_everywhere(self) -> bool:
+        """True only if that is known. An identity would then be empty."""
+        if not is_short(self.expression, _MOST_NODES_NAMED):
+            return False
+        if self.condition == "≤ 0":
+            return bool(as_real(self.expression).is_nonpositive)
+        return self.condition == "= 0" and proves_zero(self.expression)
+
+    def may_occur(self) -> bool:
+        # An exponential is positive whatever it holds, and its own exclusions are listed apart.
+        plain = self.expression.xreplace({x: sp.Dummy(positive=True) for x in self.expression.atoms(sp.exp)})
+        if self.condition == "has no real value":
+            return not (is_short(plain, _MOST_NODES_EXAMINED) and as_real(plain).is_real)
+        signs = possible_signs(plain, most_nodes_factored=_MOST_NODES_NAMED)
+        return not signs.isdisjoint({0} if self.condition == "= 0" else {-1, 0})
+
+
+def exclusions(expressions: Iterable[sp.Expr]) -> list[Exclusion]:
+    """What is not known to be empty, inner parts first. Outside it every part is real and finite."""
+    found = dict.fromkeys(item for part in parts(expressions) for item in _of(part))
+    return [item for item in found if item.may_occur()]
+
+
+def possible_signs(expression: sp.Expr, *, most_nodes_factored: int = _MOST_NODES_EXAMINED) -> set[int]:
+    """The signs that are not ruled out by the expression as it stands, by its factors, or by its roots."""
+    possible = {-1, 0, 1}
+    for rewrite, most_nodes in ((sp.S, _MOST_NODES_EXAMINED), (sp.factor, most_nodes_factored)):
+        if len(possible) > 1 and is_short(expression, most_nodes):
+            form = rewrite(as_real(expression))
+            facts = {-1: form.is_nonnegative, 0: form.is_nonzero, 1: form.is_nonpositive}
+            possible -= {sign for sign, is_ruled_out in facts.items() if is_ruled_out}
+    if len(possible) > 1 and (polynomial := _small_polynomial(expression)) and not polynomial.count_roots():
+        return {int(sp.sign(polynomial.LC()))}
+    return possible
+
+
+def _small_polynomial(expression: sp.Expr) -> sp.Poly | None:
+    """The expression, if it is a polynomial in one symbol whose real roots can be counted."""
+    if len(expression.free_symbols) != 1 or not is_short(expression, _MOST_NODES_EXAMINED):
+        return None
+    (symbol,) = expression.free_symbols
+    polynomial = expression.as_poly(symbol) if symbol.is_Symbol else None
+    if polynomial is None or polynomial.domain not in (sp.ZZ, sp.QQ) or polynomial.degree() > _HIGHEST_DEGREE:
+        return None
+    return polynomial
+
+
+def as_real(expression: sp.Expr) -> sp.Expr:
+    """The same in symbols that SymPy knows to be real, as a check takes them all to be."""
+    unknowns = expression.free_symbols | expression.atoms(AppliedUndef, sp.Derivative)
+    return expression.xreplace({x: sp.Dummy(real=True) for x in unknowns if not x.is_real})
+
+
+def parts(expressions: Iterable[sp.Basic]) -> Iterator[sp.Basic]:
+    """Each part once, inner ones first. SymPy's own walks visit a shared part every time that it occurs."""
+    return _parts(expressions, set())
+
+
+def _parts(expressions: Iterable[sp.Basic], seen: set[sp.Basic]) -> Iterator[sp.Basic]:
+    for expression in expressions:
+        if expression not in seen:
+            seen.add(expression)
+            yield from _parts(expression.args, seen)
+            yield expression
+
+
+def _of(part: sp.Basic) -> Iterator[Exclusion]:
+    if part.is_Pow:
+        base, exponent = part.args
+        if exponent.is_integer:
+            if not exponent.is_nonnegative:
+                yield Exclusion(-base if base.could_extract_minus_sign() else base, "= 0")
+        elif not (
+            exponent.is_positive and is_short(base, _MOST_NODES_NAMED) and as_real(base).is_nonnegative
+        ):
+            yield Exclusion(base, "≤ 0")
+    elif isinstance(part, sp.log):
+        yield Exclusion(part.args[0], "≤ 0")
+    elif isinstance(part, sp.tan | sp.sec):
+        yield Exclusion(sp.cos(part.args[0]), "= 0")
+    elif isinstance(part, sp.cot | sp.csc):
+        yield Exclusion(sp.sin(part.args[0]), "= 0")
+    elif isinstance(part, sp.coth | sp.csch | sp.DiracDelta):
+        yield Exclusion(part.args[0], "= 0")
+    elif isinstance(part, sp.Function) and not isinstance(part, _REAL_EVERYWHERE):
+        yield Exclusion(part, "has no real value")
