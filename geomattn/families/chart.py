@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import sympy as sp
+from sympy.core.function import AppliedUndef, UndefinedFunction
 
 from geomattn.errors import GeomattnError
-from geomattn.families.region import NoStructure, Point, Range, Region, describe, value_at
+from geomattn.exact.zero import vanishes
+from geomattn.families.algebra import is_indefinite
+from geomattn.families.region import NoStructure, Point, Range, Region, describe, sign_at
 from geomattn.geometry.domain import Domain, find_symbol
 from geomattn.geometry.maps import read_vector
 from geomattn.numeric.constant import exact
@@ -25,6 +30,9 @@ class Chart:
     region: Region
     declared: frozenset[sp.Symbol]
     values: Point
+    functions: tuple[tuple[UndefinedFunction, sp.Lambda], ...] = ()
+    # That of a log-partition function, if the region alone does not keep it semidefinite.
+    hessian: sp.ImmutableMatrix | None = None
 
     @classmethod
     def read(
@@ -70,9 +78,15 @@ class Chart:
     def restricted(self, region: Region, what: str, advice: str = "") -> Chart:
         return replace(self, region=region.narrowed(self.declared, what, advice))
 
+    def defined(self, expr: sp.Expr) -> sp.Expr:
+        """With the formulas that undefined functions have been given."""
+        for function, formula in self.functions:
+            expr = expr.replace(function, formula)
+        return expr.doit() if self.functions else expr
+
     def outward(self, expr: Any) -> Any:
         """In the user's symbols, with the values that parameters have been given."""
-        return expr.xreplace({twin: symbol for symbol, twin in self.real.items()} | self.values)
+        return self.defined(expr).xreplace({twin: symbol for symbol, twin in self.real.items()} | self.values)
 
     def domain(self, kept: Iterable[sp.Symbol]) -> tuple[dict[sp.Symbol, Range], bool]:
         """The ranges that speak only of these of the user's symbols, and whether ranges say all."""
@@ -92,10 +106,10 @@ class Chart:
 
     def given(self, parameters: Mapping[Any, Any] | None) -> Chart:
         """The same, with values for some parameters."""
-        if not isinstance(parameters or {}, Mapping):
+        if not isinstance(parameters, Mapping | None) and np.size(parameters):
             raise GeomattnError(f"parameters must map names to values, but got {parameters!r:.60}.")
         values = dict(self.values)
-        for key, given in (parameters or {}).items():
+        for key, given in parameters.items() if isinstance(parameters, Mapping) else ():
             symbol = find_symbol(key, self.parameters, "parameters")
             value = exact(given, f"parameter {symbol}")
             if value.free_symbols:
@@ -109,6 +123,8 @@ class Chart:
         """A point inside the region, with the values of the parameters. It may hold the user's symbols."""
         if hasattr(point, "items"):
             named = {find_symbol(key, self.coordinates, name): value for key, value in point.items()}
+            if len(named) < len(point):
+                raise GeomattnError(f"{name} names one coordinate twice. Give each one value.")
             point = [named[symbol] for symbol in self.coordinates if symbol in named]
         vector = read_vector(point, name, self.real)
         if len(vector) != len(self.coordinates):
@@ -122,13 +138,28 @@ class Chart:
         return {twin: symbol for symbol, twin in self.real.items()} | values
 
     def check(self, values: Point, name: str) -> None:
-        for limit in self.limits():
-            value = value_at(limit, values)
-            if value.is_number and not value.is_positive:
+        for limit in map(self.defined, self.limits()):
+            if not limit.has(AppliedUndef) and _is_broken(limit, values):
                 raise GeomattnError(
                     f"{name}: {describe(values)} is outside the family's domain, where {limit} > 0. "
                     "Stay inside it."
                 )
+        if self.hessian is not None and is_indefinite(self.hessian, values):
+            raise GeomattnError(
+                f"{name}: {describe(values)} is outside the family's domain, as the log-partition function "
+                "is not convex there. Keep to where it is."
+            )
+
+
+def _is_broken(limit: sp.Expr, values: Point) -> bool:
+    """Whether ``limit > 0`` fails at these values, whatever real numbers their symbols stand for."""
+    if (sign := sign_at(limit, values)) is not None:
+        return sign <= 0
+    value = limit.xreplace(values)
+    with suppress(GeomattnError):
+        if vanishes(value):
+            return True
+    return bool(value.xreplace({symbol: real_twin(symbol) for symbol in value.free_symbols}).is_nonpositive)
 
 
 def real_twin(symbol: sp.Symbol, whole: bool = False) -> sp.Symbol:

@@ -16,15 +16,19 @@ from geomattn.exact import DEFAULT_WORK_LIMIT
 from geomattn.families import stats
 from geomattn.families.budget import CALLS_PER_PRODUCT, Exhausted, within_calls
 from geomattn.families.chart import Chart, real_twin
-from geomattn.families.density import Density, Support, check_mass, moving_support, prepare, restrict_to_real
-from geomattn.families.errors import NoClosedFormError, QuadratureWarning
+from geomattn.families.convexity import where_convex
+from geomattn.families.density import Density, check_mass, prepare, restrict_to_real
+from geomattn.families.ends import moving_outcomes
+from geomattn.families.errors import NoClosedFormError, QuadratureWarning, UnconfirmedMassError
 from geomattn.families.estimated import EstimatedFamily
 from geomattn.families.family import Family
 from geomattn.families.integrated import Integrated
 from geomattn.families.models import Components, Exponential, Finite, Known, Model
 from geomattn.families.numerical import Quadrature
-from geomattn.families.region import NoStructure, Region, describe, value_at
-from geomattn.families.scipy_stats import ScipySource, read_scipy
+from geomattn.families.region import FAR, NoStructure, Region, sign_at
+from geomattn.families.scipy_source import ScipySource
+from geomattn.families.scipy_stats import is_scipy, read_scipy
+from geomattn.families.segments import singularities
 from geomattn.families.sources import FormulaSource
 from geomattn.families.supports import read_density
 from geomattn.geometry.maps import is_function, read_coordinates, read_vector, symbols_in
@@ -51,8 +55,8 @@ def fisher_rao(
     ----------
     distribution
         One of: a log-density, with ``support``; a list of probabilities; a ``sympy.stats`` variable; a
-        log-partition function, with ``log_partition=True``; a ``scipy.stats`` distribution, frozen or not;
-        or a function from the coordinates to a frozen one.
+        log-partition function, with ``log_partition=True``; a ``scipy.stats`` distribution, frozen or not,
+        or one of its classes such as ``Normal``; or a function from the coordinates to a frozen one.
     coordinates
         Names such as ``"mu sigma"``, or symbols. Every other symbol is a parameter. For a SciPy
         distribution, the names of the arguments that vary.
@@ -74,7 +78,7 @@ def fisher_rao(
     Raises
     ------
     GeomattnError
-        If the density does not come to 1, or its support moves with the coordinates.
+        If the density does not come to 1, or does not vanish fast enough at an end that moves.
 
     Examples
     --------
@@ -98,14 +102,17 @@ def fisher_rao(
             if given and name not in names:
                 raise GeomattnError(f"{name} does not apply to {kind}. Leave it out.")
 
-    if stats.is_scipy(distribution) or is_function(distribution):
+    if is_scipy(distribution) or is_function(distribution):
         accept("a scipy.stats family", 'method="quadrature"')
         return _from_scipy(distribution, coordinates, domain)
 
     def build(distribution: Any, support: Any) -> Family:
-        if stats.is_random_variable(distribution):
+        is_from_library, positive = stats.is_random_variable(distribution), []
+        if is_from_library:
             accept("a sympy.stats variable", 'method="exact"', 'method="quadrature"')
-            distribution, support = stats.read_random_variable(distribution)
+            variable = distribution
+            distribution, support = stats.read_random_variable(variable)
+            positive = stats.required_positive(variable)
             if support is None:
                 accept("a variable with few values", 'method="exact"')
                 return _from_table(distribution, coordinates, domain, limit)
@@ -131,6 +138,8 @@ def fisher_rao(
             method=method,
             limit=limit,
             calls=calls,
+            is_from_library=is_from_library,
+            positive=positive,
         )
 
     calls = limit * CALLS_PER_PRODUCT
@@ -165,7 +174,7 @@ def _chart(coordinates: Sequence[sp.Symbol], used: set[sp.Symbol], domain: Any, 
 def _from_table(table: dict[sp.Expr, sp.Expr], coordinates: Any, domain: Any, limit: float) -> Family:
     for symbol in read_coordinates(coordinates, list(table)):
         if sp.Tuple(*table).has(symbol):
-            raise moving_support("{" + ", ".join(map(str, table)) + "}", str(symbol))
+            raise moving_outcomes("{" + ", ".join(map(str, table)) + "}", str(symbol))
     return _from_probabilities(list(table.values()), coordinates, domain, limit)
 
 
@@ -203,18 +212,11 @@ def _from_log_partition(formula: Any, coordinates: Any, domain: Any, limit: floa
     psi, region = psi.xreplace(chart.real), chart.region.copy()
     restrict_to_real(psi, region)
     model = Exponential(chart.coordinates, psi, chart.coordinates)
-    metric, size = model.score_moments(2, region, limit), range(len(symbols))
-    for point in () if psi.has(sp.core.function.AppliedUndef) else region.samples(_CHECKED_POINTS):
-        values = {index: complex(value_at(entry, point)) for index, entry in metric.items()}
-        hessian = np.array([[values[min(a, b), max(a, b)] for b in size] for a in size])
-        if not np.isfinite(hessian).all():
-            continue
-        if hessian.imag.any() or np.linalg.eigvalsh(hessian.real)[0] < -1e-10 * np.abs(hessian).max():
-            raise GeomattnError(
-                f"distribution: {formula} is not convex at {describe(point)}, and a log-partition function "
-                "is. Check its sign; if those values are not meant, exclude them in domain."
-            )
-    return Family(model, chart.restricted(region, "the log-partition function"), metric, limit)
+    metric, chart = (
+        model.score_moments(2, region, limit),
+        chart.restricted(region, "the log-partition function"),
+    )
+    return Family(model, where_convex(psi, metric, chart), metric, limit)
 
 
 def _from_scipy(distribution: Any, coordinates: Any, domain: Any) -> Family:
@@ -227,7 +229,9 @@ def _from_scipy(distribution: Any, coordinates: Any, domain: Any) -> Family:
             restrict_to_real(sp.S.Zero if gap.has(sp.oo) else sp.log(gap), region)
     chart = chart.restricted(region, "scipy.stats")
     quadrature = Quadrature(ScipySource(freeze, chart.coordinates), chart)
-    _try_somewhere(quadrature, chart.region, [] if member is None else [np.array(member)])
+    ends = chart.region.ranges.values()
+    inside = member is not None and all(low < x < high for x, (low, high) in zip(member, ends))
+    _try_somewhere(quadrature, chart.region, [np.array(member)] if inside else [])
     return EstimatedFamily(quadrature, chart)
 
 
@@ -241,25 +245,25 @@ def from_log_density(
     method: str = "exact",
     limit: float = DEFAULT_WORK_LIMIT,
     calls: float = math.inf,
+    is_from_library: bool = False,
+    positive: Sequence[sp.Expr] = (),
 ) -> Family:
     """``calls`` bounds each exact route. Counting them doubles the time, so the standard families do not."""
     expressions = [formula] if isinstance(formula, sp.Expr) else None
     coordinates = read_coordinates(names, expressions)
     given = read_density(formula, support, discrete, [*coordinates, *symbols_in(expressions)])
-    for variable in set(given.support) & set(coordinates):
+    for variable in (x for x in coordinates if x in given.support):
         raise GeomattnError(f"{variable} is both a coordinate and a variable in support. Rename one.")
     used = given.log.free_symbols.union(*(support.free_symbols for support in given.support.values()))
     ends = [end for s in given.support.values() if s.discrete for end in (s.low, s.high)]
     whole = {end for end in sp.flatten(map(sp.Add.make_args, ends)) if end.is_Symbol} - set(coordinates)
     chart = _chart(coordinates, used - set(given.support), domain, whole)
     real = chart.real | {variable: real_twin(variable) for variable in given.support}
-
-    def converted(support: Support) -> Support:
-        values = support.values and tuple(value.xreplace(real) for value in support.values)
-        return Support(support.low.xreplace(real), support.high.xreplace(real), support.discrete, values)
-
     region = chart.region.copy()
-    density = Density(given.log.xreplace(real), {real[x]: converted(s) for x, s in given.support.items()})
+    for gap in (gap for gap in positive if gap.free_symbols):
+        restrict_to_real(sp.log(gap.xreplace(real)), region)
+    supports = {real[x]: support.xreplace(real) for x, support in given.support.items()}
+    density = Density(given.log.xreplace(real), supports, is_from_library)
     density = prepare(density, chart.coordinates, region)
     chart = chart.restricted(region, "the log-density")
     for route in () if method == "quadrature" else _routes(density, chart):
@@ -282,21 +286,46 @@ def from_log_density(
 def _attempt(route: Callable[[Region], Model], region: Region, limit: float) -> tuple[Model, Components]:
     model = route(region)
     # Quadrature is at hand, and of more use than a sum of many outcomes over one huge denominator.
-    return model, model.score_moments(2, region, limit / 20 if isinstance(model, Finite) else limit)
+    try:
+        return model, model.score_moments(2, region, limit / 20 if isinstance(model, Finite) else limit)
+    except GeomattnError:  # Past the work limit, or a function that has no exact derivative here.
+        raise NoStructure from None
 
 
 def _routes(density: Density, chart: Chart) -> Iterator[Callable[[Region], Model]]:
+    if density.moves_with(chart.coordinates):
+        return
     yield lambda region: Known(density, chart.coordinates, region)
     yield lambda region: _finite(density.probabilities(), chart, region)
     if len(density.support) > 1:
         return
     # These two routes take the density to be normalised, so quadrature checks that first.
     quadrature = Quadrature(FormulaSource(density, chart.coordinates, chart.parameters), chart)
-    for point in chart.region.samples(_CHECKED_POINTS):
-        quadrature.check(quadrature.values(point))
-    yield lambda region: Exponential.from_density(density, chart.coordinates)
+    try:
+        for point in chart.region.samples(_CHECKED_POINTS):
+            quadrature.check(quadrature.values(point))
+    except UnconfirmedMassError:
+        return
+    yield partial(_exponential, density, chart, quadrature)
     if all(support.values is None for support in density.support.values()):
         yield lambda region: Integrated(density, chart)
+
+
+def _exponential(density: Density, chart: Chart, quadrature: Quadrature, region: Region) -> Exponential:
+    """The integral of a density stops converging at a singularity of its ψ, past which ψ may well be real."""
+    model, samples = Exponential.from_density(density, chart.coordinates), region.samples(_CHECKED_POINTS)
+    for zero in singularities(model.log_partition):
+        for factor in region.unproved_factors(zero):
+            side, *others = {sign_at(factor, point) for point in samples}
+            if others or not side:
+                continue
+            beyond = Region(region.ranges, [*region.conditions, -side * factor])
+            try:
+                for point in beyond.samples(1) or beyond.samples(1, FAR):
+                    quadrature.check(quadrature.values(point))
+            except GeomattnError:
+                region.require(side * factor)
+    return model
 
 
 def _try_somewhere(quadrature: Quadrature, region: Region, members: list[Any]) -> None:

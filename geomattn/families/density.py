@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import plain, rebuild
-from geomattn.families.region import NoStructure, Region, describe, value_at
+from geomattn.exact.survey import KINKED
+from geomattn.families.ends import moving_outcomes
+from geomattn.families.region import FAR, NoStructure, Point, Region, describe, may_vanish, value_at
 from geomattn.families.series import Side, exponentiate
 
 _MOST_OUTCOMES = 256
-_FAR = (sp.Integer(10**3), sp.Integer(10**9))
-_MOVING = "The Fisher-Rao metric exists only where the support is fixed: hold that parameter constant."
+_MASS_MARGIN = sp.Rational(1, 10**11)
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Support:
     def free_symbols(self) -> set[sp.Symbol]:
         return sp.Tuple(self.low, self.high, *(self.values or ())).free_symbols
 
+    def xreplace(self, rule: Point) -> Support:
+        values = self.values and tuple(value.xreplace(rule) for value in self.values)
+        return Support(self.low.xreplace(rule), self.high.xreplace(rule), self.discrete, values)
+
     def __str__(self) -> str:
         if self.values is not None:
             return "{" + ", ".join(map(str, self.values)) + "}"
@@ -43,15 +49,28 @@ class Density:
 
     log: sp.Expr
     support: dict[sp.Symbol, Support]
+    is_from_library: bool = False
 
-    def probabilities(self) -> list[sp.Expr]:
-        """The probability of each outcome, if there are few enough to list."""
-        outcomes: list[dict[sp.Symbol, sp.Expr]] = [{}]
+    @property
+    def finite_variables(self) -> list[sp.Symbol]:
+        """Those that take finitely many values, whatever the parameters are."""
+        finite: list[sp.Symbol] = []
         for variable, support in self.support.items():
-            extended: list[dict[sp.Symbol, sp.Expr]] = []
+            ends = sp.Tuple(support.low, support.high)
+            bounded = support.discrete and not ends.has(sp.oo, -sp.oo) and ends.free_symbols <= set(finite)
+            if bounded or support.values is not None:
+                finite.append(variable)
+        return finite
+
+    def outcomes(self) -> list[Point]:
+        """The values that the finite variables take together, if there are few enough to list."""
+        outcomes: list[Point] = [{}]
+        for variable in self.finite_variables:
+            support = self.support[variable]
+            extended: list[Point] = []
             for outcome in outcomes:
                 low, high = support.low.xreplace(outcome), support.high.xreplace(outcome)
-                if support.values is None and not (support.discrete and low.is_Integer and high.is_Integer):
+                if support.values is None and not (low.is_Integer and high.is_Integer):
                     raise NoStructure
                 count = high - low + 1 if support.values is None else len(support.values)
                 if len(extended) + count > _MOST_OUTCOMES:
@@ -59,14 +78,31 @@ class Density:
                 values = support.values or map(sp.Integer, range(low, high + 1))
                 extended += [outcome | {variable: value} for value in values]
             outcomes = extended
+        return outcomes
+
+    def given(self, outcome: Point) -> Density:
+        """The unnormalised density of the other variables, at these values of some."""
+        log = self.log.xreplace(outcome).replace(
+            lambda node: isinstance(node, Side) and not node.has(*self.support),
+            lambda node: sp.sign(*node.args),
+        )
+        if log.has(sp.nan, sp.zoo):
+            raise NoStructure
+        return Density(log, {x: s.xreplace(outcome) for x, s in self.support.items() if x not in outcome})
+
+    def probabilities(self) -> list[sp.Expr]:
+        """The probability of each outcome, if there are few enough to list."""
+        if len(self.finite_variables) < len(self.support):
+            raise NoStructure
         log = self.log.replace(Side, sp.sign)
-        logs = [
-            log.xreplace(outcome).replace(sp.loggamma, lambda x: sp.log(sp.gamma(x))) for outcome in outcomes
-        ]
+        logs = [log.xreplace(o).replace(sp.loggamma, lambda x: sp.log(sp.gamma(x))) for o in self.outcomes()]
         masses = [sp.expand_func(exponentiate(entry)) for entry in logs]
         if any(mass.has(sp.nan, sp.zoo, sp.oo) for mass in masses):
             raise NoStructure
         return masses
+
+    def moves_with(self, coordinates: Sequence[sp.Symbol]) -> bool:
+        return any(support.free_symbols & set(coordinates) for support in self.support.values())
 
     def independent_parts(self) -> tuple[sp.Expr, list[Density]]:
         """A constant, and unnormalised densities on disjoint sets of variables, whose sum this is."""
@@ -89,14 +125,19 @@ class Density:
 
 
 def prepare(density: Density, coordinates: Sequence[sp.Symbol], region: Region) -> Density:
-    """Check that the support is fixed, and write the log-density as a sum with its kinks made explicit.
+    """Check the support, and write the log-density as a sum with its kinks made explicit.
 
     The region is cut down to where the log-density is real.
     """
     for variable, support in density.support.items():
-        moving = [str(symbol) for symbol in coordinates if symbol in support.free_symbols]
-        if moving:
-            raise moving_support(f"{variable.name} in {support}", ", ".join(moving))
+        moving = ", ".join(str(symbol) for symbol in coordinates if symbol in support.free_symbols)
+        if moving and support.discrete:
+            raise moving_outcomes(f"{variable.name} in {support}", moving)
+        if moving and len(density.support) > 1:
+            raise GeomattnError(
+                f"the support, {variable.name} in {support}, moves with {moving}, and in several variables "
+                "only a fixed support is integrated. Hold that parameter constant."
+            )
         width = support.high - support.low
         if width.free_symbols and width.free_symbols <= set(region.ranges) and not width.has(sp.oo):
             with suppress(NoStructure):
@@ -111,7 +152,7 @@ def prepare(density: Density, coordinates: Sequence[sp.Symbol], region: Region) 
     except NoStructure:
         raise _not_real(density.log) from None
     restrict_to_real(log, region)
-    prepared = Density(log, density.support)
+    prepared = replace(density, log=log)
     _refuse_moving_jumps(prepared, coordinates, region)
     return prepared
 
@@ -129,13 +170,17 @@ def restrict_to_real(expr: sp.Expr, region: Region) -> None:
 
 def _not_real(expr: sp.Expr) -> GeomattnError:
     return GeomattnError(
-        f"distribution: {expr} is not real anywhere in the domain: it takes a logarithm or a root of a "
-        "negative number. Check its signs and the ranges in domain."
+        f"distribution: no point was found at which {expr} is real: at those tried it takes a logarithm or a "
+        "root of a negative number. Check its signs, or say in domain where it is real."
     )
 
 
-def moving_support(support: str, coordinate: str) -> GeomattnError:
-    return GeomattnError(f"the support, {support}, moves with {coordinate}. {_MOVING}")
+def refuse_undefined(expr: sp.Expr, consequence: str) -> None:
+    if names := sorted({call.name for call in expr.atoms(AppliedUndef)}):
+        raise GeomattnError(
+            f"distribution: {names[0]} is an undefined function, so {consequence}. Write it out, or use the "
+            "name that a known function has here, such as digamma for psi."
+        )
 
 
 def not_normalised(mass: object, point: str, verb: str = "integrates") -> GeomattnError:
@@ -149,17 +194,23 @@ def not_normalised(mass: object, point: str, verb: str = "integrates") -> Geomat
 def check_mass(mass: sp.Expr, region: Region, verb: str, *, rounding: float = 0) -> None:
     """Refuse a closed-form total mass that differs from 1, to 30 digits, at samples of the region.
 
-    It may instead be one constant within ``rounding`` of 1.
+    It may instead be one constant within ``rounding`` of 1. A mass with a kink may be wrong between the
+    samples, so the region is cut down to where it is 1.
     """
     # An analytic mass shows a fault anywhere, but one with a kink may be wrong only far away.
-    far = region.samples(16, _FAR) if mass.has(sp.Abs, sp.Max, sp.Min, sp.Piecewise, sp.sign) else []
+    mass = mass.replace(sp.Abs, lambda x: x if region.proves(x) else -x if region.proves(-x) else sp.Abs(x))
+    far = region.samples(16, FAR) if mass.has(*KINKED, sp.Piecewise) else []
     points = [*region.samples(8), *far]
     gaps = [value_at(mass, point, digits=40) - 1 for point in points]
     for point, gap in zip(points, gaps):
         if not (gap.is_finite and abs(gap - (gaps[0] if abs(gaps[0]) < rounding else 0)) < 1e-30):
+            refuse_undefined(mass, "the mass cannot be shown to be 1")
             close = gap.is_real and abs(gap) < 1e-6
             shown = f"1 {'+' if gap > 0 else '−'} {float(abs(gap)):.2g}" if close else (gap + 1).evalf(12)
             raise not_normalised(shown, describe(point), verb)
+    if mass.has(*KINKED):
+        for side in (1, -1):
+            region.require(_MASS_MARGIN + side * (mass - 1))
 
 
 def kinks(expr: sp.Expr, variable: sp.Symbol) -> list[sp.Expr]:
@@ -180,7 +231,7 @@ def centres(expr: sp.Expr, variable: sp.Symbol) -> list[sp.Expr]:
 
 def _root(expr: sp.Expr, variable: sp.Symbol) -> sp.Expr | None:
     slope = expr.diff(variable)
-    if slope == 0 or slope.has(variable):
+    if slope.has(variable) or may_vanish(slope):
         return None
     return sp.cancel(-expr.xreplace({variable: sp.S.Zero}) / slope)
 
@@ -273,7 +324,7 @@ def _refuse_moving_jumps(density: Density, coordinates: Sequence[sp.Symbol], reg
                     if left.is_real and right.is_real and abs(left - right) > 1e-6 * (left + right) + 1e-9:
                         raise GeomattnError(
                             f"the density jumps where {switch} = 0, so its support, or a step in it, moves "
-                            f"with {moving}. {_MOVING}"
+                            f"with {moving}. Such a family has no Fisher-Rao metric: hold that constant."
                         )
 
 

@@ -11,14 +11,14 @@ import sympy as sp
 
 from geomattn.errors import GeomattnError
 from geomattn.exact import Field
-from geomattn.families.algebra import inverse_and_minors, lowest_terms
-from geomattn.families.budget import within_calls
-from geomattn.families.region import NoStructure, Point, Region, value_at
+from geomattn.families.algebra import determinant, inverse_and_minors, lowest_terms
+from geomattn.families.errors import NoClosedFormError
+from geomattn.families.lines import arc_length, measures
+from geomattn.families.region import NoStructure, Point, Region, may_vanish
+from geomattn.families.segments import may_vanish_between, singularities
 
 # From two points, each with the values of any parameters, to their distance.
 Distance = Callable[[Point, Point], sp.Expr]
-
-_MOST_CALLS = 500_000
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,29 @@ class Space:
 
     def multiple_of(self, entry: Callable[[int, int], sp.Expr]) -> sp.Expr | None:
         """The constant c, if the metric is c times the one with these entries."""
-        scale = self.constants([self.metric[0, 0] / entry(0, 0)]) if entry(0, 0) != 0 else None
+        scale = self.constants([self.metric[0, 0] / entry(0, 0)]) if not may_vanish(entry(0, 0)) else None
         if scale is None:
             return None
         pairs = combinations_with_replacement(range(len(self.coordinates)), 2)
         gaps = [self.metric[a, b] - scale[0] * entry(a, b) for a, b in pairs]
         field = Field([], gaps, order=0)
         return scale[0] if all(field.element(gap).is_zero for gap in gaps) else None
+
+    def avoiding(self, distance: Distance, zeros: Sequence[sp.Expr]) -> Distance:
+        """A formula that holds between two points if none of these is zero on the segment that joins them."""
+        factors = dict.fromkeys(factor for zero in zeros for factor in self.region.unproved_factors(zero))
+
+        def checked(p: Point, q: Point) -> sp.Expr:
+            for factor in factors:
+                if may_vanish_between(factor, p, q, self.region):
+                    raise NoClosedFormError(
+                        f"the formula for this distance does not hold across {factor} = 0, where it or the "
+                        "family is singular, and p and q could not be shown to lie on one side of that. Give "
+                        "numbers on one side, or keep to one with domain or the symbols' assumptions."
+                    )
+            return distance(p, q)
+
+        return checked
 
 
 def find_distance(space: Space) -> Distance:
@@ -96,7 +112,11 @@ def _sphere(space: Space) -> Distance | None:
         [term / sp.Add(*exponentials) for term in exponentials],
     ):
         if len(masses) == len(coordinates) + 1 and (distance := _on_simplex(space, masses)):
-            return distance
+            if masses is not space.probabilities:
+                return distance
+            # Any other chart may fold over, or pass a face of the simplex.
+            jacobian = determinant([[mass.diff(x) for x in coordinates] for mass in masses[:-1]])
+            return space.avoiding(distance, [*masses, jacobian, *singularities(sp.Tuple(*masses))])
     return None
 
 
@@ -129,7 +149,7 @@ def _half_plane(space: Space) -> Distance | None:
             dm, ds = m.diff(x) / s, s.diff(y) / s
             metric = space.metric
             entries = space.constants([metric[i, i] / dm**2, metric[j, j] / ds**2, metric[i, j] / (dm * ds)])
-            if entries is not None and entries[0] != 0:
+            if entries is not None and not may_vanish(entries[0] * entries[1] - entries[2] ** 2):
                 return _hyperbolic(m, s, *entries)
     return None
 
@@ -161,6 +181,7 @@ def _covariances(space: Space) -> Distance | None:
         return None
     matrix = symmetric_matrix(x)
     inverse = sp.Matrix(inverse_and_minors(matrix.tolist())[0])
+    minors = [matrix[:k, :k].det(method="laplace").expand() for k in range(1, n + 1)]
     slopes = [inverse * matrix.diff(symbol) for symbol in x]
     scale = space.multiple_of(lambda a, b: sp.Add(*slopes[a].multiply_elementwise(slopes[b].T)))
     if scale is None:
@@ -179,27 +200,30 @@ def _covariances(space: Space) -> Distance | None:
             )
         return sp.sqrt(scale.xreplace(p) * sp.Add(*(sp.log(value) ** 2 for value in eigenvalues)))
 
-    return distance
+    # The definite matrices of one sign form a convex set.
+    for sign in (1, -1):
+        if all(space.region.is_known_positive(sign**k * minor) for k, minor in enumerate(minors, 1)):
+            return distance
+    return space.avoiding(distance, minors[-1:])
 
 
 def _line(space: Space) -> Distance | None:
     """In one dimension the distance is |∫ √g|."""
-    from sympy.integrals.manualintegrate import manualintegrate
-
     if len(space.coordinates) != 1:
         return None
-    (x,), speed = space.coordinates, sp.sqrt(space.metric[0, 0])
-    positive = space.region.positive_twins()
-    integrand = sp.sqrt(space.metric[0, 0].xreplace(positive))
-    length = within_calls(_MOST_CALLS, lambda: manualintegrate(integrand, positive.get(x, x)))
-    length = length.xreplace({new: old for old, new in positive.items()})
-    # A logarithm of a negative number only adds a constant.
-    length = length.replace(sp.log, lambda argument: sp.log(sp.Abs(argument)))
-    # Antiderivatives with these in them can jump.
-    if length.has(sp.Integral, sp.Piecewise, sp.tan, sp.cot, sp.sign):
+    (x,), metric, region = space.coordinates, space.metric[0, 0], space.region
+    length = arc_length(metric, x, region)
+    if length is None:
         return None
-    for point in space.region.samples(12):
-        slope = value_at(length.diff(x) / speed, point, digits=30)
-        if not (value_at(length, point).is_real and slope.is_real and abs(slope - 1) < 1e-20):
-            return None
-    return lambda p, q: sp.Abs(_gap([length], p, q)[0])
+
+    def distance(p: Point, q: Point) -> sp.Expr:
+        if not length.xreplace(p).free_symbols and not measures(length, metric, x, p):
+            raise NoClosedFormError(
+                "the formula that was found for this distance fails at p. Use `distance`."
+            )
+        return sp.Abs(_gap([length], p, q)[0])
+
+    # At a zero of g whose order is a multiple of four, √g is smooth and keeps its sign.
+    zeros = [base for base, power in region.unproved_factors(metric).items() if power % 4 != 0]
+    limits = [condition for condition in region.conditions if condition.has(x)]
+    return space.avoiding(distance, [*zeros, *limits, *singularities(sp.Tuple(metric, length))])

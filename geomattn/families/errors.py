@@ -17,6 +17,10 @@ class NoClosedFormError(GeomattnError):
     """
 
 
+class UnconfirmedMassError(GeomattnError):
+    """Quadrature did not find a mass of 1, and the fault need not be the density's."""
+
+
 class QuadratureWarning(RuntimeWarning):
     """A result comes from quadrature, so it has an estimated error in place of the accuracy promise.
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.exact.zero import vanishes
 from geomattn.families.chart import Chart
 from geomattn.families.numerical import Quadrature
 from geomattn.families.quadrature import Array, Estimate
@@ -59,11 +62,15 @@ def read_plane(name: str, plane: Any, dimension: int) -> Array | None:
             raise GeomattnError(f"plane applies to sectional_curvature, not to {name}. Leave it out.")
         return None
     vectors = Constant(np.eye(2) if plane is None else plane, "plane", ndim=2)
-    if vectors.shape != (2, dimension) or vectors.free_symbols or vectors.rank_bound({}) < 2:
+    if vectors.shape != (2, dimension) or vectors.free_symbols or _are_parallel(*vectors.exact):
         raise GeomattnError(
             f"sectional_curvature needs plane=(x, y): two independent vectors of {dimension} numbers."
         )
     return vectors.entries.astype(float)
+
+
+def _are_parallel(x: Sequence[sp.Expr], y: Sequence[sp.Expr]) -> bool:
+    return all(vanishes(x[a] * y[b] - x[b] * y[a]) for a in range(len(x)) for b in range(a))
 
 
 def _propagated(formula: Any, inputs: list[Estimate]) -> Estimate:

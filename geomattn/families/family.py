@@ -6,7 +6,8 @@ import copy
 import itertools
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import sympy as sp
 
@@ -15,13 +16,14 @@ from geomattn.families.algebra import collected
 from geomattn.families.budget import CALLS_PER_PRODUCT, within_calls
 from geomattn.families.chart import Chart
 from geomattn.families.connection import SHIFT, AlphaConnection, ShiftedMetric
-from geomattn.families.decoder import Decoded, FamilyMetric
+from geomattn.families.convexity import require_convex_between, where_convex
+from geomattn.families.decoder import Decoded, FamilyMetric, Limits
 from geomattn.families.density import Density
 from geomattn.families.distances import Distance, Space, find_distance
 from geomattn.families.divergences import off_centre_divergence
 from geomattn.families.errors import NoClosedFormError, QuadratureWarning
-from geomattn.families.estimates import estimate
-from geomattn.families.models import Components, Model
+from geomattn.families.estimates import estimate, read_plane
+from geomattn.families.models import Components, Exponential, Model
 from geomattn.families.numerical import Quadrature
 from geomattn.families.quadrature import Estimate
 from geomattn.families.region import NoStructure, Region
@@ -67,12 +69,18 @@ class Family(Manifold):
     ) -> None:
         self.method = model.method
         self._model, self._chart, self._density, self._metric = model, chart, density, metric
-        entries = self._as_map(metric)
+        self._place(work_limit)
+
+    def _place(self, work_limit: float) -> None:
+        """Make the setting: the metric, within the chart's region."""
+        chart, entries = self._chart, self._as_map(self._metric)
         kept = set(entries.coordinates).union(*(entry.free_symbols for entry in entries.expressions.flat))
-        limits = [chart.outward(limit) for limit in chart.limits() if limit.has(*chart.coordinates)]
+        users = {twin: symbol for symbol, twin in chart.real.items()}
+        limits = [limit.xreplace(users) for limit in chart.limits() if limit.has(*chart.coordinates)]
         limits = [limit for limit in limits if limit.free_symbols <= kept]
-        self._limits = ExpressionMap(object_array(limits, (len(limits),)), entries.coordinates)
-        ranges, complete = chart.domain(kept)
+        margins = ExpressionMap(object_array(limits, (len(limits),)), entries.coordinates)
+        self._limits = Limits(margins, 0 if chart.hessian is None else len(chart.coordinates))
+        ranges, complete = replace(chart, values={}).domain(kept)
         source = (FamilyMetric if complete else Decoded)(self._limits, entries)
         self._setting = Setting(source, entries.coordinates, ranges, work_limit)
 
@@ -110,13 +118,15 @@ class Family(Manifold):
         >>> exponential().kl_divergence(["a"], ["b"])
         log(a) - log(b) - (a - b)/a
         """
-        chart = self._chart.given(parameters)
+        chart = self.subs(parameters)._chart
         first, second = chart.point(p, "p"), chart.point(q, "q")
+        if (psi := self._log_partition) is not None:
+            require_convex_between(psi, chart, first, second)
         if self._divergence is not None:
             formula, region = self._divergence
             both = first | {twin: second[symbol] for symbol, twin in self._primed.items()}
             if region.violated(both) is None:
-                return formula.xreplace(both)
+                return chart.defined(formula).xreplace(both)
         if not all(value.is_number for value in (*first.values(), *second.values())):
             raise NoClosedFormError(
                 "no closed form was found for this family's KL divergence. Give numbers for p, q and the "
@@ -134,16 +144,19 @@ class Family(Manifold):
     def closed_form_distance(self, p: Any, q: Any, *, parameters: Parameters = None) -> sp.Expr:
         r"""The geodesic distance as a formula, such as $2 \arccos \sum_i \sqrt{p_i q_i}$.
 
-        There is one where the metric is exactly that of a line, a flat space, a sphere, a hyperbolic plane,
+        One is sought where the metric is exactly that of a line, a flat space, a sphere, a hyperbolic plane,
         the covariance matrices, or a product of those. It is the distance in that whole space, even if the
-        shortest path leaves a narrower ``domain``. Otherwise `NoClosedFormError` is raised.
+        shortest path leaves a narrower ``domain``. `NoClosedFormError` is raised if none is found, or if a
+        singular point may lie between p and q.
 
         >>> from geomattn.families import poisson
         >>> poisson().closed_form_distance([1], [9])
         4
         """
-        chart = self._chart.given(parameters)
-        return self._distance(chart.point(p, "p"), chart.point(q, "q"))
+        family = self.subs(parameters)
+        chart = family._chart
+        first, second = chart.point(p, "p"), chart.point(q, "q")
+        return (self if chart.functions == self._chart.functions else family)._distance(first, second)
 
     def estimate(
         self,
@@ -188,15 +201,22 @@ class Family(Manifold):
         >>> student_t().subs({"nu": 3}).gaussian_curvature
         -1
         """
-        if not parameters:
+        if not (isinstance(parameters, Mapping) and parameters):
+            self._chart.given(parameters)
             return self
-        if not isinstance(parameters, Mapping):
-            raise GeomattnError(f"parameters must map names to values, but got {parameters!r:.60}.")
         # A parameter of the density may be absent from the metric.
         setting, known = self._setting, [*self._chart.parameters, *self._setting.functions]
         family = copy.copy(self)
         family._chart = self._chart.given(_only(parameters, known, self._chart.parameters))
         family._setting = setting.given(_only(parameters, known, [*setting.symbols, *setting.functions]))
+        values = family._setting.values
+        functions = tuple((name, values[name]) for name in setting.functions if name in values)
+        if functions != self._chart.functions:
+            family._chart = replace(family._chart, functions=functions)
+            if (psi := self._log_partition) is not None:
+                family._chart = where_convex(psi, self._metric, family._chart)
+                family._place(setting.work_limit)
+                family._setting = family._setting.with_values(values)
         return family
 
     def at(self, point: Any, parameters: Parameters = None) -> Point:
@@ -225,7 +245,8 @@ class Family(Manifold):
         >>> poisson().lambdify("amari_chentsov")([2.0])
         array([[[0.25]]])
         """
-        if quantity == "amari_chentsov" and plane is None:
+        if quantity == "amari_chentsov":
+            read_plane(quantity, plane, self.dimension)
             return Lambdified(self.subs(parameters)._shifted(sp.S.One), SHIFT, None, backend, digits)
         return super().lambdify(quantity, parameters=parameters, backend=backend, digits=digits, plane=plane)
 
@@ -245,6 +266,12 @@ class Family(Manifold):
         setting = Setting(source, own.coordinates, own.domain.ranges, own.work_limit)
         values = {s: self._chart.values[t] for s, t in self._chart.real.items() if t in self._chart.values}
         return setting.with_values(own.values | values)
+
+    @property
+    def _log_partition(self) -> sp.Expr | None:
+        """ψ, for a family that was given by it alone."""
+        is_given = self._density is None and self.method == Exponential.method
+        return cast(Exponential, self._model).log_partition if is_given else None
 
     def _bounded(self, task: Callable[[], Any]) -> Any:
         return within_calls(self._setting.work_limit * CALLS_PER_PRODUCT, task)
@@ -292,15 +319,22 @@ class Family(Manifold):
     @lazy
     def _distance(self) -> Distance:
         chart, n = self._chart, self.dimension
-        metric = sp.Matrix(n, n, lambda a, b: self._metric[min(a, b), max(a, b)])
-        space = Space(metric, chart.coordinates, chart.region, getattr(self._model, "probabilities", ()))
+        metric = sp.Matrix(n, n, lambda a, b: chart.defined(self._metric[min(a, b), max(a, b)]))
+        region = Region(chart.region.ranges, map(chart.defined, chart.region.conditions))
+        masses = [chart.defined(mass) for mass in getattr(self._model, "probabilities", ())]
+        space = Space(metric, chart.coordinates, region, masses)
         try:
             return self._bounded(lambda: find_distance(space))
         except NoStructure:
+            reason = (
+                "no elementary integral of √g was found"
+                if n == 1
+                else "in these coordinates its metric was not recognised as that of a flat space, a sphere, "
+                "a hyperbolic plane, the covariance matrices, or a product of those and lines"
+            )
             raise NoClosedFormError(
-                "no closed form is known for this family's distance: its metric is not that of a line, a "
-                "flat space, a sphere, a hyperbolic plane or the covariance matrices. `distance` solves for "
-                "the geodesic."
+                f"no closed form was found for this family's distance: {reason}. `distance` solves for the "
+                "geodesic."
             ) from None
 
     @lazy

@@ -132,7 +132,7 @@ def power_series(density: Density, region: Region) -> Piece:
     counts = sp.symbols(f"k:{len(density.support)}", cls=sp.Dummy, real=True)
     change = {x: support.low + k for (x, support), k in zip(density.support.items(), counts)}
     log_density, weights = density.log.xreplace(change), {}
-    functions = [f for f in log_density.atoms(sp.loggamma) if f.has(*counts)]
+    functions = [f for f in sp.ordered(log_density.atoms(sp.loggamma)) if f.has(*counts)]
     markers = [sp.Dummy() for _ in functions]
     expansion = Expansion(region, plain=(*counts, *markers))
     series = dict(expansion(log_density.xreplace(dict(zip(functions, markers)))))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import mpmath
 import numpy as np
 import sympy as sp
 
@@ -29,17 +30,37 @@ class _LogErfc(sp.Function):
         return -2 * sp.exp(-(self.args[0] ** 2) - self) / sp.sqrt(sp.pi)
 
 
+class _Zeta(sp.Function):
+    """The n-th derivative of Riemann's ζ at s, from the arguments (s, n)."""
+
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return _Zeta(self.args[0], self.args[1] + 1)
+
+
+def _zeta(s: float, order: int) -> float:
+    return math.nan if s == 1 else float(mpmath.zeta(s, derivative=int(order)))
+
+
 def _log_erfc(u: Any) -> Any:
     from scipy.special import log_ndtr
 
     return log_ndtr(-math.sqrt(2) * u) + math.log(2)
 
 
-NUMPY_FUNCTIONS = {"_LogErfc": _log_erfc, "_Largest": lambda *xs: np.max(np.broadcast_arrays(*xs), axis=0)}
+NUMPY_FUNCTIONS = {
+    "_LogErfc": _log_erfc,
+    "_Zeta": np.vectorize(_zeta),
+    "_Largest": lambda *xs: np.max(np.broadcast_arrays(*xs), axis=0),
+}
 
 
 def overflow_free(log_density: sp.Expr) -> sp.Expr:
     """The same function, with the exponentials under each logarithm taken out of it."""
+    log_density = log_density.replace(
+        lambda node: isinstance(node, sp.zeta) and len(node.args) == 1, lambda node: _Zeta(*node.args, 0)
+    )
     return rebuild(log_density, lambda node: _logarithm(node.args[0]) if isinstance(node, sp.log) else node)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import sympy as sp
 
 from geomattn.exact import Element, Field
+from geomattn.exact.zero import vanishes
 from geomattn.families import series
 from geomattn.families.algebra import eliminate
 from geomattn.families.budget import within_calls
@@ -49,7 +50,7 @@ class Finite:
     method = "finite sum"
 
     def __init__(self, probabilities: Sequence[sp.Expr], coordinates: Sequence[sp.Symbol]) -> None:
-        self.probabilities, self._coordinates = [p for p in probabilities if p != 0], coordinates
+        self.probabilities, self._coordinates = [p for p in probabilities if not vanishes(p)], coordinates
 
     def score_moments(self, order: int, region: Region, work_limit: float) -> Components:
         field = Field(self._coordinates, self.probabilities, order=1, work_limit=work_limit)
@@ -133,6 +134,8 @@ class Known:
     def __init__(self, density: Density, coordinates: Sequence[sp.Symbol], region: Region) -> None:
         self._coordinates, self._region = coordinates, region
         self._constant, self._densities = density.independent_parts()
+        # With finite variables alone, `Finite` lists the outcomes at less cost.
+        self._is_mixed = len(density.finite_variables) < len(density.support)
         discrete = all(support.discrete for support in density.support.values())
         self.method = "known sums" if discrete else "known integrals"
         masses = (sp.Add(*(sp.exp(piece.log_mass) for piece in pieces)) for _, pieces in self._parts)
@@ -142,7 +145,9 @@ class Known:
 
     @lazy
     def _parts(self) -> list[tuple[sp.Expr, list[Piece]]]:
-        return [(part.log, recognise(part, self._region)) for part in self._densities]
+        return [
+            (part.log, recognise(part, self._region, by_outcome=self._is_mixed)) for part in self._densities
+        ]
 
     def __getstate__(self) -> dict[str, object]:
         return without_caches(self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import combinations, combinations_with_replacement, permutations
 
 import numpy as np
@@ -10,6 +11,7 @@ from geomattn.errors import DegenerateMetricError, GeomattnError
 from geomattn.families.chart import Chart
 from geomattn.families.density import not_normalised
 from geomattn.families.differences import central
+from geomattn.families.errors import UnconfirmedMassError
 from geomattn.families.quadrature import EPSILON, Array, Estimate, Function, Measure, expectations
 from geomattn.families.region import Point, describe
 from geomattn.families.sources import Source
@@ -54,10 +56,11 @@ class Quadrature:
             value, error = scores(x)
             exact = value[indices].prod(axis=1)
             if np.ndim(error) == 0:
-                return exact
-            return np.vstack([exact, (np.abs(value) + error)[indices].prod(axis=1) - np.abs(exact)])
+                return np.vstack([exact, value])
+            return np.vstack([exact, (np.abs(value) + error)[indices].prod(axis=1) - np.abs(exact), value])
 
-        value, error = self._expect(measure, rows, values, len(indices))
+        means, n = self._expect(measure, rows, values, len(indices)), self._dimension
+        value, error = _with_own_errors(means.value[:-n], means.error[:-n], len(indices))
         result = np.empty((2, *(self._dimension,) * order))
         for row, index in enumerate(indices):
             for permuted in permutations(index):
@@ -70,7 +73,20 @@ class Quadrature:
                 "infinite there, or the density has mass nearer to a singular point than float64 resolves. "
                 "Keep to other points."
             )
+        if order == 2:
+            self._require_centred(Estimate(means.value[-n:], means.error[-n:]), result[0], values)
         return Estimate(*result)
+
+    def _require_centred(self, scores: Estimate, metric: Array, values: Array) -> None:
+        """Mass that crosses a moving step shows in no score, whose mean is then not zero."""
+        for axis in np.flatnonzero(
+            np.abs(scores.value) > 10 * scores.error + 1e-4 * np.sqrt(np.diag(metric))
+        ):
+            raise GeomattnError(
+                f"at {self._describe(values)} the score has mean {scores.value[axis]:.3g} and not 0, so a "
+                f"step in the density moves with {self.symbols[axis]}. Such a family has no Fisher-Rao "
+                "metric: hold that constant."
+            )
 
     def jet(self, values: Array, order: int, *, second: bool = True) -> list[Estimate]:
         """``score_moments`` and its derivatives by finite differences, their axes last."""
@@ -119,21 +135,27 @@ class Quadrature:
             np.linalg.eigvalsh(metric.value / lengths)[0] <= 4 * len(lengths) * (metric.error / lengths).max()
         ):
             raise DegenerateMetricError(
-                f"the Fisher information at {self._describe(values)} is singular to within its error, so the "
-                "density does not identify all the coordinates there. Hold some of them constant."
+                f"the Fisher information at {self._describe(values)} is singular to within its error. The "
+                "density may not identify all the coordinates there; if so, hold some of them constant."
             )
 
     def divergence(self, first: Array, second: Array) -> Estimate:
         """E[log p − log q] under p."""
         p, q = self.source.measure(first), self.source.measure(second)
         self.check(second)
-        both = Measure(p.log_density, p.low, p.high, p.discrete, np.append(p.hints, q.hints), p.values)
+        if not p.is_circular and (q.low > p.low or q.high < p.high):
+            raise GeomattnError(
+                f"the divergence from {self._describe(first)} to {self._describe(second)} is infinite: the "
+                f"support of the first, ({p.low:g}, {p.high:g}), passes that of the second, ({q.low:g}, "
+                f"{q.high:g}). Choose a second point whose support holds the first's."
+            )
+        both = replace(p, hints=np.append(p.hints, q.hints))
 
         def rows(x: Array) -> Array:
             log_p, log_q = p.log_density(x), q.log_density(x)
             return np.array([log_p - log_q, np.finfo(float).eps * (np.abs(log_p) + np.abs(log_q))])
 
-        value, error = self._expect(both, rows, first, 1)
+        value, error = _with_own_errors(*self._expect(both, rows, first, 1), 1)
         if not np.isfinite(error[0]):
             raise GeomattnError(
                 f"quadrature of the divergence from {self._describe(first)} to {self._describe(second)} does "
@@ -142,17 +164,11 @@ class Quadrature:
         return Estimate(float(value[0]), float(error[0]))
 
     def _expect(self, measure: Measure, rows: Function, values: Array, count: int = 0) -> Estimate:
-        """The means of the first ``count`` rows. Any further rows are those rows' own errors."""
-        mass, (value, error) = expectations(measure, rows, steering=count)
+        """The means of the rows, of which the first ``count`` decide where nodes go."""
+        mass, means = expectations(measure, rows, steering=count)
         if not abs(mass.value - 1) <= _MASS_TOLERANCE + min(4 * mass.error, _WORST_ERROR):
-            if not measure.discrete and _is_unresolved(measure):
-                raise GeomattnError(
-                    f"the density at {self._describe(values)} is too narrow for float64 to resolve at its "
-                    "location. Move it towards zero: a shift does not change the metric."
-                )
-            found = f"{mass.value:.9g} ± {mass.error:.1g}" if np.isfinite(mass.error) else "no finite value"
-            raise not_normalised(found, self._describe(values), "sums" if measure.discrete else "integrates")
-        return Estimate(value[:count], error[:count] + (value[count:] if len(value) > count else 0.0))
+            raise _wrong_mass(measure, mass, self._describe(values))
+        return means
 
     def room(self, values: Array) -> Array:
         """How far each coordinate is from the nearer end of its range."""
@@ -160,6 +176,33 @@ class Quadrature:
 
     def _describe(self, values: Array) -> str:
         return describe({symbol: f"{value:.6g}" for symbol, value in zip(self.symbols, values)})
+
+
+def _with_own_errors(value: Array, error: Array, count: int) -> Estimate:
+    """The first ``count`` means. Any further ones are those of their rows' own errors."""
+    return Estimate(value[:count], error[:count] + (value[count:] if len(value) > count else 0.0))
+
+
+def _wrong_mass(measure: Measure, mass: Estimate, point: str) -> GeomattnError:
+    if not measure.discrete and _is_unresolved(measure):
+        return UnconfirmedMassError(
+            f"the density at {point} is too narrow for float64 to resolve at its location. Move it towards "
+            "zero: a shift does not change the metric."
+        )
+    found = f"{mass.value:.9g} ± {mass.error:.1g}" if np.isfinite(mass.error) else "no finite value"
+    if measure.is_from_library:
+        return UnconfirmedMassError(
+            f"quadrature finds {found}, and not 1, for the mass of this distribution at {point}. Either "
+            "float64 cannot resolve its density there, or it is not defined for those values. Keep to others."
+        )
+    if not mass.error <= _WORST_ERROR * abs(mass.value - 1):
+        return UnconfirmedMassError(
+            f"the mass of the density must come to 1, and quadrature finds {found} at {point}. Either "
+            "float64 cannot resolve the density there, or it is not normalised: check its constant and "
+            "support, and give a formula as log p, not p. If those values are not meant, exclude them in "
+            "domain."
+        )
+    return not_normalised(found, point, "sums" if measure.discrete else "integrates")
 
 
 def _is_unresolved(measure: Measure) -> bool:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -60,7 +61,11 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Measure:
-    """A density on an interval, on the integers in it, or on the listed ``values``."""
+    """A density on an interval, on the integers in it, or on the listed ``values``.
+
+    One that ``is_from_library`` was normalised by SciPy or SymPy, and not by the user. One that
+    ``is_circular`` repeats itself beyond its ends.
+    """
 
     log_density: Function
     low: float
@@ -68,6 +73,8 @@ class Measure:
     discrete: bool
     hints: Array
     values: Array | None = None
+    is_from_library: bool = False
+    is_circular: bool = False
 
 
 def expectations(measure: Measure, integrand: Function, *, steering: int) -> tuple[Estimate, Estimate]:
@@ -139,7 +146,10 @@ def _peaks(measure: Measure) -> list[float]:
 
 
 def _integrate(measure: Measure, weighted: Weighted, steering: int) -> tuple[Array, Array, Array]:
-    inner = _inside(measure, np.array([0.0, *measure.hints, *_peaks(measure)]))
+    # Rounding makes a false peak beside an end where the density is infinite.
+    ends = (measure.low, measure.high)
+    peaks = [x for x in _peaks(measure) if all(abs(x - end) > 64 * EPSILON * abs(x) for end in ends)]
+    inner = _inside(measure, np.array([0.0, *measure.hints, *peaks]))
     cuts = [measure.low, *inner, measure.high]
     rays = [
         (anchor, direction, min(np.log((b - a) / 2), _LOG_REACH))
@@ -233,7 +243,43 @@ def _sum(measure: Measure, weighted: Weighted, steering: int) -> tuple[Array, Ar
             is_power_law = abs(np.log(steps[0] * steps[2] / steps[1] ** 2)) < 0.02
             if (settled and is_power_law) or len(window) > _MOST_TERMS:
                 return value, error, size
+            if reach == _FIRST_EXTRAPOLATED:
+                wide = _strided_sum(measure, weighted, centres)
+                if (wide[1] <= 1e-7 * wide[2])[:steering].all() and abs(wide[0][0] - 1) < 1e-9:
+                    return wide
         seen, reach = window, 2 * reach
+
+
+def _strided_sum(measure: Measure, weighted: Weighted, centres: Array) -> tuple[Array, Array, Array]:
+    """A sum of too many terms to take each, which vary slowly except beside the centres and the ends.
+
+    Smooth windows part the terms by their distance from those points. Within a window every h-th term, times
+    h, gives the sum to rounding. A second stride checks that; both are odd, to see a term's parity.
+    """
+    from scipy.special import erfc
+
+    anchors = _inside(measure, np.append(centres, [measure.low, measure.high]))
+
+    def beyond(x: Array, width: float) -> Array:
+        """0 within the width of an anchor, and 1 past 14 times that."""
+        return (erfc(7 - np.abs(x - anchors[:, None]) / width) / 2).prod(axis=0)
+
+    def ring(width: float, x: Array) -> Array:
+        return beyond(x, width / 2) - beyond(x, width)
+
+    def window(width: float, stride: float, share: Function) -> Array:
+        count = 14 * width // stride
+        x = _inside(measure, stride * (anchors[:, None] // stride + np.arange(-count, count + 1)).ravel())
+        terms = weighted(x, 0.0) * share(x) * stride
+        return np.array([terms.sum(axis=1), np.abs(terms).sum(axis=1)])
+
+    (value, size), error = window(256, 1, lambda x: 1 - beyond(x, 256)), 0.0
+    for width in 2.0 ** np.arange(9, 48):
+        (part, newest), (other, _) = (window(width, width / 64 + k, partial(ring, width)) for k in (-1, 1))
+        value, error, size = value + part, error + np.abs(part - other), size + newest
+        if abs(value[0] - 1) < 1e-9 and (newest <= _NEGLIGIBLE * size).all():
+            break
+    return value, error + newest, size
 
 
 def _limit(sums: Array, newest: Array) -> Estimate:

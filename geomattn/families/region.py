@@ -15,10 +15,12 @@ from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import plain
+from geomattn.exact.zero import vanishes
 
 Range = tuple[sp.Expr, sp.Expr]
 Point = dict[sp.Symbol, sp.Expr]
 
+FAR = (sp.Integer(10**3), sp.Integer(10**9))
 _CANDIDATES = 240
 _MOST_CONDITIONS = 64
 _SPREADS = (sp.S.One, sp.Rational(1, 4), sp.Rational(1, 32), sp.Integer(16))
@@ -56,8 +58,7 @@ class Region:
     def violated(self, point: Point) -> sp.Expr | None:
         """A condition that fails at the point. One that the point leaves symbolic does not count."""
         for condition in self.conditions:
-            value = value_at(condition, point)
-            if value.is_number and not value.is_positive:
+            if sign_at(condition, point) in (0, -1):
                 return condition
         return None
 
@@ -67,9 +68,7 @@ class Region:
         if unknown == 1:
             return sign
         for point in self.samples(3):
-            value = value_at(unknown, point)
-            if value.is_positive or value.is_negative:
-                side = 1 if value.is_positive else -1
+            if side := sign_at(unknown, point):
                 self.conditions.append(side * unknown)
                 return sign * side
         raise NoStructure
@@ -77,6 +76,15 @@ class Region:
     def proves(self, expr: sp.Expr) -> bool:
         """Whether ``expr > 0`` is known without a further condition."""
         return self._known_sign(expr) > 0
+
+    def is_known_positive(self, expr: sp.Expr) -> bool:
+        """As `proves`, factor by factor, and apart from the zeros of squares."""
+        return self._split(expr) == (1, 1)
+
+    def unproved_factors(self, expr: sp.Expr) -> dict[sp.Expr, sp.Expr]:
+        """The factors of ``expr`` that the ranges do not keep from zero, with their powers."""
+        powers = (factor.as_base_exp() for factor in sp.Mul.make_args(sp.factor(plain(expr))))
+        return {base: power for base, power in powers if base.free_symbols and not self._has_no_zero(base)}
 
     def require(self, expr: sp.Expr) -> None:
         """Cut the region down to ``expr > 0``."""
@@ -145,6 +153,18 @@ class Region:
                 complete &= not (condition in self.conditions and condition.has(*coordinates))
         return {symbol: ends for symbol, ends in ranges.items() if ends != (-sp.oo, sp.oo)}, complete
 
+    def _has_no_zero(self, expr: sp.Expr) -> bool:
+        """a + b√c has none if a² − b²c has none."""
+        if self._known_sign(expr, proved=True):
+            return True
+        if isinstance(expr, sp.Abs):
+            return not self.unproved_factors(expr.args[0])
+        roots = [power for power in expr.atoms(sp.Pow) if power.exp == sp.S.Half and power.free_symbols]
+        if len(roots) != 1:
+            return False
+        norm = sp.expand(expr * expr.xreplace({roots[0]: -roots[0]}))
+        return norm != 0 and norm.is_rational_function() and not self.unproved_factors(norm)
+
     def _beyond(self, bound: sp.Expr, end: sp.Expr, sign: int) -> bool:
         gap = (sign * (bound - end)).xreplace(self._positive)
         return bool(gap.is_nonnegative)
@@ -174,8 +194,8 @@ class Region:
         shifted = expr.xreplace(self._positive)
         for form in (lambda e: e, sp.factor):
             shifted = form(shifted)
-            if shifted.is_positive or shifted.is_negative:
-                return 1 if shifted.is_positive else -1
+            if sign := known_sign(shifted):
+                return sign
         return 0
 
     def _takes_both_signs(self, expr: sp.Expr) -> bool:
@@ -217,6 +237,35 @@ def value_at(expr: sp.Expr, point: Point, digits: int = 20) -> sp.Expr:
         }
     value = expr.xreplace(point)
     return value if value.is_Rational else value.evalf(digits)
+
+
+def sign_at(expr: sp.Expr, point: Point) -> int | None:
+    """±1; 0 if the value is zero or not real; None if it holds symbols. Rounding shows by not repeating."""
+    before = sp.S.Zero
+    for digits in (20, 40, 200, 400):
+        value = value_at(expr, point, digits)
+        if not value.is_number:
+            return None
+        if not value.is_real:
+            return 0
+        is_exact = value.is_Rational and (value != 0 or expr.is_rational_function())
+        if is_exact or abs(value - before) < abs(value) / 10**6:
+            return int(sp.sign(value))
+        before = value
+    return 0
+
+
+def known_sign(expr: sp.Expr) -> int:
+    """±1 if the assumptions of its symbols prove a sign, and else 0."""
+    return 1 if expr.is_positive else -1 if expr.is_negative else 0
+
+
+def may_vanish(expr: sp.Expr) -> bool:
+    """Whether ``expr`` is unfit to divide by: it is identically zero, or not shown to be otherwise."""
+    try:
+        return vanishes(expr)
+    except GeomattnError:
+        return True
 
 
 def describe(point: Mapping[sp.Symbol, object]) -> str:

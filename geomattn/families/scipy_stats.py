@@ -1,10 +1,9 @@
-"""Families from ``scipy.stats``. They have no formula, so their scores are finite differences."""
+"""The distributions of ``scipy.stats``, in each of its interfaces, read as functions of the coordinates."""
 
 from __future__ import annotations
 
 import inspect
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,75 +11,101 @@ import numpy as np
 import sympy as sp
 
 from geomattn.errors import GeomattnError, suggestion
-from geomattn.families.density import moving_support
-from geomattn.families.differences import slope_beside_kinks
-from geomattn.families.quadrature import Array, Estimate, Function, Measure
+from geomattn.families.quadrature import Function
 from geomattn.families.region import Range
-from geomattn.families.sources import Scores
-from geomattn.numeric.constant import exact
+from geomattn.numeric.constant import as_array, exact, refuse_masked
 
-_QUANTILES = np.array([0.02, 0.2, 0.4, 0.6, 0.8, 0.98])
-_SCORE_STEP = 0.004
-_SCORE_OFFSETS = range(-8, 9)
-# One metric takes about 100,000 values of the density.
-_SLOWEST_SECONDS = 3e-4
+_EXAMPLE = "as in `lambda k, s: scipy.stats.gamma(k, scale=s)`"
 
 
 class Member(NamedTuple):
-    """What quadrature needs of one distribution, from any of SciPy's interfaces."""
+    """What quadrature needs of one distribution. With a ``period``, the support is one turn of a circle."""
 
     log_density: Function
     quantile: Callable[[Any], Any]
     support: Callable[[], tuple[float, float]]
     discrete: bool
     location: float
+    period: float | None = None
+
+
+class _Argument(NamedTuple):
+    """The ends of an argument's range, which may be the names of other arguments."""
+
+    ends: Sequence[float | str] = (-np.inf, np.inf)
+    is_whole: bool = False
+
+
+def is_scipy(value: object) -> bool:
+    quantiles = (getattr(value, name, None) for name in ("ppf", "icdf"))
+    return any(map(callable, quantiles)) or str(getattr(value, "__module__", "")).startswith("scipy.stats")
 
 
 def read_scipy(
     distribution: Any, coordinates: Sequence[sp.Symbol]
 ) -> tuple[Callable[..., Member], dict[sp.Symbol, Range], list[float] | None]:
     """A function from coordinates to members, the ranges SciPy states, and a known member."""
-    generator = getattr(distribution, "dist", distribution)
-    if not hasattr(generator, "shapes"):
-        try:
-            inspect.signature(distribution).bind(*coordinates)
-        except (TypeError, ValueError):
-            raise GeomattnError(
-                "distribution: expected a scipy.stats distribution of one variable with a ppf method, or a "
-                f"function from the {len(coordinates)} coordinates to a distribution, as in `lambda m, s: "
-                "scipy.stats.Normal(mu=m, sigma=s)`. For a function to probabilities, use weight_manifold."
-            ) from None
+    generator, free = getattr(distribution, "dist", distribution), [symbol.name for symbol in coordinates]
+    if hasattr(generator, "shapes"):
+        title, arguments = generator.name, _arguments_of_generator(generator)
+        fixed = _frozen_values(distribution) if generator is not distribution else {}
+        known = {"loc": 0.0, "scale": 1.0} | fixed
+        member = partial(_from_generator, generator, fixed, free)
+    elif (kind := _class_with_parameters(distribution)) is not None:
+        title, fixed = kind.__name__, getattr(distribution, "_original_parameters", {})
+        arguments = _arguments_of_class(kind, {*free, *fixed})
+        known = {name: getattr(distribution, name) for name in arguments if kind is not distribution}
+        member = partial(_from_class, kind, known, free)
+    else:
+        _check_function(distribution, coordinates)
         return partial(_from_function, distribution), {}, None
-    names, free = _argument_names(generator), [symbol.name for symbol in coordinates]
-    fixed = _arguments(distribution) if generator is not distribution else {}
-    for name in free:
-        if name not in names:
-            raise GeomattnError(
-                f"coordinates: scipy.stats.{generator.name} has no argument {name!r}. "
-                f"{suggestion(name, names)}"
-            )
-    missing = [name for name in names if name not in (*fixed, *free, "loc", "scale")]
-    if missing or any(np.ndim(value) for value in fixed.values()):
-        raise GeomattnError(
-            f"distribution: scipy.stats.{generator.name} needs one number for each of "
-            f"{', '.join(missing or fixed)}. Freeze it with those, or list them in coordinates."
-        )
-    limits = {"scale": (0.0, np.inf)}
-    for shape in generator._shape_info() if hasattr(generator, "_shape_info") else ():
-        if shape.integrality and shape.name in free:
-            raise GeomattnError(
-                f"coordinates: {shape.name} of scipy.stats.{generator.name} is a whole number, so it cannot "
-                "be a coordinate. Freeze it instead, or pass a function that returns the frozen distribution."
-            )
-        limits[shape.name] = tuple(np.round(shape.domain, 12))
+    _check_arguments(f"scipy.stats.{title}", arguments, known, free)
     ranges = {
-        symbol: tuple(sp.sign(end) * sp.oo if np.isinf(end) else exact(end, "a range") for end in ends)
+        symbol: tuple(_end(end, side) for end, side in zip(arguments[symbol.name].ends, (-1, 1)))
         for symbol in coordinates
-        if (ends := limits.get(symbol.name))
     }
-    defaults = {"loc": 0.0, "scale": 1.0} | fixed
-    member = [float(defaults[name]) for name in free] if set(free) <= set(defaults) else None
-    return partial(_from_generator, generator, fixed, free), ranges, member
+    return member, ranges, [float(known[name]) for name in free] if set(free) <= set(known) else None
+
+
+def _end(end: float | str, side: int) -> sp.Expr:
+    return side * sp.oo if isinstance(end, str) or np.isinf(end) else exact(round(float(end), 12), "a range")
+
+
+def _check_function(function: Any, coordinates: Sequence[sp.Symbol]) -> None:
+    try:
+        inspect.signature(function).bind(*coordinates)
+    except (TypeError, ValueError):
+        pass
+    else:
+        if not is_scipy(function):
+            return
+    raise GeomattnError(
+        "distribution: expected a scipy.stats distribution of one variable with named parameters, or a "
+        f"function from the {len(coordinates)} coordinates to a distribution of one variable, {_EXAMPLE}. "
+        "For several variables give the log-density, and for a function to probabilities use weight_manifold."
+    )
+
+
+def _check_arguments(
+    title: str, arguments: Mapping[str, _Argument], known: Mapping[str, Any], free: Sequence[str]
+) -> None:
+    for name in free:
+        if name not in arguments:
+            raise GeomattnError(
+                f"coordinates: {title} has no argument {name!r}. {suggestion(name, arguments)}"
+            )
+        if arguments[name].is_whole:
+            raise GeomattnError(
+                f"coordinates: SciPy declares {name} of {title} a whole number, so it cannot be a "
+                "coordinate. Freeze it instead, or pass a function that returns the frozen distribution."
+            )
+    missing = [name for name in arguments if name not in (*known, *free)]
+    missing += [name for name, value in known.items() if as_array(value, f"{name} of {title}").ndim]
+    if missing:
+        raise GeomattnError(
+            f"distribution: {title} needs one number for each of {', '.join(missing)}. Freeze it with "
+            f"those, list them in coordinates, or pass a function of the coordinates, {_EXAMPLE}."
+        )
 
 
 def _argument_names(generator: Any) -> list[str]:
@@ -88,118 +113,73 @@ def _argument_names(generator: Any) -> list[str]:
     return [*shapes, "loc", "scale"] if hasattr(generator, "logpdf") else [*shapes, "loc"]
 
 
-def _arguments(frozen: Any) -> dict[str, Any]:
+def _arguments_of_generator(generator: Any) -> dict[str, _Argument]:
+    shapes = generator._shape_info() if hasattr(generator, "_shape_info") else ()
+    stated = {shape.name: _Argument(shape.domain, shape.integrality) for shape in shapes}
+    stated["scale"] = _Argument((0, np.inf))
+    return {name: stated.get(name, _Argument()) for name in _argument_names(generator)}
+
+
+def _frozen_values(frozen: Any) -> dict[str, Any]:
     return dict(zip(_argument_names(frozen.dist), frozen.args)) | frozen.kwds
+
+
+def _class_with_parameters(distribution: Any) -> type | None:
+    """The class, such as ``scipy.stats.Normal``, that makes this distribution from its parameters alone."""
+    kinds = (distribution if isinstance(distribution, type) else type(distribution)).__mro__
+    if any(kind.__name__ == "TransformedDistribution" for kind in kinds):
+        return None
+    return next((kind for kind in kinds if getattr(kind, "_parameterizations", None)), None)
+
+
+def _arguments_of_class(kind: Any, names: set[str]) -> dict[str, _Argument]:
+    """Those of the parameterisation that has most of these names."""
+    options = (option.parameters for option in kind._parameterizations)
+    domains = {name: one.domain for name, one in max(options, key=lambda o: len(names & set(o))).items()}
+    return {name: _Argument(d.endpoints, "Integer" in type(d).__name__) for name, d in domains.items()}
 
 
 def _from_generator(generator: Any, fixed: dict[str, Any], free: Sequence[str], *values: float) -> Member:
     """It does not freeze, because SciPy then spends a millisecond on a docstring."""
     arguments, discrete = fixed | dict(zip(free, values)), not hasattr(generator, "logpdf")
+    location = arguments.get("loc", 0.0)
+    if discrete and "loc" in arguments:
+        # Sums run over the integers, and a shift of the outcomes changes no expectation.
+        arguments["loc"] = np.floor(location)
     methods = (generator.logpmf if discrete else generator.logpdf, generator.ppf, generator.support)
     log_density, quantile, support = (partial(method, **arguments) for method in methods)
-    return Member(log_density, quantile, support, discrete, arguments.get("loc", 0.0))
+    if generator.name == "pearson3":
+        support = partial(_pearson_support, **arguments)
+    # SciPy repeats this one density along the whole line, and reports the line as its support.
+    period = 2 * np.pi * arguments.get("scale", 1.0) if generator.name == "vonmises" else None
+    return Member(log_density, quantile, support, discrete, location, period)
+
+
+def _pearson_support(skew: float, loc: float = 0.0, scale: float = 1.0) -> tuple[float, float]:
+    """It is a shifted gamma distribution, though SciPy reports the whole line."""
+    end = loc - 2 * scale / skew if skew else np.inf
+    return (end, np.inf) if skew > 0 else (-np.inf, end)
+
+
+def _from_class(kind: type, fixed: dict[str, Any], free: Sequence[str], *values: float) -> Member:
+    return _from_instance(kind(**fixed | dict(zip(free, values))))
+
+
+def _from_instance(instance: Any) -> Member:
+    discrete = any(kind.__name__ == "DiscreteDistribution" for kind in type(instance).__mro__)
+    log_density = instance.logpmf if discrete else instance.logpdf
+    return Member(log_density, instance.icdf, instance.support, discrete, 0.0)
 
 
 def _from_function(function: Callable[..., Any], *values: float) -> Member:
     frozen = function(*values)
     if hasattr(frozen, "dist") and hasattr(frozen, "ppf"):
-        return _from_generator(frozen.dist, _arguments(frozen), ())
+        arguments = _frozen_values(frozen)
+        refuse_masked([*arguments.values()], "distribution")
+        return _from_generator(frozen.dist, arguments, ())
     if hasattr(frozen, "icdf") and hasattr(frozen, "logpdf"):
-        discrete = any(kind.__name__ == "DiscreteDistribution" for kind in type(frozen).__mro__)
-        return Member(
-            frozen.logpmf if discrete else frozen.logpdf, frozen.icdf, frozen.support, discrete, 0.0
-        )
+        return _from_instance(frozen)
     raise GeomattnError(
         f"distribution: the function returned {type(frozen).__name__}, and must return a frozen scipy.stats "
-        "distribution of one variable, as in `lambda k, s: scipy.stats.gamma(k, scale=s)`. For a function to "
-        "probabilities, use weight_manifold."
+        f"distribution of one variable, {_EXAMPLE}. For a function to probabilities, use weight_manifold."
     )
-
-
-class ScipySource:
-    """``member`` takes one float for each coordinate."""
-
-    def __init__(self, member: Callable[..., Member], coordinates: Sequence[sp.Symbol]) -> None:
-        self._function, self._coordinates, self._is_timed = member, coordinates, False
-
-    def _member(self, values: Array) -> Member:
-        with np.errstate(all="ignore"):
-            return self._function(*values.tolist())
-
-    def measure(self, values: Array) -> Measure:
-        member = self._member(values)
-        low, high = map(float, member.support())
-        if np.isnan(low):
-            raise GeomattnError(
-                f"scipy.stats has no such distribution at ({', '.join(map(str, self._coordinates))}) = "
-                f"{tuple(values.tolist())}. Give the valid ranges in domain."
-            )
-        hints = np.array([member.quantile(0.5), member.location], dtype=float)
-        if not self._is_timed:
-            _refuse_slow(member.log_density, float(member.quantile(0.6)))
-            self._is_timed = True
-        return Measure(member.log_density, low, high, member.discrete, hints)
-
-    def scores(self, values: Array, room: Array) -> Scores:
-        centre, lines = self._member(values), []
-        for index, unit in enumerate(np.eye(len(values))):
-            step = self._step(centre, values, unit, room[index])
-            line = [self._member(values + k * step * unit) if k else centre for k in _SCORE_OFFSETS]
-            ends = np.array([line[0].support(), centre.support(), line[-1].support()], dtype=float)
-            if not np.isnan(ends).any() and (ends != ends[1]).any():
-                raise moving_support(f"({ends[1, 0]:g}, {ends[1, 1]:g})", str(self._coordinates[index]))
-            lines.append((step, line))
-
-        def scores(x: Array) -> Estimate:
-            samples = ((step, np.array([member.log_density(x) for member in line])) for step, line in lines)
-            slopes = [np.array(slope_beside_kinks(rows)) / step for step, rows in samples]
-            return Estimate(*np.swapaxes(slopes, 0, 1))
-
-        return scores
-
-    def _step(self, centre: Member, values: Array, unit: Array, room: float) -> float:
-        """A step that changes log p by about ``_SCORE_STEP``: a power of two, so that it adds exactly."""
-        x = centre.quantile(_QUANTILES)
-        size, base = float(abs(values @ unit)), centre.log_density(x)
-
-        def change(step: float) -> float:
-            with np.errstate(all="ignore"):
-                return float(np.abs(self._member(values + step * unit).log_density(x) - base).max())
-
-        def search(largest: float) -> float:
-            step = min(largest, (size or 1.0) / 128)
-            for _ in range(80):
-                moved = change(step)
-                factor = (
-                    np.clip(_SCORE_STEP / max(moved, 1e-300), 1e-4, 1e4) if np.isfinite(moved) else 1 / 16
-                )
-                step, before = min(step * factor, largest), step
-                if 0.5 < step / before < 2:
-                    break
-            return step
-
-        usual = min(room, max(size, 1.0)) / 128
-        step = search(usual)
-        if step == usual < room / 128:
-            # A location beside a huge scale needs a long step. A saturated logit does not, and is not linear.
-            try:
-                long = search(min(room / 128, 1e290))
-                step = long if 0.8 < change(-8 * long) / max(8 * change(long), 1e-300) < 1.25 else step
-            except (ArithmeticError, ValueError):
-                pass  # the user's function need not be defined so far away
-        return float(2.0 ** np.floor(np.log2(step)))
-
-
-def _refuse_slow(log_density: Function, x: float) -> None:
-    def seconds() -> float:
-        start = time.thread_time()
-        log_density(np.full(128, x))
-        return (time.thread_time() - start) / 128
-
-    # A first call may import or compile something.
-    if all((taken := seconds()) > _SLOWEST_SECONDS for _ in range(2)):
-        raise GeomattnError(
-            f"one value of this density takes {taken * 1000:.1f} ms, past the limit of "
-            f"{_SLOWEST_SECONDS * 1000:g} ms: each metric would take minutes. Give a formula for its "
-            "log-density, or a faster approximation."
-        )

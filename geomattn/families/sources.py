@@ -9,7 +9,8 @@ import numpy as np
 import sympy as sp
 
 from geomattn.errors import GeomattnError
-from geomattn.families.density import Density, centres
+from geomattn.families.density import Density, centres, refuse_undefined
+from geomattn.families.ends import require_vanishing
 from geomattn.families.logarithms import NUMPY_FUNCTIONS, overflow_free
 from geomattn.families.quadrature import Array, Estimate, Measure, survey
 from geomattn.families.region import describe
@@ -35,11 +36,14 @@ class FormulaSource:
             raise GeomattnError(
                 f"quadrature works on one variable, and this density has {len(density.support)}: "
                 f"{', '.join(x.name for x in density.support)}. Only Gaussian, Dirichlet and multinomial "
-                "densities, finite supports and products of independent variables are integrated in several. "
-                "If this is one of those, raise work_limit."
+                "densities, finite supports, and products of variables that each have a known integral or "
+                "sum are integrated in several. If this is one of those, raise work_limit."
             )
+        refuse_undefined(density.log, "the density cannot be integrated")
         ((x, self._support),) = density.support.items()
         self._arguments = density, coordinates, parameters
+        self._is_from_library, ends = density.is_from_library, (self._support.low, self._support.high)
+        self._moving = [(side, str(a)) for a in coordinates for side, end in enumerate(ends) if end.has(a)]
         symbols, log, stable = [*coordinates, *parameters], density.log, overflow_free(density.log)
         self._symbols = symbols
         self._log = _compile([x, *symbols], [stable])
@@ -50,7 +54,7 @@ class FormulaSource:
         rooted = [power.base for power in log.atoms(sp.Pow) if not power.exp.is_integer]
         arguments = {*rooted, *(node.args[0] for node in log.atoms(sp.log))}
         # A branch that is not taken may be anything, so only a formula without branches is checked.
-        self._guards = [] if log.has(sp.Piecewise) else [a for a in arguments if a.has(x)]
+        self._guards = [] if log.has(sp.Piecewise) else [a for a in sp.ordered(arguments) if a.has(x)]
         self._guard_values = _compile([x, *symbols], self._guards)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -66,6 +70,7 @@ class FormulaSource:
             self._support.discrete,
             self._hints(*values),
             listed,
+            self._is_from_library,
         )
         x = survey(measure)
         for guard, row in zip(self._guards, self._guard_values(x, *values)):
@@ -74,12 +79,13 @@ class FormulaSource:
                 raise GeomattnError(
                     f"the log-density is not real on all of its support {self._support}: {guard} is negative "
                     f"on part of it at {describe(named)}. If those values are not meant, exclude them in "
-                    "domain. Otherwise state the true support; if that moves with the coordinates, there "
-                    "is no Fisher-Rao metric."
+                    "domain. Otherwise state the true support."
                 )
         return measure
 
     def scores(self, values: Array, room: Array) -> Scores:
+        for side, coordinate in self._moving:
+            require_vanishing(self.measure(values), side, coordinate)
         return lambda x: Estimate(self._scores(x, *values), 0.0)
 
 

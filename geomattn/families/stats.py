@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
 from geomattn.errors import GeomattnError
 from geomattn.numeric.constant import exact
+
+if TYPE_CHECKING:
+    from sympy.stats.rv import RandomSymbol
 
 
 def is_random_variable(value: object) -> bool:
@@ -20,8 +23,6 @@ def is_random_variable(value: object) -> bool:
 
 def read_random_variable(variable: Any) -> tuple[Any, dict[sp.Symbol, Any] | None]:
     """The log-density and support of a ``sympy.stats`` variable, or its probabilities and no support."""
-    from sympy import stats
-    from sympy.stats.frv import SingleFinitePSpace
     from sympy.stats.rv import RandomSymbol
 
     distribution = getattr(getattr(variable, "pspace", None), "distribution", None)
@@ -30,6 +31,28 @@ def read_random_variable(variable: Any) -> tuple[Any, dict[sp.Symbol, Any] | Non
             f"distribution: got the random expression {variable}; expected a single sympy.stats variable. "
             "A one-to-one function of a variable has that variable's metric; else give its log-density."
         )
+    name = type(distribution).__name__.removesuffix("Distribution")
+    try:
+        formula, support = _read(variable, distribution)
+    except GeomattnError:
+        raise
+    except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
+        raise GeomattnError(
+            f"distribution: SymPy gives no density for {name} with these arguments ({error!s:.80}). Give "
+            "its log-density or its probabilities."
+        ) from None
+    if support is not None and formula.has(sp.Sum, sp.Integral):
+        raise GeomattnError(
+            f"distribution: SymPy writes the density of {name} as a sum or an integral, which is not read "
+            "here. Give a closed form of its log-density, or a scipy.stats distribution."
+        )
+    return formula, support
+
+
+def _read(variable: Any, distribution: Any) -> tuple[Any, dict[sp.Symbol, Any] | None]:
+    from sympy import stats
+    from sympy.stats.frv import SingleFinitePSpace
+
     x = sp.Dummy("x", real=True)
     if isinstance(variable.pspace, SingleFinitePSpace):
         if not (distribution.is_symbolic or _is_long_binomial(distribution)):
@@ -39,9 +62,32 @@ def read_random_variable(variable: Any) -> tuple[Any, dict[sp.Symbol, Any] | Non
         mass = distribution.pmf(x)
         mass = mass.args[0][0] if isinstance(mass, sp.Piecewise) else mass
         return sp.log(mass), {x: Integers(distribution.low, distribution.high)}
-    if isinstance(distribution, stats.joint_rv.JointDistribution):
+    if isinstance(distribution, stats.joint_rv.JointDistribution) or variable.is_Matrix:
         return _read_joint(variable, distribution)
-    return sp.log(distribution.pdf(x)), {x: distribution.set}
+    return sp.log(distribution.pdf(x)), {x: _support(distribution)}
+
+
+def _support(distribution: Any) -> Any:
+    """SymPy says (0, ∞) for two distributions whose densities are not real on all of it."""
+    from sympy.stats import crv_types
+
+    if isinstance(distribution, crv_types.KumaraswamyDistribution):
+        return 0, 1
+    if isinstance(distribution, crv_types.DavisDistribution):
+        return distribution.mu, sp.oo
+    return distribution.set
+
+
+def required_positive(variable: RandomSymbol) -> list[sp.Expr]:
+    """The gaps between the corners of a density, which SymPy takes to be in order."""
+    from sympy.stats import crv_types
+
+    given = variable.pspace.distribution
+    if isinstance(given, crv_types.TriangularDistribution):
+        return [given.c - given.a, given.b - given.c]
+    if isinstance(given, crv_types.TrapezoidalDistribution):
+        return [given.b - given.a, given.c - given.b, given.d - given.c]
+    return []
 
 
 def _is_long_binomial(distribution: Any) -> bool:
@@ -61,7 +107,7 @@ class Integers(tuple):
 def _read_joint(variable: Any, distribution: Any) -> tuple[sp.Expr, dict[sp.Symbol, Any]]:
     from sympy.stats import joint_rv_types as joint
 
-    count = int(variable.pspace.component_count)
+    count = 0 if variable.is_Matrix else int(variable.pspace.component_count)
     xs = sp.symbols(f"x_1:{count + 1}", cls=sp.Dummy, real=True)
     if isinstance(distribution, joint.MultivariateNormalDistribution):
         mean, covariance = sp.Matrix(distribution.mu).reshape(count, 1), sp.Matrix(distribution.sigma)
@@ -89,7 +135,3 @@ def gaussian_log_density(xs: Sequence[sp.Symbol], mean: sp.Matrix, covariance: s
 def simplex(xs: Sequence[sp.Symbol], total: sp.Expr) -> dict[sp.Symbol, Any]:
     """Nested limits for x_i ≥ 0 with Σx ≤ total."""
     return {x: (sp.S.Zero, total - sp.Add(*xs[:index])) for index, x in enumerate(xs)}
-
-
-def is_scipy(value: object) -> bool:
-    return callable(getattr(value, "ppf", None)) or str(type(value).__module__).startswith("scipy.stats")

@@ -8,9 +8,9 @@ from functools import partial
 
 import sympy as sp
 
-from geomattn.families.density import Density, centres
+from geomattn.families.density import Density, centres, restrict_to_real
 from geomattn.families.laws import Piece, gamma_product, gaussian, power_series
-from geomattn.families.region import NoStructure, Region
+from geomattn.families.region import NoStructure, Region, may_vanish
 from geomattn.families.series import Expansion, Series, UnknownSum, add, exponentiate, tidy
 
 Attempt = Callable[[Region], list[Piece]]
@@ -19,9 +19,15 @@ _U = sp.Dummy("u", positive=True)
 _MOST_CENTRES = 3
 
 
-def recognise(density: Density, region: Region) -> list[Piece]:
-    """Split the support into pieces with known moments. The region gains the conditions they need."""
-    for attempt in _attempts(density):
+def recognise(density: Density, region: Region, *, by_outcome: bool = False) -> list[Piece]:
+    """Split the support into pieces with known moments. The region gains the conditions they need.
+
+    Only ``by_outcome`` may the values of finite variables be listed, a piece for each.
+    """
+    if not density.support:
+        restrict_to_real(density.log, region)
+        return [Piece({}, Expansion, density.log, lambda *_: sp.S.One)]
+    for attempt in _attempts(density, by_outcome):
         trial = region.copy()
         try:
             pieces = attempt(trial)
@@ -32,11 +38,13 @@ def recognise(density: Density, region: Region) -> list[Piece]:
     raise NoStructure
 
 
-def _attempts(density: Density) -> Iterator[Attempt]:
+def _attempts(density: Density, by_outcome: bool) -> Iterator[Attempt]:
     supports = list(density.support.values())
     if any(support.discrete for support in supports):
         if all(s.discrete and s.values is None and s.low.is_finite for s in supports):
             yield lambda region: [power_series(density, region)]
+        if by_outcome and density.finite_variables:
+            yield partial(_by_outcome, density)
         return
     if len(supports) > 1:
         if all((support.low, support.high) == (-sp.oo, sp.oo) for support in supports):
@@ -58,12 +66,21 @@ def _attempts(density: Density) -> Iterator[Attempt]:
             yield partial(_composed, attempt, x, chart)
 
 
+def _by_outcome(density: Density, region: Region) -> list[Piece]:
+    """The pieces of the other variables at each outcome of the finite ones."""
+    return [
+        replace(piece, change=piece.change | outcome)
+        for outcome in density.outcomes()
+        for piece in recognise(density.given(outcome), region)
+    ]
+
+
 def _on_the_line(log_density: sp.Expr, x: sp.Symbol) -> Iterator[Attempt]:
     yield lambda region: [gaussian(log_density, [x], region)]
     for exponential in sorted(log_density.atoms(sp.exp), key=sp.default_sort_key):
         exponent = exponential.args[0]
         slope = exponent.diff(x)
-        if slope != 0 and not slope.has(x):
+        if not (slope.has(x) or may_vanish(slope)):
             chart = sp.expand_mul((sp.log(_U) - exponent.xreplace({x: sp.S.Zero})) / slope)
             yield partial(_positive, log_density, x, [chart], 1)
             break
@@ -123,6 +140,8 @@ def _binomial(terms: Series, expansion: Expansion) -> tuple[sp.Expr, sp.Expr]:
 
 def _rescaled(chart: sp.Expr, scale: sp.Expr, power: sp.Expr, expansion: Expansion) -> sp.Expr:
     """The chart in the new variable scale · u^power."""
+    if may_vanish(power):
+        raise NoStructure
     expansion.region.require(scale)
     log_scale = expansion.logarithm(scale)[1].get(expansion.one, sp.S.Zero)
     return chart.xreplace({_U: exponentiate(-log_scale / power) * _U ** (1 / power)})

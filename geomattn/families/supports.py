@@ -54,7 +54,10 @@ def _read(variable: sp.Symbol, given: Any, discrete: bool, symbols: Sequence[sp.
     elif isinstance(given, range | sp.Range) and given.step == 1:
         given = Integers(given.start, given.stop - 1)
     elif isinstance(given, sp.Interval):
-        given = (given.start, given.end)
+        given = (
+            given.start + int(bool(discrete and given.left_open)),
+            given.end - int(bool(discrete and given.right_open)),
+        )
     if isinstance(given, Set | sp.FiniteSet | range) and 0 < len(given) <= _MOST_VALUES:
         values = sorted({exact(value, field, symbols) for value in given}, key=sp.default_sort_key)
         return Support(-sp.oo, sp.oo, True, tuple(values))

@@ -50,7 +50,7 @@ class Source:
 
     def conditions(self, ingredients: Sequence[Jet]) -> list[Any]:
         """Scalars that are positive where the covariance is positive definite."""
-        return _leading_minors(ingredients[1]) if self.has_unchecked_covariance else []
+        return leading_minors(ingredients[1]) if self.has_unchecked_covariance else []
 
     def admits(self, ingredients: Sequence[Jet]) -> bool:
         """Whether ingredients in balls are proved real, finite and smooth, and meet the conditions."""
@@ -177,7 +177,7 @@ def _precision(covariance: Any, algebra: Algebra) -> Any:
     return algebra.stack([algebra.stack(row) for row in rows])
 
 
-def _leading_minors(covariance: Jet) -> list[Any]:
+def leading_minors(covariance: Jet) -> list[Any]:
     value, size = covariance.value, len(covariance)
     if covariance.ndim == 1:
         return [value[i] for i in range(size)]

@@ -115,7 +115,7 @@ def test_no_closed_form_is_said_aloud():
 
 def test_a_singular_information_is_named():
     # At a = 0 the scores of skewness and of location are proportional.
-    with pytest.raises(ga.DegenerateMetricError, match="does not identify"):
+    with pytest.raises(ga.DegenerateMetricError, match="may not identify"):
         numerical(SKEWED, "a m", LINE).estimate("gaussian_curvature", [0, 0])
 
 

@@ -55,7 +55,7 @@ def test_a_bad_density(formula, coordinates, support, reason):
         (random.Uniform("X", 0, t), "t", {}, "moves with t"),
         (random.Exponential("X", t) ** 2, "t", {}, "single sympy.stats variable"),
         (stats.uniform(), "scale", {}, "moves with scale"),
-        (stats.gamma(3), "a loc", {}, "moves with loc"),
+        (stats.gamma(2), "a loc", {}, "moves with loc"),
         (stats.gamma, "scale", {}, "needs one number for each of a"),
         (stats.norm(), "sigma", {}, "no argument 'sigma'"),
         (stats.binom(3, 0.5), "n", {}, "whole number"),
@@ -70,7 +70,7 @@ def test_other_bad_input(distribution, coordinates, options, reason):
 
 
 def test_a_density_too_slow_to_integrate_is_refused(monkeypatch):
-    monkeypatch.setattr("geomattn.families.scipy_stats._SLOWEST_SECONDS", -1)
+    monkeypatch.setattr("geomattn.families.scipy_source._SLOWEST_SECONDS", -1)
     with pytest.raises(ga.GeomattnError, match="would take minutes"):
         ga.fisher_rao(stats.norm(), "loc")
 

@@ -1,0 +1,75 @@
+"""Where a function can be a log-partition function: where it is convex."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from geomattn.errors import GeomattnError
+from geomattn.families.algebra import is_indefinite
+from geomattn.families.chart import Chart
+from geomattn.families.models import Components
+from geomattn.families.region import NoStructure, Point, describe
+from geomattn.families.segments import is_concave_between
+
+_CHECKED_POINTS = 6
+
+
+def where_convex(psi: sp.Expr, metric: Components, chart: Chart) -> Chart:
+    """The chart kept to where the Hessian ``metric`` is positive. Refuses a ψ that fails at a sample."""
+    psi, n = chart.defined(psi), len(chart.coordinates)
+    if psi.has(AppliedUndef) or _is_plainly_convex(psi, chart):
+        return chart
+    hessian = sp.ImmutableMatrix(n, n, lambda a, b: chart.defined(metric[min(a, b), max(a, b)]))
+    for point in chart.region.samples(_CHECKED_POINTS):
+        if is_indefinite(hessian, point):
+            raise GeomattnError(
+                f"distribution: {psi} is not convex at {describe(point)}, and a log-partition function is. "
+                "Check its sign; if those values are not meant, exclude them in domain."
+            )
+    # Other Hessians are tested at each point, because their minors are too long to write down.
+    if hessian.is_diagonal() and all(entry.is_rational_function() for entry in hessian):
+        with suppress(NoStructure):
+            region = chart.region.copy()
+            for entry in hessian.diagonal():
+                region.require(entry)
+            return replace(chart, region=region)
+    return replace(chart, hessian=hessian)
+
+
+def require_convex_between(psi: sp.Expr, chart: Chart, p: Point, q: Point) -> None:
+    """The natural parameters of one family form a convex set, so it holds the segment from p to q."""
+    psi, conditions = chart.defined(psi), [chart.defined(c) for c in chart.region.conditions]
+    if not _is_plainly_convex(psi, chart) and is_concave_between(psi, conditions, p, q):
+        raise GeomattnError(
+            f"p and q belong to no one family: the log-partition function {psi} is not finite and convex all "
+            "the way between them. Keep both in one region where it is."
+        )
+
+
+def _is_plainly_convex(psi: sp.Expr, chart: Chart) -> bool:
+    """Whether ψ is affine but for positive multiples of Σ e^affine and its logarithm."""
+    coordinates = chart.coordinates
+
+    def is_exponential(term: sp.Expr) -> bool:
+        scale, rest = term.as_independent(*coordinates, as_Add=False)
+        factors = () if rest == 1 else sp.Mul.make_args(rest)
+        return chart.region.proves(scale) and all(
+            isinstance(factor, sp.exp) and _is_affine(factor.args[0], coordinates) for factor in factors
+        )
+
+    def is_convex(term: sp.Expr) -> bool:
+        scale, rest = term.as_independent(*coordinates, as_Add=False)
+        if isinstance(rest, sp.log):
+            return chart.region.proves(scale) and all(map(is_exponential, sp.Add.make_args(rest.args[0])))
+        return _is_affine(term, coordinates) or is_exponential(term)
+
+    return all(map(is_convex, sp.Add.make_args(psi)))
+
+
+def _is_affine(expr: sp.Expr, coordinates: Sequence[sp.Symbol]) -> bool:
+    return not any(expr.diff(x).has(*coordinates) for x in coordinates)

@@ -1,0 +1,117 @@
+"""What holds on the straight segment between two points of a family."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import sympy as sp
+from flint import arb
+
+from geomattn.errors import GeomattnError
+from geomattn.families.region import Point, Region, known_sign, sign_at
+from geomattn.numeric.balls import Balls, precision
+from geomattn.numeric.constant import object_array
+from geomattn.numeric.expressions import ExpressionMap
+from geomattn.numeric.jet import Jet
+
+_SHARE = sp.Dummy("share", real=True)
+_MOST_PIECES = 400
+# Off the middle, so that a cut does not fall on a round number such as a removable singularity.
+_CUT = 0.4871
+_SINGULAR_WHERE_ZERO: dict[tuple[type, ...], Callable[..., sp.Expr]] = {
+    (sp.log, sp.Abs, sp.sign, sp.gamma, sp.loggamma, sp.coth, sp.csch): lambda x: x,
+    (sp.Heaviside,): lambda x, *_: x,
+    (sp.polygamma,): lambda _, x: x,
+    (sp.tan, sp.sec): sp.cos,
+    (sp.cot, sp.csc): sp.sin,
+    (sp.asin, sp.acos, sp.acosh, sp.atanh): lambda x: 1 - x**2,
+    (sp.Max, sp.Min): lambda *xs: sp.Mul(*(x - y for i, x in enumerate(xs) for y in xs[:i])),
+    (sp.Pow,): lambda base, power: sp.S.One if power.is_Integer and power > 0 else base,
+}
+
+
+def singularities(expr: sp.Expr) -> list[sp.Expr]:
+    """Expressions whose zeros are the poles, branch points and kinks of ``expr``."""
+    found = (
+        zero(*node.args)
+        for kinds, zero in _SINGULAR_WHERE_ZERO.items()
+        for node in sp.ordered(expr.atoms(*kinds))
+    )
+    return [zero for zero in dict.fromkeys(found) if zero.free_symbols]
+
+
+def may_vanish_between(factor: sp.Expr, p: Point, q: Point, region: Region) -> bool:
+    """False if the factor is proved to have no zero on the segment, whose ends lie in the region."""
+    moving = [symbol for symbol in sp.ordered(factor.free_symbols) if p[symbol] != q[symbol]]
+    if factor in region.conditions or -factor in region.conditions:
+        slopes = [factor.diff(symbol) for symbol in moving]
+        is_monotone = len(slopes) == 1 and not region.unproved_factors(slopes[0])
+        if is_monotone or not sp.Tuple(*slopes).has(*moving):
+            return False
+    if not moving:
+        return sign_at(factor, p) == 0
+    along = _along(factor, p, q)
+    if along.free_symbols - {_SHARE}:
+        ratio = sp.Dummy(nonnegative=True)
+        inside = sp.factor(along.xreplace({_SHARE: ratio / (1 + ratio)}))
+        return not (known_sign(inside) and known_sign(factor.xreplace(q)))
+    poly = along.as_poly(_SHARE)
+    if poly is not None and all(coefficient.is_Rational for coefficient in poly.coeffs()):
+        return poly.is_zero or bool(poly.count_roots(0, 1))
+    values = _in_balls([along], 0)
+
+    def judge(low: float, high: float) -> bool | None:
+        (over,), (left,), (right,) = (values(*ends).value for ends in _piece_and_ends(low, high))
+        return True if over > 0 or over < 0 else False if left * right <= 0 else None
+
+    return not _holds_throughout(judge)
+
+
+def is_concave_between(function: sp.Expr, conditions: Sequence[sp.Expr], p: Point, q: Point) -> bool:
+    """True if on the segment the function's slope is proved to fall, or a condition to be negative."""
+    along = [_along(expr, p, q) for expr in (function, *conditions)]
+    if sp.Tuple(*along).free_symbols != {_SHARE}:
+        return False
+    values = _in_balls(along, 2)
+
+    def judge(low: float, high: float) -> bool | None:
+        over, left, right = (values(*ends) for ends in _piece_and_ends(low, high))
+        if left.derivative(0)[0] > right.derivative(0)[0] or any(value < 0 for value in left.value[1:]):
+            return False
+        is_convex = over.derivative(0)[0].is_finite() and over.derivative(0, 0)[0] >= 0
+        return True if is_convex and all(value > 0 for value in over.value[1:]) else None
+
+    return _holds_throughout(judge) is False
+
+
+def _along(expr: sp.Expr, p: Point, q: Point) -> sp.Expr:
+    return expr.xreplace({x: p[x] + _SHARE * (q[x] - p[x]) for x in expr.free_symbols})
+
+
+def _piece_and_ends(low: float, high: float) -> Iterable[tuple[float, float]]:
+    return (low, high), (low, low), (high, high)
+
+
+def _in_balls(expressions: Sequence[sp.Expr], order: int) -> Callable[[float, float], Jet]:
+    function = ExpressionMap(object_array(expressions, (len(expressions),)), [_SHARE])
+    return lambda low, high: function(Jet.variables(Balls(), order, np.array([arb(low).union(high)])))
+
+
+def _holds_throughout(judge: Callable[[float, float], bool | None]) -> bool | None:
+    """Cut (0, 1) until ``judge`` passes every piece or fails one. None if that is not reached."""
+    pieces = deque([(0.0, 1.0)])
+    with precision(256):
+        for _ in range(_MOST_PIECES):
+            low, high = pieces.popleft()
+            try:
+                verdict = judge(low, high)
+            except (GeomattnError, ZeroDivisionError):  # a function that balls lack, or a pole at an end
+                return None
+            if verdict is None:
+                cut = low + _CUT * (high - low)
+                pieces += [(low, cut), (cut, high)]
+            elif not (verdict and pieces):
+                return verdict
+    return None
