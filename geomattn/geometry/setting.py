@@ -259,7 +259,9 @@ def _stand_in(arity: int, seed: int) -> sympy.Lambda:
     """A positive function with no special structure."""
     xs = sympy.symbols("x:%d" % arity) if arity > 1 else (sympy.Symbol("x"),)  # noqa: UP031
     rising = sum(x / (2 + seed + i) for i, x in enumerate(xs))
-    return sympy.Lambda(xs, sympy.exp(rising) + sum((i + 1) * x**2 for i, x in enumerate(xs)) + seed % 3 + 1)
+    # With one exponential alone, its Hessian would be a flat metric.
+    growth = sympy.exp(rising) + sum(sympy.exp(x / 3) for x in xs[1:])
+    return sympy.Lambda(xs, growth + sum((i + 1) * x**2 for i, x in enumerate(xs)) + seed % 3 + 1)
 
 
 def _refuse_look_alikes(coordinates: Sequence[sympy.Symbol], parameters: Sequence[sympy.Symbol]) -> None:

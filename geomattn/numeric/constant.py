@@ -77,7 +77,8 @@ def as_array(entries: Any, name: str) -> np.ndarray:
         return entries.entries
     refuse_masked(entries, name)
     if hasattr(entries, "detach"):
-        entries = entries.detach().cpu().double().numpy()
+        tensor = entries.detach().cpu()
+        entries = (tensor.cdouble().resolve_conj() if tensor.is_complex() else tensor.double()).numpy()
     if isinstance(entries, np.ndarray) and entries.dtype != object:
         return in_native_type(np.asarray(entries))
     if isinstance(entries, sympy.MatrixExpr) and not isinstance(entries, sympy.MatrixBase):

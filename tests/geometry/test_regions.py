@@ -99,6 +99,10 @@ def test_a_formula_for_a_function_needs_one_meaning():
     assert given.output[2] == sympy.exp(u) + sympy.exp(2 * v)
 
 
+def test_an_undefined_log_partition_is_curved():
+    assert ga.fisher_rao("psi(u, v)", "u v", log_partition=True).flatness().status == "curved"
+
+
 def test_curvature_from_rounded_weights_gets_a_hint():
     random = np.random.default_rng(1)
     keys, values = random.normal(size=(5, 2)), random.normal(size=(5, 2)) @ random.normal(size=(2, 4))
