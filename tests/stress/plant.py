@@ -6,83 +6,81 @@ python -m tests.stress.plant weyl odds
 
 import argparse
 import contextlib
+import itertools
 import os
 import shutil
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.stress import run
+from tests.stress import run, trial
 
 
 class Plant(NamedTuple):
-    """With ``routes``, those alone must catch it."""
+    """The last of ``routes`` must catch it, in a case of this ``kind`` in which they all have their turn."""
 
     file: str
     right: str
     wrong: str
-    routes: list | None = None
+    routes: str = "closed_form"
+    kind: str = "surface"
 
 
-_METRIC, _MAP, _CONVERT = "geometry/curvature.py", "geometry/gauss.py", "exact/convert.py"
-_FUNCTIONS, _SOURCES = "numeric/functions.py", "geometry/sources.py"
+_metric, _map = partial(Plant, "geometry/curvature.py"), partial(Plant, "geometry/gauss.py")
+_jets, _field = partial(Plant, "numeric/functions.py"), partial(Plant, "exact/convert.py")
+_in_4d = partial(_metric, kind="four_dimensions")
 PLANTS = {
     # A factor in each formula of curvature.
-    "christoffel": Plant(_METRIC, "g(a, b, c) - g(b, c, a))", "g(a, b, c) - 2 * g(b, c, a))"),
-    "riemann_lowered": Plant(_METRIC, "_derivatives(a, b, c, d), 1)", "_derivatives(a, b, c, d), 2)"),
-    "riemann": Plant(_METRIC, "self.riemann_lowered(e, b, c, d))", "self.riemann_lowered(e, b, c, d) * 2)"),
-    "ricci": Plant(
-        _METRIC, "(g, self.riemann_lowered(c, b, a, d))", "(g * 2, self.riemann_lowered(c, b, a, d))"
-    ),
-    "scalar": Plant(_METRIC, "(2 + 2 * (p < q))", "(6 + 6 * (p < q))"),
-    "scalar_in_derivation": Plant(_METRIC, "(2 + 2 * (p < q))", "(6 + 6 * (p < q))", ["derivation"]),
-    "scalar_in_4d": Plant(_METRIC, "(g * (1 + (b < d)),", "(g * (2 + (b < d)),"),
-    "gaussian": Plant(
-        _METRIC, "return self._half(self.scalar_curvature())", "return self.scalar_curvature()"
-    ),
-    "sectional": Plant(_METRIC, "divide(bending, self", "divide(bending * 2, self"),
-    "einstein": Plant(_METRIC, "[(self.ricci(a, b), 1),", "[(self.ricci(a, b), 2),"),
-    "schouten": Plant(_METRIC, "(self.ricci(a, b), 2 * n - 2)", "(self.ricci(a, b), 2 * n)"),
-    "weyl": Plant(_METRIC, "(g(a, d), p(b, c))", "(g(a, d) * 2, p(b, c))"),
-    "kretschmann": Plant(_METRIC, "(4 + 4 * (p < q))", "(2 + 2 * (p < q))"),
-    "gauss_one_normal": Plant(_MAP, "(-h(a, d), h(b, c))", "(-h(a, d) * 2, h(b, c))"),
-    "gauss": Plant(
-        _MAP, "- self._inner(form(a, d), form(b, c))", "- 2 * self._inner(form(a, d), form(b, c))"
-    ),
-    "gauss_in_4d": Plant(_MAP, "(term, 2) for term", "(term, 1) for term"),
-    "second_form": Plant(_MAP, "(a, b) * self._normal[i],", "(a, b) * self._normal[i] * 2,"),
-    "mean": Plant(_MAP, "trace / self.dimension", "trace"),
-    "covariance": Plant(_SOURCES, "+ trace / 2", "+ trace"),
+    "christoffel": _metric("- g(b, c, a))", "- 2 * g(b, c, a))", kind="metric"),
+    "riemann_lowered": _metric("(a, b, c, d), 1),\n", "(a, b, c, d), 2),\n", "verdict", "metric"),
+    "riemann": _in_4d("self.riemann_lowered(e, b, c, d))", "self.riemann_lowered(e, b, c, d) * 2)"),
+    "ricci": _in_4d("(g, self.riemann_lowered(c, b, a, d))", "(g * 2, self.riemann_lowered(c, b, a, d))"),
+    "scalar": _metric("(2 + 2 * (p < q))", "(6 + 6 * (p < q))", "numpy"),
+    "scalar_in_derivation": _metric("(2 + 2 * (p < q))", "(6 + 6 * (p < q))", "derivation"),
+    "scalar_in_4d": _in_4d("(g * (1 + (b < d)),", "(g * (2 + (b < d)),"),
+    "gaussian": _metric("return self._half(self.scalar_curvature())", "return self.scalar_curvature()"),
+    "sectional": _metric("divide(bending, self", "divide(bending * 2, self", "numpy"),
+    "einstein": _in_4d("[(self.ricci(a, b), 1),", "[(self.ricci(a, b), 2),"),
+    "schouten": _in_4d("(self.ricci(a, b), 2 * n - 2)", "(self.ricci(a, b), 2 * n)"),
+    "weyl": _in_4d("(g(a, d), p(b, c))", "(g(a, d) * 2, p(b, c))"),
+    "kretschmann": _in_4d("(4 + 4 * (p < q))", "(2 + 2 * (p < q))"),
+    "gauss_one_normal": _map("(-h(a, d), h(b, c))", "(-h(a, d) * 2, h(b, c))", "at"),
+    "gauss": _map("- self._inner(form(a, d),", "- 2 * self._inner(form(a, d),", "mpmath"),
+    "gauss_in_4d": _map("(term, 2) for term", "(term, 1) for term", "numpy", "four_dimensions"),
+    "second_form": _map("(a, b) * self._normal[i],", "(a, b) * self._normal[i] * 2,"),
+    "mean": _map("trace / self.dimension", "trace"),
+    "covariance": Plant("geometry/sources.py", "+ trace / 2", "+ trace", kind="covariance"),
     # A sign in a rule for a derivative.
-    "cosine_in_jets": Plant(_FUNCTIONS, 'lambda x, y: -x.apply("sin")', 'lambda x, y: x.apply("sin")'),
-    "atanh_in_jets": Plant(_FUNCTIONS, "lambda x, y: 1 / (1 - x * x)", "lambda x, y: 1 / (1 + x * x)"),
-    "cosine_in_field": Plant(_CONVERT, "-sine * angle.diff(index)", "sine * angle.diff(index)"),
-    "softmax_in_field": Plant(_CONVERT, ".diff(i) - mean_slope(i)", ".diff(i) + mean_slope(i)"),
+    "cosine_in_jets": _jets('-x.apply("sin")', 'x.apply("sin")', "numpy"),
+    "atanh_in_jets": _jets("1 / (1 - x * x)", "1 / (1 + x * x)", "numpy"),
+    "cosine_in_field": _field("-sine * angle.diff(index)", "sine * angle.diff(index)"),
+    "softmax_in_field": _field(".diff(i) - mean_slope(i)", ".diff(i) + mean_slope(i)", "generators"),
     # A wrong generator, or a wrong spelling of one.
-    "generator": Plant(
-        _CONVERT, "lambda: self.forms.exponential(form)", "lambda: 1 / self.forms.exponential(form)"
-    ),
-    "odds": Plant(_CONVERT, "if others and prints_in_odds:", "if others:", ["closed_form", "handover"]),
-    "spelling": Plant(
-        "exact/output.py", "fmpq(-1), -polynomial", "fmpq(1), -polynomial", ["generators", "handover"]
-    ),
+    "generator": _field("lambda: self.forms.exponential(form)", "lambda: 1 / self.forms.exponential(form)"),
+    "odds": _field("(1, logit), (-1, first)", "(-1, logit), (1, first)", "generators handover", "small_head"),
+    "spelling": Plant("exact/output.py", "fmpq(-1), -polynomial", "fmpq(1), -polynomial"),
+    "aliases": _field("= 1 / number, lambda", "= 2 / number, lambda", "generators handover"),
     # A bound one too low.
     "hull_bound": Plant(
         "attention/head.py",
-        "return self._values.rank_bound(parameters, affine=True)",
-        "return self._values.rank_bound(parameters, affine=True) - 1",
+        "affine=True)\n        return None",
+        "affine=True) - 1\n        return None",
+        "verdict",
+        "small_head",
     ),
-    "rank_bound": Plant("geometry/rank.py", "upper = min(n, outputs)", "upper = min(n, outputs) - 1"),
+    "rank_bound": Plant("geometry/rank.py", "upper = min(n, outputs)", "upper = min(n, outputs) - 1", "rank"),
     # A verdict or a value that reaches too far.
-    "pieces": Plant("geometry/verdict.py", "or self._covers_all_regions()", "or True"),
-    "domain": Plant("geometry/setting.py", "for each in (*self.margins, *own)]", "for each in self.margins]"),
-    "kink": Plant(_FUNCTIONS, "raise ZeroDivisionError  # exactly on a kink", "return arb(0)"),
-    "numba": Plant(
-        "numeric/compiled.py", "series = 1 / 2 + r * (1 / 6", "series = 1 / 2 + r * (1 / 5", ["numba"]
-    ),
+    "pieces": Plant("geometry/verdict.py", "or self._covers_all_regions()", "or True", "verdict", "pieces"),
+    "chart": Plant("geometry/rank.py", "dropped.get(c, 0) for", "0 for", "reduced", "rank_deficient"),
+    "domain": Plant("geometry/setting.py", "(*self.margins, *own)", "self.margins", "numpy", "pullback"),
+    "kink": _jets("raise ZeroDivisionError  # exactly on a kink", "return arb(0)", "numpy", "kinks"),
+    "numba": Plant("numeric/compiled.py", "1 / 2 + r * (1 / 6", "1 / 2 + r * (1 / 5", "numba"),
 }
+_CASES = 20_000
+_MOST_TRIES = 300
 
 
 def planted(plant):
@@ -93,34 +91,43 @@ def planted(plant):
     return text.replace(plant.right, plant.wrong)
 
 
-def first_catch(plant, cases):
+def _seeds(plant):
+    """Cases of the long run."""
+    for seed in range(_CASES):
+        if trial.kind_of(seed).__name__ == plant.kind:
+            turns = trial.routes_of(seed, trial.draw(seed), has_points=True)
+            if set(turns) >= set(plant.routes.split()):
+                yield seed
+
+
+def first_catch(plant):
     """The first case with a wrong answer that has no fault without the plant. A crash does not count."""
+    seeds, routes = itertools.islice(_seeds(plant), _MOST_TRIES), plant.routes.split()
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copytree(run.ROOT / "geomattn", Path(folder, "geomattn"))
         (copy / plant.file).write_text(planted(plant), encoding="utf-8")
-        with contextlib.closing(run.records(range(cases), 0, routes=plant.routes, package=folder)) as records:
+        with contextlib.closing(run.records(seeds, 0, routes=routes, package=folder)) as records:
             for record in records:
-                if record["counts"].keys() & {"wrong values", "wrong verdicts"}:
-                    (control,) = run.records([record["seed"]], 0, routes=plant.routes)
+                faults = [line for line in record["faults"] if line.startswith(routes[-1])]
+                if faults and "crashes" not in record["counts"]:
+                    (control,) = run.records([record["seed"]], 0, routes=routes)
                     if control["is_done"] and not control["faults"]:
-                        return record
+                        return f"case {record['seed']}, {faults[0][:130]}"
     return None
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"all, or some of: {', '.join(PLANTS)}")
-    parser.add_argument("--cases", type=int, default=2000, help="how many cases a fault may survive")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     options = parser.parse_args(arguments)
     if unknown := set(options.names) - set(PLANTS):
         parser.error(f"no such fault: {', '.join(sorted(unknown))}")
     names, caught = options.names or list(PLANTS), 0
     with ThreadPoolExecutor(options.workers) as pool:
-        for name, record in zip(names, pool.map(lambda n: first_catch(PLANTS[n], options.cases), names)):
-            caught += bool(record)
-            how = f"caught by case {record['seed']}: {record['faults'][0][:130]}" if record else "MISSED"
-            print(f"{name:22}{how}", flush=True)
+        for name, catch in zip(names, pool.map(first_catch, map(PLANTS.get, names))):
+            caught += bool(catch)
+            print(f"{name:22}{f'caught by {catch}' if catch else 'MISSED'}", flush=True)
     print(f"{caught} of {len(names)} planted faults were caught")
     return caught < len(names)
 

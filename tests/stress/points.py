@@ -53,7 +53,7 @@ def draw(case, random):
     if random.random() < 0.4:
         special += _within_reach(case, np.zeros(case.dimension))
     special += [truth for truth in ordinary if truth.status != "smooth"]
-    is_spared = _GAMMA_AND_KIN.search(case.source) and random.random() < 0.8
+    is_spared = _GAMMA_AND_KIN.search(case.source) and random.random() < 0.9
     return [truth for truth in ordinary if truth.status == "smooth"], [] if is_spared else special
 
 

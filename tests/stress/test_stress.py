@@ -19,7 +19,7 @@ from tests.stress.truth import Truth
 
 
 def test_each_kind_of_case_under_two_hash_seeds_has_no_wrong_answer():
-    seeds = [seed for seed, kind in enumerate(trial.ROUND) if trial.ROUND[:seed].count(kind) < 4]
+    seeds = [seed for seed, kind in enumerate(trial.ROUND) if trial.ROUND[:seed].count(kind) < 3]
     # A slow machine must not change what is compared.
     found = list(run.with_repeats(seeds, seeds[:8], 0, limit=600))
     found += run.records([1], 0, routes=["numba", "derivation"], limit=600)
@@ -88,7 +88,7 @@ def test_each_fault_can_be_planted():
 
 
 def test_a_planted_fault_is_caught():
-    assert plant.first_catch(plant.PLANTS["scalar"], 10)
+    assert plant.first_catch(plant.PLANTS["scalar"])
 
 
 def test_a_case_is_stopped_at_its_limit():

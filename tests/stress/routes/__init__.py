@@ -18,7 +18,7 @@ ROUTES = {
     "verdict": Route(verdicts.verdict),
     "rank": Route(verdicts.rank),
     "reduced": Route(verdicts.reduced),
-    "numpy": Route(backends.in_floats),
+    "numpy": Route(backends.in_floats, 1, 0.6),
     "mpmath": Route(backends.in_digits, 0.5, 0.2),
     "numba": Route(backends.compiled, 0.005, 0.005),
     "closed_form": Route(exact.closed_form, 1, 0),

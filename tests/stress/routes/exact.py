@@ -8,6 +8,7 @@ import sympy
 
 import geomattn as ga
 from geomattn.derive import recheck
+from geomattn.derive.manifolds.sample import FailedCheckError
 from tests.oracle import in_mpmath
 from tests.stress.comparison import EXACT_TOLERANCE
 from tests.stress.taylor import number
@@ -77,6 +78,8 @@ def derivation(trial):
                 x.name: sympy.Rational(str(value)) for x, value in zip(manifold.coordinates, truth.point)
             }
             readings = recheck(derivation, values=values)
+        except FailedCheckError as error:  # then the derivation is wrong, or its check is
+            return trial.fault(str(error)[:250])
         except ga.GeomattnError as error:
             return trial.gap(f"at {truth}", error)
         for reading in readings:
