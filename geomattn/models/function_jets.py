@@ -83,6 +83,7 @@ def _plain_kernels() -> Iterator[None]:
         torch.enable_grad(),
         sdpa_kernel(SDPBackend.MATH),
         torch.compiler.set_stance("force_eager"),
+        torch.jit.optimized_execution(False),
         reference_kernels(),
     ):
         yield
@@ -135,9 +136,14 @@ class _Jitter(TorchDispatchMode):
         self._factors: dict[tuple, torch.Tensor] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        # TorchScript gets here with `Precision` still active, which must not touch autograd's own tensors.
+        with torch._C.DisableTorchFunction():
+            return self._jittered(func, args, kwargs or {})
+
+    def _jittered(self, func: torch._ops.OpOverload, args: tuple, kwargs: dict[str, object]) -> object:
         name = func.overloadpacket.__name__
         refuse_if_wrong(name, args)  # This is the one place that sees every kernel.
-        result = func(*args, **(kwargs or {}))
+        result = func(*args, **kwargs)
         rounds = (
             isinstance(result, torch.Tensor)
             and is_inexact(result)

@@ -105,6 +105,16 @@ def test_a_compiled_model(how):
     assert curvature(last_state_of(model), POINTS[0]) == curvature(last_state_of(plain.model), POINTS[0])
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("traced", [True, False])
+def test_torchscript_whose_weights_require_gradients(traced):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(2, 4), torch.nn.Tanh()).double()
+    scripted = torch.jit.trace(model, torch.tensor(POINTS[0])) if traced else torch.jit.script(model)
+    expected = reverse_mode_curvature(model, POINTS[0])
+    assert curvature(scripted, POINTS[0]) == pytest.approx(expected, rel=1e-8)
+
+
 @pytest.mark.parametrize("implementation", ["grouped_mm", "batched_mm", "eager"])
 def test_a_mixture_of_experts_agrees_with_reverse_mode(implementation):
     model = small_model("afmoe").model
