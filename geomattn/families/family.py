@@ -104,7 +104,7 @@ class Family(Manifold):
         -(a - 1)*(a + 1)/4
         """
         alpha = exact(alpha, "alpha", self._chart.real)
-        for symbol in alpha.free_symbols:
+        for symbol in sp.ordered(alpha.free_symbols):
             if symbol.name in [coordinate.name for coordinate in self.coordinates]:
                 raise GeomattnError(f"alpha uses {symbol}, which is a coordinate here. Choose another name.")
         return AlphaConnection(alpha, from_setting(self._shifted(alpha / 2)))

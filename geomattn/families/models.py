@@ -169,7 +169,7 @@ class Known:
             moments = _moments(piece, monomials, order, region)
             rows = [[score.get(monomial, sp.S.Zero) for monomial in monomials] for score in expanded]
             tables.append((rows, moments))
-            given += [*(entry for row in rows for entry in row), *set(moments.values())]
+            given += [*(entry for row in rows for entry in row), *dict.fromkeys(moments.values())]
         field = Field([], given, order=0, work_limit=work_limit)
         field.stage = "moments of the scores"
         weights = [field.element(weight) for weight in given[: len(pieces)]]

@@ -40,7 +40,7 @@ def read_density(log_density: Any, support: Any, discrete: bool, known: Sequence
     log = exact(log_density, "distribution", symbols).xreplace({forbidden: -sp.oo})
     supports = {x: _read(x, given, discrete, symbols) for x, given in zip(variables, support.values())}
     for index, (variable, found) in enumerate(supports.items()):
-        for later in found.free_symbols & set(variables[index:]):
+        for later in (x for x in variables[index:] if x in found.free_symbols):
             raise GeomattnError(
                 f"support: the range of {variable} uses {later}. It may use only the variables before it."
             )

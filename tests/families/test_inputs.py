@@ -102,10 +102,11 @@ import geomattn as ga
 
 for family in (ga.families.gamma(), ga.families.beta()):
     print(family.kl_divergence(["a", "b"], ["c", "d"]))
-try:
-    ga.fisher_rao("a + x + y", "a y x", support=dict.fromkeys("xay", (0, 1)))
-except ga.GeomattnError as error:
-    print(error)
+for coordinates, ends in [("a y x", (0, 1)), ("b", (0, "a + y"))]:
+    try:
+        ga.fisher_rao("a + b + x + y", coordinates, support={"x": ends, "a": (0, 1), "y": (0, 1)})
+    except ga.GeomattnError as error:
+        print(error)
 """
 
 
