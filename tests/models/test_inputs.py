@@ -64,3 +64,8 @@ def test_a_scans_own_directions_give_each_layer_its_plane(tmp_path):
         scan(pair, TEXT, layers=1, directions=first.directions)
     with pytest.raises(GeomattnError, match=r"other settings \(directions\)"):
         scan_texts(pair, [TEXT], tmp_path, layers=first.layers, directions=np.vstack(first.directions))
+
+
+def test_complex_weights_are_refused():
+    with pytest.raises(GeomattnError, match="must hold real numbers"):
+        Head((torch.eye(2) + 1j).conj(), torch.eye(2))
