@@ -12,7 +12,7 @@ from geomattn.parsing.functions import FUNCTIONS
 from tests.cases import K3, V3, W3, gated3
 from tests.stress import plant, report, run, trial
 from tests.stress.case import Case, induced
-from tests.stress.elementary import sigmoid, softmax, sqrt
+from tests.stress.elementary import erf, log, sigmoid, softmax, sqrt
 from tests.stress.routes import ROUTES
 from tests.stress.taylor import numbers
 from tests.stress.truth import Truth
@@ -55,6 +55,7 @@ def test_the_oracle_knows_the_reference_values(point, expected):
         (lambda u, v: sqrt(u * u) + u * v, (0, 0.5), "kink", None),
         (lambda u, v: sqrt(u * u) * u * u + u * v, (0, 0), "kink", -1),
         (lambda u, v: sqrt(u) + v, (-1, 0), "outside", None),
+        (lambda u, v: log(1 + erf(u)), (-30, 0), "smooth", 0),
     ],
 )
 def test_the_oracle_gives_a_value_only_where_there_is_one(height, point, status, curvature):
@@ -97,8 +98,8 @@ def test_a_case_is_stopped_at_its_limit():
 
 
 def test_a_run_resumes_from_its_log(tmp_path, capsys):
-    log, earlier = tmp_path / "log", vars(trial.Outcome(faults=["old"])) | {"seconds": 1, "hash_seed": 0}
-    log.write_text(json.dumps(earlier | {"seed": 1}) + '\n{"seed": 2, "cut')
-    assert run.main(["--first", "1", "--cases", "2", "--routes", "rank", "--log", str(log)])
-    assert [json.loads(line)["seed"] for line in log.read_text().splitlines()] == [1, 2]
+    path, earlier = tmp_path / "log", vars(trial.Outcome(faults=["old"])) | {"seconds": 1, "hash_seed": 0}
+    path.write_text(json.dumps(earlier | {"seed": 1}) + '\n{"seed": 2, "cut')
+    assert run.main(["--first", "1", "--cases", "2", "--routes", "rank", "--log", str(path)])
+    assert [json.loads(line)["seed"] for line in path.read_text().splitlines()] == [1, 2]
     assert capsys.readouterr().out.startswith("2 cases")

@@ -84,6 +84,16 @@ class _Jets:
             return np.array([lifted(function).derivative(*by) for function in functions for by in keys])
 
 
+def _first_look(case, point):
+    try:
+        return _Jets(case, point, 0, case.digits)
+    except Undefined:
+        if Trace.largest_exponent < _EXTRA_DIGITS:
+            raise
+    # A sum may only have lost all its digits, as 1 + erf(−30) does.
+    return _Jets(case, point, 0, case.digits + math.ceil(Trace.largest_exponent))
+
+
 def _settled(rough, fine):
     """A true value keeps its digits as the precision rises, and noise does not."""
     return fine if abs(rough - fine) <= abs(fine) * 1e-15 else ZERO
@@ -120,7 +130,7 @@ class Truth:
         self.value = cache(self._value)
         self.may_have_output = False
         try:
-            self._plain = _Jets(case, point, 0, case.digits)
+            self._plain = _first_look(case, point)
             if self._plain.largest_exponent > largest_exponent:
                 raise OverflowError("the oracle would need too many digits")
             if self.digits > case.digits:
