@@ -45,6 +45,7 @@ class _Formula:
         self.source = setting.source
         self.name, self.order, self.needs_inverse = quantity.name, quantity.order, quantity.needs_inverse
         self.indices = quantity.independent(setting)
+        self.is_analytic = setting.regularity().is_analytic
         self.plane = plane and ExpressionMap(plane.exact, setting.coordinates)
 
     def __call__(self, arithmetic: Arithmetic, point: Any) -> list[Any]:
@@ -67,6 +68,9 @@ class _Formula:
             size = sum((abs(entry) for row in geometry.metric_rows for entry in row), 1)
             size = size + ingredients[0].value @ ingredients[0].value if self.source.image else size
         regular = [jet.truncated(0).sum().value[()] for jet in ingredients[1:]]
+        if not self.is_analytic:  # a derivative that no component uses may be the one that fails
+            own = ingredients[: len(self.source.of_metric.maps)]
+            regular += [part[()] for jet in own for key, part in jet.sum().parts.items() if key]
         if self.needs_inverse and n <= _DETERMINANT_UP_TO:
             regular.append(divide(1, geometry.determinant()))
         return [*results, size, *diagonal, *regular, *self.source.conditions(ingredients)]

@@ -233,10 +233,10 @@ class Setting:
         return balls, balls.expressions_of(object_array(self.coordinates, (self.dimension,)))
 
     def regularity(self) -> Regularity:
-        """Whether the ingredients have kinks, and whether they are surely analytic."""
+        """Whether the metric's ingredients have kinks, and whether they are surely analytic."""
         stand_ins = {name: _stand_in(len(calls[0]), 0) for name, calls in self.functions.items()}
         signs = Regularity(stand_ins | self.values)
-        self.source.ingredients(Jet.variables(signs, 0, signs.point(self.dimension)))
+        self.source.of_metric.ingredients(Jet.variables(signs, 0, signs.point(self.dimension)))
         return signs
 
 

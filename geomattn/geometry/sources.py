@@ -40,6 +40,11 @@ class Source:
     def ingredients(self, x: Jet) -> list[Jet]:
         return [function(x) for function in self.maps]
 
+    @property
+    def of_metric(self) -> Source:
+        """Without any ingredients that the metric does not need. Those come last."""
+        return self
+
     def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Geometry:
         raise NotImplementedError
 

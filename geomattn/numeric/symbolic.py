@@ -55,7 +55,7 @@ class Symbolic(Arithmetic):
         # Real stand-ins: SymPy differentiates abs(x) of a complex x into re and im.
         real = {symbol: sympy.Dummy(real=True) for symbol in bindings} if order else {}
         point = {real[symbol]: jet.value.item() for symbol, jet in bindings.items()} if order else point
-        entries = (_without_vanishing_roots(e.xreplace(real), point) if order else e for e in bound.flat)
+        entries = (_near(e.xreplace(real), point) if order else e for e in bound.flat)
         derivatives = {(): object_array(entries, bound.shape)}
         result = Jet(self, order, {(): _at(derivatives[()], point)})
         steps = {symbol: jet - Jet(self, order, {(): jet.value}) for symbol, jet in bindings.items()}
@@ -139,16 +139,28 @@ def _dot(pairs: Iterable[Any]) -> sympy.Expr:
     return sympy.Add(total, *others) if others else total
 
 
-def _without_vanishing_roots(expression: sympy.Expr, point: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
-    """At a smooth point, a radicand that is zero stays zero, and SymPy would divide by it."""
+def _near(expression: sympy.Expr, point: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
+    """The same function around a smooth point, in a form that SymPy can differentiate.
+
+    A radicand that is zero stays zero, and a sign stays as it is.
+    """
     roots = (p for p in expression.atoms(sympy.Pow) if p.exp.is_positive and not p.exp.is_Integer)
-    return expression.xreplace({root: sympy.S.Zero for root in roots if root.base.xreplace(point) == 0})
+    expression = expression.xreplace({root: sympy.S.Zero for root in roots if root.base.xreplace(point) == 0})
+
+    def frozen(kink: sympy.Expr) -> sympy.Expr:
+        side = sympy.sign(_put(kink.args[0], point))
+        return side * kink.args[0] if isinstance(kink, sympy.Abs) else side
+
+    return expression.replace(
+        lambda e: isinstance(e, sympy.Abs | sympy.sign) and not e.args[0].is_real and e.has(*point), frozen
+    )
+
+
+def _put(entry: sympy.Expr, point: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
+    if not point:
+        return entry
+    return entry.subs(point, simultaneous=True) if entry.has(sympy.Derivative) else entry.xreplace(point)
 
 
 def _at(expressions: np.ndarray, point: Mapping[sympy.Symbol, sympy.Expr]) -> np.ndarray:
-    def one(entry: sympy.Expr) -> sympy.Expr:
-        if not point:
-            return entry
-        return entry.subs(point, simultaneous=True) if entry.has(sympy.Derivative) else entry.xreplace(point)
-
-    return object_array(map(one, expressions.flat), expressions.shape)
+    return object_array((_put(entry, point) for entry in expressions.flat), expressions.shape)

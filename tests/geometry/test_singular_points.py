@@ -58,7 +58,7 @@ def test_no_value_where_the_map_has_no_slope(height):
     assert_no_value(surface(height), [0, 0.5])
 
 
-@pytest.mark.parametrize("entry", ["2*v^2", "1/v"])
+@pytest.mark.parametrize("entry", ["2*v^2", "1/v", "2 + sqrt(v^2)", "2 + abs(v)"])
 def test_a_flat_metric_has_no_curvature_where_it_is_singular(entry):
     assert_no_value(warped(entry), [1, 0])
 
@@ -89,6 +89,14 @@ def test_polygamma_has_values_between_its_poles():
     for route in routes(manifold, [-0.3, 1]):
         assert float(route()) == pytest.approx(2 * bend / (5 + slope**2) ** 2, rel=1e-9)
     assert_no_value(manifold, [-1, 1])
+
+
+@pytest.mark.parametrize("inner", ["loggamma(u)", "log(u)", "sqrt(u) - 1"])
+def test_the_size_of_a_function_that_sympy_does_not_know_to_be_real(inner):
+    u = sympy.Symbol("u")
+    radius = sympy.exp(sympy.sympify(inner) * (1 if inner == "loggamma(u)" else -1) / 2)
+    for route in routes(warped(f"exp(abs({inner}))"), [0.25, 1]):
+        assert float(route()) == pytest.approx(float((-radius.diff(u, 2) / radius).subs(u, 0.25)), rel=1e-9)
 
 
 def test_the_output_needs_no_covariance():

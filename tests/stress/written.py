@@ -2,6 +2,7 @@
 
 import ast
 import re
+import re
 from functools import lru_cache, partial
 
 import numpy as np
@@ -79,7 +80,10 @@ class _Place:
 
     def __call__(self, formulas):
         text = _listed(formulas)
-        rewrites = self._rewrites and self._grammar.form in ("text", "sympy")
+        zeros = [name for name, value in self._values.items() if value == 0 and self._rewrites]
+        for name in zeros:  # a factor or an exponent of zero takes its whole term away
+            text = re.sub(rf"\b{name}\b", "(0)", text)
+        rewrites = zeros or (self._rewrites and self._grammar.form in ("text", "sympy"))
         return np.array(self._reading(_after_sympy(text) if rewrites else text)) + 0 * self.x[0]
 
     def moved(self, grammar, domain, x):

@@ -70,6 +70,10 @@ class _WithFields(Source):
         self.has_unchecked_covariance = base.source.has_unchecked_covariance
         self.broken_condition = base.source.broken_condition
 
+    @property
+    def of_metric(self) -> Source:
+        return self._base
+
     def order(self, metric_order: int, *, exact: bool = False) -> int:
         needs = [
             depth + (self._base.order(leaf.quantity.order, exact=exact) if isinstance(leaf, Named) else 0)
