@@ -2,7 +2,6 @@
 
 import ast
 import re
-import re
 from functools import lru_cache, partial
 
 import numpy as np
