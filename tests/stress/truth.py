@@ -156,14 +156,21 @@ class Truth:
     @cached_property
     def _around(self):
         """Points very near this one, each after its signs, which are None where the map does not exist."""
-        step, found = Fraction(1, 10 ** (self.case.digits * 3 // 5)), []
-        for direction in _directions(self.case.dimension):
-            near = [Fraction(str(x)) + step * d for x, d in zip(self.point, direction)]
-            try:
-                found.append((_Jets(self.case, near, 0, self.digits + 3 * self.case.digits).signs, near))
-            except Undefined:
-                found.append((None, near))
+        step, directions = Fraction(1, 10 ** (self.case.digits * 3 // 5)), _directions(self.case.dimension)
+        found = [self._beside([step * d for d in direction]) for direction in directions]
+        if all(signs is None for signs, _ in found):  # No straight line enters a cusp, such as 0 < v < u².
+            for thin, direction in itertools.product(self.axes, directions):
+                found.append(
+                    self._beside([d * step ** (3 if a == thin else 1) for a, d in enumerate(direction)])
+                )
         return found
+
+    def _beside(self, move):
+        near = [Fraction(str(x)) + d for x, d in zip(self.point, move)]
+        try:
+            return _Jets(self.case, near, 0, self.digits + 3 * self.case.digits).signs, near
+        except Undefined:
+            return None, near
 
     @cached_property
     def _sides(self):
