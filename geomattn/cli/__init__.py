@@ -16,7 +16,7 @@ from geomattn.errors import GeomattnError, suggestion
 
 __all__ = ["main"]
 
-# Each name is a module of this package that defines `command`.
+# Each name is a module of `commands` that defines `command`.
 _COMMANDS = {
     "curvature": "Prove a map flat or curved, and print its curvature.",
     "derive": "Write a derivation as LaTeX, Markdown or PDF.",
@@ -43,7 +43,7 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _COMMANDS:
-            return importlib.import_module(f"{__name__}.{cmd_name}").command
+            return importlib.import_module(f"{__name__}.commands.{cmd_name}").command
         if ctx.resilient_parsing or cmd_name.startswith("-"):
             return None
         ctx.fail(f"No such command {cmd_name!r}. {suggestion(cmd_name, _COMMANDS)}")

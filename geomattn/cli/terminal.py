@@ -6,14 +6,15 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.table import Table
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -23,7 +24,7 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
-def console(*, stderr: bool = False) -> Console:
+def console(*, stderr: bool = False, width: int | None = None) -> Console:
     """A rich console that never reads text as markup."""
     from rich.console import Console
 
@@ -31,7 +32,26 @@ def console(*, stderr: bool = False) -> Console:
         def on_broken_pipe(self) -> None:
             raise BrokenPipeError  # rich would exit with status 1, which here means that a claim failed.
 
-    return PlainConsole(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return PlainConsole(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[str]], justify: Literal["left", "right"] = "left"
+) -> Table:
+    """Aligned columns. Printed on a `console`, a cell that does not fit is folded."""
+    from rich.table import Column, Table
+
+    columns = (Column(heading, overflow="fold", justify=justify) for heading in headings)
+    result = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        result.add_row(*row)
+    return result
+
+
+def unwrapped(table: Table) -> list[str]:
+    """Its lines at full width, since folding would garble a number."""
+    lines = console(width=sys.maxsize).render_lines(table, pad=False)
+    return ["".join(segment.text for segment in line).rstrip() for line in lines]
 
 
 @contextmanager
@@ -46,12 +66,13 @@ def activity(description: str) -> Iterator[None]:
 
 def print_json(document: object) -> None:
     """Print strict JSON: a number that is not finite becomes null."""
-    click.echo(json.dumps(_finite(document), indent=2, allow_nan=False))
+    click.echo(json.dumps(with_nulls(document), indent=2, allow_nan=False))
 
 
-def _finite(value: Any) -> Any:
+def with_nulls(value: Any) -> Any:
+    """The value with None for each number that is not finite."""
     if isinstance(value, dict):
-        return {key: _finite(entry) for key, entry in value.items()}
+        return {key: with_nulls(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(entry) for entry in value]
+        return [with_nulls(entry) for entry in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from geomattn.errors import GeomattnError
+from geomattn.files import decode
 from geomattn.models.result import (
     ARRAYS,
     CURVATURES,
@@ -150,16 +151,6 @@ def read_table(content: bytes) -> dict[str, Any]:
 
 def _name(place: tuple[int, ...]) -> str:
     return ", ".join(f"{name} {number}" for name, number in zip(_PLACE, place))
-
-
-def decode(content: bytes) -> str:
-    """Text as editors and spreadsheets save it: UTF-8, or UTF-16 with its mark, or else Windows-1252."""
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return content.decode("utf-16")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252")
 
 
 def _heading(cell: str) -> str:

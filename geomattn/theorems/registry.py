@@ -13,7 +13,7 @@ from geomattn.progress import progress
 from geomattn.theorems.result import Results
 from geomattn.theorems.theorem import Theorem
 
-# Each is a module of this package that defines THEOREMS.
+# Each is a module of `claims` that defines THEOREMS.
 _MODULES = (
     "flat", "counterexamples", "gates", "robust", "depth", "weights", "proxy",
     "bilinear", "moments", "information", "mobius", "transport",
@@ -22,7 +22,7 @@ _MODULES = (
 
 @functools.cache
 def _registered() -> dict[str, Theorem]:
-    modules = (importlib.import_module(f"{__package__}.{name}") for name in _MODULES)
+    modules = (importlib.import_module(f"{__package__}.claims.{name}") for name in _MODULES)
     return {theorem.name: theorem for module in modules for theorem in module.THEOREMS}
 
 

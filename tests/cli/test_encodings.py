@@ -11,7 +11,8 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from geomattn.cli import curvature, experiment, main
+from geomattn.cli import main
+from geomattn.cli.commands import curvature, experiment
 from tests.release.stored import RELEASES
 
 SIGMA = "\\u03c3"

@@ -4,7 +4,8 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from geomattn.cli import experiment, main
+from geomattn.cli import main
+from geomattn.cli.commands import experiment
 from geomattn.experiments.figure import draw
 
 

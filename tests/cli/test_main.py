@@ -9,7 +9,8 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from geomattn.cli import curvature, main, terminal
+from geomattn.cli import main, terminal
+from geomattn.cli.commands import curvature
 from geomattn.errors import GeomattnError
 
 
@@ -60,7 +61,8 @@ def test_ctrl_c_is_quiet(monkeypatch):
 @pytest.mark.parametrize("printing", ["terminal.console().print('x')", "terminal.print_json([1])"])
 def test_a_closed_pipe_is_quiet(printing):
     script = (
-        "from geomattn.cli import curvature, main, terminal\n"
+        "from geomattn.cli import main, terminal\n"
+        "from geomattn.cli.commands import curvature\n"
         f"curvature.command.callback = lambda **_: {printing}\n"
         "main(['curvature', 'spec'])"
     )

@@ -3,7 +3,7 @@ import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from geomattn.cli.options import parse_point
+from geomattn.cli.commands.options import parse_point
 from geomattn.errors import GeomattnError
 
 COORDINATES = sympy.symbols("u lambda")

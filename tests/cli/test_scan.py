@@ -97,7 +97,7 @@ def test_workers(model, tmp_path):
         (["--text", TEXT, "--layers", "7"], "out of range"),
         (["--text", TEXT, "--layers", "3-1"], "rising ranges"),
         (["--text", TEXT, "-o", "scan.xlsx"], "ending in"),
-        (["--text", TEXT, "-o", "absent/scan.csv"], "no folder"),
+        (["--text", TEXT, "-o", "absent/scan.csv"], "folder does not exist"),
         (["--text", TEXT, "--workers", "2"], "go with --file"),
         (["--text", TEXT, "--directions", "absent.npy"], "absent.npy"),
         (["--text", TEXT, "--directions", "complex.npy"], "expected real numbers"),

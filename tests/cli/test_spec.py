@@ -8,6 +8,7 @@ import pytest
 import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.numpy import save_file
 
 import geomattn as ga
 from geomattn.attention.mobius import MobiusHead
@@ -63,6 +64,14 @@ def test_arrays_come_from_files_beside_the_spec(load, folder):
     head = {"keys": "keys.npy", "values": "head.npz:values", "gate": "gate.csv", "scale": 1}
     spec = load({"coordinates": "u v", "origin": "origin.csv", "head": head})
     assert curvature(spec, (0, 0)) == pytest.approx(GATED3_AT_POINT, rel=1e-9)
+
+
+def test_a_head_is_cut_from_one_stored_matrix(load, folder):
+    fused = np.hstack([HEAD["keys"], HEAD["values"], GATED["gate"]]).astype(np.float32)
+    save_file({"attn.weight": fused.T.copy()}, folder / "model.safetensors")
+    rows = {"keys": ":2", "values": "2:5", "gate": "−2:"}
+    head = {key: f"model.safetensors:attn.weight[{part}].T" for key, part in rows.items()} | {"scale": 1}
+    assert curvature(load({"coordinates": "u v", "head": head})) == pytest.approx(GATED3_AT_POINT, rel=1e-9)
 
 
 EYE = [[1, 0, 0], [0, 1, 0], [0, 0, 1]]

@@ -7,7 +7,7 @@ from flint import fmpq
 
 from geomattn import theorems
 from geomattn.experiments import curvature_proxy
-from geomattn.theorems import cases, counterexamples, depth, flat, gates, proxy, robust, weights
+from geomattn.theorems.claims import cases, counterexamples, depth, flat, gates, proxy, robust, weights
 from tests import cases as reference
 from tests.theorems.breaking import assert_refuted, broken
 

@@ -3,7 +3,7 @@ import pytest
 
 from geomattn.attention.mobius import MobiusHead
 from geomattn.theorems import Theorem, get
-from geomattn.theorems.mobius_maps import _check_ranges, check_real_jacobian, k
+from geomattn.theorems.claims.mobius_maps import _check_ranges, check_real_jacobian, k
 from tests.theorems.breaking import assert_refuted
 
 

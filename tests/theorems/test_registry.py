@@ -51,7 +51,8 @@ def test_every_theorem_has_a_file_name_a_title_and_a_source(name):
 
 def test_no_theorem_is_left_out_or_hidden_by_another_of_its_name():
     modules = [
-        importlib.import_module(x.name) for x in pkgutil.iter_modules(theorems.__path__, "geomattn.theorems.")
+        importlib.import_module(x.name)
+        for x in pkgutil.walk_packages(theorems.__path__, "geomattn.theorems.")
     ]
     defined = {theorem for module in modules for theorem in getattr(module, "THEOREMS", ())}
     assert sorted(theorem.name for theorem in defined) == sorted(theorems.names())

@@ -1,0 +1,1 @@
+"""The subcommands, each a module that defines ``command``, and what only they use."""

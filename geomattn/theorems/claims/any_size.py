@@ -1,0 +1,72 @@
+"""Why an open piece of an affine space is flat, in matrix algebra that fixes no size."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sympy as sp
+
+from geomattn.derive import Definition, Equation, prose
+from geomattn.theorems.claims.worked_surface import FISHER_RAO, GAUSS
+from geomattn.theorems.proof import Proof
+from geomattn.theorems.result import ALL_SIZES
+
+
+class Matrix(sp.MatrixSymbol):
+    """A matrix of any size, whose name is LaTeX."""
+
+    def _latex(self, printer: Any) -> str:
+        return self.name
+
+
+# n coordinates, m > n outputs and N keys. SymPy inverts a square B factor by factor, so m = n is apart.
+n, _normals, N = sp.symbols("n normals N", integer=True, positive=True)
+m = n + _normals
+B, SQUARE_B = Matrix("B", m, n), Matrix("B", n, n)
+
+
+def check_no_normal_part(proof: Proof, subject: str, basis: Any, *, bend: Any = 0) -> list[Equation]:
+    """Check that II = 0 for μ = c + basis φ(x), in matrix algebra that fixes no size.
+
+    ``bend`` adds an arbitrary vector to the second derivative. The result is the working, for display.
+    """
+    size = basis.rows
+    covariance, chart, h = Matrix(r"\Sigma", size, size), Matrix("D", n, n), Matrix("h_{ab}", n, 1)
+    jacobian, second = basis * chart, basis * h + bend * Matrix("e", size, 1)
+    inverse = chart.I * sp.Inverse(basis.T * covariance.I * basis).doit() * chart.T.I
+    metric = jacobian.T * covariance.I * jacobian
+    tangent = jacobian * inverse * jacobian.T * covariance.I * second
+    proof.equal(f"{subject}: the inverse metric", inverse * metric, sp.Identity(n), covers=ALL_SIZES)
+    is_tangent = proof.equal(f"{subject}: II = 0", second, tangent, covers=ALL_SIZES)
+    J, g, H = Matrix("J", size, n), Matrix("g", n, n), Matrix(r"\mu_{ab}", size, 1)
+    second_form = Matrix(r"\mathrm{II}_{ab}", size, 1)
+    return [
+        Definition(J, jacobian),
+        Definition(H, second),
+        Definition(g, metric),
+        Equation(g.I, inverse),
+        Definition(second_form, H - J * g.I * J.T * covariance.I * H),
+        Equation(second_form, 0 if is_tangent else second - tangent),
+    ]
+
+
+def explain_no_normal_part(proof: Proof, working: list[Equation]) -> None:
+    proof.explain(
+        prose(
+            r"Write $D$ for the Jacobian of $\phi$, which is invertible, $h_{ab}$ for $\partial_a \partial_b "
+            r"\phi$ and $\mu_{ab}$ for $\partial_a \partial_b \mu$. An output is the Gaussian "
+            r"$p = N(\mu, \Sigma)$, whose Fisher-Rao metric is"
+        ),
+        formula=FISHER_RAO,
+        equations=working[:4],
+        heading="The metric",
+    )
+    proof.explain(
+        prose(r"The second fundamental form is $\mu_{ab}$ less its tangent part, and the two are equal:"),
+        equations=working[4:],
+        heading="Curvature",
+    )
+    proof.explain(
+        prose(r"No step fixed the size of a matrix. As $\Sigma$ is constant, the Gauss equation applies:"),
+        formula=GAUSS + " = 0",
+    )
