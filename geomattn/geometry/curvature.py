@@ -17,6 +17,9 @@ from geomattn.geometry.symmetry import (
 )
 from geomattn.lazy import lazy
 
+# In more dimensions a determinant is dear, and easily leaves the range of floats.
+DETERMINANT_UP_TO = 3
+
 
 def _metric_derivative_symmetry(index: Index) -> tuple[int, Index]:
     return 1, (*sorted(index[:2]), *sorted(index[2:]))
@@ -61,6 +64,13 @@ class Geometry:
     @components()
     def determinant(self) -> Any:
         return determinant(self.metric_rows, self.algebra)
+
+    def degeneracy(self) -> Any:
+        """A scalar that is finite only where the metric has an inverse."""
+        if self.dimension <= DETERMINANT_UP_TO:
+            return divide(1, self.determinant())
+        entries = (self.inverse_metric(a, b) for a in self.axes for b in self.axes[a:])
+        return sum(abs(entry) for entry in entries if not is_zero(entry))
 
     def _sum(self, pairs: Any) -> Any:
         return self.algebra.tidy(self.algebra.dot(pairs))

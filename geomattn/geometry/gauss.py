@@ -9,7 +9,7 @@ from functools import cache, reduce
 from typing import Any
 
 from geomattn.geometry.algebra import Algebra, determinant, divide, is_zero, minors, without
-from geomattn.geometry.curvature import Geometry
+from geomattn.geometry.curvature import DETERMINANT_UP_TO, Geometry
 from geomattn.geometry.symmetry import components, last_two_symmetric, riemann_symmetry, symmetric
 from geomattn.lazy import lazy
 
@@ -77,6 +77,11 @@ class Embedding(Geometry):
         for _, squared_length in self._frame:
             product = squared_length * product
         return product
+
+    def degeneracy(self) -> Any:
+        if self.dimension <= DETERMINANT_UP_TO:
+            return super().degeneracy()
+        return sum(abs(divide(1, squared_length)) for _, squared_length in self._frame)
 
     @components(riemann_symmetry)
     def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Any:

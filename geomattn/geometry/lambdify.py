@@ -13,7 +13,7 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError, SingularPointWarning, import_extra, suggestion
-from geomattn.geometry.algebra import Algebra, divide
+from geomattn.geometry.algebra import Algebra
 from geomattn.geometry.catalogue import QUANTITIES, Quantity
 from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.setting import Setting
@@ -31,8 +31,6 @@ from geomattn.progress import progress
 BACKENDS = ("numpy", "numba", "mpmath")
 MAX_DIGITS = 100_000
 MAX_COMPONENTS = 2**20
-# In more dimensions a determinant is dear, and easily leaves the range of floats.
-_DETERMINANT_UP_TO = 3
 
 
 class _Formula:
@@ -71,8 +69,8 @@ class _Formula:
         if not self.is_analytic:  # a derivative that no component uses may be the one that fails
             own = ingredients[: len(self.source.of_metric.maps)]
             regular += [part[()] for jet in own for key, part in jet.sum().parts.items() if key]
-        if self.needs_inverse and n <= _DETERMINANT_UP_TO:
-            regular.append(divide(1, geometry.determinant()))
+        if self.needs_inverse:
+            regular.append(geometry.degeneracy())
         return [*results, size, *diagonal, *regular, *self.source.conditions(ingredients)]
 
 

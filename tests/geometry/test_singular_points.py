@@ -63,6 +63,29 @@ def test_a_flat_metric_has_no_curvature_where_it_is_singular(entry):
     assert_no_value(warped(entry), [1, 0])
 
 
+SADDLE_AND_CUBE = ["u", "v", "u*v", "w^3", "t"]
+DEGENERATE_WHERE_W_IS_ZERO = {
+    "diagonal": lambda: ga.Manifold(np.diag(sympy.sympify([1, "1 + u**2", "w", 1])), "u v w t"),
+    "off the diagonal": lambda: ga.Manifold(
+        [[1, 0, 0, 0], [0, "1 + u^2", 0, 0], [0, 0, 0, "w"], [0, 0, "w", 0]], "u v w t"
+    ),
+    "map": lambda: ga.output_manifold(SADDLE_AND_CUBE, "u v w t"),
+    "map with a covariance": lambda: ga.output_manifold(
+        SADDLE_AND_CUBE, "u v t w", covariance=[1, 1, 1, 4, 5]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DEGENERATE_WHERE_W_IS_ZERO)
+@pytest.mark.parametrize("backend", ["numpy", "mpmath"])
+def test_a_flat_factor_that_degenerates_leaves_no_curvature(name, backend):
+    manifold, points = DEGENERATE_WHERE_W_IS_ZERO[name](), [[0, 0, 0, 0], [0, 0, 1, 1]] * 10
+    for quantity, plane, right in [("scalar", None, -2), ("sectional", np.eye(4)[:2], -1)]:
+        curvature = manifold.lambdify(f"{quantity}_curvature", plane=plane, backend=backend)
+        with pytest.warns(ga.SingularPointWarning, match="10 of 20"):
+            np.testing.assert_allclose(np.array(curvature(points), float), [np.nan, right] * 10)
+
+
 def test_compiled_code_knows_kinks_and_logarithms():
     assert_no_value(warped("exp(2*abs(u))"), [0, 0], backends=["numba"])
     assert_no_value(surface("log(u) + v^2"), [-1, 0.5], backends=["numba"])
