@@ -14,10 +14,10 @@ import sympy as sp
 from flint import fmpq, fmpq_mpoly
 from sympy.core.evalf import PrecisionExhausted
 
-from ..errors import GeomattnError
-from .element import Element, constant, from_powers, total
-from .output import gather_radicands, polynomial_to_sympy
-from .ring import Generator, GeneratorMissing, Powers, Ring, is_number
+from geomattn.errors import GeomattnError
+from geomattn.exact.element import Element, constant, from_powers, total
+from geomattn.exact.output import gather_radicands, polynomial_to_sympy
+from geomattn.exact.ring import Generator, GeneratorMissing, Powers, Ring, is_number
 
 Signs = Callable[[sp.Expr], int | None]
 

@@ -9,8 +9,8 @@ from typing import Any
 import sympy as sp
 from flint import fmpq, fmpq_mpoly
 
-from .output import to_sympy
-from .ring import Powers, Ring, is_number
+from geomattn.exact.output import to_sympy
+from geomattn.exact.ring import Powers, Ring, is_number
 
 
 class Element:

@@ -9,14 +9,14 @@ from typing import Any
 
 import sympy as sp
 
-from ..errors import GeomattnError, WorkLimitError, suggestion
-from .atoms import restructure
-from .branches import Branches, RootTooCoarse, Signs
-from .convert import Converter
-from .element import Element, constant, dot, total
-from .ring import GeneratorMissing, Ring
-from .survey import Survey
-from .work import DEFAULT_WORK_LIMIT, Work
+from geomattn.errors import GeomattnError, WorkLimitError, suggestion
+from geomattn.exact.atoms import restructure
+from geomattn.exact.branches import Branches, RootTooCoarse, Signs
+from geomattn.exact.convert import Converter
+from geomattn.exact.element import Element, constant, dot, total
+from geomattn.exact.ring import GeneratorMissing, Ring
+from geomattn.exact.survey import Survey
+from geomattn.exact.work import DEFAULT_WORK_LIMIT, Work
 
 _GENERATORS = ("auto", "exponentials", "weights")
 

@@ -12,11 +12,11 @@ import sympy as sp
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 from flint.utils.flint_exceptions import DomainError
 
-from .atoms import plain
-from .work import Work
+from geomattn.exact.atoms import plain
+from geomattn.exact.work import Work
 
 if TYPE_CHECKING:
-    from .element import Element
+    from geomattn.exact.element import Element
 
 Powers = dict[int, int]
 """A product of known factors: the exponent of each, by its place in ``Ring.factors``. Never changed."""

@@ -11,11 +11,11 @@ from typing import NoReturn
 import sympy as sp
 from sympy.core.function import AppliedUndef, ArgumentIndexError
 
-from ..errors import GeomattnError
-from .atoms import Sigmoid, SoftmaxWeight
-from .forms import ONE, Form, Forms, Monomial, combine, scaled
-from .lattice import SMALL, Coordinates, full_lattice, related, short_relations
-from .work import Work
+from geomattn.errors import GeomattnError
+from geomattn.exact.atoms import Sigmoid, SoftmaxWeight
+from geomattn.exact.forms import ONE, Form, Forms, Monomial, combine, scaled
+from geomattn.exact.lattice import SMALL, Coordinates, full_lattice, related, short_relations
+from geomattn.exact.work import Work
 
 HYPERBOLIC = (sp.sinh, sp.cosh, sp.sech, sp.csch, sp.coth)
 CIRCULAR = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from flint import fmpq_mpoly
 
-from ..errors import WorkLimitError
+from geomattn.errors import WorkLimitError
 
 DEFAULT_WORK_LIMIT = 500_000_000
 """Products of two small terms that one stage of a computation may take."""

@@ -12,9 +12,9 @@ from sympy.core.evalf import PrecisionExhausted
 from sympy.core.function import AppliedUndef
 from sympy.polys.polyerrors import BasePolynomialError
 
-from ..errors import GeomattnError
-from .field import Field
-from .work import DEFAULT_WORK_LIMIT
+from geomattn.errors import GeomattnError
+from geomattn.exact.field import Field
+from geomattn.exact.work import DEFAULT_WORK_LIMIT
 
 
 def vanishes(expression: sympy.Expr) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from geomattn.models.jets import Jet, pairs
+from geomattn.models.jets import TorchJet, pairs
 
 ROUNDING = 2 * torch.finfo(torch.float64).eps
 TOLERANCE = 1e-6
@@ -57,7 +57,7 @@ def over_planes(terms: Tensor) -> Tensor:
     return terms.masked_fill(same, 0.0).sum((-2, -1))
 
 
-def scalar_curvature(output: Jet, factor: Tensor | None) -> Curvature:
+def scalar_curvature(output: TorchJet, factor: Tensor | None) -> Curvature:
     """The curvature of φ ↦ F y(φ), for the jet of y and each head's ``factor`` F (the identity if None)."""
     dimension = len(output.first)
     parts = torch.cat([part.expand(-1, *output.value.shape) for part in (output.value[None], *output[1:3])])

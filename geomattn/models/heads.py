@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from geomattn.models.jets import Jet, Size, pairs
+from geomattn.models.jets import Size, TorchJet, pairs
 from geomattn.models.layer import AttentionLayer, Norm, Projection
 
 # Numbers in the largest array of a block of tokens. It bounds memory, and larger blocks are no faster.
@@ -23,13 +23,13 @@ BLOCK_SIZE = 2**20
 class Attended(NamedTuple):
     """What the heads hold at a block of tokens, before the gate and the output projection."""
 
-    mixed: Jet
-    own_weight: Jet
-    own_value: Jet
-    gate: Jet | None
+    mixed: TorchJet
+    own_weight: TorchJet
+    own_value: TorchJet
+    gate: TorchJet | None
     entropy: Tensor
 
-    def output(self, *, frozen_pattern: bool = False, frozen_gate: bool = False) -> Jet:
+    def output(self, *, frozen_pattern: bool = False, frozen_gate: bool = False) -> TorchJet:
         mixed = self.mixed
         if frozen_pattern:
             moving = self.own_value.times(self.own_weight.frozen())
@@ -42,10 +42,10 @@ class Attended(NamedTuple):
 class _Projected(NamedTuple):
     """A projection of the inputs and of the plane, before the norm's scale and the bias."""
 
-    line: Jet
+    line: TorchJet
     bias: Tensor
 
-    def at(self, tokens: slice, scale: Jet | None) -> Jet:
+    def at(self, tokens: slice, scale: TorchJet | None) -> TorchJet:
         size = self.line.size._replace(value=self.line.size.value[:, tokens])
         line = self.line._replace(value=self.line.value[:, tokens], size=size)
         return (line if scale is None else line.times(scale)).shifted(self.bias)
@@ -108,14 +108,14 @@ class MovingLayer:
         # y = Σ a_j v_j over values that stay, plus a_own times the change in the token's own value.
         own_size = weights.size.apply(lambda part: part * own_entry(minor))
         own_size = own_size._replace(value=own_size.value + own_entry(weights.value))
-        own_weight = Jet(
+        own_weight = TorchJet(
             own_entry(weights.value), own_entry(weights.first), own_entry(weights.second), own_size
         )
         zero = torch.zeros_like(own_value.value)
         change = own_weight.times(own_value._replace(value=zero, size=own_value.size._replace(value=zero)))
         value, reach = mix(weights.value), mix(minor, self._value_sizes)
         size = weights.size.apply(lambda part: part * reach).plus(change.size)
-        mixed = Jet(
+        mixed = TorchJet(
             value,
             change.first.add_(mix(weights.first)),
             change.second.add_(mix(weights.second)),
@@ -124,7 +124,7 @@ class MovingLayer:
         entropy = torch.special.entr(weights.value).sum(-1).abs()
         return Attended(mixed, own_weight, own_value, gate, entropy)
 
-    def _scores(self, query: Jet, own_key: Jet, tokens: slice, seen: slice) -> Jet:
+    def _scores(self, query: TorchJet, own_key: TorchJet, tokens: slice, seen: slice) -> TorchJet:
         """q · k for every key, with one size for each row."""
         keys, key_size = self.keys[:, seen], self._key_sizes[:, seen].amax(1, keepdim=True)
         shape = query.value.shape
@@ -159,11 +159,11 @@ class MovingLayer:
             # see comes out as a drop in rank.
             typical = probed.abs().mean(1, keepdim=True)
             sizes = value.abs() + typical * lengths, first.abs().amax(0) + typical
-            return _Projected(Jet.affine(value, first, *sizes), bias)
+            return _Projected(TorchJet.affine(value, first, *sizes), bias)
 
         return project
 
-    def _norm_scale(self, tokens: slice) -> Jet | None:
+    def _norm_scale(self, tokens: slice) -> TorchJet | None:
         """1/√(mean c² + ε), the only part of the layer's norm that is not affine."""
         if self.layer.norm is None:
             return None
@@ -174,9 +174,9 @@ class MovingLayer:
         first = (2 / width * plane @ inputs.T)[:, None, :, None]
         second = (2 / width * plane @ plane.T)[a, b][:, None, None, None]
         size = Size(variance, first.abs().amax(0) + 2 * variance.sqrt() / width, inputs.new_tensor(2 / width))
-        return Jet(variance, first, second, size).inverse_root()
+        return TorchJet(variance, first, second, size).inverse_root()
 
-    def _position(self, vectors: Jet, norm: Norm | None, tokens: slice) -> Jet:
+    def _position(self, vectors: TorchJet, norm: Norm | None, tokens: slice) -> TorchJet:
         """A query's or key's own norm, then RoPE."""
         if norm:
             variance = vectors.dot(vectors).linear(lambda part: part / len(norm.gain))
@@ -199,11 +199,11 @@ def _probes(width: int) -> Tensor:
     return probes / probes.norm(dim=-1, keepdim=True)
 
 
-def _without_directions(jet: Jet) -> Jet:
+def _without_directions(jet: TorchJet) -> TorchJet:
     return jet._replace(first=jet.first[:0], second=jet.second[:0])
 
 
-def _softmax(scores: Jet) -> tuple[Jet, Tensor]:
+def _softmax(scores: TorchJet) -> tuple[TorchJet, Tensor]:
     """The weights, and ``minor``: the weights with the largest replaced by the sum of the others.
 
     A weight's sizes are those of its row times its entry of ``minor``. The scores' derivatives are used up.
@@ -237,4 +237,4 @@ def _softmax(scores: Jet) -> tuple[Jet, Tensor]:
         scores.size.first + drift * slope,
         scores.size.second + 2 * scores.size.first * slope + drift * (bend + slope**2),
     )
-    return Jet(weights, first, second, size), minor
+    return TorchJet(weights, first, second, size), minor

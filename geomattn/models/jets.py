@@ -41,7 +41,7 @@ class Size(NamedTuple):
         return Size(*map(function, self))
 
 
-class Jet(NamedTuple):
+class TorchJet(NamedTuple):
     """A value ``(...)``, its k first derivatives ``(k, ...)`` and its second, one for each of `pairs`."""
 
     value: Tensor
@@ -50,50 +50,50 @@ class Jet(NamedTuple):
     size: Size
 
     @classmethod
-    def affine(cls, value: Tensor, first: Tensor, value_size: Tensor, first_size: Tensor) -> Jet:
+    def affine(cls, value: Tensor, first: Tensor, value_size: Tensor, first_size: Tensor) -> TorchJet:
         zero = torch.zeros_like(first[0])
         second = zero.expand(len(pairs(len(first))[0]), *zero.shape)
         return cls(value, first, second, Size(value_size, first_size, zero))
 
-    def frozen(self) -> Jet:
+    def frozen(self) -> TorchJet:
         """The same value, held still."""
         still = self.value.new_zeros(len(self.first), *[1] * self.value.ndim)
-        return Jet.affine(self.value, still, self.size.value, still[0])
+        return TorchJet.affine(self.value, still, self.size.value, still[0])
 
-    def times(self, other: Jet) -> Jet:
+    def times(self, other: TorchJet) -> TorchJet:
         a, b = pairs(len(self.first))
         first = torch.addcmul(self.first * other.value, self.value, other.first)
         second = torch.addcmul(self.second * other.value, self.value, other.second)
         for pair in range(len(a)):
             second[pair].addcmul_(self.first[a[pair]], other.first[b[pair]])
             second[pair].addcmul_(self.first[b[pair]], other.first[a[pair]])
-        return Jet(self.value * other.value, first, second, self.size.times(other.size))
+        return TorchJet(self.value * other.value, first, second, self.size.times(other.size))
 
-    def shifted(self, constant: Tensor) -> Jet:
+    def shifted(self, constant: Tensor) -> TorchJet:
         size = self.size._replace(value=self.size.value + constant.abs())
         return self._replace(value=self.value + constant, size=size)
 
     def linear(
         self, function: Callable[[Tensor], Tensor], bound: Callable[[Tensor], Tensor] | None = None
-    ) -> Jet:
+    ) -> TorchJet:
         """Apply a linear map. ``bound`` is the map with its coefficients made positive, if they are not."""
-        return Jet(*map(function, self[:3]), self.size.apply(bound or function))  # type: ignore[call-arg]
+        return TorchJet(*map(function, self[:3]), self.size.apply(bound or function))  # type: ignore[call-arg]
 
-    def dot(self, other: Jet) -> Jet:
+    def dot(self, other: TorchJet) -> TorchJet:
         return self.times(other).linear(lambda part: part.sum(-1, keepdim=True))
 
-    def inverse_root(self) -> Jet:
+    def inverse_root(self) -> TorchJet:
         root = self.value.rsqrt()
         return self._through(root, -0.5 * root**3, 0.75 * root**5)
 
-    def sigmoid(self) -> Jet:
+    def sigmoid(self) -> TorchJet:
         # σ(−x) keeps its digits where 1 − σ(x) has none.
         opened, closed = self.value.sigmoid(), (-self.value).sigmoid()
         gate = self._through(opened, opened * closed, opened * closed * (closed - opened))
         # An absolute error in the logit is a relative error in the gate.
         return gate._replace(size=gate.size.apply(lambda part: part * (1 + self.size.value)))
 
-    def _through(self, value: Tensor, slope: Tensor, bend: Tensor) -> Jet:
+    def _through(self, value: Tensor, slope: Tensor, bend: Tensor) -> TorchJet:
         """The chain rule, given a function's value and its two derivatives."""
         a, b = pairs(len(self.first))
         size = Size(
@@ -101,6 +101,6 @@ class Jet(NamedTuple):
             slope.abs() * self.size.first,
             slope.abs() * self.size.second + bend.abs() * self.size.first**2,
         )
-        return Jet(
+        return TorchJet(
             value, slope * self.first, slope * self.second + bend * self.first[a] * self.first[b], size
         )

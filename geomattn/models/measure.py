@@ -10,7 +10,7 @@ from geomattn.errors import GeomattnError
 from geomattn.models.forward import Observation
 from geomattn.models.gauss import scalar_curvature
 from geomattn.models.heads import MovingLayer
-from geomattn.models.jets import Jet
+from geomattn.models.jets import TorchJet
 from geomattn.models.planes import orthonormal, principal_directions
 from geomattn.models.result import CURVATURES, DEGENERATE, NO_PLANE, NOT_COMPUTED, UNRELIABLE, blank_arrays
 
@@ -34,7 +34,7 @@ def measure_layer(
     moving = MovingLayer(layer, seen.inputs, plane)
     factor = layer.output_factor() if projected else None
 
-    def record(name: str, output: Jet, tokens: slice) -> None:
+    def record(name: str, output: TorchJet, tokens: slice) -> None:
         found = scalar_curvature(output, factor)
         scalar, rank = found.scalar.numpy(), found.rank.numpy()
         arrays[name][:, tokens] = scalar
@@ -71,7 +71,7 @@ def measure_layer(
     return arrays
 
 
-def check_heads(seen: Observation, output: Jet, tokens: slice) -> None:
+def check_heads(seen: Observation, output: TorchJet, tokens: slice) -> None:
     if seen.heads.shape[1] != output.value[:, 0].numel():
         raise _mismatch(seen, "the number of channels in the heads")
     theirs = seen.heads[tokens].unflatten(1, (seen.layer.heads, -1)).transpose(0, 1)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
+from sympy.utilities.iterables import multiset_partitions
 
 from geomattn.arrays import Array, is_exact
 from geomattn.errors import GeomattnError
@@ -81,19 +82,12 @@ def cumulant_of_centred(variables: Sequence[Array], slots: tuple[int, ...], weig
     return np.asarray(
         sum(
             math.prod(map(moment, blocks), start=(-1) ** (len(blocks) - 1) * math.factorial(len(blocks) - 1))
-            for blocks in _partitions(tuple(range(len(slots))))
+            for blocks in _partitions(len(slots))
         )
     )
 
 
-def _partitions(positions: tuple[int, ...]) -> list[list[tuple[int, ...]]]:
+@cache
+def _partitions(count: int) -> list[list[tuple[int, ...]]]:
     """Set partitions with no block of one, since a first central moment is zero."""
-    if not positions:
-        return [[]]
-    first, rest = positions[0], positions[1:]
-    return [
-        [(first, *partners), *others]
-        for size in range(1, len(rest) + 1)
-        for partners in itertools.combinations(rest, size)
-        for others in _partitions(tuple(p for p in rest if p not in partners))
-    ]
+    return [list(map(tuple, blocks)) for blocks in multiset_partitions(count) if min(map(len, blocks)) > 1]
