@@ -127,7 +127,7 @@ class Point(Quantities):
         try:
             component = super()._components(quantity, plane)
             return {index: component(index) for index in quantity.independent(self._setting)}.__getitem__
-        except WorkLimitError:
+        except (WorkLimitError, OverflowError):  # SymPy overflows on some roots of numbers past 1e308.
             if self._unknowns:
                 raise WorkLimitError(
                     f"{quantity.name} at this point is still a formula in {abridged(self._unknowns)}, and "

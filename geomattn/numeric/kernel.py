@@ -58,7 +58,7 @@ class _NumpyKernel:
             rows = slice(min(start, len(points) - size), start + size)
             try:
                 # The processor's flags tell for free whether any point of the chunk left the range of floats.
-                with np.errstate(under="raise", over="raise", divide="ignore", invalid="ignore"):
+                with np.errstate(under="raise", over="raise", divide="raise", invalid="ignore"):
                     good[rows] = quick.run(points[rows], values[rows])
             except FloatingPointError:
                 careful = careful or _Workspace(self._checked, size)

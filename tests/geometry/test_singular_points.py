@@ -63,6 +63,31 @@ def test_a_flat_metric_has_no_curvature_where_it_is_singular(entry):
     assert_no_value(warped(entry), [1, 0])
 
 
+@pytest.mark.parametrize("entry", ["1 + sigmoid(log(u^2 + v^2))", "1 + 1/(1 + 1/u^2)", "1 + exp(-1/u^2)"])
+def test_an_infinite_step_is_not_lost_in_a_bounded_function(entry):
+    with pytest.warns(ga.SingularPointWarning, match="40 of 80"):
+        values = warped(entry).lambdify("metric")([[0, 0], [1, 0]] * 40)[:, 1, 1]
+    assert np.isnan(values[::2]).all() and np.isfinite(values[1::2]).all()
+
+
+def test_a_point_has_values_where_sympy_cannot_take_a_root():
+    def height(u, v, relu):
+        return relu((1 + (v - u) ** 2) ** v) ** 2.5 + v * v
+
+    point = (mpmath.mpf("2.341"), mpmath.mpf("1.515"))
+    with mpmath.workdps(30):
+        u, v, uu, uv, vv = (
+            mpmath.diff(lambda u, v: height(u, v, abs), point, orders)
+            for orders in [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2)]
+        )
+    graph = ga.output_manifold(lambda x: [x[0], x[1], height(x[0], x[1], ops.relu)], "u v")
+    right = (uu * vv - uv**2) / (1 + u**2 + v**2) ** 2
+    assert float(graph.at([2.341, 1.515]).gaussian_curvature) == pytest.approx(float(right), rel=1e-9, abs=0)
+    # The saddle's K is −1/(1 + u² + v²)².
+    low, high = (x.evalf(20) for x in surface("u*v").at([10**170, 1]).principal_curvatures())
+    assert float(low * high * 10**680) == pytest.approx(-1)
+
+
 SADDLE_AND_CUBE = ["u", "v", "u*v", "w^3", "t"]
 DEGENERATE_WHERE_W_IS_ZERO = {
     "diagonal": lambda: ga.Manifold(np.diag(sympy.sympify([1, "1 + u**2", "w", 1])), "u v w t"),

@@ -156,8 +156,11 @@ class PrincipalCurvatures:
             own.parameters or own.functions.keys() - own.values.keys() or any(x.free_symbols for x in point)
         )
         has_formula = not any(entry.has(ComputedNumber) for row in operator for entry in row)
-        length = root_of_size(squared[()], setting.domain.sign, is_positive=True)
-        values = eigenvalues(operator, length, setting.domain.sign) if has_formula else None
+        try:
+            length = root_of_size(squared[()], setting.domain.sign, is_positive=True)
+            values = eigenvalues(operator, length, setting.domain.sign) if has_formula else None
+        except OverflowError:  # SymPy overflows on some roots of numbers past 1e308.
+            values = None
         if values is not None:
             return sympy.Tuple(*(sorted(values, key=lambda x: x.evalf(50)) if is_numeric else values))
         if not is_numeric:
