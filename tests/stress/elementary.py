@@ -21,10 +21,11 @@ class Trace:
 
     signs: list
     largest_exponent: float
+    keeps_to_domain: bool
 
     @classmethod
-    def start(cls):
-        cls.signs, cls.largest_exponent = [], 0
+    def start(cls, keeps_to_domain=True):
+        cls.signs, cls.largest_exponent, cls.keeps_to_domain = [], 0, keeps_to_domain
 
 
 Trace.start()

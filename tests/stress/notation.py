@@ -85,6 +85,16 @@ class InOracle(_Reading):
         return (parts.get(name) or elementary.FUNCTIONS[_plain_name(name)])(*arguments)
 
 
+class InOracleIfUsed(InOracle):
+    """An entry of a stack that is dropped need have no value."""
+
+    def _read(self, node):
+        match node:
+            case ast.Subscript(ast.Call(ast.Name("stack"), [ast.List(entries)]), ast.Constant(index)):
+                return self._read(entries[index])
+        return super()._read(node)
+
+
 _OPERATIONS = ("negative", "positive", "add", "subtract", "multiply", "divide")
 _IN_SYMPY = elementary.compounds(vars(sympy)) | {
     "abs": sympy.Abs, "max": sympy.Max, "min": sympy.Min, "relu": lambda x: sympy.Max(x, 0),

@@ -39,9 +39,9 @@ class NoDistribution(Undefined):
 class _Jets:
     """One evaluation of a case, to a fixed number of digits."""
 
-    def __init__(self, case, point, degree, digits):
+    def __init__(self, case, point, degree, digits, keeps_to_domain=True):
         self.case, self.digits = case, digits
-        Trace.start()
+        Trace.start(keeps_to_domain)
         with mpmath.workdps(digits):
             self.metric, parts = case.metric(variables(point, degree), **case.values)
             self.parts = [lifted(part) for part in parts]
@@ -128,7 +128,7 @@ class Truth:
     def __init__(self, case, point, largest_exponent=math.inf):
         self.case, self.point, self.axes = case, tuple(point), tuple(range(case.dimension))
         self.value = cache(self._value)
-        self.may_have_output = False
+        self.may_have_output, self._keeps_to_domain = False, True
         try:
             self._plain = _first_look(case, point)
             if self._plain.largest_exponent > largest_exponent:
@@ -156,19 +156,22 @@ class Truth:
     @cached_property
     def _around(self):
         """Points very near this one, each after its signs, which are None where the map does not exist."""
-        step, directions = Fraction(1, 10 ** (self.case.digits * 3 // 5)), _directions(self.case.dimension)
-        found = [self._beside([step * d for d in direction]) for direction in directions]
-        if all(signs is None for signs, _ in found):  # No straight line enters a cusp, such as 0 < v < u².
-            for thin, direction in itertools.product(self.axes, directions):
-                found.append(
-                    self._beside([d * step ** (3 if a == thin else 1) for a, d in enumerate(direction)])
-                )
+        step = Fraction(1, 10 ** (self.case.digits * 3 // 5))
+        moves = [[step * d for d in direction] for direction in _directions(self.case.dimension)]
+        found = list(map(self._beside, moves))
+        if all(signs is None for signs, _ in found):
+            # Each condition of a domain allows its edge, also where no line enters them all: 0 < v < u² at 0.
+            self._keeps_to_domain = False
+            found = list(map(self._beside, moves))
         return found
+
+    def _near(self, point, degree):
+        return _Jets(self.case, point, degree, self.digits + 3 * self.case.digits, self._keeps_to_domain)
 
     def _beside(self, move):
         near = [Fraction(str(x)) + d for x, d in zip(self.point, move)]
         try:
-            return _Jets(self.case, near, 0, self.digits + 3 * self.case.digits).signs, near
+            return self._near(near, 0).signs, near
         except Undefined:
             return None, near
 
@@ -178,8 +181,7 @@ class Truth:
         for signs, near in self._around:
             pieces.setdefault(signs, []).append(near)
         points = [near for signs, found in pieces.items() if signs is not None for near in found]
-        digits = self.digits + 3 * self.case.digits
-        return [_Jets(self.case, near, self.case.order + 2, digits) for near in points]
+        return [self._near(near, self.case.order + 2) for near in points]
 
     @cached_property
     def _jets(self):

@@ -9,9 +9,9 @@ import numpy as np
 import geomattn as ga
 from tests.oracle import inverse, minors
 from tests.stress.case import Case, tangents
-from tests.stress.elementary import is_inside
+from tests.stress.elementary import Trace, is_inside
 from tests.stress.grammar import Grammar
-from tests.stress.notation import InOracle, as_function, in_sympy
+from tests.stress.notation import InOracle, InOracleIfUsed, as_function, in_sympy
 from tests.stress.taylor import Undefined, lifted
 from tests.stress.truth import NoDistribution
 
@@ -71,10 +71,11 @@ class _Place:
 
     def __init__(self, grammar, domain, x, values, rewrites):
         self.x, self._values, self._rewrites = x, values, rewrites
-        self._grammar, self._reading = grammar, InOracle(values | dict(zip(grammar.coordinates, x)))
+        reader = InOracleIfUsed if rewrites else InOracle
+        self._grammar, self._reading = grammar, reader(values | dict(zip(grammar.coordinates, x)))
         for name, ends in domain.items():
             for side, end in zip((1, -1), ends):
-                if end is not None:
+                if end is not None and Trace.keeps_to_domain:
                     is_inside((self._reading(name) - self._reading(str(end))) * side)
 
     def __call__(self, formulas):
