@@ -16,6 +16,8 @@ from geomattn.errors import GeomattnError
 from geomattn.exact.field import Field
 from geomattn.exact.work import DEFAULT_WORK_LIMIT
 
+NOT_FINITE = (sympy.nan, sympy.zoo, sympy.oo, -sympy.oo)
+
 
 def vanishes(expression: sympy.Expr) -> bool:
     """Whether the expression is zero wherever it is real and smooth. Raises if that cannot be decided."""

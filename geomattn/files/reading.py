@@ -64,10 +64,11 @@ def decode(content: bytes) -> str:
     Valid UTF-8 always stays UTF-8. A statistical detector takes ``u²−v·w`` for Windows-1252.
     """
     encoding = next((encoding for mark, encoding in _BYTE_ORDER_MARKS if content.startswith(mark)), None)
-    # UTF-16 without a mark: mostly ASCII, so every other byte is zero.
-    even, odd = content[::2].count(0), content[1::2].count(0)
-    if encoding is None and 4 * max(even, odd) >= len(content):
-        encoding = "utf-16-be" if even > odd else "utf-16-le"
+    if encoding is None and b"\0" in content:
+        # UTF-16 without a mark: mostly ASCII, so every other byte is zero.
+        even, odd = content[::2].count(0), content[1::2].count(0)
+        if 4 * max(even, odd) >= len(content):
+            encoding = "utf-16-be" if even > odd else "utf-16-le"
     try:
         return content.decode(encoding or "utf-8").lstrip("\ufeff")
     except UnicodeDecodeError:

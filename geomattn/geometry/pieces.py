@@ -12,7 +12,7 @@ import sympy
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import restructure
 from geomattn.exact.survey import KINKED
-from geomattn.exact.zero import vanishes
+from geomattn.exact.zero import NOT_FINITE, vanishes
 from geomattn.geometry.closed_form import QUICK_WORK, closed_form, formulas, may_have_kinks
 from geomattn.geometry.setting import Setting
 from geomattn.numeric.constant import object_array
@@ -96,7 +96,7 @@ def _replaced(arrays: Formulas, kink: sympy.Expr, value: sympy.Expr) -> Formulas
 
 def _has_no_real_value(arrays: Formulas, setting: Setting) -> bool:
     entries = _together(arrays)
-    if entries.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.I):
+    if entries.has(*NOT_FINITE, sympy.I):
         return True
     arguments = [log.args[0] for log in entries.atoms(sympy.log)]
     arguments += [power.base for power in entries.atoms(sympy.Pow) if power.exp.is_integer is False]

@@ -207,7 +207,7 @@ class Setting:
                 values |= Domain(None, others).sample(number, {}, others) or {}
                 values |= {symbol: x.xreplace(values) for symbol, x in zip(self.coordinates, point)}
             for place, (name, calls) in enumerate(self.functions.items()):
-                values.setdefault(name, _stand_in(len(calls[0]), number + place))
+                values.setdefault(name, stand_in_function(len(calls[0]), number + place))
             margins = [margin for margin, _ in self._margins_at(values)] if self.margins else []
             if all(margin > 0 if point is None else not margin < 0 for margin in margins):
                 yield values
@@ -234,7 +234,7 @@ class Setting:
 
     def regularity(self) -> Regularity:
         """Whether the metric's ingredients have kinks, and whether they are surely analytic."""
-        stand_ins = {name: _stand_in(len(calls[0]), 0) for name, calls in self.functions.items()}
+        stand_ins = {name: stand_in_function(len(calls[0]), 0) for name, calls in self.functions.items()}
         signs = Regularity(stand_ins | self.values)
         self.source.of_metric.ingredients(Jet.variables(signs, 0, signs.point(self.dimension)))
         return signs
@@ -255,7 +255,7 @@ def _calls_by_function(calls: Iterable[sympy.Expr]) -> dict[Any, list[tuple[symp
     return functions
 
 
-def _stand_in(arity: int, seed: int) -> sympy.Lambda:
+def stand_in_function(arity: int, seed: int) -> sympy.Lambda:
     """A positive function with no special structure."""
     xs = sympy.symbols("x:%d" % arity) if arity > 1 else (sympy.Symbol("x"),)  # noqa: UP031
     rising = sum(x / (2 + seed + i) for i, x in enumerate(xs))

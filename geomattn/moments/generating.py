@@ -13,13 +13,12 @@ import sympy
 from geomattn.arrays import Array, as_arrays, elementwise, require_count, tidy
 from geomattn.bilinear.validity import has_negative_witness, report_on, show
 from geomattn.errors import GeomattnError, suggestion
-from geomattn.exact.zero import vanishes
+from geomattn.exact.zero import NOT_FINITE, vanishes
 from geomattn.moments.products import MOST_ORDER, require_room
 from geomattn.parsing import parse_expression, parse_names
 from geomattn.parsing.tokens import plain_name
 
 _KINDS = ("moment", "cumulant", "characteristic")
-_NOT_FINITE = (sympy.nan, sympy.zoo, sympy.oo, -sympy.oo)
 _KINKED = (sympy.Abs, sympy.sign, sympy.Piecewise, sympy.Max, sympy.Min, sympy.Heaviside, sympy.floor)
 
 
@@ -118,7 +117,7 @@ def _with_plain_poles(function: sympy.Expr, arguments: list[sympy.Symbol]) -> sy
 
     def plain(power: sympy.Pow) -> sympy.Expr:
         at_zero = power.base.xreplace(dict.fromkeys(arguments, sympy.S.Zero))
-        is_zero = not at_zero.has(*_NOT_FINITE) and vanishes(at_zero)
+        is_zero = not at_zero.has(*NOT_FINITE) and vanishes(at_zero)
         return (power.base - at_zero) ** power.exp if is_zero else power
 
     return function.replace(lambda part: part.is_Pow and part.exp.is_negative, plain)
@@ -160,7 +159,7 @@ def _derivatives_at_zero(function: Any, arguments: list[Any], order: int) -> Cal
 
     def at_zero(index: tuple[int, ...]) -> Any:
         value = derivative(index).xreplace(dict.fromkeys(arguments, sympy.S.Zero))
-        if not value.has(*_NOT_FINITE):
+        if not value.has(*NOT_FINITE):
             return value
         powers = tuple(index.count(i) for i in range(len(arguments)))
         return series().coeff_monomial(powers) * math.prod(map(math.factorial, powers))

@@ -15,10 +15,10 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.exact.zero import NOT_FINITE
 from geomattn.lazy import lazy, without_caches
 from geomattn.parsing import parse_expression
 
-_NOT_FINITE = (sympy.nan, sympy.oo, -sympy.oo, sympy.zoo)
 _LARGEST_EXACT_INTEGER = 2**53
 
 
@@ -32,7 +32,7 @@ def exact(entry: Any, name: str, symbols: Iterable[sympy.Symbol] = ()) -> sympy.
     if isinstance(entry, sympy.Expr) and not entry.is_Matrix:
         if entry.is_Rational or entry.is_Symbol:
             return entry
-        if entry.has(*_NOT_FINITE, sympy.I):
+        if entry.has(*NOT_FINITE, sympy.I):
             raise GeomattnError(f"{name} holds {entry}, but must be real and finite.")
         return entry.xreplace({number: _exact_float(number) for number in entry.atoms(sympy.Float)})
     if isinstance(entry, numbers.Integral | np.bool_):

@@ -14,9 +14,10 @@ from sympy.core.function import AppliedUndef
 from sympy.core.relational import Relational
 
 from geomattn.errors import GeomattnError
-from geomattn.exact.zero import allows, nonzero_value, proves_zero, trial_points, vanishes
+from geomattn.exact.zero import NOT_FINITE, allows, nonzero_value, proves_zero, trial_points, vanishes
+from geomattn.geometry.closed_form import QUICK_WORK
 from geomattn.geometry.components import is_short
-from geomattn.geometry.setting import _stand_in
+from geomattn.geometry.setting import stand_in_function
 from geomattn.theorems.exclusions import as_real, exclusions, parts, possible_signs
 from geomattn.theorems.result import listed
 
@@ -25,9 +26,7 @@ Point = dict[sp.Expr, sp.Expr]
 _MOST_NODES_SHOWN = 100
 _MOST_CASES = 100
 _TRIALS = 12
-_QUICK_WORK = 2e7
 _JUMPS = (sp.sign, sp.Heaviside)
-_NOT_FINITE = (sp.nan, sp.zoo, sp.oo, -sp.oo)
 # The signs of left − right that each relation accepts.
 _SIGNS = {"==": {0}, "!=": {-1, 1}, ">": {1}, ">=": {0, 1}, "<": {-1}, "<=": {-1, 0}}
 
@@ -58,7 +57,7 @@ def equation(left: sp.Expr, right: sp.Expr) -> Finding:
     if nowhere := next((x for x in exclusions([left, right]) if x.is_everywhere()), None):
         return Finding(False, f"a side is not defined anywhere, as {nowhere}")
     cases = list(itertools.islice(_cases(left - right, ()), _MOST_CASES + 1))
-    doubts = [case for case in cases if not proves_zero(case[0], work_limit=_QUICK_WORK)]
+    doubts = [case for case in cases if not proves_zero(case[0], work_limit=QUICK_WORK)]
     for _, restrictions in doubts:
         if found := _counterexample(left, "==", right, restrictions):
             return found
@@ -115,7 +114,7 @@ def _cases(difference: sp.Expr, restrictions: Restrictions) -> Iterator[tuple[sp
     for argument in sorted({jump.args[0] for jump in difference.atoms(*_JUMPS)}, key=sp.default_sort_key):
         for part, value in _zeros(argument):
             restricted = difference.xreplace({part: value})
-            if not restricted.has(*_NOT_FINITE):  # a pole, which is among the exclusions
+            if not restricted.has(*NOT_FINITE):  # a pole, which is among the exclusions
                 yield from _cases(restricted, (*restrictions, (part, value)))
 
 
@@ -190,7 +189,7 @@ def _stand_ins(calls: Iterable[sp.Expr]) -> dict[sp.FunctionClass, sp.Lambda]:
     """A positive function for each undefined one that may be positive."""
     positive = sp.Dummy(positive=True).assumptions0.items()
     return {
-        call.func: _stand_in(len(call.args), place)
+        call.func: stand_in_function(len(call.args), place)
         for place, call in enumerate({call.func: call for call in sorted(calls, key=str)}.values())
         if dict(call.func.default_assumptions).items() <= positive
     }
@@ -228,7 +227,7 @@ def _is_zero(expression: sp.Expr) -> bool:
 
 
 def _sign_of_number(number: sp.Expr, *, may_vanish: bool = True) -> int | None:
-    if not number.is_number or number.has(*_NOT_FINITE):
+    if not number.is_number or number.has(*NOT_FINITE):
         return None
     if (value := nonzero_value(number)) is None:
         return 0 if may_vanish and _is_zero(number) else None
