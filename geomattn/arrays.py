@@ -19,8 +19,8 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import vanishes
-from geomattn.numeric.constant import exact, in_native_type, refuse_masked
 from geomattn.parsing import parse_bound, parse_expression
+from geomattn.program.constant import exact, in_native_type, refuse_masked
 
 Array = np.ndarray
 EPSILON = float(np.finfo(float).eps)

@@ -11,9 +11,9 @@ import sympy
 from geomattn import ops
 from geomattn.errors import GeomattnError
 from geomattn.geometry.maps import read_vector, stated_bound, symbols_in
-from geomattn.numeric.constant import Constant, as_array
 from geomattn.numeric.direct import on_any_input
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant, as_array
 
 
 class Gate:

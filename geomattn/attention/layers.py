@@ -10,9 +10,9 @@ import numpy as np
 from geomattn import ops
 from geomattn.errors import GeomattnError
 from geomattn.geometry.maps import stated_bound, symbols_in
-from geomattn.numeric.constant import Constant
 from geomattn.numeric.direct import on_any_input
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant
 
 Layer = Callable[[Any], Any]
 

@@ -10,8 +10,8 @@ import sympy
 
 from geomattn import ops
 from geomattn.errors import GeomattnError
-from geomattn.numeric.constant import Constant, as_array
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant, as_array
 
 
 def read_scale(scale: Any, size: int, symbols: Sequence[sympy.Symbol]) -> Constant:

@@ -10,9 +10,9 @@ from geomattn.attention.gate import Gate, check_input
 from geomattn.attention.scores import is_method, read_mask, read_scale, with_masked_zeros
 from geomattn.errors import GeomattnError
 from geomattn.geometry.maps import read_vector, symbols_in
-from geomattn.numeric.constant import Constant, as_array
 from geomattn.numeric.direct import on_any_input
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant, as_array
 
 
 class SelfAttention:

@@ -16,7 +16,7 @@ import sympy as sp
 from geomattn.arrays import require_count
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.exact.zero import vanishes
-from geomattn.numeric.constant import as_array
+from geomattn.program.constant import as_array
 
 RELATIONS = {"=": "=", "≈": r"\approx", "<": "<", "<=": r"\leq", ">": ">", ">=": r"\geq", "!=": r"\neq"}
 DIGITS = 6

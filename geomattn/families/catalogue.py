@@ -13,7 +13,7 @@ from geomattn.families.construct import fisher_rao, from_log_density
 from geomattn.families.distances import symmetric_matrix
 from geomattn.families.family import Family
 from geomattn.families.stats import gaussian_log_density, simplex
-from geomattn.numeric.constant import exact
+from geomattn.program.constant import exact
 
 _LINE, _POSITIVE, _UNIT = (-sp.oo, sp.oo), (0, sp.oo), (0, 1)
 _X = sp.Dummy("x", real=True)

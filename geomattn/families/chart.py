@@ -17,7 +17,7 @@ from geomattn.families.algebra import is_indefinite
 from geomattn.families.region import NoStructure, Point, Range, Region, describe, sign_at
 from geomattn.geometry.domain import Domain, find_symbol
 from geomattn.geometry.maps import read_vector
-from geomattn.numeric.constant import exact
+from geomattn.program.constant import exact
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from geomattn.families.segments import singularities
 from geomattn.families.sources import FormulaSource
 from geomattn.families.supports import read_density
 from geomattn.geometry.maps import is_function, read_coordinates, read_vector, symbols_in
-from geomattn.numeric.constant import exact
+from geomattn.program.constant import exact
 
 _METHODS = ("auto", "exact", "quadrature")
 _CHECKED_POINTS = 6

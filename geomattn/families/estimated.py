@@ -29,8 +29,8 @@ from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import GivenMetric
 from geomattn.geometry.verdict import Verdict
 from geomattn.numeric.arithmetic import Floats
-from geomattn.numeric.constant import Constant
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant
 from geomattn.progress import progress
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from geomattn.exact.zero import vanishes
 from geomattn.families.chart import Chart
 from geomattn.families.numerical import Quadrature
 from geomattn.families.quadrature import Array, Estimate
-from geomattn.numeric.constant import Constant, exact
+from geomattn.program.constant import Constant, exact
 
 _OF_THE_CONNECTION = (
     "christoffel_first_kind", "christoffel", "riemann", "riemann_lowered", "ricci", "scalar_curvature",

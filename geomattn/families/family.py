@@ -36,8 +36,8 @@ from geomattn.geometry.setting import Setting
 from geomattn.geometry.symmetry import symmetric
 from geomattn.geometry.tensor import Tensor
 from geomattn.lazy import lazy
-from geomattn.numeric.constant import exact, object_array
 from geomattn.numeric.expressions import ExpressionMap
+from geomattn.program.constant import exact, object_array
 
 
 class Family(Manifold):

@@ -16,7 +16,7 @@ from geomattn.families.ends import moving_outcomes, require_vanishing
 from geomattn.families.quadrature import EPSILON, Array, Estimate, Function, Measure
 from geomattn.families.scipy_stats import Member
 from geomattn.families.sources import Scores
-from geomattn.numeric.constant import as_array
+from geomattn.program.constant import as_array
 
 _QUANTILES = np.array([0.02, 0.2, 0.4, 0.6, 0.8, 0.98])
 _SCORE_STEP = 0.004

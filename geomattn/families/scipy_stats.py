@@ -13,7 +13,7 @@ import sympy as sp
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.families.quadrature import Function
 from geomattn.families.region import Range
-from geomattn.numeric.constant import as_array, exact, refuse_masked
+from geomattn.program.constant import as_array, exact, refuse_masked
 
 _EXAMPLE = "as in `lambda k, s: scipy.stats.gamma(k, scale=s)`"
 

@@ -12,9 +12,9 @@ from flint import arb
 from geomattn.errors import GeomattnError
 from geomattn.families.region import Point, Region, known_sign, sign_at
 from geomattn.numeric.balls import Balls, precision
-from geomattn.numeric.constant import object_array
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import object_array
 
 _SHARE = sp.Dummy("share", real=True)
 _MOST_PIECES = 400

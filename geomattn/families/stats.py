@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import sympy as sp
 
 from geomattn.errors import GeomattnError
-from geomattn.numeric.constant import exact
+from geomattn.program.constant import exact
 
 if TYPE_CHECKING:
     from sympy.stats.rv import RandomSymbol

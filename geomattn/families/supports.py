@@ -12,8 +12,8 @@ from geomattn.errors import GeomattnError
 from geomattn.families.density import Density, Support
 from geomattn.families.stats import Integers
 from geomattn.geometry.maps import read_coordinates
-from geomattn.numeric.constant import exact
 from geomattn.parsing import parse_bound
+from geomattn.program.constant import exact
 
 _NAMED_INTEGERS = {sp.S.Naturals0: 0, sp.S.Naturals: 1, sp.S.Integers: -sp.oo}
 _MOST_VALUES = 1_000_000

@@ -13,9 +13,9 @@ from flint import arb
 
 from geomattn.exact import Element, Field
 from geomattn.numeric.bounded import Bounded
-from geomattn.numeric.constant import object_array
 from geomattn.numeric.graph import Node
 from geomattn.numeric.jet import Jet, join
+from geomattn.program.constant import object_array
 
 Rows = Sequence[Sequence[Any]]
 

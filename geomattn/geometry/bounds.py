@@ -11,9 +11,9 @@ import sympy
 from geomattn.geometry.setting import Setting
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.columns import OnPoints
-from geomattn.numeric.constant import object_array
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import object_array
 
 
 class Bounds:

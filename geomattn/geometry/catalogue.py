@@ -11,7 +11,7 @@ from geomattn.geometry.maps import read_vector
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Gaussian, VaryingGaussian
 from geomattn.geometry.symmetry import Index, Symmetry
-from geomattn.numeric.constant import Constant
+from geomattn.program.constant import Constant
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.setting import Setting
 from geomattn.numeric.arithmetic import Arithmetic
-from geomattn.numeric.constant import object_array
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.symbolic import Symbolic
+from geomattn.program.constant import object_array
 
 # One SymPy operation takes about as long as this many of the field's products of two terms.
 _SYMPY_COST = 10_000

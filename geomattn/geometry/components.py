@@ -13,7 +13,7 @@ import sympy
 from geomattn.errors import GeomattnError, WorkLimitError
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.symmetry import Index, Symmetry, independent
-from geomattn.numeric.constant import object_array
+from geomattn.program.constant import object_array
 from geomattn.typeset import latex
 
 _SHOWN_COMPONENTS = 60

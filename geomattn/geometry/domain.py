@@ -14,10 +14,10 @@ import sympy
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.geometry.inequalities import contradict
 from geomattn.numeric.arithmetic import Floats
-from geomattn.numeric.constant import exact
 from geomattn.numeric.expressions import evaluate
 from geomattn.numeric.jet import Jet
 from geomattn.parsing import parse_bound, parse_names
+from geomattn.program.constant import exact
 
 Range = tuple[sympy.Expr, sympy.Expr]
 

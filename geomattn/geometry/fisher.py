@@ -27,10 +27,10 @@ from geomattn.geometry.rank import format_point
 from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import Gaussian, Map, Source, VaryingGaussian, Weights
 from geomattn.numeric.balls import precision
-from geomattn.numeric.constant import Constant
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 from geomattn.parsing.lookalikes import refuse_stand_ins
+from geomattn.program.constant import Constant
 
 
 def output_manifold(

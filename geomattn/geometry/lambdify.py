@@ -21,11 +21,11 @@ from geomattn.geometry.symmetry import Index
 from geomattn.geometry.zeros import Zeros
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
-from geomattn.numeric.constant import Constant, as_array, object_array, refuse_masked
 from geomattn.numeric.evaluator import ConditionFailed, Evaluator
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.task import Task
+from geomattn.program.constant import Constant, as_array, object_array, refuse_masked
 from geomattn.progress import progress
 
 BACKENDS = ("numpy", "numba", "mpmath")

@@ -36,8 +36,8 @@ from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import GivenMetric, Weights
 from geomattn.geometry.verdict import Verdict, decide
 from geomattn.lazy import lazy
-from geomattn.numeric.constant import Constant
 from geomattn.numeric.expressions import ExpressionMap, UnknownFunctionError
+from geomattn.program.constant import Constant
 
 if TYPE_CHECKING:
     from geomattn.derive import Derivation

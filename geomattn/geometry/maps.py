@@ -14,10 +14,10 @@ from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
 from geomattn.numeric.arithmetic import Floats
-from geomattn.numeric.constant import Constant, as_array, object_array
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 from geomattn.parsing import parse_names
+from geomattn.program.constant import Constant, as_array, object_array
 
 MAX_DIMENSION = 1024
 

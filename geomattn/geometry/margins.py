@@ -13,10 +13,10 @@ from geomattn.errors import GeomattnError
 from geomattn.geometry.domain import Domain
 from geomattn.geometry.maps import Composition
 from geomattn.numeric.arithmetic import Arithmetic
-from geomattn.numeric.constant import object_array
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.symbolic import Symbolic
+from geomattn.program.constant import object_array
 
 _FORMULA_BUDGET = 3000
 

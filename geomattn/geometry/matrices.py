@@ -12,7 +12,7 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import vanishes
-from geomattn.numeric.constant import Constant, object_array
+from geomattn.program.constant import Constant, object_array
 
 # A full covariance is inverted exactly, and the digits of the inverse grow with its size.
 MAX_FULL_COVARIANCE = 128

@@ -15,7 +15,7 @@ from geomattn.exact.survey import KINKED
 from geomattn.exact.zero import NOT_FINITE, vanishes
 from geomattn.geometry.closed_form import QUICK_WORK, closed_form, formulas, may_have_kinks
 from geomattn.geometry.setting import Setting
-from geomattn.numeric.constant import object_array
+from geomattn.program.constant import object_array
 
 Formulas = Sequence[np.ndarray]
 

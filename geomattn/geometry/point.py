@@ -30,7 +30,7 @@ from geomattn.geometry.symmetry import Index
 from geomattn.geometry.zeros import Zeros
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
-from geomattn.numeric.constant import Constant, object_array
+from geomattn.program.constant import Constant, object_array
 
 # Past this, a number's formula is of less use than its digits.
 _NUMBER_WORK = 5e6

@@ -18,7 +18,7 @@ from geomattn.geometry.sources import Gaussian, VaryingGaussian, Weights
 from geomattn.geometry.symmetry import Index
 from geomattn.geometry.tensor import Tensor
 from geomattn.lazy import lazy, without_caches
-from geomattn.numeric.constant import Constant
+from geomattn.program.constant import Constant
 
 
 def to_sympy(scalar: Any) -> sympy.Expr:

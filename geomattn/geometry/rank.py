@@ -18,7 +18,7 @@ from geomattn.geometry.maps import Slice, least
 from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import is_finite
 from geomattn.numeric.balls import precision
-from geomattn.numeric.constant import Constant
+from geomattn.program.constant import Constant
 
 # Pairs of a precision and a number of samples. Nearly every metric is settled by the first.
 _FIRST_SAMPLE = ((128, 1),)

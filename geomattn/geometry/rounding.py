@@ -12,7 +12,7 @@ from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.symmetry import Index
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.balls import Balls
-from geomattn.numeric.constant import Constant, object_array
+from geomattn.program.constant import Constant, object_array
 
 # Rounding to float32 leaves a remainder about 24 bits below the terms that cancel.
 _LEAST_CANCELLED_BITS = 20

@@ -22,10 +22,10 @@ from geomattn.geometry.sources import Map, Source
 from geomattn.numeric.arithmetic import Arithmetic, MissingParameterError
 from geomattn.numeric.balls import Balls, BallsAround, Result, precision
 from geomattn.numeric.columns import OnPoints
-from geomattn.numeric.constant import exact, object_array
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.regularity import Regularity
+from geomattn.program.constant import exact, object_array
 
 _MARGIN_BITS = 512
 

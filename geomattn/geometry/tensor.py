@@ -18,9 +18,9 @@ from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.maps import Composition, read_coordinates, symbols_in, vector_map
 from geomattn.geometry.symmetry import Index, Swaps, Symmetry, independent, no_symmetry
 from geomattn.lazy import lazy, without_caches
-from geomattn.numeric.constant import Constant, exact
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.parsing import parse_names
+from geomattn.program.constant import Constant, exact
 from geomattn.typeset import latex
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import Gaussian
 from geomattn.geometry.verdict import decide
 from geomattn.lazy import lazy, without_caches
-from geomattn.numeric.constant import Constant
+from geomattn.program.constant import Constant
 
 
 class Zeros:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from geomattn import ops
-from geomattn.numeric.constant import Constant
+from geomattn.program.constant import Constant
 
 if TYPE_CHECKING:
     from torch import Tensor

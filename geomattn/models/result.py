@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from geomattn.errors import GeomattnError, suggestion
-from geomattn.numeric.constant import refuse_masked
+from geomattn.program.constant import refuse_masked
 
 FORMAT_VERSION = 1
 

@@ -9,8 +9,8 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
-from geomattn.numeric.constant import Constant, object_array
 from geomattn.numeric.functions import function
+from geomattn.program.constant import Constant, object_array
 
 if TYPE_CHECKING:
     from geomattn.numeric.jet import Jet

@@ -16,8 +16,8 @@ from flint import arb, arb_mat
 
 from geomattn.errors import GeomattnError
 from geomattn.numeric.arithmetic import Arithmetic
-from geomattn.numeric.constant import Constant, object_array
 from geomattn.numeric.functions import ball_side, function
+from geomattn.program.constant import Constant, object_array
 
 # The precisions tried in turn, in bits. The last is the cap.
 PRECISIONS = (128, 512, 2048, 8192, 32768)

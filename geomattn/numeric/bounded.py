@@ -13,9 +13,9 @@ import sympy
 
 from geomattn.lazy import lazy
 from geomattn.numeric.arithmetic import Arithmetic, Floats
-from geomattn.numeric.constant import Constant
 from geomattn.numeric.functions import function
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant
 
 # An argument may be off by this share of a function's reach before its slope is not to be trusted.
 _TRUSTED = 1e-3

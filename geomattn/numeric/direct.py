@@ -13,9 +13,9 @@ import sympy
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import plain
 from geomattn.numeric.arithmetic import Arithmetic, Floats, MissingParameterError
-from geomattn.numeric.constant import Constant, as_array, object_array
 from geomattn.numeric.jet import Jet, find_jet
 from geomattn.numeric.symbolic import Symbolic
+from geomattn.program.constant import Constant, as_array, object_array
 
 
 def call_on_jets(function: Callable[..., Jet], *inputs: Any) -> Any:

@@ -14,10 +14,10 @@ from flint import arb
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.balls import PRECISIONS, Balls, BallsAround, ball, precision
 from geomattn.numeric.bounded import Bounded, BoundedFloats
-from geomattn.numeric.constant import object_array
 from geomattn.numeric.graph import Graph, Program, TooLargeToTrace
 from geomattn.numeric.kernel import build_kernel
 from geomattn.numeric.task import TOLERANCE, Task
+from geomattn.program.constant import object_array
 from geomattn.progress import progress
 
 # For fewer points than this, balls cost less than setting up arrays.

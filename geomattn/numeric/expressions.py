@@ -16,9 +16,9 @@ from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import Sigmoid, SoftmaxWeight, restructure
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Arithmetic
-from geomattn.numeric.constant import Constant, object_array
 from geomattn.numeric.functions import is_elementary
 from geomattn.numeric.jet import Jet, join
+from geomattn.program.constant import Constant, object_array
 
 
 class UnknownFunctionError(GeomattnError):

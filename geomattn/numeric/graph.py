@@ -10,7 +10,7 @@ from typing import Any
 import sympy
 
 from geomattn.numeric.arithmetic import Arithmetic
-from geomattn.numeric.constant import Constant, object_array
+from geomattn.program.constant import Constant, object_array
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "add": operator.add,

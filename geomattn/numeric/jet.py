@@ -15,8 +15,8 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.numeric.arithmetic import Arithmetic
-from geomattn.numeric.constant import Constant, as_array
 from geomattn.numeric.functions import function
+from geomattn.program.constant import Constant, as_array
 
 # The coordinates that a part is differentiated by, sorted: () is the value, (0, 1) is ∂₀∂₁.
 Key = tuple[int, ...]

@@ -11,8 +11,8 @@ import numpy as np
 import sympy
 
 from geomattn.numeric.arithmetic import Arithmetic
-from geomattn.numeric.constant import Constant
 from geomattn.numeric.functions import KINKS
+from geomattn.program.constant import Constant
 
 
 class _Sign(IntEnum):

@@ -15,9 +15,9 @@ from geomattn.errors import WorkLimitError
 from geomattn.exact.assembly import linear_combination
 from geomattn.exact.atoms import restructure
 from geomattn.numeric.arithmetic import Arithmetic
-from geomattn.numeric.constant import Constant, object_array
 from geomattn.numeric.functions import function
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant, object_array
 
 
 class Symbolic(Arithmetic):

@@ -13,9 +13,9 @@ from geomattn.geometry.catalogue import find_quantity
 from geomattn.geometry.manifold import Manifold, Parameters, from_setting
 from geomattn.geometry.rank import restricted, witness_at
 from geomattn.numeric.bounded import BoundedFloats
-from geomattn.numeric.constant import exact
 from geomattn.numeric.functions import function
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import exact
 from geomattn.progress import progress
 
 LABELS = {

@@ -19,7 +19,7 @@ from geomattn.errors import GeomattnError
 from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.tensor import Tensor
 from geomattn.geometry.verdict import Verdict
-from geomattn.numeric.constant import exact, refuse_masked
+from geomattn.program.constant import exact, refuse_masked
 from geomattn.theorems import verdicts
 from geomattn.theorems.assertions import verdict_of
 from geomattn.theorems.draws import RecordedGenerator

@@ -14,8 +14,8 @@ from sympy.core.evalf import pure_complex
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import vanishes
-from geomattn.numeric.constant import exact
 from geomattn.parsing import parse_expression
+from geomattn.program.constant import exact
 
 # A numeral followed by the unit, as in "3i" or Python's "1e-2j". A digit inside a name is not a numeral.
 _IMAGINARY_NUMERAL = re.compile(r"(?<![\w.])((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*[ij](?!\w)")

@@ -12,8 +12,8 @@ import sympy
 from geomattn.attention.mobius.entries import complex_entry
 from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError
-from geomattn.numeric.constant import Constant, as_array, object_array
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant, as_array, object_array
 
 
 @dataclass(frozen=True)

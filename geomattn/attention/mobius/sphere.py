@@ -9,7 +9,7 @@ import sympy
 
 from geomattn.attention.mobius.entries import complex_entry, is_zero, tidy
 from geomattn.errors import GeomattnError
-from geomattn.numeric.constant import refuse_masked
+from geomattn.program.constant import refuse_masked
 
 _INFINITY_NAMES = ("inf", "infinity", "oo", "zoo", "∞")
 

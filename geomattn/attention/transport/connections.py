@@ -14,8 +14,8 @@ from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Floats
-from geomattn.numeric.constant import Constant
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant
 
 
 class Connection(Protocol):

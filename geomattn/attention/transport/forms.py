@@ -11,9 +11,9 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
-from geomattn.numeric.constant import Constant, exact
 from geomattn.numeric.functions import is_elementary
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant, exact
 
 SYMPLECTIC = "x_n*y_m - y_n*x_m"
 _VARIABLES = ("x_n", "y_n", "x_m", "y_m")

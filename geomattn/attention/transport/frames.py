@@ -15,8 +15,8 @@ from geomattn.errors import GeomattnError
 from geomattn.exact.zero import vanishes
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Floats
-from geomattn.numeric.constant import Constant
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant
 
 
 def inverse_frames(frames: np.ndarray, name: str) -> np.ndarray:

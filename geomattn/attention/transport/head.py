@@ -18,9 +18,9 @@ from geomattn.attention.transport.generators import rope_generator
 from geomattn.attention.transport.pateso import PaTESO
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.geometry.maps import symbols_in
-from geomattn.numeric.constant import Constant
 from geomattn.numeric.direct import call_on_jets, on_any_input
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant
 
 
 def _rope(size: int, **options: Any) -> Flat:

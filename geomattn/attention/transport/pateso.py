@@ -16,9 +16,9 @@ from geomattn.attention.transport.forms import SYMPLECTIC, Form, in_the_plane
 from geomattn.attention.transport.generators import geometric_frequencies, require_multiple, so4_generators
 from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError, suggestion
-from geomattn.numeric.constant import Constant
 from geomattn.numeric.direct import call_on_jets
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant
 
 _UNITS = ("i", "j", "k")
 _ONE = Constant(np.eye(4), "the identity")

@@ -13,10 +13,10 @@ import sympy
 from geomattn.cli.spec.array_files import load_array, names_a_file
 from geomattn.cli.spec.typos import check_placeholder
 from geomattn.errors import GeomattnError
-from geomattn.numeric.constant import exact
 from geomattn.parsing import parse_expression
 from geomattn.parsing.limits import MAX_DIGITS
 from geomattn.parsing.tokens import excerpt
+from geomattn.program.constant import exact
 
 # A CSV file cannot tell a vector from a matrix with one row, so the key's name decides.
 _VECTOR_KEYS = (

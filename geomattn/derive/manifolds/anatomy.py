@@ -14,7 +14,7 @@ from geomattn.attention.transport import TransportHead
 from geomattn.geometry.maps import Composition, Slice, UserMap, _AsVector
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Weights
-from geomattn.numeric.constant import Constant
+from geomattn.program.constant import Constant
 
 _HEADS = (Head, SelfAttention, MobiusHead, TransportHead)
 _LAYERS = (Gated, MultiHead, ResidualStack, FixedPattern, Mixture)

@@ -19,8 +19,8 @@ from geomattn.geometry.closed_form import formulas
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
 from geomattn.numeric.balls import Balls
-from geomattn.numeric.constant import Constant, object_array
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant, object_array
 
 _MOST_OUTPUTS = 12
 _MOST_KEYS = 6

@@ -16,8 +16,8 @@ from flint import arb, arb_mat
 from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
 from geomattn.lazy import lazy
-from geomattn.numeric.constant import object_array
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import object_array
 
 # A matrix, its diagonal, or None for the identity.
 Form: TypeAlias = arb_mat | np.ndarray | None

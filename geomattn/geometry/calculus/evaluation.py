@@ -32,10 +32,10 @@ from geomattn.geometry.sources import Source
 from geomattn.geometry.symmetry import Index, independent
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.balls import precision
-from geomattn.numeric.constant import Constant, object_array
 from geomattn.numeric.evaluator import Evaluator
 from geomattn.numeric.expressions import ExpressionMap, UnknownFunctionError
 from geomattn.numeric.jet import Jet, join
+from geomattn.program.constant import Constant, object_array
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from geomattn.geometry.calculus import fields
 from geomattn.geometry.calculus.readers import ExactReader, FloatsReader, Reader
 from geomattn.geometry.maps import is_function
 from geomattn.geometry.tensor import Tensor
-from geomattn.numeric.constant import as_array
 from geomattn.parsing.indices import parse_indexed
 from geomattn.parsing.tokens import plain_name
+from geomattn.program.constant import as_array
 
 # What a manifold's own letters stand for, by the number of their indices.
 LETTERS = {

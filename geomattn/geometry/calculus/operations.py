@@ -21,9 +21,9 @@ from geomattn.geometry.calculus.recipes import (
     Sum,
 )
 from geomattn.geometry.symmetry import Swaps
-from geomattn.numeric.constant import object_array
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.parsing.indices import parity
+from geomattn.program.constant import object_array
 
 MAX_PERMUTED = 6
 # Every arithmetic holds a whole number of this size exactly.

@@ -13,9 +13,9 @@ import sympy
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.geometry.calculus import fields, operations
 from geomattn.geometry.calculus.recipes import Given, Labels, Partial, Product, contracted
-from geomattn.numeric.constant import Constant
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.parsing.indices import Derivative, Factor, Group, Index, Term, written
+from geomattn.program.constant import Constant
 
 MAX_FLOATS = 2**28
 MAX_FLOAT_PRODUCTS = 2**40

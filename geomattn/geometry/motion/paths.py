@@ -18,8 +18,8 @@ from geomattn.geometry.motion.connection import Connection, GeodesicError
 from geomattn.geometry.motion.flow import Curve
 from geomattn.geometry.motion.geodesic import Geodesic
 from geomattn.numeric.arithmetic import Floats
-from geomattn.numeric.constant import Constant
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import Constant
 
 # A solver sees a path only where it samples it, about twelve times a step.
 LONGEST_STEP = 1 / 8
