@@ -13,7 +13,7 @@ from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.bounded import BoundedFloats
 from geomattn.numeric.functions import function
-from geomattn.numeric.graph import Graph, Program, TooLargeToTrace
+from geomattn.numeric.graph import Graph, ScalarCode, TooLargeToTrace
 
 _CHUNK = 1024
 
@@ -34,7 +34,7 @@ class OnPoints:
             arrays = self._compute(graph, graph.inputs(self._size))
         except TooLargeToTrace:
             return None
-        program = Program([graph.like(node) for array in arrays for node in array.flat])
+        program = ScalarCode([graph.like(node) for array in arrays for node in array.flat])
         return program.bind(_Columns()), [array.shape for array in arrays]
 
     @np.errstate(all="ignore")
@@ -60,7 +60,7 @@ class OnPoints:
 
 
 class _Columns:
-    """Plain floats, in the form that ``Program.bind`` asks for."""
+    """Plain floats, in the form that ``ScalarCode.bind`` asks for."""
 
     rational = np.float64
 

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from geomattn.numeric.graph import Program
+from geomattn.numeric.graph import ScalarCode
 from geomattn.numeric.task import Task
 
 _FORMS = {
@@ -76,7 +76,7 @@ def _choice(comparison: str) -> Callable[..., Any]:
     return build
 
 
-def _source(program: Program, count: int) -> str:
+def _source(program: ScalarCode, count: int) -> str:
     """Only slot numbers, floats and the names of operations enter this code: none of a user's text."""
     names = {
         slot: f"points[{value}, i]" if kind == "input" else f"({float(value)!r})"
@@ -94,7 +94,7 @@ def _source(program: Program, count: int) -> str:
     )
 
 
-def compile_kernel(program: Program, task: Task) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
+def compile_kernel(program: ScalarCode, task: Task) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
     if len(program.steps) > _MAX_STEPS:
         return None
     scope: dict[str, Any] = {"math": math, "exp": _exp, "larger": _larger, "smaller": _smaller}

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from geomattn.numeric.graph import Graph, Node, Program
+from geomattn.numeric.graph import Graph, Node, ScalarCode
 from geomattn.numeric.task import TOLERANCE, Task
 
 _EPSILON = 2.0**-53
@@ -88,7 +88,7 @@ class _Estimate:
 
 
 class _Rules:
-    """The arithmetic of estimates, in the form that ``Program.bind`` asks for."""
+    """The arithmetic of estimates, in the form that ``ScalarCode.bind`` asks for."""
 
     def __init__(self) -> None:
         self.graph = Graph(limit=np.inf)
@@ -197,7 +197,7 @@ class _Rules:
         return reduce(lambda x, y: self.graph.node(name, x, y), dict.fromkeys(nodes))
 
 
-def with_estimate(program: Program, task: Task, *, checks_range: bool) -> Program:
+def with_estimate(program: ScalarCode, task: Task, *, checks_range: bool) -> ScalarCode:
     """A program that gives the results, and then margins that are all positive where those are good.
 
     Without ``checks_range`` the caller must watch for underflow and overflow itself.
@@ -247,4 +247,4 @@ def with_estimate(program: Program, task: Task, *, checks_range: bool) -> Progra
             rules.extreme("minimum", [m for m in rules.small if m.rational is None] + [graph.like(1)])
             - _SMALLEST
         )
-    return Program([*(x.value for x in scalars[:count]), *margins])
+    return ScalarCode([*(x.value for x in scalars[:count]), *margins])

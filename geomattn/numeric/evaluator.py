@@ -14,7 +14,7 @@ from flint import arb
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.balls import PRECISIONS, Balls, BallsAround, ball, precision
 from geomattn.numeric.bounded import Bounded, BoundedFloats
-from geomattn.numeric.graph import Graph, Program, TooLargeToTrace
+from geomattn.numeric.graph import Graph, ScalarCode, TooLargeToTrace
 from geomattn.numeric.kernel import build_kernel
 from geomattn.numeric.task import TOLERANCE, Task
 from geomattn.program.constant import object_array
@@ -53,10 +53,10 @@ class Evaluator:
         self._compiled = compiled
 
     @lazy
-    def _program(self) -> Program | None:
+    def _program(self) -> ScalarCode | None:
         graph = Graph(self.task.parameters)
         try:
-            return Program(
+            return ScalarCode(
                 [graph.like(x) for x in self.task.compute(graph, graph.inputs(self.task.dimension))]
             )
         except (TooLargeToTrace, ZeroDivisionError):
@@ -70,7 +70,9 @@ class Evaluator:
     def _exponents(self) -> Callable[[Any], list[arb]]:
         """The arguments of the program's exponentials at a point, roughly."""
         with precision(_WORD):
-            return Program(self._program.exponents if self._program else []).bind(Balls(self.task.parameters))
+            return ScalarCode(self._program.exponents if self._program else []).bind(
+                Balls(self.task.parameters)
+            )
 
     @lazy
     def _ball_routes(self) -> dict[tuple[int, _Route], Callable[[Any], list[Any]]]:

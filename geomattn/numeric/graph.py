@@ -159,7 +159,7 @@ class Graph(Arithmetic):
         return logits - object_array(peaks, (*logits.shape[:-1], 1)), derivatives
 
 
-class Program:
+class ScalarCode:
     """The nodes that some outputs need, in order, each with a slot that is reused once it is dead."""
 
     def __init__(self, outputs: Sequence[Node]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from geomattn.lazy import lazy
 from geomattn.numeric.estimate import NoEstimate, with_estimate
-from geomattn.numeric.graph import Program
+from geomattn.numeric.graph import ScalarCode
 from geomattn.numeric.task import Task
 from geomattn.progress import progress
 
@@ -23,7 +23,7 @@ _MOST_FLOATS = 2**23
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def build_kernel(program: Program, task: Task, *, compiled: bool) -> Kernel | None:
+def build_kernel(program: ScalarCode, task: Task, *, compiled: bool) -> Kernel | None:
     """None if the program needs a rule that the cheap estimate lacks."""
     try:
         if compiled:
@@ -38,7 +38,7 @@ def build_kernel(program: Program, task: Task, *, compiled: bool) -> Kernel | No
 
 
 class _NumpyKernel:
-    def __init__(self, program: Program, task: Task) -> None:
+    def __init__(self, program: ScalarCode, task: Task) -> None:
         self._program, self._task = program, task
         self._unchecked = with_estimate(program, task, checks_range=False)
         self._chunk = max(64, min(_CHUNK, _MOST_FLOATS // self._unchecked.slots))
@@ -46,7 +46,7 @@ class _NumpyKernel:
         self._idle = {1: _Workspace(self._unchecked, 1)}
 
     @lazy
-    def _checked(self) -> Program:
+    def _checked(self) -> ScalarCode:
         return with_estimate(self._program, self._task, checks_range=True)
 
     def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -71,7 +71,7 @@ class _NumpyKernel:
 class _Workspace:
     """A program bound to arrays of its own, so that running it allocates nothing."""
 
-    def __init__(self, program: Program, size: int) -> None:
+    def __init__(self, program: ScalarCode, size: int) -> None:
         memory = np.empty(program.slots * (size + 8) + 8)
         aligned = memory[-memory.ctypes.data % 64 // 8 :]
         stride = (size + 7) // 8 * 8 + 8 * (size % 8 == 0)

@@ -18,7 +18,7 @@ from geomattn.geometry.setting import Setting
 from geomattn.lazy import lazy
 from geomattn.numeric.estimate import NoEstimate, with_estimate
 from geomattn.numeric.evaluator import ConditionFailed, Evaluator
-from geomattn.numeric.graph import Program
+from geomattn.numeric.graph import ScalarCode
 
 MAX_DIMENSION = 16
 # From about this many points on, one NumPy call for each step beats one Python step for each point.
@@ -126,7 +126,7 @@ class _Pointwise(Evaluator):
             return None
 
 
-def _as_python(program: Program, dimension: int, count: int) -> Callable[..., Any]:
+def _as_python(program: ScalarCode, dimension: int, count: int) -> Callable[..., Any]:
     """A function of floats that gives the results, or None where the error estimate rejects them.
 
     Only slot numbers, floats and the names of operations enter the code: none of a user's text.
