@@ -20,7 +20,7 @@ from geomattn.derive.manifolds.sample import Sample
 from geomattn.derive.steps import Component, Definition, Equation, Label, as_expression
 from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
 from geomattn.exact.atoms import rebuild
-from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.setting import Values
 
 _DIGITS = 100
@@ -255,8 +255,8 @@ class _Reader:
         )
         if key not in self.references:
             parameters = {symbol: point[symbol] for symbol in manifold.parameters}
-            for name, calls in manifold._setting.functions.items():
-                if name not in manifold._setting.values:
+            for name, calls in setting_of(manifold).functions.items():
+                if name not in setting_of(manifold).values:
                     variables = tuple(sp.Dummy() for _ in calls[0])
                     parameters[name] = sp.Lambda(variables, self.unfold(name(*variables)))
             place = {x: point[x] for x in manifold.coordinates}
@@ -272,7 +272,7 @@ def _in_balls(manifold: Manifold, name: str, point: Values, parameters: Values) 
     # NaN is also given for a ball around zero that no algebra proves zero, which is close enough here.
     if vague := [index for index in np.ndindex(entries.shape) if mpmath.isnan(entries[index])]:
         with contextlib.suppress(GeomattnError):  # the point is singular, and the equation false
-            sample = Sample(manifold, manifold._setting.values | point | parameters)
+            sample = Sample(manifold, setting_of(manifold).values | point | parameters)
             for index, value in zip(vague, sample.in_balls(name, vague)):
                 entries[index] = value
     return entries

@@ -16,7 +16,7 @@ from geomattn.geometry.algebra import Algebra
 from geomattn.geometry.catalogue import QUANTITIES, Quantity
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.lambdify import Lambdified
-from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.quantities import Quantities
 from geomattn.geometry.symmetry import components
 from geomattn.geometry.tensor import Tensor
@@ -203,7 +203,9 @@ class AlphaConnection:
         manifold = self._manifold("lambdify").subs(parameters)
         function = manifold.lambdify(quantity, backend=backend, digits=digits, plane=plane)
         return (
-            Lambdified(manifold._setting, _RICCI, None, backend, digits) if quantity == "ricci" else function
+            Lambdified(setting_of(manifold), _RICCI, None, backend, digits)
+            if quantity == "ricci"
+            else function
         )
 
     def _manifold(self, method: str) -> Manifold:

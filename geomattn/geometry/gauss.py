@@ -34,7 +34,7 @@ class Embedding(Geometry):
             return vector
         return self._precision @ vector if len(self._precision.shape) == 2 else vector * self._precision
 
-    def _inner(self, left: Any, right: Any) -> Any:
+    def inner(self, left: Any, right: Any) -> Any:
         """⟨left, right⟩ = leftᵀ Σ⁻¹ right"""
         return self.algebra.tidy(self.algebra.inner(left, self._lowered(right)))
 
@@ -55,22 +55,22 @@ class Embedding(Geometry):
 
     @components()
     def squared_length(self) -> Any:
-        return self._inner(self.derivative(), self.derivative())
+        return self.inner(self.derivative(), self.derivative())
 
     @components(symmetric)
     def metric(self, a: int, b: int) -> Any:
         """g_ab = ⟨∂_a μ, ∂_b μ⟩"""
-        return self._inner(self.derivative(a), self.derivative(b))
+        return self.inner(self.derivative(a), self.derivative(b))
 
     @components(last_two_symmetric)
     def christoffel_first_kind(self, a: int, b: int, c: int) -> Any:
         """Γ_abc = ⟨∂_a μ, ∂_b∂_c μ⟩"""
-        return self._inner(self.derivative(a), self.derivative(b, c))
+        return self.inner(self.derivative(a), self.derivative(b, c))
 
     @components()
     def determinant(self) -> Any:
         if self._has_one_normal:
-            return self._sum(zip(self._normal, self._normal))
+            return self._sum(zip(self.normal, self.normal))
         if self.algebra.is_exact or self.dimension > self.outputs:
             return super().determinant()
         product = 1
@@ -87,20 +87,20 @@ class Embedding(Geometry):
     def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Any:
         """R_abcd = ⟨II_ac, II_bd⟩ − ⟨II_ad, II_bc⟩"""
         if self._has_one_normal:
-            h = self._normal_component
+            h = self.normal_component
             return self.algebra.tidy(
                 divide(self._sum([(h(a, c), h(b, d)), (-h(a, d), h(b, c))]), self.determinant())
             )
         if self.algebra.is_exact:
             # The same, with the projections multiplied out: smaller polynomials, but it cancels in floats.
             return super().riemann_lowered(a, b, c, d)
-        return self._gauss(self._normal_part, a, b, c, d)
+        return self._gauss(self.normal_part, a, b, c, d)
 
     def _second_derivatives(self, a: int, b: int, c: int, d: int) -> Any:
         return self._gauss(self.derivative, a, b, c, d)
 
     def _gauss(self, form: Callable[[int, int], Any], a: int, b: int, c: int, d: int) -> Any:
-        return self._inner(form(a, c), form(b, d)) - self._inner(form(a, d), form(b, c))
+        return self.inner(form(a, c), form(b, d)) - self.inner(form(a, d), form(b, c))
 
     @components()
     def scalar_curvature(self) -> Any:
@@ -109,7 +109,7 @@ class Embedding(Geometry):
         # |tr II|² − |II|² takes n³ vector operations, where Riemann has n⁴ components.
         shape = self._shape_operator
         terms = [
-            self._inner(shape(a, a), shape(b, b)) - self._inner(shape(a, b), shape(b, a))
+            self.inner(shape(a, a), shape(b, b)) - self.inner(shape(a, b), shape(b, a))
             for a, b in self.planes
         ]
         return self._sum((term, 2) for term in terms)
@@ -126,18 +126,18 @@ class Embedding(Geometry):
             second = along(left, lambda a: along(right, lambda b: self.derivative(a, b)))
             return self._perpendicular(second, self._frame)
 
-        inner, mixed, s, t = self._inner, form(x, y), along(x, self.derivative), along(y, self.derivative)
+        inner, mixed, s, t = self.inner, form(x, y), along(x, self.derivative), along(y, self.derivative)
         bending = inner(form(x, x), form(y, y)) - inner(mixed, mixed)
         return divide(bending, inner(s, s) * inner(t, t) - inner(s, t) * inner(s, t))
 
     @lazy
-    def _normal(self) -> list[Any]:
+    def normal(self) -> list[Any]:
         minor = minors([[self.jacobian(i, a) for i in range(self.outputs)] for a in self.axes], self.algebra)
         return [minor(tuple(self.axes), without(self.outputs, i)) * (-1) ** i for i in range(self.outputs)]
 
     @components(symmetric)
-    def _normal_component(self, a: int, b: int) -> Any:
-        return self._sum((self._normal[i], self.derivative(a, b)[i]) for i in range(self.outputs))
+    def normal_component(self, a: int, b: int) -> Any:
+        return self._sum((self.normal[i], self.derivative(a, b)[i]) for i in range(self.outputs))
 
     @lazy
     def _frame(self) -> list[tuple[Any, Any]]:
@@ -145,16 +145,16 @@ class Embedding(Geometry):
         frame: list[tuple[Any, Any]] = []
         for a in self.axes:
             vector = self._perpendicular(self.derivative(a), frame)
-            frame.append((vector, self._inner(vector, vector)))
+            frame.append((vector, self.inner(vector, vector)))
         return frame
 
     def _perpendicular(self, vector: Any, frame: list[tuple[Any, Any]]) -> Any:
         for direction, squared_length in frame:
-            vector = vector - direction * divide(self._inner(direction, vector), squared_length)
+            vector = vector - direction * divide(self.inner(direction, vector), squared_length)
         return vector
 
     @components(symmetric)
-    def _normal_part(self, a: int, b: int) -> Any:
+    def normal_part(self, a: int, b: int) -> Any:
         """II_ab = ∂_a∂_b μ − Γ^c_ab ∂_c μ"""
         if not self.algebra.is_exact:
             return self._perpendicular(self.derivative(a, b), self._frame)
@@ -167,15 +167,13 @@ class Embedding(Geometry):
     def _shape_operator(self, a: int, b: int) -> Any:
         """II^a_b, as a vector."""
         raised = [(c, g) for c in self.axes if not is_zero(g := self.inverse_metric(a, c))]
-        terms = [self._normal_part(c, b) * g for c, g in raised]
+        terms = [self.normal_part(c, b) * g for c, g in raised]
         return sum(terms[1:], terms[0])
 
     def second_fundamental_form(self, a: int, b: int, i: int) -> Any:
         if self._has_one_normal:
-            return self.algebra.tidy(
-                divide(self._normal_component(a, b) * self._normal[i], self.determinant())
-            )
-        return self.algebra.tidy(self._normal_part(a, b)[i])
+            return self.algebra.tidy(divide(self.normal_component(a, b) * self.normal[i], self.determinant()))
+        return self.algebra.tidy(self.normal_part(a, b)[i])
 
     def normal_form(self, vector: Sequence[Any] | None) -> tuple[Callable[[int, int], Any], Any]:
         """⟨II_ab, v⟩, and ⟨v, v⟩ for the normal part of v. On a hypersurface v may be left out."""
@@ -186,7 +184,7 @@ class Embedding(Geometry):
         diagonal = [1 if precision is None else precision[i] for i in outputs if not is_full]
         if vector is None:
             # The cross product is a covector, of squared length det g · det Σ.
-            lowered = [entry * (-1) ** self.dimension for entry in self._normal]
+            lowered = [entry * (-1) ** self.dimension for entry in self.normal]
             scale = determinant(rows, self.algebra) if is_full else reduce(operator.mul, diagonal)
             squared_length = divide(self.determinant(), scale)
         else:
@@ -197,7 +195,7 @@ class Embedding(Geometry):
 
         @cache
         def form(a: int, b: int) -> Any:
-            second = self.derivative(a, b) if vector is None else self._normal_part(a, b)
+            second = self.derivative(a, b) if vector is None else self.normal_part(a, b)
             return self._sum((lowered[i], second[i]) for i in outputs)
 
         return form, squared_length

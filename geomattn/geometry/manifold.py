@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.geometry.analysis import Analysis
 from geomattn.geometry.calculus.methods import Calculus
 from geomattn.geometry.catalogue import Quantity, find_quantity, read_plane
 from geomattn.geometry.closed_form import ClosedForm, closed_form
@@ -17,24 +18,15 @@ from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import read_coordinates, read_map_into, symbols_in
 from geomattn.geometry.matrices import read_symmetric
 from geomattn.geometry.motion.methods import Motion
-from geomattn.geometry.pieces import has_pieces
 from geomattn.geometry.point import Point, read_point, witness_at_point
+from geomattn.geometry.quantities import Quantities
 from geomattn.geometry.rank import (
-    QUICK_SEARCH,
-    SCATTERED_SEARCH,
-    WIDE_SEARCH,
-    Rank,
-    Witness,
-    best_witness,
     degenerate_error,
-    find_rank,
     no_point_error,
-    restricted,
 )
-from geomattn.geometry.scope import format_values
-from geomattn.geometry.setting import Setting, Values
-from geomattn.geometry.sources import GivenMetric, Weights
-from geomattn.geometry.verdict import Verdict, decide
+from geomattn.geometry.setting import Setting
+from geomattn.geometry.sources import GivenMetric
+from geomattn.geometry.verdict import Verdict
 from geomattn.lazy import lazy
 from geomattn.numeric.expressions import ExpressionMap, UnknownFunctionError
 from geomattn.program.constant import Constant
@@ -123,7 +115,7 @@ class Manifold(Calculus, Motion):
         >>> Manifold([[1, 0], [0, "r^2"]], "r t").flatness().status
         'flat'
         """
-        return self.subs(parameters)._verdict
+        return self.subs(parameters)._analysis.verdict
 
     def rank(self, parameters: Parameters = None) -> int:
         r"""$\operatorname{rank} g$ at a generic point, proved from both sides.
@@ -131,7 +123,7 @@ class Manifold(Calculus, Motion):
         >>> Manifold([[1, 1], [1, "1 + a"]], "u v").rank({"a": 0})
         1
         """
-        rank = self.subs(parameters)._rank
+        rank = self.subs(parameters)._analysis.rank
         if rank.lower < rank.upper:
             raise GeomattnError(
                 f"the rank is at least {rank.lower}, but could not be proved to be less than {rank.upper}. "
@@ -151,46 +143,19 @@ class Manifold(Calculus, Motion):
         (u, v)
         """
         manifold = self.subs(parameters)
-        setting, rank, witness = manifold._setting, manifold.rank(), manifold._rank.witness
+        setting, analysis, rank = manifold._setting, manifold._analysis, manifold.rank()
         point = None if at is None else read_point(at, setting)
         if rank == self.dimension:
             return manifold
         if not (rank and setting.source.image):
-            raise degenerate_error(setting, witness)
-        if point is not None:
-            witness = witness_at_point(setting, point, rank)
-            if len(witness.kept) < rank:
-                raise degenerate_error(setting, witness, where=f" at {point}")
-            return manifold._chart_at(witness.kept, dict(zip(self.coordinates, point)))
-        return manifold._chart_at(manifold._chart_witness.kept, manifold._chart_witness.values)
-
-    def _chart_at(self, kept: Sequence[int], frozen: Values) -> Manifold:
-        chart = restricted(self._setting, kept, frozen)
-        if has_pieces(self._setting):
-            held = format_values({x: frozen[x] for x in self.coordinates if x not in chart.coordinates})
-            chart.restriction += f" This chart holds {held}, so it may cover only a part of the image."
-        return from_setting(chart)
-
-    @lazy
-    def _chart_witness(self) -> Witness:
-        """Where the default chart on the image lies."""
-        plain = self._rank.witness
-        if (
-            not has_pieces(self._setting)
-            or self._chart_at(plain.kept, plain.values)._verdict.status == "curved"
-        ):
-            return plain
-        curved = self._curved_witness
-        return curved if curved and len(curved.kept) == len(plain.kept) else plain
-
-    @lazy
-    def _curved_witness(self) -> Witness | None:
-        """The sample of a curved verdict. Between kinks, the rank there may be below the highest."""
-        setting, verdict = self._setting, self._verdict
-        if verdict.point is None:
-            return None
-        values = {name: verdict.parameters[str(name)] for name in (*setting.symbols, *setting.functions)}
-        return witness_at_point(setting.with_values(values), verdict.point, self._rank.lower)
+            raise degenerate_error(setting, analysis.rank.witness)
+        if point is None:
+            witness = analysis.chart_witness
+            return from_setting(analysis.chart_at(witness.kept, witness.values))
+        witness = witness_at_point(setting, point, rank)
+        if len(witness.kept) < rank:
+            raise degenerate_error(setting, witness, where=f" at {point}")
+        return from_setting(analysis.chart_at(witness.kept, dict(zip(self.coordinates, point))))
 
     def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Manifold:
         r"""The metric $\partial_a \phi^i\, g_{ij}(\phi)\, \partial_b \phi^j$ along a map $\phi$ into $x$.
@@ -288,37 +253,22 @@ class Manifold(Calculus, Motion):
         return curvature(self, *arguments, **options)
 
     @lazy
-    def _rank(self) -> Rank:
-        return find_rank(self._setting)
-
-    @lazy
-    def _verdict(self) -> Verdict:
-        return decide(self._setting, self._rank)
+    def _analysis(self) -> Analysis:
+        return Analysis(self._setting)
 
     @lazy
     def _closed_form(self) -> ClosedForm:
         return closed_form(self._setting)
 
-    @lazy
-    def _meets_its_conditions(self) -> bool:
-        """The metric has a formula for a negative variance or weight too, which means nothing."""
-        setting, source = self._setting, self._setting.source
-        if not (source.condition_count(setting.shapes) or isinstance(source, Weights)):
-            return True
-        if any(function not in setting.values for function in setting.functions):
-            return True  # a stand-in may break a condition that other functions meet
-        return best_witness(setting, (*QUICK_SEARCH, *WIDE_SEARCH, *SCATTERED_SEARCH), 0) is not None
-
     def _require_regular(self) -> None:
-        if self._rank.lower < self.dimension:
-            raise degenerate_error(self._setting, self._rank.witness)
+        self._analysis.require_regular()
 
     def _closed(self, quantity: Quantity, plane: Constant | None) -> tuple[ClosedForm, list[Any]]:
         # Where balls cannot check the metric, the field still refuses to divide by zero.
         with contextlib.suppress(UnknownFunctionError):
             if quantity.needs_inverse:
                 self._require_regular()
-            elif quantity.name != "output" and not self._meets_its_conditions:
+            elif quantity.name != "output" and not self._analysis.meets_its_conditions:
                 raise no_point_error(self._setting)
         if plane is None:
             return self._closed_form, []
@@ -344,3 +294,13 @@ def from_setting(setting: Setting) -> Manifold:
     manifold = object.__new__(Manifold)
     manifold._setting = setting
     return manifold
+
+
+def setting_of(manifold: Quantities) -> Setting:
+    """What defines a manifold, or the manifold of a point. This is how other packages look inside one."""
+    return manifold._setting
+
+
+def analysis_of(manifold: Manifold) -> Analysis:
+    """What has been proved about a manifold: its rank and verdict, and the samples that show them."""
+    return manifold._analysis

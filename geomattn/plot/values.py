@@ -10,7 +10,7 @@ import numpy as np
 from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
 from geomattn.geometry.bounds import Bounds
 from geomattn.geometry.catalogue import find_quantity
-from geomattn.geometry.manifold import Manifold, Parameters, from_setting
+from geomattn.geometry.manifold import Manifold, Parameters, analysis_of, from_setting, setting_of
 from geomattn.geometry.rank import restricted, witness_at
 from geomattn.numeric.bounded import BoundedFloats
 from geomattn.numeric.functions import function
@@ -43,13 +43,17 @@ class Sampler:
         if not isinstance(quantity, str) or quantity not in LABELS:
             raise GeomattnError(f"cannot draw the quantity {quantity!r}. {suggestion(quantity, LABELS)}")
         self.manifold, self.quantity = manifold.subs(parameters), quantity
-        self.setting = self.manifold._setting
+        self.setting = setting_of(self.manifold)
         self.bounds = Bounds(self.setting)
         verdict = self.manifold.flatness()
         self.is_flat = verdict.status == "flat"
         self.by_quadrature = getattr(manifold, "method", None) == "quadrature"
         self.is_reduced = verdict.rank not in (None, manifold.dimension)
-        self.kept = self.manifold._rank.witness.kept if self.is_reduced else tuple(range(manifold.dimension))
+        self.kept = (
+            analysis_of(self.manifold).rank.witness.kept
+            if self.is_reduced
+            else tuple(range(manifold.dimension))
+        )
         if quantity == "gaussian_curvature" and len(self.kept) != 2:
             find_quantity(quantity, self.setting)
 
@@ -143,6 +147,6 @@ class Sampler:
         for group, place in enumerate(progress(list(places), "charts")):
             fixed = {symbol: exact(x, "at") for symbol, x in zip(self.setting.coordinates, place.tolist())}
             chart, rows = from_setting(restricted(self.setting, self.kept, fixed)), groups.ravel() == group
-            if chart._rank.lower == chart.dimension:
+            if analysis_of(chart).rank.lower == chart.dimension:
                 values[rows] = chart.lambdify(self.quantity, **options)(points[rows][:, self.kept])
         return values

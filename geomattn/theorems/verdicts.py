@@ -11,7 +11,7 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import allows
-from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.scope import abridged
 from geomattn.geometry.verdict import Verdict
 from geomattn.theorems.relations import Finding, refutation
@@ -22,7 +22,7 @@ _MOST_PARAMETERS_ZEROED = 8
 
 def free_names(manifold: Manifold) -> list[str]:
     """The parameters and undefined functions that have no value."""
-    setting = manifold._setting
+    setting = setting_of(manifold)
     return [str(name) for name in (*setting.symbols, *setting.functions) if name not in setting.values]
 
 
@@ -50,7 +50,7 @@ def left_out(verdict: Verdict, free: Sequence[str]) -> tuple[str, ...]:
 def _flat_at_zero(manifold: Manifold) -> Finding | None:
     """A sample avoids 0, which is the likeliest value to switch the curvature off."""
     for parameter in manifold.parameters[:_MOST_PARAMETERS_ZEROED]:
-        low, high = manifold._setting.domain.ranges.get(parameter, (-sympy.oo, sympy.oo))
+        low, high = setting_of(manifold).domain.ranges.get(parameter, (-sympy.oo, sympy.oo))
         if allows(parameter, sympy.S.Zero) and low.is_extended_negative and high.is_extended_positive:
             with contextlib.suppress(GeomattnError):  # there may be no metric at 0
                 if manifold.flatness({parameter: 0}).status == "flat":

@@ -12,6 +12,7 @@ from geomattn.derive.manifolds.paths import ShortPaths
 from geomattn.geometry import sources
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.gauss import Embedding
+from geomattn.geometry.manifold import setting_of
 from geomattn.numeric.balls import precision
 from tests import cases
 
@@ -82,7 +83,7 @@ def test_right_formulas_pass(space):
         (Geometry, "_plane_cofactor", "saddle"),
         (Geometry, "_plane_cofactor", "hyperbolic 3"),
         (Geometry, "gaussian_curvature", "weights"),
-        (Embedding, "_inner", "covariance"),
+        (Embedding, "inner", "covariance"),
         (Embedding, "metric", "saddle"),
         (Embedding, "determinant", "saddle"),
         (Embedding, "determinant", "head 2"),
@@ -91,8 +92,8 @@ def test_right_formulas_pass(space):
         (Embedding, "riemann_lowered", "head 2"),
         (Embedding, "_second_derivatives", "two normals"),
         (Embedding, "_gauss", "head 2"),
-        (Embedding, "_normal_component", "saddle"),
-        (Embedding, "_normal_part", "head 2 in 3"),
+        (Embedding, "normal_component", "saddle"),
+        (Embedding, "normal_part", "head 2 in 3"),
         (Embedding, "_perpendicular", "head 2"),
         (Embedding, "_shape_operator", "head 4"),
         (Embedding, "scalar_curvature", "head 4"),
@@ -129,7 +130,7 @@ def test_a_wrong_factor_is_caught_where_the_head_saturates(monkeypatch):
 
 
 def test_the_measurement_uses_no_geometry_and_finds_known_curvatures(monkeypatch):
-    settings = [SPACES[name]()._setting for name in ("weights", "varying", "de Sitter")]
+    settings = [setting_of(SPACES[name]()) for name in ("weights", "varying", "de Sitter")]
     monkeypatch.delattr(Geometry, "__init__")
     for setting, scalar in zip(settings, (0.5, -1, 12)):
         n = setting.dimension

@@ -48,9 +48,9 @@ PLANTS = {
     "weyl": _in_4d("(g(a, d), p(b, c))", "(g(a, d) * 2, p(b, c))"),
     "kretschmann": _in_4d("(4 + 4 * (p < q))", "(2 + 2 * (p < q))"),
     "gauss_one_normal": _map("(-h(a, d), h(b, c))", "(-h(a, d) * 2, h(b, c))", "at"),
-    "gauss": _map("- self._inner(form(a, d),", "- 2 * self._inner(form(a, d),", "mpmath"),
+    "gauss": _map("- self.inner(form(a, d),", "- 2 * self.inner(form(a, d),", "mpmath"),
     "gauss_in_4d": _map("(term, 2) for term", "(term, 1) for term", "numpy", "four_dimensions"),
-    "second_form": _map("(a, b) * self._normal[i],", "(a, b) * self._normal[i] * 2,"),
+    "second_form": _map("(a, b) * self.normal[i],", "(a, b) * self.normal[i] * 2,"),
     "mean": _map("trace / self.dimension", "trace"),
     "covariance": Plant("geometry/sources.py", "+ trace / 2", "+ trace", kind="covariance"),
     # A sign in a rule for a derivative.

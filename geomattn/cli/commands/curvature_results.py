@@ -15,6 +15,7 @@ import sympy
 
 from geomattn.cli.spec import Spec
 from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, WorkLimitError
+from geomattn.geometry.manifold import setting_of
 from geomattn.parsing.tokens import excerpt
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def examine(
             f"--at needs a value for {', '.join(names[:12])}. "
             f"Add --set {names[0]}=VALUE, or a [parameters] table to the spec."
         )
-    if points and (functions := manifold._setting.functions):
+    if points and (functions := setting_of(manifold).functions):
         raise GeomattnError(
             f"--at needs numbers, but {next(iter(functions))} is an undefined function. Write its formula."
         )

@@ -24,7 +24,7 @@ from geomattn.derive.manifolds.workings import Workings
 from geomattn.derive.steps import Step, checked, prose
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import SoftmaxWeight
-from geomattn.geometry.manifold import Manifold, Parameters
+from geomattn.geometry.manifold import Manifold, Parameters, analysis_of, setting_of
 from geomattn.geometry.point import read_point, witness_at_point
 from geomattn.geometry.rank import degenerate_error, witness_at
 from geomattn.geometry.setting import Values
@@ -67,7 +67,9 @@ def derive_manifold(
     if title is None:
         title = f"The curvature of a {'family of distributions' if is_family(manifold) else noun(manifold)}"
     specific = manifold.subs(parameters)
-    given = {x: value for x, value in specific._setting.values.items() if x not in manifold._setting.values}
+    given = {
+        x: value for x, value in setting_of(specific).values.items() if x not in setting_of(manifold).values
+    }
     point = None if at is None else _numeric_point(at, specific)
     verdict = specific.flatness()
     if not verdict.rank:
@@ -75,7 +77,7 @@ def derive_manifold(
     if verdict.rank == manifold.dimension:
         return Derivation(title, _steps(manifold, specific, given, point))
     chart = specific.reduced(at=point)
-    frozen = dict(zip(manifold.coordinates, point)) if point else specific._chart_witness.values
+    frozen = dict(zip(manifold.coordinates, point)) if point else analysis_of(specific).chart_witness.values
     point = point and tuple(frozen[x] for x in chart.coordinates)
     return Derivation(title, [_reduction(specific, chart, frozen, given), *_steps(chart, chart, {}, point)])
 
@@ -85,16 +87,16 @@ def _steps(
 ) -> list[Step]:
     """For a manifold of full rank. ``specific`` is the same one with the ``given`` values."""
     verdict = specific.flatness()
-    curved = specific._curved_witness
+    curved = analysis_of(specific).curved_witness
     witness = Sample(manifold, curved.values) if curved and len(curved.kept) == manifold.dimension else None
-    default = witness or Sample(manifold, specific._rank.witness.values)
+    default = witness or Sample(manifold, analysis_of(specific).rank.witness.values)
     sample = Sample(manifold, _values_at(specific, point, default.values)) if point else default
     # Values can flatten a manifold that is curved in general, and the formulas are the general ones.
     general = manifold.flatness() if given and verdict.status == "flat" else verdict
     if general.status == "flat":
         verdict, given = general, {}
 
-    anatomy, arrays = Anatomy(manifold._setting), written_out(manifold._setting)
+    anatomy, arrays = Anatomy(setting_of(manifold)), written_out(setting_of(manifold))
     work = Workings(manifold, _notation(manifold, anatomy, arrays), sample)
     work.has_formulas = arrays is not None
     metric = MetricSteps(work, MapSteps(work, anatomy, arrays))
@@ -105,7 +107,7 @@ def _steps(
 
 
 def _notation(manifold: Any, anatomy: Anatomy, arrays: list[Any] | None) -> Notation:
-    names = [*manifold._setting.symbols, *manifold._setting.functions]
+    names = [*setting_of(manifold).symbols, *setting_of(manifold).functions]
     if is_family(manifold) and manifold._density is not None:
         names += [*manifold._density.log.free_symbols, *manifold._density.support]
     has_weights = hasattr(anatomy.function, "weights") or bool(
@@ -115,7 +117,7 @@ def _notation(manifold: Any, anatomy: Anatomy, arrays: list[Any] | None) -> Nota
 
 
 def _numeric_point(at: Any, manifold: Manifold) -> tuple[Any, ...]:
-    point = read_point(at, manifold._setting)
+    point = read_point(at, setting_of(manifold))
     if any(x.free_symbols for x in point):
         raise GeomattnError(f"at is {point}, but must hold only numbers. For a symbolic point use M.at.")
     return point
@@ -124,11 +126,11 @@ def _numeric_point(at: Any, manifold: Manifold) -> tuple[Any, ...]:
 def _values_at(manifold: Manifold, point: tuple[Any, ...], usual: Values) -> Values:
     """The point with the ``usual`` parameter values, or with others if those make it singular."""
     values = usual | dict(zip(manifold.coordinates, point))
-    witness = witness_at(manifold._setting, values, 256)
+    witness = witness_at(setting_of(manifold), values, 256)
     if witness is None or len(witness.kept) < manifold.dimension:
-        witness = witness_at_point(manifold._setting, point, manifold.dimension)
+        witness = witness_at_point(setting_of(manifold), point, manifold.dimension)
     if len(witness.kept) < manifold.dimension:
-        raise degenerate_error(manifold._setting, witness, where=f" at {point}")
+        raise degenerate_error(setting_of(manifold), witness, where=f" at {point}")
     return witness.values
 
 

@@ -20,6 +20,7 @@ from geomattn.derive.manifolds.sample import FailedCheckError, Sample, listed, s
 from geomattn.derive.manifolds.workings import MOST_COORDINATES, Workings
 from geomattn.derive.steps import Label, Prose, Step, Table, residual_bound, rounded
 from geomattn.geometry.catalogue import QUANTITIES
+from geomattn.geometry.manifold import setting_of
 from geomattn.geometry.rank import witness_at
 from geomattn.geometry.sources import GivenMetric, PulledBackMetric
 from geomattn.geometry.symmetry import Index
@@ -177,7 +178,7 @@ class _Check:
         reason, earlier = _UNSETTLED, None
         for bits in PRECISIONS[1:]:
             with precision(bits), contextlib.suppress(ZeroDivisionError):
-                paths = ShortPaths(sample.manifold._setting, sample.values, bits, self.basis)
+                paths = ShortPaths(setting_of(sample.manifold), sample.values, bits, self.basis)
                 found = [arb(_MEASUREMENTS[c.name].take(paths, *self.vectors.values())) for c in claims]
                 said = [claim.in_balls() for claim in claims]
                 wrong = [i for i, (x, size) in enumerate(said) if not abs(found[i] - x) < TOLERANCE * size]
@@ -208,10 +209,10 @@ def _failure(sample: Sample, claim: _Claim, measured: arb) -> FailedCheckError:
 def _samples(work: Workings) -> Iterator[Sample]:
     """Points other than the derivation's own at which the metric is regular."""
     seen = [work.sample.point]
-    for values in list(work.sample.manifold._setting.samples(10))[1:]:
+    for values in list(setting_of(work.sample.manifold).samples(10))[1:]:
         sample = Sample(work.manifold, values)
         if sample.point not in seen and all(x == 0 or 0.001 < abs(x) < 5 for x in sample.point.values()):
-            witness = witness_at(sample.manifold._setting, values, 256)
+            witness = witness_at(setting_of(sample.manifold), values, 256)
             if witness and len(witness.kept) == work.dimension:
                 seen.append(sample.point)
                 yield sample

@@ -11,7 +11,7 @@ import sympy as sp
 from geomattn.derive.manifolds.sample import Sample, shown_point, with_values
 from geomattn.derive.manifolds.workings import Workings
 from geomattn.derive.steps import DIGITS, Equation, Label, Step
-from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.setting import Values
 from geomattn.geometry.symmetry import Index
 from geomattn.geometry.verdict import Verdict
@@ -92,7 +92,7 @@ def plain_verdict_step(verdict: Verdict) -> Step:
 
 
 def noun(manifold: Manifold) -> str:
-    return "map" if manifold._setting.source.image else "metric"
+    return "map" if setting_of(manifold).source.image else "metric"
 
 
 def _outward(end: Any, rounding: str) -> sp.Float:

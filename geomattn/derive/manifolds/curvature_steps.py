@@ -124,7 +124,7 @@ class CurvatureSteps:
             cross = sp.Matrix(metric.map.derivative(0)).cross(sp.Matrix(metric.map.derivative(1)))
             values = work.choose(
                 [(0,), (1,), (2,)],
-                lambda closed, i: closed.geometry._normal[i],
+                lambda closed, i: closed.geometry.normal[i],
                 cross.__getitem__,
                 SHORT // 2,
             )
@@ -132,7 +132,7 @@ class CurvatureSteps:
             normal = [value if is_trivial(value) else label for label, value in zip(labels, values.values())]
             values = work.choose(
                 pairs,
-                lambda closed, a, b: closed.geometry._normal_component(a, b),
+                lambda closed, a, b: closed.geometry.normal_component(a, b),
                 lambda *pair: metric.inner(normal, bends[pair]),
             )
             form = {

@@ -17,7 +17,7 @@ from geomattn.errors import GeomattnError
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.closed_form import ClosedForm, closed_form_at
 from geomattn.geometry.curvature import Geometry
-from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.quantities import to_sympy
 from geomattn.geometry.rank import format_point
 from geomattn.geometry.setting import Values
@@ -46,7 +46,7 @@ class Sample:
     def __init__(self, manifold: Manifold, values: Values) -> None:
         self.values = values
         self.point = {x: values[x] for x in manifold.coordinates}
-        setting = manifold._setting
+        setting = setting_of(manifold)
         self.given = {
             name: values[name]
             for name in (*setting.symbols, *setting.functions)
@@ -63,7 +63,7 @@ class Sample:
         for attempt, bits in enumerate(_PRECISIONS):
             with precision(bits), contextlib.suppress(ZeroDivisionError):
                 if bits not in self._balls:
-                    self._balls[bits] = self.manifold._setting.in_balls(self.values, 2)[0]
+                    self._balls[bits] = setting_of(self.manifold).in_balls(self.values, 2)[0]
                 for place, scalar in enumerate(scalars):
                     if place not in found and (value := self._number(scalar, bits, attempt)) is not None:
                         found[place] = value
@@ -113,7 +113,7 @@ class Sample:
         """⟨II_p, II_q⟩ for each pair (p, q)."""
 
         def product(p: Index, q: Index, geometry: Any) -> Any:
-            return geometry._inner(geometry._normal_part(*p), geometry._normal_part(*q))
+            return geometry.inner(geometry.normal_part(*p), geometry.normal_part(*q))
 
         return self.numbers([functools.partial(product, p, q) for p, q in pairs])
 
@@ -143,16 +143,16 @@ class Sample:
     def failure(self, finding: str) -> FailedCheckError:
         return FailedCheckError(
             "the derivation fails its numerical check, so it was not written. At "
-            f"{format_point(self.manifold._setting, self.values)} {finding}. Unless the map gives different "
-            "values from call to call, this is a fault in geomattn: do not use its results for this "
-            "manifold, and please report it."
+            f"{format_point(setting_of(self.manifold), self.values)} {finding}. Unless the map gives "
+            "different values from call to call, this is a fault in geomattn: do not use its results for "
+            "this manifold, and please report it."
         )
 
     @lazy
     def _exact(self) -> ClosedForm | None:
         try:
             return closed_form_at(
-                self.manifold._setting, list(self.point.values()), 2, work_limit=ENGINE_WORK
+                setting_of(self.manifold), list(self.point.values()), 2, work_limit=ENGINE_WORK
             )
         except (GeomattnError, ZeroDivisionError):
             return None
@@ -198,7 +198,7 @@ def assignments(values: Values, manifold: Manifold) -> Prose:
     items: list[Any] = []
     for name, value in list(values.items())[:_MOST_LISTED]:
         if isinstance(value, sp.Lambda):
-            arguments = manifold._setting.functions[name][0]
+            arguments = setting_of(manifold).functions[name][0]
             arguments = arguments if all(x.is_Symbol for x in arguments) else value.variables
             name, value = name(*arguments), value(*arguments)
         items.append(sp.Eq(name, decimal(value), evaluate=False))

@@ -19,7 +19,7 @@ from geomattn.errors import GeomattnError
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.catalogue import QUANTITIES
 from geomattn.geometry.closed_form import ClosedForm, closed_form
-from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.symmetry import Index, independent
 from geomattn.lazy import lazy
 
@@ -57,7 +57,7 @@ class Workings:
 
     def __init__(self, manifold: Manifold, notation: Notation, sample: Sample) -> None:
         self.manifold, self.notation, self.sample = manifold, notation, sample
-        self.setting, self.dimension = manifold._setting, manifold.dimension
+        self.setting, self.dimension = setting_of(manifold), manifold.dimension
         self.axes = range(self.dimension)
         self.sheet = Sheet(manifold.coordinates, notation)
         self.steps: list[Step] = []
@@ -237,7 +237,7 @@ class Workings:
     @lazy
     def has_kinks(self) -> bool:
         manifold = self.sample.manifold
-        return manifold._setting.regularity().has_kinks
+        return setting_of(manifold).regularity().has_kinks
 
     @lazy
     def _engine(self) -> ClosedForm:

@@ -10,7 +10,7 @@ import sympy as sp
 from flint import arb, fmpq
 
 from geomattn.derive import Definition, Label, Table, prose, rounded
-from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.numeric.balls import precision
 from geomattn.theorems.claims.cases import (
     GATE,
@@ -42,7 +42,7 @@ def _unproved_part(surface: Manifold, box: Box) -> Box | None:
         for _ in range(_MOST_BOXES):
             part = pending.pop()
             balls = {symbol: arb(centre) + arb(0, radius) for symbol, (centre, radius) in part.items()}
-            geometry, _ = surface._setting.in_balls(balls, 2)
+            geometry, _ = setting_of(surface).in_balls(balls, 2)
             bending = geometry.riemann_lowered(0, 1, 0, 1)
             if bending < 0:
                 return part

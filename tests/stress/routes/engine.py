@@ -9,6 +9,7 @@ import numpy as np
 import geomattn as ga
 from geomattn.exact import Element
 from geomattn.geometry.closed_form import QUICK_WORK, closed_form
+from geomattn.geometry.manifold import setting_of
 from tests.oracle import in_mpmath
 from tests.stress.routes.exact import Known, judge_formulas
 
@@ -84,7 +85,7 @@ def generators(trial):
     for truth in trial.ordinary[:1]:
         formulas = np.zeros((trial.case.dimension,) * 3, dtype=object)
         try:
-            closed = closed_form(trial.with_values._setting, generators=choice, work_limit=QUICK_WORK)
+            closed = closed_form(setting_of(trial.with_values), generators=choice, work_limit=QUICK_WORK)
             for index in np.ndindex(formulas.shape):
                 element = closed.field.element(closed.geometry.christoffel_first_kind(*index))
                 formulas[index] = element.to_sympy(named)
