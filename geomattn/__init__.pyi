@@ -20,6 +20,7 @@ from .attention.self_attention import Mixture as Mixture
 from .attention.self_attention import SelfAttention as SelfAttention
 from .attention.transport import TransportHead as TransportHead
 from .errors import DegenerateMetricError as DegenerateMetricError
+from .errors import GeodesicError as GeodesicError
 from .errors import GeomattnError as GeomattnError
 from .errors import SingularPointWarning as SingularPointWarning
 from .errors import WorkLimitError as WorkLimitError
@@ -28,7 +29,6 @@ from .geometry.calculus.notation import contract as contract
 from .geometry.fisher import output_manifold as output_manifold
 from .geometry.fisher import weight_manifold as weight_manifold
 from .geometry.manifold import Manifold as Manifold
-from .geometry.motion.connection import GeodesicError as GeodesicError
 from .geometry.motion.geodesic import Geodesic as Geodesic
 from .geometry.tensor import Tensor as Tensor
 from .geometry.verdict import Verdict as Verdict

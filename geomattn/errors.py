@@ -1,4 +1,4 @@
-"""The one family of errors that input can cause, and the one warning."""
+"""The one family of errors that input can cause, and the warnings."""
 
 from __future__ import annotations
 
@@ -33,6 +33,18 @@ class WorkLimitError(GeomattnError):
     """
 
 
+class NoClosedFormError(GeomattnError):
+    """No closed form was found. The message names the numerical way to the same quantity.
+
+    >>> from geomattn.families import gamma
+    >>> try:
+    ...     gamma().closed_form_distance([1, 1], [2, 1])
+    ... except NoClosedFormError:
+    ...     print("use distance")
+    use distance
+    """
+
+
 class DegenerateMetricError(GeomattnError):
     r"""The metric has $\det g = 0$, so there is no curvature in these coordinates.
 
@@ -43,6 +55,18 @@ class DegenerateMetricError(GeomattnError):
     ... except DegenerateMetricError:
     ...     print(parabola.reduced())
     <Manifold in u>
+    """
+
+
+class GeodesicError(GeomattnError):
+    """A path left the chart or met a singular point, or no shortest geodesic was found. It says where.
+
+    >>> import geomattn as ga
+    >>> try:
+    ...     ga.Manifold([[1]], "x", domain={"x": (0, 1)}).exp([0.5], [1])
+    ... except ga.GeodesicError as error:
+    ...     print(str(error).partition(". ")[0])
+    the geodesic leaves the domain, where 0 < x < 1, at x = 1, 50% of the way along
     """
 
 
@@ -59,6 +83,15 @@ class SingularPointWarning(RuntimeWarning):
     >>> with warnings.catch_warnings(action="ignore", category=SingularPointWarning):
     ...     curvature([[0, 0], [1, 0]])
     array([nan,  1.])
+    """
+
+
+class QuadratureWarning(RuntimeWarning):
+    """A result comes from quadrature, so it has an estimated error in place of the accuracy promise.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", QuadratureWarning)  # refuse all such results
     """
 
 

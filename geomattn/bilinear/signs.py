@@ -10,6 +10,7 @@ import sympy
 
 from geomattn.arrays import Array, elementwise, entry_name, first_index, is_exact, tidy
 from geomattn.errors import GeomattnError
+from geomattn.exact.real import as_real
 from geomattn.exact.zero import nonzero_value, vanishes
 
 
@@ -28,8 +29,7 @@ def sign(expression: Any) -> int | None:
 
 def _real_forms(expression: sympy.Expr) -> Iterator[sympy.Expr]:
     """Ways to write the expression, with SymPy told that its symbols are real."""
-    plain = sorted((x for x in expression.free_symbols if x.is_Symbol and x.is_real is None), key=sympy.srepr)
-    real = expression.xreplace({x: sympy.Dummy(**(x.assumptions0 | {"real": True})) for x in plain})
+    real = as_real(expression)
     return (rewrite(real) for rewrite in (lambda same: same, tidy, sympy.factor))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from fractions import Fraction
-from numbers import Rational, Real
+from numbers import Rational
 from typing import Any
 
 import sympy as sp
@@ -16,7 +16,7 @@ from geomattn.exact.convert import Converter
 from geomattn.exact.element import Element, constant, dot, total
 from geomattn.exact.ring import GeneratorMissing, Ring
 from geomattn.exact.survey import Survey
-from geomattn.exact.work import DEFAULT_WORK_LIMIT, Work
+from geomattn.exact.work import DEFAULT_WORK_LIMIT, Work, read_work_limit
 
 _GENERATORS = ("auto", "exponentials", "weights")
 
@@ -71,8 +71,8 @@ class Field:
         signs: Signs | None = None,
     ) -> None:
         self.coordinates = tuple(coordinates)
-        _check_options(self.coordinates, order, generators, work_limit)
-        self._work = Work(work_limit)
+        _check_options(self.coordinates, order, generators)
+        self._work = Work(read_work_limit(work_limit))
         given = [_expression(expr) for expr in expressions]
         try:
             self._build(given, order, generators, signs)
@@ -174,14 +174,10 @@ def _expression(value: Any) -> sp.Expr:
     )
 
 
-def _check_options(
-    coordinates: tuple[sp.Symbol, ...], order: int, generators: str, work_limit: float
-) -> None:
+def _check_options(coordinates: tuple[sp.Symbol, ...], order: int, generators: str) -> None:
     if not all(isinstance(x, sp.Symbol) for x in coordinates) or len(set(coordinates)) < len(coordinates):
         raise GeomattnError(f"coordinates must be distinct SymPy symbols, but got {coordinates}.")
     if generators not in _GENERATORS:
         raise GeomattnError(f"generators={generators!r} is not known. {suggestion(generators, _GENERATORS)}")
     if not isinstance(order, int) or order < 0:
         raise GeomattnError(f"order must be a whole number, at least 0, but got {order!r}.")
-    if not isinstance(work_limit, Real) or not work_limit > 0:
-        raise GeomattnError(f"work_limit must be a positive number, but got {work_limit!r}.")

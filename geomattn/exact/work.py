@@ -3,17 +3,35 @@
 from __future__ import annotations
 
 import math
+from numbers import Real
 from typing import NoReturn
 
 from flint import fmpq_mpoly
 
-from geomattn.errors import WorkLimitError
+from geomattn.errors import GeomattnError, WorkLimitError
 
+# The levels of work, in products of two small terms that one stage of a computation may take.
 DEFAULT_WORK_LIMIT = 500_000_000
-"""Products of two small terms that one stage of a computation may take."""
+# Enough to prove most zeros, and little enough to go unnoticed where it is not.
+QUICK_WORK = 2e7
+# Past this, a number's formula is of less use than its digits.
+NUMBER_WORK = 5e6
+# Enough for every closed form that is short enough to read. A trained head passes it at once.
+READABLE_WORK = 1e6
+# Enough to name the zeros of a small determinant.
+NAMING_WORK = 2e5
 
 _SMALL = 400  # Below this many term pairs, estimating costs more than multiplying.
 _ADDITION = 10  # A term that is allocated and merged costs about this many term pairs.
+
+
+def read_work_limit(limit: float | None) -> float:
+    """The user's ``work_limit``, or the default for None."""
+    if limit is None:
+        return DEFAULT_WORK_LIMIT
+    if not (isinstance(limit, Real) and limit > 0):
+        raise GeomattnError(f"work_limit must be a positive number, but got {limit!r}.")
+    return float(limit)
 
 
 class Work:

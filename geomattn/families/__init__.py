@@ -1,5 +1,6 @@
 """Families of distributions as manifolds, under the Fisher-Rao metric."""
 
+from geomattn.errors import NoClosedFormError, QuadratureWarning
 from geomattn.families.catalogue import (
     bernoulli,
     beta,
@@ -19,7 +20,6 @@ from geomattn.families.catalogue import (
 )
 from geomattn.families.connection import AlphaConnection
 from geomattn.families.construct import fisher_rao
-from geomattn.families.errors import NoClosedFormError, QuadratureWarning
 from geomattn.families.family import Family
 from geomattn.families.quadrature import Estimate
 

@@ -12,6 +12,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef, UndefinedFunction
 
 from geomattn.errors import GeomattnError
+from geomattn.exact.real import as_real, real_twin
 from geomattn.exact.zero import vanishes
 from geomattn.families.algebra import is_indefinite
 from geomattn.families.region import NoStructure, Point, Range, Region, describe, sign_at
@@ -51,10 +52,7 @@ class Chart:
                 raise GeomattnError(
                     f"two different symbols are named {name}. They only look alike; use one throughout."
                 )
-        real, given = (
-            {symbol: real_twin(symbol, symbol in whole) for symbol in symbols},
-            Domain(domain, symbols),
-        )
+        real, given = real_symbols(symbols, whole), Domain(domain, symbols)
         ranges, conditions = {}, []
         for symbol in symbols:
             ends = [end.xreplace(real) for end in given.range(symbol)]
@@ -159,14 +157,14 @@ def _is_broken(limit: sp.Expr, values: Point) -> bool:
     with suppress(GeomattnError):
         if vanishes(value):
             return True
-    return bool(value.xreplace({symbol: real_twin(symbol) for symbol in value.free_symbols}).is_nonpositive)
+    return bool(as_real(value).is_nonpositive)
 
 
-def real_twin(symbol: sp.Symbol, whole: bool = False) -> sp.Symbol:
-    """SymPy takes a plain symbol for complex, and then neither splits logarithms nor differentiates |x|."""
-    if symbol.is_real is False:
+def real_symbols(
+    symbols: Iterable[sp.Symbol], whole: Container[sp.Symbol] = ()
+) -> dict[sp.Symbol, sp.Symbol]:
+    """For each symbol a real one of the same name, which is an integer if the symbol is ``whole``."""
+    twins = {s: real_twin(s, type(s), **({"integer": True} if s in whole else {})) for s in symbols}
+    for symbol in (s for s in twins if s.is_real is False):
         raise GeomattnError(f"the symbol {symbol} is declared not real, and a family's symbols must be real.")
-    facts = {"real": True, "integer": True} if whole else {"real": True}
-    if facts.items() <= symbol.assumptions0.items():
-        return symbol
-    return type(symbol)(symbol.name, **(symbol.assumptions0 | facts))
+    return twins

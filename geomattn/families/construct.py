@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from geomattn.errors import GeomattnError, WorkLimitError, suggestion
+from geomattn.errors import GeomattnError, NoClosedFormError, QuadratureWarning, WorkLimitError, suggestion
 from geomattn.exact import DEFAULT_WORK_LIMIT
+from geomattn.exact.work import read_work_limit
 from geomattn.families import stats
 from geomattn.families.budget import CALLS_PER_PRODUCT, Exhausted, within_calls
-from geomattn.families.chart import Chart, real_twin
+from geomattn.families.chart import Chart, real_symbols
 from geomattn.families.convexity import where_convex
 from geomattn.families.density import Density, check_mass, prepare, restrict_to_real
 from geomattn.families.ends import moving_outcomes
-from geomattn.families.errors import NoClosedFormError, QuadratureWarning, UnconfirmedMassError
 from geomattn.families.estimated import EstimatedFamily
 from geomattn.families.family import Family
 from geomattn.families.integrated import Integrated
 from geomattn.families.models import Components, Exponential, Finite, Known, Model
-from geomattn.families.numerical import Quadrature
+from geomattn.families.numerical import Quadrature, UnconfirmedMassError
 from geomattn.families.region import FAR, NoStructure, Region, sign_at
 from geomattn.families.scipy_source import ScipySource
 from geomattn.families.scipy_stats import is_scipy, read_scipy
@@ -91,9 +91,7 @@ def fisher_rao(
     """
     if method not in _METHODS:
         raise GeomattnError(f"there is no method {method!r}. {suggestion(method, _METHODS)}")
-    if work_limit is not None and not (isinstance(work_limit, int | float) and work_limit > 0):
-        raise GeomattnError(f"work_limit must be a positive number, but got {work_limit!r}.")
-    limit = DEFAULT_WORK_LIMIT if work_limit is None else work_limit
+    limit = read_work_limit(work_limit)
     options = {"support": support is not None, "discrete": discrete, "log_partition": log_partition}
     options |= {'method="exact"': method == "exact", 'method="quadrature"': method == "quadrature"}
 
@@ -258,7 +256,7 @@ def from_log_density(
     ends = [end for s in given.support.values() if s.discrete for end in (s.low, s.high)]
     whole = {end for end in sp.flatten(map(sp.Add.make_args, ends)) if end.is_Symbol} - set(coordinates)
     chart = _chart(coordinates, used - set(given.support), domain, whole)
-    real = chart.real | {variable: real_twin(variable) for variable in given.support}
+    real = chart.real | real_symbols(given.support)
     region = chart.region.copy()
     for gap in (gap for gap in positive if gap.free_symbols):
         restrict_to_real(sp.log(gap.xreplace(real)), region)

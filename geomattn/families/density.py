@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
+from sympy.utilities.iterables import connected_components
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import plain, rebuild
@@ -110,10 +112,8 @@ class Density:
         terms = sp.Add.make_args(self.log)
         links = [term.free_symbols & variables for term in terms]
         links += [{x} | (support.free_symbols & variables) for x, support in self.support.items()]
-        groups: list[set[sp.Symbol]] = []
-        for link in filter(None, links):
-            joined = link.union(*(group for group in groups if group & link))
-            groups = [*(group for group in groups if not group & link), joined]
+        edges = [edge for link in links for edge in pairwise(link)]
+        groups = map(set, connected_components((list(self.support), edges)))
         parts = [
             Density(
                 sp.Add(*(term for term in terms if term.free_symbols & group)),

@@ -9,10 +9,9 @@ from itertools import combinations_with_replacement, product
 
 import sympy as sp
 
-from geomattn.errors import GeomattnError
+from geomattn.errors import GeomattnError, NoClosedFormError
 from geomattn.exact import Field
 from geomattn.families.algebra import determinant, inverse_and_minors, lowest_terms
-from geomattn.families.errors import NoClosedFormError
 from geomattn.families.lines import arc_length, measures
 from geomattn.families.region import NoStructure, Point, Region, may_vanish
 from geomattn.families.segments import may_vanish_between, singularities

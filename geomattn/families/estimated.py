@@ -11,10 +11,16 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 import sympy as sp
 
-from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, suggestion
+from geomattn.errors import (
+    DegenerateMetricError,
+    GeomattnError,
+    NoClosedFormError,
+    QuadratureWarning,
+    SingularPointWarning,
+    suggestion,
+)
 from geomattn.families.chart import Chart
 from geomattn.families.density import Density
-from geomattn.families.errors import NoClosedFormError, QuadratureWarning
 from geomattn.families.estimates import NAMES, read_plane
 from geomattn.families.family import Family
 from geomattn.families.numerical import Quadrature

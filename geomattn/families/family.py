@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import sympy as sp
 
-from geomattn.errors import GeomattnError
+from geomattn.errors import GeomattnError, NoClosedFormError, QuadratureWarning
 from geomattn.families.algebra import collected
 from geomattn.families.budget import CALLS_PER_PRODUCT, within_calls
 from geomattn.families.chart import Chart
@@ -21,7 +21,6 @@ from geomattn.families.decoder import Decoded, FamilyMetric, Limits
 from geomattn.families.density import Density
 from geomattn.families.distances import Distance, Space, find_distance
 from geomattn.families.divergences import off_centre_divergence
-from geomattn.families.errors import NoClosedFormError, QuadratureWarning
 from geomattn.families.estimates import estimate, read_plane
 from geomattn.families.models import Components, Exponential, Model
 from geomattn.families.numerical import Quadrature

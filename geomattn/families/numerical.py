@@ -11,7 +11,6 @@ from geomattn.errors import DegenerateMetricError, GeomattnError
 from geomattn.families.chart import Chart
 from geomattn.families.density import not_normalised
 from geomattn.families.differences import central
-from geomattn.families.errors import UnconfirmedMassError
 from geomattn.families.quadrature import EPSILON, Array, Estimate, Function, Measure, expectations
 from geomattn.families.region import Point, describe
 from geomattn.families.sources import Source
@@ -21,6 +20,10 @@ _WORST_ERROR = 1e-3
 # Neighbouring points of a stencil are about this far apart in the metric.
 _STEP = 0.02
 _OFFSETS = range(-5, 6)
+
+
+class UnconfirmedMassError(GeomattnError):
+    """Quadrature did not find a mass of 1, and the fault need not be the density's."""
 
 
 class Quadrature:

@@ -23,8 +23,6 @@ from geomattn.program.constant import object_array
 
 # One SymPy operation takes about as long as this many of the field's products of two terms.
 _SYMPY_COST = 10_000
-# Enough to prove most zeros, and little enough to go unnoticed where it is not.
-QUICK_WORK = 2e7
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,14 @@ import copy
 import math
 import random
 from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.exact.real import as_real
 from geomattn.geometry.inequalities import contradict
 from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.expressions import evaluate
@@ -79,17 +81,19 @@ class Domain:
         return True
 
     def _dependency_order(self, symbols: Sequence[sympy.Symbol]) -> list[sympy.Symbol]:
-        needs = {s: {d for end in self.ranges.get(s, ()) for d in end.free_symbols} for s in symbols}
+        """Each symbol after those that its ends use, and otherwise in the order given."""
+        sorter = TopologicalSorter({s: sympy.Tuple(*self.ranges.get(s, ())).free_symbols for s in symbols})
+        try:
+            sorter.prepare()
+        except CycleError as error:
+            names = ", ".join(str(symbol) for symbol in symbols if symbol in error.args[1])
+            raise GeomattnError(
+                f"the ranges of {names} depend on each other. Bound one without the rest."
+            ) from None
         order: list[sympy.Symbol] = []
-        while needs:
-            ready = [symbol for symbol, others in needs.items() if not others & needs.keys()]
-            if not ready:
-                names = ", ".join(map(str, needs))
-                raise GeomattnError(
-                    f"the ranges of {names} depend on each other. Bound one without the rest."
-                )
-            order += ready
-            needs = {symbol: others for symbol, others in needs.items() if symbol not in ready}
+        while ready := set(sorter.get_ready()):
+            order += [symbol for symbol in dict.fromkeys(symbols) if symbol in ready]
+            sorter.done(*ready)
         return order
 
     def range(self, symbol: sympy.Symbol, values: Mapping[Any, Any] | None = None) -> Range:
@@ -164,9 +168,7 @@ class Domain:
         for symbol in reversed(self._order):
             if symbol in self.ranges and expression.has(symbol):
                 expression = expression.xreplace({symbol: _sweep(*self.range(symbol))})
-        real = expression.xreplace(
-            {s: sympy.Dummy(real=True) for s in expression.free_symbols if not s.is_real}
-        )
+        real = as_real(expression)
         if sympy.count_ops(real) > 60:
             return None
         for form in (real, sympy.factor(real)):

@@ -12,8 +12,9 @@ import sympy
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import restructure
 from geomattn.exact.survey import KINKED
+from geomattn.exact.work import QUICK_WORK
 from geomattn.exact.zero import NOT_FINITE, vanishes
-from geomattn.geometry.closed_form import QUICK_WORK, closed_form, formulas, may_have_kinks
+from geomattn.geometry.closed_form import closed_form, formulas, may_have_kinks
 from geomattn.geometry.setting import Setting
 from geomattn.program.constant import object_array
 

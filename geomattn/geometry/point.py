@@ -10,6 +10,7 @@ import mpmath
 import sympy
 
 from geomattn.errors import GeomattnError, WorkLimitError
+from geomattn.exact.work import NUMBER_WORK
 from geomattn.geometry.catalogue import Quantity
 from geomattn.geometry.closed_form import ClosedForm, closed_form_at
 from geomattn.geometry.domain import find_symbol
@@ -32,8 +33,6 @@ from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
 from geomattn.program.constant import Constant, object_array
 
-# Past this, a number's formula is of less use than its digits.
-_NUMBER_WORK = 5e6
 _NUMBER_TERMS = 1000
 
 
@@ -101,7 +100,7 @@ class Point(Quantities):
         return {}
 
     def _closed(self, quantity: Quantity, plane: Constant | None) -> tuple[ClosedForm, list[Any]]:
-        limit = None if self._unknowns else min(self._setting.work_limit, _NUMBER_WORK)
+        limit = None if self._unknowns else min(self._setting.work_limit, NUMBER_WORK)
         order = _metric_order(quantity)
         if plane is not None:
             vectors = self._here(plane)

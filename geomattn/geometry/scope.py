@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import sympy
-from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
+from geomattn.exact.real import as_real
+from geomattn.exact.work import NAMING_WORK
 from geomattn.geometry.closed_form import closed_form
 from geomattn.geometry.rank import Witness, format_number
 from geomattn.geometry.setting import Setting, Values
-
-# Enough to name the zeros of a small determinant, and little enough to go unnoticed.
-_NAMING_WORK = 2e5
 
 
 def flat_scope(setting: Setting, witness: Witness) -> str:
@@ -36,7 +34,7 @@ def flat_scope(setting: Setting, witness: Witness) -> str:
 def _singular_factors(setting: Setting) -> list[sympy.Expr]:
     """The short factors of det g, and of the metric's denominators, that may vanish; if that is cheap."""
     try:
-        geometry = closed_form(setting, work_limit=_NAMING_WORK).geometry
+        geometry = closed_form(setting, work_limit=NAMING_WORK).geometry
         factors = _factors(geometry.determinant())
         for a in geometry.axes:
             factors += [factor for factor in _factors(geometry.metric(a, a)) if factor[1].is_negative]
@@ -51,11 +49,10 @@ def _factors(element: Any) -> list[tuple[sympy.Expr, sympy.Expr]]:
 
 
 def _may_vanish(factor: sympy.Expr) -> bool:
-    unknowns = factor.free_symbols | factor.atoms(AppliedUndef, sympy.Derivative)
-    real = factor.xreplace({x: sympy.Dummy(real=True) for x in unknowns if not x.is_real})
+    real = as_real(factor)
     if real.has(sympy.tanh):  # SymPy does not know that it stays below 1
         real = sympy.factor(real.rewrite(sympy.tanh, sympy.exp))
-    return bool(unknowns) and not factor.has(sympy.sign) and not real.is_nonzero
+    return bool(real.free_symbols) and not factor.has(sympy.sign) and not real.is_nonzero
 
 
 def abridged(items: Sequence[Any]) -> str:

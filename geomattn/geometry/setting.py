@@ -13,7 +13,7 @@ import sympy
 from flint import arb
 
 from geomattn.errors import GeomattnError
-from geomattn.exact import DEFAULT_WORK_LIMIT
+from geomattn.exact.work import read_work_limit
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.domain import SAMPLES, Domain, find_symbol
 from geomattn.geometry.maps import Probe
@@ -59,11 +59,9 @@ class Setting:
         work_limit: float | None = None,
         margins: Sequence[Margins] = (),
     ) -> None:
-        if work_limit is not None and not (isinstance(work_limit, int | float) and work_limit > 0):
-            raise GeomattnError(f"work_limit must be a positive number, but got {work_limit!r}.")
         self.source = source
         self.coordinates = tuple(coordinates)
-        self.work_limit = DEFAULT_WORK_LIMIT if work_limit is None else work_limit
+        self.work_limit = read_work_limit(work_limit)
         probe = Probe()
         self.shapes = [jet.shape for jet in probe.run(source.ingredients, len(coordinates))]
         self.symbols = tuple(sorted(probe.symbols, key=sympy.default_sort_key))

@@ -14,8 +14,9 @@ from flint import arb
 
 from geomattn.errors import DegenerateMetricError, GeomattnError, WorkLimitError
 from geomattn.exact.atoms import plain
+from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import is_zero
-from geomattn.geometry.closed_form import QUICK_WORK, closed_form, formulas, may_have_kinks
+from geomattn.geometry.closed_form import closed_form, formulas, may_have_kinks
 from geomattn.geometry.maps import least
 from geomattn.geometry.pieces import Piece, has_pieces, pieces
 from geomattn.geometry.rank import (

@@ -10,9 +10,10 @@ from typing import Any
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.catalogue import QUANTITIES, Quantity
-from geomattn.geometry.closed_form import QUICK_WORK, ClosedForm, closed_form, closed_form_at
+from geomattn.geometry.closed_form import ClosedForm, closed_form, closed_form_at
 from geomattn.geometry.rank import find_rank
 from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import Gaussian

@@ -9,6 +9,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from geomattn.exact.atoms import Sigmoid, SoftmaxWeight
+from geomattn.exact.real import as_real
 from geomattn.exact.zero import nonzero_value, proves_zero
 from geomattn.geometry.components import is_short
 
@@ -83,12 +84,6 @@ def _small_polynomial(expression: sp.Expr) -> sp.Poly | None:
     if polynomial is None or polynomial.domain not in (sp.ZZ, sp.QQ) or polynomial.degree() > _HIGHEST_DEGREE:
         return None
     return polynomial
-
-
-def as_real(expression: sp.Expr) -> sp.Expr:
-    """The same in symbols that SymPy knows to be real, as a check takes them all to be."""
-    unknowns = expression.free_symbols | expression.atoms(AppliedUndef, sp.Derivative)
-    return expression.xreplace({x: sp.Dummy(real=True) for x in unknowns if not x.is_real})
 
 
 def parts(expressions: Iterable[sp.Basic]) -> Iterator[sp.Basic]:

@@ -14,11 +14,12 @@ from sympy.core.function import AppliedUndef
 from sympy.core.relational import Relational
 
 from geomattn.errors import GeomattnError
+from geomattn.exact.real import as_real
+from geomattn.exact.work import QUICK_WORK
 from geomattn.exact.zero import NOT_FINITE, allows, nonzero_value, proves_zero, trial_points, vanishes
-from geomattn.geometry.closed_form import QUICK_WORK
 from geomattn.geometry.components import is_short
 from geomattn.geometry.setting import stand_in_function
-from geomattn.theorems.exclusions import as_real, exclusions, parts, possible_signs
+from geomattn.theorems.exclusions import exclusions, parts, possible_signs
 from geomattn.theorems.result import listed
 
 Point = dict[sp.Expr, sp.Expr]

@@ -6,7 +6,7 @@ import sympy
 from numpy.testing import assert_allclose
 
 import geomattn as ga
-from geomattn.geometry.motion.connection import GeodesicError
+from geomattn.errors import GeodesicError
 from tests import cases
 
 PI = np.pi

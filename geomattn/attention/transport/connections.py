@@ -9,9 +9,9 @@ import numpy as np
 from geomattn import ops
 from geomattn.attention.sequence import total
 from geomattn.attention.transport.forms import SYMPLECTIC, Form
-from geomattn.attention.transport.generators import Modes, NoClosedFormError, exact_modes, float_modes, skew
+from geomattn.attention.transport.generators import Modes, exact_modes, float_modes, skew
 from geomattn.bilinear.signs import nonzero
-from geomattn.errors import GeomattnError
+from geomattn.errors import GeomattnError, NoClosedFormError
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.jet import Jet

@@ -19,17 +19,13 @@ from geomattn.arrays import (
 )
 from geomattn.bilinear.elimination import characteristic_polynomial
 from geomattn.bilinear.signs import distinct, generic_signs, nonzero, with_plain_zeros
-from geomattn.errors import GeomattnError, suggestion
+from geomattn.errors import GeomattnError, NoClosedFormError, suggestion
 from geomattn.exact.zero import vanishes
 
 _LAYOUTS = ("half", "interleaved")
 # B X Bᵀ computed in floats is skew only up to rounding.
 _SKEW_TOLERANCE = 1e-12
 _LARGEST_EXACT_BLOCK = 8
-
-
-class NoClosedFormError(GeomattnError):
-    """The exponential of a generator cannot be written with square roots, sines and cosines."""
 
 
 class Modes(NamedTuple):

@@ -15,6 +15,7 @@ import sympy
 
 from geomattn.cli.spec import Spec
 from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, WorkLimitError
+from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.manifold import setting_of
 from geomattn.parsing.tokens import excerpt
 
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
 Point = tuple[sympy.Expr, ...]
 Parameters = dict[str, sympy.Expr]
 
-# Enough for a formula that is short enough to read. A trained head passes it at once.
-_PREVIEW_WORK_LIMIT = 1_000_000
 # The most symbols, numbers and operations in one formula, and in all those of one quantity.
 _READABLE_FORMULA = 250
 _READABLE_QUANTITY = 750
@@ -85,7 +84,7 @@ def examine(
     verdict = manifold.flatness()
     values = _values(manifold, verdict.rank, points)
 
-    chart = spec.manifold if full or work_limit else spec.build(work_limit=_PREVIEW_WORK_LIMIT)
+    chart = spec.manifold if full or work_limit else spec.build(work_limit=READABLE_WORK)
     frozen: dict[sympy.Symbol, sympy.Expr] = {}
     if verdict.rank != manifold.dimension:
         origin, ones = ((number,) * manifold.dimension for number in (sympy.S.Zero, sympy.S.One))

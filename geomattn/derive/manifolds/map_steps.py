@@ -11,10 +11,11 @@ import sympy as sp
 from flint import arb
 
 from geomattn.derive.manifolds.anatomy import Anatomy
-from geomattn.derive.manifolds.sample import ENGINE_WORK, decimal, listed
+from geomattn.derive.manifolds.sample import decimal, listed
 from geomattn.derive.manifolds.workings import MOST_COORDINATES, OMISSIONS, Instances, TooLong, Workings
 from geomattn.derive.steps import Definition, Label, Prose, Step, Table, rounded
 from geomattn.errors import WorkLimitError
+from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.closed_form import formulas
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
@@ -41,7 +42,7 @@ def written_out(setting: Setting) -> list[np.ndarray] | None:
     if setting.dimension > MOST_COORDINATES or setting.shapes[0][0] > _MOST_OUTPUTS:
         return None
     try:
-        return formulas(setting, ENGINE_WORK)
+        return formulas(setting, READABLE_WORK)
     except WorkLimitError:
         return None
 

@@ -14,6 +14,7 @@ from flint import arb
 from geomattn.derive.manifolds.notation import Notation
 from geomattn.derive.steps import Label, Prose, as_prose, prose
 from geomattn.errors import GeomattnError
+from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.closed_form import ClosedForm, closed_form_at
 from geomattn.geometry.curvature import Geometry
@@ -29,8 +30,6 @@ _PRECISIONS = (256, 2048, 32768)
 _GOOD_BITS = 60
 _MOST_LISTED = 30
 _LONGEST_FRACTION = 10**7
-# Enough for every closed form that is short enough to show.
-ENGINE_WORK = 1e6
 
 # One number of a geometry, which may be in balls or exact.
 Scalar = Callable[[Geometry], Any]
@@ -152,7 +151,7 @@ class Sample:
     def _exact(self) -> ClosedForm | None:
         try:
             return closed_form_at(
-                setting_of(self.manifold), list(self.point.values()), 2, work_limit=ENGINE_WORK
+                setting_of(self.manifold), list(self.point.values()), 2, work_limit=READABLE_WORK
             )
         except (GeomattnError, ZeroDivisionError):
             return None

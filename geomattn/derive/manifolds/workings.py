@@ -12,10 +12,11 @@ import sympy as sp
 
 from geomattn.derive.layout import kind_of
 from geomattn.derive.manifolds.notation import Notation
-from geomattn.derive.manifolds.sample import ENGINE_WORK, Sample
+from geomattn.derive.manifolds.sample import Sample
 from geomattn.derive.manifolds.sheet import Sheet, is_trivial, size, tidy
 from geomattn.derive.steps import Component, Definition, Equation, Label, Prose, Step, rounded
 from geomattn.errors import GeomattnError
+from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.catalogue import QUANTITIES
 from geomattn.geometry.closed_form import ClosedForm, closed_form
@@ -241,7 +242,7 @@ class Workings:
 
     @lazy
     def _engine(self) -> ClosedForm:
-        limit = min(ENGINE_WORK, self.setting.work_limit)
+        limit = min(READABLE_WORK, self.setting.work_limit)
         return closed_form(self.setting, generators="weights", work_limit=limit)
 
     def closed(self, element: Callable[..., Any], index: Index) -> sp.Expr | None:

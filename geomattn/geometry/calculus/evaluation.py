@@ -17,10 +17,11 @@ import sympy
 from flint import arb
 
 from geomattn.errors import GeomattnError, WorkLimitError
+from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import Algebra, is_zero
 from geomattn.geometry.calculus.recipes import Frame, Given, JetScalars, Named, Recipe
 from geomattn.geometry.catalogue import Quantity
-from geomattn.geometry.closed_form import QUICK_WORK, ClosedForm, closed_form
+from geomattn.geometry.closed_form import ClosedForm, closed_form
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold, from_setting
 from geomattn.geometry.maps import Probe

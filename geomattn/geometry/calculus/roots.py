@@ -8,12 +8,11 @@ import sympy
 
 from geomattn.errors import WorkLimitError
 from geomattn.exact import Field
+from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import ExactAlgebra, determinant
 from geomattn.geometry.components import is_short
 
 Sign = Callable[[sympy.Expr], int | None]
-
-_CHARACTERISTIC_WORK = 2e7
 
 
 def known_sign(expression: sympy.Expr, sign: Sign) -> int | None:
@@ -85,7 +84,7 @@ def eigenvalues(
         p, q, r, s = entries
         return [(p + s + side * sympy.sqrt((p - s) ** 2 + 4 * q * r)) / (2 * divisor) for side in (-1, 1)]
     try:
-        field = Field((), [*entries, x], order=0, signs=sign, work_limit=_CHARACTERISTIC_WORK)
+        field = Field((), [*entries, x], order=0, signs=sign, work_limit=QUICK_WORK)
         shifted = [[field.element(rows[a][b] - x * int(a == b)) for b in range(n)] for a in range(n)]
         characteristic = determinant(shifted, ExactAlgebra(field)).to_sympy()
     except WorkLimitError:

@@ -35,18 +35,6 @@ _FORMS = {
 }
 
 
-class GeodesicError(GeomattnError):
-    """A path left the chart or met a singular point, or no shortest geodesic was found. It says where.
-
-    >>> import geomattn as ga
-    >>> try:
-    ...     ga.Manifold([[1]], "x", domain={"x": (0, 1)}).exp([0.5], [1])
-    ... except ga.GeodesicError as error:
-    ...     print(str(error).partition(". ")[0])
-    the geodesic leaves the domain, where 0 < x < 1, at x = 1, 50% of the way along
-    """
-
-
 class Connection:
     """Both tensors keep the float path's promise. They are NaN outside the domain and at singular points."""
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomattn.geometry.motion.connection import Connection, GeodesicError
+from geomattn.errors import GeodesicError
+from geomattn.geometry.motion.connection import Connection
 
 # The error of one step, as a length under the metric, beside the length of the vectors that are carried.
 TOLERANCE = 1e-11

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.errors import GeomattnError
-from geomattn.geometry.motion.connection import Connection, GeodesicError
+from geomattn.errors import GeodesicError, GeomattnError
+from geomattn.geometry.motion.connection import Connection
 from geomattn.geometry.motion.flow import inner_products, shoot, transport
 from geomattn.geometry.motion.geodesic import Geodesic
 from geomattn.geometry.motion.paths import LONGEST_STEP, Path, read_path, read_points, read_vectors

@@ -11,10 +11,10 @@ import numpy as np
 import sympy
 
 from geomattn.arrays import as_floats, vector
-from geomattn.errors import GeomattnError
+from geomattn.errors import GeodesicError, GeomattnError
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.maps import is_function, vector_map
-from geomattn.geometry.motion.connection import Connection, GeodesicError
+from geomattn.geometry.motion.connection import Connection
 from geomattn.geometry.motion.flow import Curve
 from geomattn.geometry.motion.geodesic import Geodesic
 from geomattn.numeric.arithmetic import Floats

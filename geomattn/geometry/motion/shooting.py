@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from geomattn.geometry.motion.connection import Connection, GeodesicError
+from geomattn.errors import GeodesicError
+from geomattn.geometry.motion.connection import Connection
 from geomattn.geometry.motion.flow import TOLERANCE, inner_products, shoot
 from geomattn.geometry.motion.geodesic import Geodesic
 from geomattn.geometry.motion.polyline import Polyline

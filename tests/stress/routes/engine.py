@@ -8,7 +8,8 @@ import numpy as np
 
 import geomattn as ga
 from geomattn.exact import Element
-from geomattn.geometry.closed_form import QUICK_WORK, closed_form
+from geomattn.exact.work import QUICK_WORK
+from geomattn.geometry.closed_form import closed_form
 from geomattn.geometry.manifold import setting_of
 from tests.oracle import in_mpmath
 from tests.stress.routes.exact import Known, judge_formulas
