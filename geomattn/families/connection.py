@@ -11,22 +11,21 @@ import sympy as sp
 
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.families.decoder import InsideDomain
-from geomattn.geometry import symmetry
 from geomattn.geometry.algebra import Algebra
 from geomattn.geometry.catalogue import QUANTITIES, Quantity
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.quantities import Quantities
-from geomattn.geometry.symmetry import components
+from geomattn.geometry.symmetry import antisymmetric, components, no_symmetry, riemann_symmetry, symmetric
 from geomattn.geometry.tensor import Tensor
 from geomattn.lazy import lazy, without_caches
 
 _SHARED = ("christoffel_first_kind", "christoffel", "riemann", "scalar_curvature", "gaussian_curvature")
 _NAMES = (*_SHARED, "ricci", "sectional_curvature")
 # Unlike a metric connection's, this Ricci tensor need not be symmetric.
-_RICCI = replace(QUANTITIES["ricci"], symmetry=symmetry.no_symmetry)
-SHIFT = Quantity("shift", "T", "lll", 0, symmetry.symmetric, curvature_units=1, needs_inverse=False)
+_RICCI = replace(QUANTITIES["ricci"], symmetry=no_symmetry)
+SHIFT = Quantity("shift", "T", "lll", 0, symmetric(0, 1, 2), curvature_units=1, needs_inverse=False)
 
 
 class _ShiftedGeometry(Geometry):
@@ -36,19 +35,19 @@ class _ShiftedGeometry(Geometry):
         super().__init__(dimension, algebra, lambda a, b: metric[a, b])
         self._shift = shift
 
-    @components(symmetry.symmetric)
+    @components(symmetric(0, 1, 2))
     def shift(self, a: int, b: int, c: int) -> Any:
         return self.algebra.value(self._shift[a, b, c])
 
-    @components(symmetry.last_two_symmetric)
+    @components(symmetric(1, 2))
     def christoffel_first_kind(self, a: int, b: int, c: int) -> Any:
         return self.algebra.tidy(super().christoffel_first_kind(a, b, c) - self.shift(a, b, c))
 
-    @components(symmetry.last_two_symmetric)
+    @components(symmetric(1, 2))
     def _dual(self, a: int, b: int, c: int) -> Any:
         return self.algebra.tidy(super().christoffel_first_kind(a, b, c) + self.shift(a, b, c))
 
-    @components(symmetry.last_two_antisymmetric)
+    @components(antisymmetric(2, 3))
     def _curvature(self, a: int, b: int, c: int, d: int) -> Any:
         """R_abcd = ∂_c Γ_adb − ∂_d Γ_acb + Γ*_ead Γ^e_bc − Γ*_eac Γ^e_bd"""
         value, partial = self.algebra.value, self.algebra.partial
@@ -62,12 +61,12 @@ class _ShiftedGeometry(Geometry):
             ]
         )
 
-    @components(symmetry.riemann_symmetry)
+    @components(riemann_symmetry)
     def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Any:
         """The part of R_abcd that is antisymmetric in ab: all that scalar and sectional curvature see."""
         return self._half(self._curvature(a, b, c, d) - self._curvature(b, a, c, d))
 
-    @components(symmetry.last_two_antisymmetric)
+    @components(antisymmetric(2, 3))
     def riemann(self, a: int, b: int, c: int, d: int) -> Any:
         return self._raised(a, lambda e: self._curvature(e, b, c, d))
 

@@ -93,7 +93,7 @@ class Family(Manifold):
         T[sigma, sigma, sigma] = 8/sigma**3
         """
         entries = {index: self._chart.outward(entry) for index, entry in self._skewness.items()}
-        return Tensor(entries.__getitem__, self.coordinates, "lll", letter="T", symmetry=symmetric, home=self)
+        return Tensor(entries.__getitem__, self.coordinates, "lll", symmetry=symmetric(0, 1, 2), home=self)
 
     def alpha_connection(self, alpha: Any) -> AlphaConnection:
         r"""The connection $\Gamma_{abc} - \frac{\alpha}{2} T_{abc}$, for a number, a name or a symbol α.

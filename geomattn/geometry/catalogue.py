@@ -6,11 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from geomattn.errors import GeomattnError, MissingQuantityError, suggestion
-from geomattn.geometry import symmetry
 from geomattn.geometry.maps import read_vector
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Gaussian, VaryingGaussian
-from geomattn.geometry.symmetry import Index, Symmetry
+from geomattn.geometry.symmetry import (
+    Index,
+    Swaps,
+    antisymmetric,
+    independent,
+    no_symmetry,
+    riemann_symmetry,
+    symmetric,
+)
 from geomattn.program.constant import Constant
 
 
@@ -22,7 +29,7 @@ class Quantity:
     letter: str
     indices: str
     order: int
-    symmetry: Symmetry = symmetry.no_symmetry
+    symmetry: Swaps = no_symmetry
     curvature_units: int = 0
     needs_inverse: bool = True
 
@@ -33,7 +40,7 @@ class Quantity:
         return tuple(self.outputs(setting) if kind == "o" else setting.dimension for kind in self.indices)
 
     def independent(self, setting: Setting) -> list[Index]:
-        return list(symmetry.independent(self.shape(setting), self.symmetry))
+        return list(independent(self.shape(setting), self.symmetry))
 
 
 QUANTITIES = {
@@ -41,19 +48,19 @@ QUANTITIES = {
     for quantity in (
         Quantity("output", r"\mu", "o", 0, needs_inverse=False),
         Quantity("jacobian", "J", "ol", 0, needs_inverse=False),
-        Quantity("metric", "g", "ll", 0, symmetry.symmetric, needs_inverse=False),
+        Quantity("metric", "g", "ll", 0, symmetric(0, 1), needs_inverse=False),
         Quantity("determinant", r"\det g", "", 0, needs_inverse=False),
-        Quantity("inverse_metric", "g", "uu", 0, symmetry.symmetric),
-        Quantity("christoffel_first_kind", r"\Gamma", "lll", 1, symmetry.last_two_symmetric, 1, False),
-        Quantity("christoffel", r"\Gamma", "ull", 1, symmetry.last_two_symmetric, 1),
-        Quantity("second_fundamental_form", r"\mathrm{II}", "llo", 1, symmetry.first_two_symmetric, 1),
+        Quantity("inverse_metric", "g", "uu", 0, symmetric(0, 1)),
+        Quantity("christoffel_first_kind", r"\Gamma", "lll", 1, symmetric(1, 2), 1, False),
+        Quantity("christoffel", r"\Gamma", "ull", 1, symmetric(1, 2), 1),
+        Quantity("second_fundamental_form", r"\mathrm{II}", "llo", 1, symmetric(0, 1), 1),
         Quantity("mean_curvature", "H", "o", 1, curvature_units=1),
-        Quantity("riemann_lowered", "R", "llll", 2, symmetry.riemann_symmetry, 2),
-        Quantity("riemann", "R", "ulll", 2, symmetry.last_two_antisymmetric, 2),
-        Quantity("ricci", r"\mathrm{Ric}", "ll", 2, symmetry.symmetric, 2),
-        Quantity("einstein", "G", "ll", 2, symmetry.symmetric, 2),
-        Quantity("schouten", "P", "ll", 2, symmetry.symmetric, 2),
-        Quantity("weyl", "C", "ulll", 2, symmetry.last_two_antisymmetric, 2),
+        Quantity("riemann_lowered", "R", "llll", 2, riemann_symmetry, 2),
+        Quantity("riemann", "R", "ulll", 2, antisymmetric(2, 3), 2),
+        Quantity("ricci", r"\mathrm{Ric}", "ll", 2, symmetric(0, 1), 2),
+        Quantity("einstein", "G", "ll", 2, symmetric(0, 1), 2),
+        Quantity("schouten", "P", "ll", 2, symmetric(0, 1), 2),
+        Quantity("weyl", "C", "ulll", 2, antisymmetric(2, 3), 2),
         Quantity("scalar_curvature", "R", "", 2, curvature_units=2),
         Quantity("gaussian_curvature", "K", "", 2, curvature_units=2),
         Quantity("sectional_curvature", "K", "", 2, curvature_units=2),

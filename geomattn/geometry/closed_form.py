@@ -31,13 +31,6 @@ class ClosedForm:
     field: Field
     ingredients: Sequence[Any]
 
-    def method(self, name: str) -> Callable[..., Any]:
-        """What gives a quantity's components. A map whose covariance varies has a Jacobian too."""
-        geometry = self.geometry
-        if not hasattr(geometry, name):
-            geometry = Embedding(geometry.dimension, geometry.algebra, self.ingredients[0])
-        return getattr(geometry, name)
-
     def vectors(self, rows: Sequence[Sequence[sympy.Expr]]) -> list[list[Element]]:
         return [[self.field.element(entry) for entry in row] for row in rows]
 

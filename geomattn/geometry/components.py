@@ -12,7 +12,7 @@ import sympy
 
 from geomattn.errors import GeomattnError, WorkLimitError
 from geomattn.geometry.domain import find_symbol
-from geomattn.geometry.symmetry import Index, Symmetry, independent
+from geomattn.geometry.symmetry import Index, Swaps, independent
 from geomattn.program.constant import object_array
 from geomattn.typeset import latex
 
@@ -27,18 +27,14 @@ class Components:
     indices: str
     shape: tuple[int, ...]
     _component: Callable[[Index], sympy.Expr]
-    _symmetry: Symmetry
+    _symmetry: Swaps
     _known: dict[Index, sympy.Expr]
     _letter: str
     _name = ""
 
     def _entry(self, index: Index) -> sympy.Expr:
-        sign, index = self._symmetry(index)
-        if not sign:
-            return sympy.S.Zero
-        if index not in self._known:
-            self._known[index] = self._component(index)
-        return self._known[index] if sign > 0 else -self._known[index]
+        entry = self._symmetry.entry(index, self._known, lambda first: self._component(first))
+        return sympy.Integer(entry) if isinstance(entry, int) else entry
 
     def __getitem__(self, index: Any) -> Any:
         parts = index if isinstance(index, tuple) else (index,)

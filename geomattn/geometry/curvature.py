@@ -8,10 +8,10 @@ from typing import Any
 
 from geomattn.geometry.algebra import Algebra, determinant, divide, is_zero, symmetric_inverse
 from geomattn.geometry.symmetry import (
+    ComponentTables,
     Index,
+    antisymmetric,
     components,
-    last_two_antisymmetric,
-    last_two_symmetric,
     riemann_symmetry,
     symmetric,
 )
@@ -21,32 +21,31 @@ from geomattn.lazy import lazy
 DETERMINANT_UP_TO = 3
 
 
-def _metric_derivative_symmetry(index: Index) -> tuple[int, Index]:
-    return 1, (*sorted(index[:2]), *sorted(index[2:]))
+class Geometry(ComponentTables):
+    """The tensors of one metric, a component at a time, as scalars of one `Algebra`.
 
-
-class Geometry:
-    """Each method gives one component. ``entry(a, b)`` is g_ab as a function that can be differentiated."""
+    ``entry(a, b)`` is g_ab as a function that can be differentiated.
+    """
 
     def __init__(self, dimension: int, algebra: Algebra, entry: Callable[[int, int], Any]) -> None:
+        super().__init__()
         self.dimension = dimension
         self.algebra = algebra
         self.axes = range(dimension)
         self.planes = list(itertools.combinations(self.axes, 2))
-        self.known_components: dict[Any, Any] = {}
         self._entry = entry
 
-    @components(_metric_derivative_symmetry)
+    @components(symmetric(0, 1) | symmetric(2, 3))
     def _metric_function(self, a: int, b: int, *by: int) -> Any:
         if by:
             return self.algebra.partial(self._metric_function(a, b, *by[:-1]), by[-1])
         return self.algebra.tidy(self._entry(a, b))
 
-    @components(_metric_derivative_symmetry)
+    @components(symmetric(0, 1) | symmetric(2, 3))
     def metric_derivative(self, a: int, b: int, *by: int) -> Any:
         return self.algebra.value(self._metric_function(a, b, *by))
 
-    @components(symmetric)
+    @components(symmetric(0, 1))
     def metric(self, a: int, b: int) -> Any:
         return self.metric_derivative(a, b)
 
@@ -79,13 +78,13 @@ class Geometry:
         """g^ae T_e, which asks only for the components of T that it needs."""
         return self._sum((g, lowered(e)) for e in self.axes if not is_zero(g := self.inverse_metric(a, e)))
 
-    @components(last_two_symmetric)
+    @components(symmetric(1, 2))
     def christoffel_first_kind(self, a: int, b: int, c: int) -> Any:
         """Γ_abc = ½ (∂_b g_ac + ∂_c g_ab − ∂_a g_bc)"""
         g = self.metric_derivative
         return self._half(g(a, c, b) + g(a, b, c) - g(b, c, a))
 
-    @components(last_two_symmetric)
+    @components(symmetric(1, 2))
     def christoffel(self, a: int, b: int, c: int) -> Any:
         """Γ^a_bc = g^ae Γ_ebc"""
         return self._raised(a, lambda e: self.christoffel_first_kind(e, b, c))
@@ -107,12 +106,12 @@ class Geometry:
         g = self.metric_derivative
         return self._half(g(a, d, b, c) + g(b, c, a, d) - g(a, c, b, d) - g(b, d, a, c))
 
-    @components(last_two_antisymmetric)
+    @components(antisymmetric(2, 3))
     def riemann(self, a: int, b: int, c: int, d: int) -> Any:
         """R^a_bcd = g^ae R_ebcd"""
         return self._raised(a, lambda e: self.riemann_lowered(e, b, c, d))
 
-    @components(symmetric)
+    @components(symmetric(0, 1))
     def ricci(self, b: int, d: int) -> Any:
         """Ric_bd = g^ac R_cbad"""
         return self._sum(
@@ -140,14 +139,14 @@ class Geometry:
         """det g · (g^ac g^bd − g^ad g^bc) for p = ab and q = cd, by Jacobi's theorem on minors."""
         return self.metric(3 - sum(p), 3 - sum(q)) * (-1) ** sum(p + q) if self.dimension == 3 else 1
 
-    @components(symmetric)
+    @components(symmetric(0, 1))
     def einstein(self, a: int, b: int) -> Any:
         """G_ab = Ric_ab − ½ R g_ab"""
         if self.dimension <= 2:
             return 0
         return self._sum([(self.ricci(a, b), 1), (-self.metric(a, b), self._half(self.scalar_curvature()))])
 
-    @components(symmetric)
+    @components(symmetric(0, 1))
     def schouten(self, a: int, b: int) -> Any:
         """P_ab = (Ric_ab − R g_ab / (2n − 2)) / (n − 2)"""
         n = self.dimension
@@ -161,7 +160,7 @@ class Geometry:
         pairs = [(-g(a, c), p(b, d)), (g(a, d), p(b, c)), (g(b, c), p(a, d)), (-g(b, d), p(a, c))]
         return self._sum([(self.riemann_lowered(a, b, c, d), 1), *pairs])
 
-    @components(last_two_antisymmetric)
+    @components(antisymmetric(2, 3))
     def weyl(self, a: int, b: int, c: int, d: int) -> Any:
         """C^a_bcd = g^ae C_ebcd, which up to three dimensions is zero."""
         return self._raised(a, lambda e: self._weyl_lowered(e, b, c, d)) if self.dimension > 3 else 0

@@ -10,18 +10,45 @@ from typing import Any
 
 from geomattn.geometry.algebra import Algebra, determinant, divide, is_zero, minors, without
 from geomattn.geometry.curvature import DETERMINANT_UP_TO, Geometry
-from geomattn.geometry.symmetry import components, last_two_symmetric, riemann_symmetry, symmetric
+from geomattn.geometry.symmetry import components, riemann_symmetry, symmetric
 from geomattn.lazy import lazy
 
 _CROSS_PRODUCT_UP_TO = 3
 
 
-class Embedding(Geometry):
-    """``image`` is the map μ; ``precision`` is Σ⁻¹ as a matrix or its diagonal, or None for the identity."""
+class MapGeometry(Geometry):
+    """The geometry of a metric that comes from a map μ, with that map's values and derivatives."""
+
+    def __init__(
+        self, dimension: int, algebra: Algebra, entry: Callable[[int, int], Any], image: Any
+    ) -> None:
+        super().__init__(dimension, algebra, entry)
+        self._image = image
+
+    @components(symmetric(0, 1))
+    def _image_function(self, *by: int) -> Any:
+        return self.algebra.partial(self._image_function(*by[:-1]), by[-1]) if by else self._image
+
+    @components(symmetric(0, 1))
+    def derivative(self, *by: int) -> Any:
+        """μ, ∂_a μ or ∂_a∂_b μ, as a vector."""
+        return self.algebra.value(self._image_function(*by))
+
+    def output(self, i: int) -> Any:
+        return self.derivative()[i]
+
+    def jacobian(self, i: int, a: int) -> Any:
+        return self.derivative(a)[i]
+
+
+class Embedding(MapGeometry):
+    """The geometry that a map μ, its ``image``, inherits from a flat space.
+
+    ``precision`` is that space's metric Σ⁻¹ as a matrix or its diagonal, or None for the identity.
+    """
 
     def __init__(self, dimension: int, algebra: Algebra, image: Any, precision: Any = None) -> None:
-        super().__init__(dimension, algebra, lambda a, b: None)
-        self._image = image
+        super().__init__(dimension, algebra, lambda a, b: None, image)
         self._precision = None if precision is None else algebra.value(precision)
         self.outputs = image.shape[0]
         # A hypersurface has one normal, the cross product, which needs no division.
@@ -38,31 +65,16 @@ class Embedding(Geometry):
         """⟨left, right⟩ = leftᵀ Σ⁻¹ right"""
         return self.algebra.tidy(self.algebra.inner(left, self._lowered(right)))
 
-    @components(symmetric)
-    def _image_function(self, *by: int) -> Any:
-        return self.algebra.partial(self._image_function(*by[:-1]), by[-1]) if by else self._image
-
-    @components(symmetric)
-    def derivative(self, *by: int) -> Any:
-        """μ, ∂_a μ or ∂_a∂_b μ, as a vector."""
-        return self.algebra.value(self._image_function(*by))
-
-    def output(self, i: int) -> Any:
-        return self.derivative()[i]
-
-    def jacobian(self, i: int, a: int) -> Any:
-        return self.derivative(a)[i]
-
     @components()
     def squared_length(self) -> Any:
         return self.inner(self.derivative(), self.derivative())
 
-    @components(symmetric)
+    @components(symmetric(0, 1))
     def metric(self, a: int, b: int) -> Any:
         """g_ab = ⟨∂_a μ, ∂_b μ⟩"""
         return self.inner(self.derivative(a), self.derivative(b))
 
-    @components(last_two_symmetric)
+    @components(symmetric(1, 2))
     def christoffel_first_kind(self, a: int, b: int, c: int) -> Any:
         """Γ_abc = ⟨∂_a μ, ∂_b∂_c μ⟩"""
         return self.inner(self.derivative(a), self.derivative(b, c))
@@ -135,7 +147,7 @@ class Embedding(Geometry):
         minor = minors([[self.jacobian(i, a) for i in range(self.outputs)] for a in self.axes], self.algebra)
         return [minor(tuple(self.axes), without(self.outputs, i)) * (-1) ** i for i in range(self.outputs)]
 
-    @components(symmetric)
+    @components(symmetric(0, 1))
     def normal_component(self, a: int, b: int) -> Any:
         return self._sum((self.normal[i], self.derivative(a, b)[i]) for i in range(self.outputs))
 
@@ -153,7 +165,7 @@ class Embedding(Geometry):
             vector = vector - direction * divide(self.inner(direction, vector), squared_length)
         return vector
 
-    @components(symmetric)
+    @components(symmetric(0, 1))
     def normal_part(self, a: int, b: int) -> Any:
         """II_ab = ∂_a∂_b μ − Γ^c_ab ∂_c μ"""
         if not self.algebra.is_exact:

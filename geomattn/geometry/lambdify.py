@@ -13,7 +13,6 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError, SingularPointWarning, import_extra, suggestion
-from geomattn.geometry.algebra import Algebra
 from geomattn.geometry.catalogue import QUANTITIES, Quantity
 from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.setting import Setting
@@ -56,8 +55,7 @@ class _Formula:
         if self.plane:
             rows = self.plane(Jet.variables(arithmetic, 0, point)).value
             vectors = [[rows[k, a] for a in range(n)] for k in (0, 1)]
-        owner = geometry if hasattr(geometry, self.name) else Embedding(n, Algebra(), ingredients[0])
-        results = [getattr(owner, self.name)(*index, *vectors) for index in self.indices]
+        results = [getattr(geometry, self.name)(*index, *vectors) for index in self.indices]
         diagonal = [geometry.metric(a, a) for a in range(n)]
         # A bound on ℓ², the largest of 1, ‖g‖ and ‖μ‖². The trace bounds the norm of a definite metric.
         if isinstance(geometry, Embedding) and len(ingredients) == 1:

@@ -63,7 +63,7 @@ class Quantities:
         with self._lock:
             closed, vectors = self._closed(quantity, plane)
             closed.field.stage = quantity.name
-            method = closed.method(quantity.name)
+            method = getattr(closed.geometry, quantity.name)
             try:
                 scalars = {index: method(*index, *vectors) for index in quantity.independent(self._setting)}
             except ZeroDivisionError:

@@ -8,7 +8,7 @@ from typing import Any
 
 from geomattn.geometry.algebra import Algebra, determinant, symmetric_inverse
 from geomattn.geometry.curvature import Geometry
-from geomattn.geometry.gauss import Embedding
+from geomattn.geometry.gauss import Embedding, MapGeometry
 from geomattn.geometry.maps import Composition, Identity, stated_bound
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.jet import Jet
@@ -167,7 +167,7 @@ class VaryingGaussian(Source):
             trace = algebra.inner(spreads[a].reshape(-1), spreads[b].T.reshape(-1))
             return algebra.inner(moves[a], lowered[b]) + trace / 2
 
-        return Geometry(dimension, algebra, entry)
+        return MapGeometry(dimension, algebra, entry, mean)
 
 
 def is_finite(jet: Jet) -> bool:

@@ -1,57 +1,34 @@
-"""Index symmetries. Each maps an index to a sign and the independent component that it equals."""
+"""Index symmetries, and the tables that compute each independent component once."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar, cast
 
 Index = tuple[int, ...]
-Symmetry = Callable[[Index], tuple[int, Index]]
+# A sign, and the pairs of axes that are exchanged together: (1, ((0, 2), (1, 3))) says T_abcd = T_cdab.
 Swap = tuple[int, tuple[tuple[int, int], ...]]
 
-
-def no_symmetry(index: Index) -> tuple[int, Index]:
-    return 1, index
-
-
-def symmetric(index: Index) -> tuple[int, Index]:
-    return 1, tuple(sorted(index))
-
-
-def first_two_symmetric(index: Index) -> tuple[int, Index]:
-    return 1, (*sorted(index[:2]), *index[2:])
-
-
-def last_two_symmetric(index: Index) -> tuple[int, Index]:
-    return 1, (*index[:-2], *sorted(index[-2:]))
-
-
-def last_two_antisymmetric(index: Index) -> tuple[int, Index]:
-    *rest, c, d = index
-    return (c < d) - (c > d), (*rest, min(c, d), max(c, d))
-
-
-def riemann_symmetry(index: Index) -> tuple[int, Index]:
-    """Antisymmetric in each pair, and symmetric between the pairs."""
-    (left_sign, left), (right_sign, right) = map(last_two_antisymmetric, (index[:2], index[2:]))
-    return left_sign * right_sign, (*min(left, right), *max(left, right))
+Method = TypeVar("Method", bound=Callable[..., object])
 
 
 class Swaps:
-    """The symmetry that some exchanges of axes generate.
+    """The symmetry of a tensor, as the exchanges of axes that generate it.
 
-    Each is a sign and the pairs of axes that are exchanged together: ``(1, ((0, 2), (1, 3)))``.
+    Call it on an index for the sign and the index of the independent component that this one equals. The
+    sign is 0 where the symmetry forces a zero. An exchange of axes that the index lacks does not apply.
     """
 
     def __init__(self, swaps: Iterable[Swap] = ()) -> None:
         self.swaps = frozenset((sign, tuple(sorted(map(_ordered, pairs)))) for sign, pairs in swaps)
-        self._known: dict[Index, tuple[int, Index]] = {}
+        self._by_pattern: dict[Index, tuple[int, Index]] = {}
 
     @classmethod
-    def of(cls, symmetry: Symmetry, rank: int) -> Swaps:
-        """The exchanges of one or two pairs of axes that a symmetry allows."""
+    def of(cls, symmetry: Callable[[Index], tuple[int, Index]], rank: int) -> Swaps:
+        """The exchanges of one or two pairs of axes that a function like ``__call__`` allows."""
         if isinstance(symmetry, Swaps):
             return symmetry
         index = tuple(range(rank))
@@ -60,32 +37,66 @@ class Swaps:
         images = {swap: symmetry(_swapped(index, swap)) for swap in [*zip(pairs), *doubles]}
         return cls((sign, swap) for swap, (sign, image) in images.items() if image == index)
 
-    def moved(self, places: dict[int, int]) -> set[Swap]:
+    def moved(self, places: Mapping[int, int]) -> Swaps:
         """The exchanges among some axes, once those have moved to new places."""
-        return {
+        return Swaps(
             (sign, tuple((places[a], places[b]) for a, b in pairs))
             for sign, pairs in self.swaps
             if all(a in places and b in places for a, b in pairs)
-        }
+        )
 
     def __call__(self, index: Index) -> tuple[int, Index]:
         if not self.swaps:
             return 1, index
-        if index not in self._known:
-            signs, orbit, survives = {index: 1}, [index], 1
-            for member in orbit:
-                for sign, pairs in self.swaps:
-                    image = _swapped(member, pairs)
-                    if image not in signs:
-                        signs[image] = sign * signs[member]
-                        orbit.append(image)
-                    survives &= signs[image] == sign * signs[member]
-            first = min(orbit)
-            self._known.update({m: (survives * signs[m] * signs[first], first) for m in orbit})
-        return self._known[index]
+        # Only the order of the entries matters, and there are few orders in any dimension.
+        entries = sorted(index)
+        pattern = tuple(map(entries.index, index))
+        if pattern not in self._by_pattern:
+            self._by_pattern.update(self._orbit(pattern))
+        sign, first = self._by_pattern[pattern]
+        return sign, index if first == pattern else tuple(map(entries.__getitem__, first))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _orbit(self, index: Index) -> dict[Index, tuple[int, Index]]:
+        swaps = [(sign, pairs) for sign, pairs in self.swaps if all(b < len(index) for _, b in pairs)]
+        signs, orbit, survives = {index: 1}, [index], 1
+        for member in orbit:
+            for sign, pairs in swaps:
+                image = _swapped(member, pairs)
+                if image not in signs:
+                    signs[image] = sign * signs[member]
+                    orbit.append(image)
+                survives &= signs[image] == sign * signs[member]
+        first = min(orbit)
+        return {member: (survives * signs[member] * signs[first], first) for member in orbit}
+
+    def entry(self, index: Index, known: dict[Index, Any], compute: Callable[[Index], object]) -> Any:
+        """A component, kept in ``known``. Only independent ones are computed, and a forced zero is 0."""
+        if index not in known:
+            sign, first = self(index)
+            if not sign:
+                return 0
+            if first not in known:
+                known[first] = compute(first)
+            known[index] = known[first] if sign > 0 else -known[first]
+        return known[index]
+
+    def __or__(self, other: Swaps) -> Swaps:
+        return Swaps(self.swaps | other.swaps)
+
+    def __and__(self, other: Swaps) -> Swaps:
+        return Swaps(self.swaps & other.swaps)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Swaps) and self.swaps == other.swaps
+
+    def __hash__(self) -> int:
+        return hash(self.swaps)
+
+    def __reduce__(self) -> tuple[object, ...]:
         return Swaps, (self.swaps,)
+
+    def __repr__(self) -> str:
+        return f"Swaps({sorted(self.swaps)})" if self.swaps else "no_symmetry"
 
 
 def _ordered(pair: tuple[int, int]) -> tuple[int, int]:
@@ -99,26 +110,40 @@ def _swapped(index: Index, pairs: Iterable[tuple[int, int]]) -> Index:
     return tuple(entries)
 
 
-def independent(shape: tuple[int, ...], symmetry: Symmetry) -> Iterator[Index]:
+def symmetric(*axes: int) -> Swaps:
+    return Swaps((1, (pair,)) for pair in itertools.combinations(axes, 2))
+
+
+def antisymmetric(*axes: int) -> Swaps:
+    return Swaps((-1, (pair,)) for pair in itertools.combinations(axes, 2))
+
+
+no_symmetry = Swaps()
+riemann_symmetry = antisymmetric(0, 1) | antisymmetric(2, 3) | Swaps([(1, ((0, 2), (1, 3)))])
+
+
+def independent(shape: tuple[int, ...], symmetry: Swaps) -> Iterator[Index]:
     return (index for index in itertools.product(*map(range, shape)) if symmetry(index) == (1, index))
 
 
-def components(symmetry: Symmetry = no_symmetry) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+class ComponentTables:
+    """A base for classes whose methods are decorated with `components`. It holds their results."""
+
+    def __init__(self) -> None:
+        self.tables: defaultdict[object, dict[Index, Any]] = defaultdict(dict)
+
+
+def components(symmetry: Swaps = no_symmetry) -> Callable[[Method], Method]:
     """Make a method of indices compute each independent component once."""
 
-    def decorate(method: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(method: Method) -> Method:
         @functools.wraps(method)
-        def component(self: Any, *index: int) -> Any:
-            known = self.known_components
-            if (method, index) not in known:
-                sign, canonical = symmetry(index)
-                if sign and canonical == index:
-                    known[method, index] = method(self, *index)
-                else:
-                    other = component(self, *canonical) if sign else 0
-                    known[method, index] = -other if sign < 0 else other
-            return known[method, index]
+        def component(self: ComponentTables, *index: int) -> object:
+            known = self.tables[method]
+            if index in known:
+                return known[index]
+            return symmetry.entry(index, known, lambda first: method(self, *first))
 
-        return component
+        return cast(Method, component)
 
     return decorate

@@ -16,7 +16,7 @@ from geomattn.geometry.calculus.recipes import Given, Recipe
 from geomattn.geometry.components import Components
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.maps import Composition, read_coordinates, symbols_in, vector_map
-from geomattn.geometry.symmetry import Index, Swaps, Symmetry, independent, no_symmetry
+from geomattn.geometry.symmetry import Index, Swaps, independent, no_symmetry
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.parsing import parse_names
@@ -61,14 +61,15 @@ class Tensor(Components):
         indices: str,
         *,
         letter: str = "T",
-        symmetry: Symmetry = no_symmetry,
+        symmetry: Callable[[Index], tuple[int, Index]] = no_symmetry,
         shape: Sequence[int] | None = None,
         home: Any = None,
         recipe: Recipe | None = None,
     ) -> None:
         self.coordinates, self.indices = tuple(coordinates), indices
         self.shape = (len(coordinates),) * len(indices) if shape is None else tuple(shape)
-        self._letter, self._symmetry, self._home, self._known = letter, symmetry, home, {}
+        self._letter, self._home, self._known = letter, home, {}
+        self._symmetry = Swaps.of(symmetry, len(self.shape))
         self._made_by = recipe
         if component is not None:
             self._component = component
@@ -95,7 +96,7 @@ class Tensor(Components):
     def _as_formulas(self) -> Given:
         """The components as they stand, which need no manifold."""
         function = ExpressionMap(Constant(np.asarray(self), "the tensor").exact, self.coordinates)
-        return Given(function, self.indices, self.shape, Swaps.of(self._symmetry, len(self.shape)))
+        return Given(function, self.indices, self.shape, self._symmetry)
 
     @property
     def _recipe(self) -> Recipe:

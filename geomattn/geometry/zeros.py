@@ -80,7 +80,7 @@ class Zeros:
         zeros: set[int] = set()
         with contextlib.suppress(GeomattnError, ZeroDivisionError):
             closed = self._closed(point, [entry for row in rows for entry in row])
-            component, vectors = closed.method(quantity.name), closed.vectors(rows)
+            component, vectors = getattr(closed.geometry, quantity.name), closed.vectors(rows)
             zeros.update(place for place in places if is_zero(component(*indices[place], *vectors)))
         return zeros
 

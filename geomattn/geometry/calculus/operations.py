@@ -19,8 +19,9 @@ from geomattn.geometry.calculus.recipes import (
     Product,
     Recipe,
     Sum,
+    shared_symmetry,
 )
-from geomattn.geometry.symmetry import Swaps
+from geomattn.geometry.symmetry import Swaps, antisymmetric, symmetric
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.parsing.indices import parity
 from geomattn.program.constant import object_array
@@ -49,7 +50,7 @@ def combination(terms: Sequence[tuple[Fraction, Recipe]]) -> Recipe:
         (c, part) if max(abs(c.numerator), c.denominator) <= _SHORT else (_ONE, outer(constant(c), part))
         for part, c in weights.items()
     ]
-    return Sum(flat, Swaps(frozenset.intersection(*(part.swaps.swaps for _, part in terms))))
+    return Sum(flat, shared_symmetry([part for _, part in terms]))
 
 
 def _axes(tensor: Recipe) -> list[Any]:
@@ -60,8 +61,8 @@ def _with(labels: list[Any], axis: int, label: Any) -> list[Any]:
     return [*labels[:axis], label, *labels[axis + 1 :]]
 
 
-def _declared(tensor: Recipe, swaps: Any) -> Recipe:
-    return Sum([(_ONE, tensor)], Swaps(swaps))
+def _declared(tensor: Recipe, swaps: Swaps) -> Recipe:
+    return Sum([(_ONE, tensor)], swaps)
 
 
 def outer(left: Recipe, right: Recipe) -> Recipe:
@@ -88,7 +89,7 @@ def _transformed(tensor: Recipe, matrices: dict[int, Recipe]) -> Recipe:
         for sign, pairs in tensor.swaps.swaps
         if all(matrices.get(a) is matrices.get(b) for a, b in pairs)
     ]
-    return _declared(result, kept) if len(matrices) > 1 else result
+    return _declared(result, Swaps(kept)) if len(matrices) > 1 else result
 
 
 def moved(tensor: Recipe, axes: Sequence[int], metric: Recipe, inverse: Recipe) -> Recipe:
@@ -117,7 +118,7 @@ def symmetrised(tensor: Recipe, axes: Sequence[int], sign: int) -> Recipe:
         places = dict(zip(axes, order))
         terms.append((weight, transposed(tensor, [places.get(axis, axis) for axis in _axes(tensor)])))
     others = tensor.swaps.moved({axis: axis for axis in _axes(tensor) if axis not in axes})
-    return Sum(terms, Swaps([*others, *((sign, (pair,)) for pair in itertools.combinations(axes, 2))]))
+    return Sum(terms, others | (symmetric if sign > 0 else antisymmetric)(*axes))
 
 
 def covariant_derivative(tensor: Recipe, christoffel: Recipe) -> Recipe:
@@ -145,7 +146,7 @@ def hessian(tensor: Recipe, christoffel: Recipe) -> Recipe:
     if any(kind in "ul" for kind in tensor.indices):
         return second
     rank = len(tensor.shape)
-    return _declared(second, [*tensor.swaps.swaps, (1, ((rank, rank + 1),))])
+    return _declared(second, tensor.swaps | symmetric(rank, rank + 1))
 
 
 def lie_derivative(tensor: Recipe, vector: Recipe) -> Recipe:

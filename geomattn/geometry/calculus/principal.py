@@ -20,7 +20,7 @@ from geomattn.geometry.calculus.recipes import Frame, Recipe
 from geomattn.geometry.calculus.roots import eigenvalues, root_of_size
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.point import ComputedNumber
-from geomattn.geometry.symmetry import Index, Swaps
+from geomattn.geometry.symmetry import Index, symmetric
 from geomattn.geometry.tensor import Tensor
 
 # The cross product of n vectors takes 2ⁿ minors.
@@ -33,7 +33,7 @@ class _NormalForm(Recipe):
     """The form h_ab = ⟨II_ab, v⟩ of a normal v, with ``indices`` "ll"; or with none, ⟨v, v⟩."""
 
     def __init__(self, indices: str, form: Recipe, normal: Recipe | None) -> None:
-        swaps = Swaps([(1, ((0, 1),))] * bool(indices))
+        swaps = symmetric(*range(len(indices)))
         super().__init__(indices, form.shape[: len(indices)], swaps, [form, *([normal] if normal else [])])
         self._normal = normal
 

@@ -5,8 +5,11 @@ No recipe holds a result. The same one gives formulas, exact values at a point, 
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
@@ -14,9 +17,8 @@ from typing import TYPE_CHECKING, Any
 from geomattn.errors import GeomattnError
 from geomattn.geometry.algebra import Algebra, divide, is_zero, minors, without
 from geomattn.geometry.curvature import Geometry
-from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.sources import Map, Source
-from geomattn.geometry.symmetry import Index, Swaps
+from geomattn.geometry.symmetry import Index, Swaps, no_symmetry
 from geomattn.lazy import lazy
 from geomattn.numeric.jet import Jet
 
@@ -36,9 +38,9 @@ class Recipe:
     """``leaves`` holds the quantities and given fields used, with the most derivatives taken of each."""
 
     def __init__(
-        self, indices: str, shape: Sequence[int], swaps: Swaps | None = None, parts: Sequence[Recipe] = ()
+        self, indices: str, shape: Sequence[int], swaps: Swaps = no_symmetry, parts: Sequence[Recipe] = ()
     ) -> None:
-        self.indices, self.shape, self.swaps = indices, tuple(shape), swaps or Swaps()
+        self.indices, self.shape, self.swaps = indices, tuple(shape), swaps
         self.steps: int = 1 + max((part.steps for part in parts), default=0)
         self.leaves: dict[Recipe, int] = {} if parts else {self: 0}
         for leaf, depth in (item for part in parts for item in part.leaves.items()):
@@ -62,18 +64,17 @@ class Named(Recipe):
     """One of the manifold's own quantities."""
 
     def __init__(self, quantity: Quantity, shape: Sequence[int]) -> None:
-        super().__init__(quantity.indices, shape, Swaps.of(quantity.symmetry, len(shape)))
+        super().__init__(quantity.indices, shape, quantity.symmetry)
         self.quantity = quantity
 
     def component(self, frame: Frame, index: Index) -> Any:
-        name = self.quantity.name
-        return getattr(frame.geometry if hasattr(frame.geometry, name) else frame.mean, name)(*index)
+        return getattr(frame.geometry, self.quantity.name)(*index)
 
 
 class Given(Recipe):
     """Components that are a map of the coordinates."""
 
-    def __init__(self, function: Map, indices: str, shape: Sequence[int], swaps: Swaps | None = None) -> None:
+    def __init__(self, function: Map, indices: str, shape: Sequence[int], swaps: Swaps = no_symmetry) -> None:
         super().__init__(indices, shape, swaps)
         self.function = function
 
@@ -81,12 +82,16 @@ class Given(Recipe):
         return frame.algebra.value(frame.fields[self][index])
 
 
+def shared_symmetry(parts: Sequence[Recipe]) -> Swaps:
+    return functools.reduce(operator.and_, (part.swaps for part in parts))
+
+
 class Sum(Recipe):
     """Σ c T, for short fractions c. ``swaps`` declares a symmetry that the terms need not have."""
 
     def __init__(self, terms: Sequence[tuple[Fraction, Recipe]], swaps: Swaps | None = None) -> None:
         parts = [part for _, part in terms]
-        shared = Swaps(frozenset.intersection(*(part.swaps.swaps for part in parts)))
+        shared = shared_symmetry(parts)
         super().__init__(parts[0].indices, parts[0].shape, swaps or shared, parts)
         self.terms = terms
 
@@ -106,14 +111,13 @@ class Product(Recipe):
         }
         order = [*kept, *(label for label in axes if label not in kept)]
         sizes: list[Any] = [axes[label][1] for label in order]
-        swaps = set().union(
-            *(
-                part.swaps.moved({a: kept.index(label) for a, label in enumerate(labels) if label in kept})
-                for part, labels in factors
+        swaps = no_symmetry
+        for part, labels in factors:
+            swaps |= part.swaps.moved(
+                {a: kept.index(label) for a, label in enumerate(labels) if label in kept}
             )
-        )
         indices = "".join(str(axes[label][0]) for label in kept)
-        super().__init__(indices, sizes[: len(kept)], Swaps(swaps), [part for part, _ in factors])
+        super().__init__(indices, sizes[: len(kept)], swaps, [part for part, _ in factors])
         if math.prod(sizes) > MAX_PRODUCTS:
             raise GeomattnError(
                 f"one contraction takes {math.prod(sizes):,} products, past the limit of {MAX_PRODUCTS:,} "
@@ -156,7 +160,7 @@ class InverseJacobian(Recipe):
     """∂y^a/∂x^i, from the square matrix ∂x^i/∂y^a."""
 
     def __init__(self, jacobian: Recipe) -> None:
-        super().__init__("uo", jacobian.shape, None, [jacobian])
+        super().__init__("uo", jacobian.shape, no_symmetry, [jacobian])
         self._jacobian = jacobian
 
     def component(self, frame: Frame, index: Index) -> Any:
@@ -201,15 +205,11 @@ class Frame:
         self.known: dict[Any, Any] = {}
         self._source, self._dimension, self._ingredients = source, dimension, ingredients
         self._geometry = geometry
+        self._components: defaultdict[Recipe, dict[Index, Any]] = defaultdict(dict)
 
     @lazy
     def geometry(self) -> Any:
         return self._geometry or self._source.geometry(self._dimension, self.algebra, self._ingredients)
-
-    @lazy
-    def mean(self) -> Embedding:
-        """The output and Jacobian of a map whose covariance varies, and which is thus no embedding."""
-        return Embedding(self._dimension, self.algebra, self._ingredients[0])
 
     @lazy
     def deeper(self) -> Frame:
@@ -220,15 +220,10 @@ class Frame:
         return Frame(self._source, self._dimension, algebra, self._ingredients, self.fields)
 
     def component(self, recipe: Recipe, index: Index) -> Any:
-        key = recipe, index
-        if key not in self.known:
-            sign, first = recipe.swaps(index)
-            if sign and first == index:
-                self.known[key] = recipe.component(self, index)
-            else:
-                other = self.component(recipe, first) if sign else 0
-                self.known[key] = -other if sign < 0 else other
-        return self.known[key]
+        known = self._components[recipe]
+        if index in known:
+            return known[index]
+        return recipe.swaps.entry(index, known, functools.partial(recipe.component, self))
 
     def dot(self, pairs: Any) -> Any:
         return self.algebra.tidy(self.algebra.dot(pairs))

@@ -57,19 +57,30 @@ def test_chains_of_operations_agree_with_numpy_whatever_symmetry_they_carry(seed
     assert np.array_equal(numbers(tensor), array)
 
 
+def _last_two_antisymmetric(index):
+    *rest, c, d = index
+    return (c < d) - (c > d), (*rest, min(c, d), max(c, d))
+
+
+def _like_riemann(index):
+    (left_sign, left), (right_sign, right) = map(_last_two_antisymmetric, (index[:2], index[2:]))
+    return left_sign * right_sign, (*min(left, right), *max(left, right))
+
+
 @pytest.mark.parametrize(
-    ("function", "rank"),
+    ("given", "function", "rank"),
     [
-        (symmetry.symmetric, 3),
-        (symmetry.first_two_symmetric, 3),
-        (symmetry.last_two_antisymmetric, 4),
-        (symmetry.riemann_symmetry, 4),
+        (symmetry.symmetric(0, 1, 2), lambda index: (1, tuple(sorted(index))), 3),
+        (symmetry.symmetric(0, 1), lambda index: (1, (*sorted(index[:2]), index[2])), 3),
+        (symmetry.symmetric(0, 1), lambda index: (1, index), 1),
+        (symmetry.antisymmetric(2, 3), _last_two_antisymmetric, 4),
+        (symmetry.riemann_symmetry, _like_riemann, 4),
     ],
 )
-def test_swaps_give_the_same_symmetry_as_its_function(function, rank):
-    swaps = symmetry.Swaps.of(function, rank)
-    for index in itertools.product(range(3), repeat=rank):
-        assert swaps(index) == function(index) or swaps(index)[0] == function(index)[0] == 0
+def test_swaps_give_the_same_symmetry_as_its_function(given, function, rank):
+    for swaps in (given, symmetry.Swaps.of(function, rank)):
+        for index in itertools.product((0, 2, 5, 6), repeat=rank):
+            assert swaps(index) == function(index) or swaps(index)[0] == function(index)[0] == 0
 
 
 def test_multiples_are_exact_and_stay_tensors():
