@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import numbers
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -19,8 +19,15 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import vanishes
-from geomattn.parsing import parse_bound, parse_expression
-from geomattn.program.constant import exact, in_native_type, refuse_masked
+from geomattn.program.constant import (
+    Allow,
+    as_array,
+    bad_entry,
+    entry_name,
+    entry_types,
+    exact_array,
+    float_array,
+)
 
 Array = np.ndarray
 EPSILON = float(np.finfo(float).eps)
@@ -28,26 +35,21 @@ _EXACT_TYPES = (sympy.Basic, Fraction, Decimal, str)
 _MOST_TERMS_TO_TIDY = 5000
 
 
-def as_arrays(*, exact: bool = False, masked: Collection[str] = (), **named: Any) -> list[Array]:
+def as_arrays(*, exact: bool = False, masked: Collection[str] = (), **named: object) -> list[Array]:
     """Convert the named arguments to one arithmetic. Those in `masked` may hold minus infinity."""
-    raw = {name: _rectangular(name, value) for name, value in named.items()}
+    raw = {name: as_array(value, name, empty=False) for name, value in named.items()}
+    allow = {name: Allow.MINUS_INFINITY if name in masked else Allow.NOTHING for name in raw}
+    if not (exact or any(issubclass(kind, _EXACT_TYPES) for a in raw.values() for kind in entry_types(a))):
+        return [float_array(array, name, allow=allow[name]) for name, array in raw.items()]
     entries = [entry for array in raw.values() if is_exact(array) for entry in array.flat]
-    if exact or any(isinstance(entry, _EXACT_TYPES) for entry in entries):
-        found = {s for e in entries if isinstance(e, sympy.Basic) for s in e.atoms(sympy.Symbol)}
-        symbols = tuple(sorted(found, key=sympy.srepr))
-        return [_exact_array(name, array, symbols, name in masked) for name, array in raw.items()]
-    return [_float_array(name, array, name in masked) for name, array in raw.items()]
+    found = {s for entry in entries if isinstance(entry, sympy.Basic) for s in entry.atoms(sympy.Symbol)}
+    symbols = sorted(found, key=sympy.srepr)
+    return [_real_expressions(array, name, symbols, allow[name]) for name, array in raw.items()]
 
 
-def as_floats(name: str, value: Any) -> Array:
+def as_floats(name: str, value: object) -> Array:
     """Convert to float64, for the work that has no exact form."""
-    (array,) = as_arrays(exact=False, masked=(), **{name: value})
-    try:
-        return _rounded(name, array) if is_exact(array) else array
-    except TypeError:
-        raise GeomattnError(
-            f"{name} holds symbols, but this works on numbers only; substitute values for them first."
-        ) from None
+    return float_array(as_arrays(exact=False, masked=(), **{name: value})[0], name)
 
 
 def vector(value: Any) -> Any:
@@ -67,112 +69,24 @@ def rounding_unit(value: Any) -> float:
     return {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}.get(name, EPSILON)
 
 
-def _rectangular(name: str, value: Any) -> Array:
-    if hasattr(value, "detach"):  # a torch tensor, perhaps on a device or in bfloat16
-        value = value.detach().cpu()
-        value = value.double() if value.is_floating_point() else value
-    if isinstance(value, sympy.MatrixExpr):
-        value = value.as_explicit()
-    if isinstance(value, (sympy.MatrixBase, sympy.NDimArray)):
-        value = value.tolist()
-    refuse_masked(value, name)
-    try:
-        array = in_native_type(np.asarray(value))
-    except ValueError:
-        raise GeomattnError(f"{name} has rows of different lengths; expected a rectangular array.") from None
-    if array.size == 0:
-        raise GeomattnError(f"{name} is empty, with shape {array.shape}; expected at least one entry.")
-    if array.dtype.kind == "U":
-        return np.asarray(value, dtype=object)
-    if array.dtype.kind not in "biufO":
-        raise GeomattnError(f"{name} holds {array.dtype} entries; expected real numbers or expressions.")
-    return array
-
-
-def _bad_entry(name: str, index: tuple[int, ...], entry: object) -> GeomattnError:
-    return GeomattnError(
-        f"{entry_name(name, index)} is {entry}; expected a finite real number or expression."
-    )
-
-
-def _float_array(name: str, array: Array, masked: bool) -> Array:
-    if is_exact(array):
-        return _rounded(name, _exact_array(name, array, (), masked))
-    array = array.astype(float, copy=False)
-    allowed = array < np.inf if masked else np.isfinite(array)
-    if (index := first_index(~allowed)) is not None:
-        raise _bad_entry(name, index, array[index])
-    return array
-
-
-def _rounded(name: str, array: Array) -> Array:
-    floats = array.astype(float)
-    if (index := first_index(np.isinf(floats) & (array != -sympy.oo))) is not None:
-        raise GeomattnError(f"{entry_name(name, index)} is too large for a float; rescale {name}.")
-    return floats
-
-
-def _exact_array(name: str, array: Array, symbols: tuple, masked: bool) -> Array:
-    result = np.empty(array.shape, dtype=object)
-    for index in np.ndindex(array.shape):
-        entry = array[index]
-        if isinstance(entry, str):
-            entry = (parse_bound if masked else parse_expression)(
-                entry, symbols, field=entry_name(name, index)
-            )
-        entry = _expression(entry)
-        if not (masked and entry is sympy.S.NegativeInfinity) and not _is_finite_and_real(entry):
-            raise _bad_entry(name, index, array[index])
-        result[index] = entry
-    return result
-
-
-def _is_finite_and_real(entry: Any) -> bool:
-    if not isinstance(entry, sympy.Expr):
-        return False
-    return entry.is_Rational or not (
-        entry.has(sympy.nan, sympy.zoo)
-        or entry.is_infinite
-        or entry.is_real is False
-        or any(map(_is_hidden_pole, entry.atoms(sympy.Pow, sympy.log)))
-    )
+def _real_expressions(array: Array, name: str, symbols: Sequence[sympy.Symbol], allow: Allow) -> Array:
+    """A formula may hold i, as a characteristic function does, unless SymPy knows that it is not real."""
+    if any(issubclass(kind, sympy.Basic) for kind in entry_types(array)):
+        allow |= Allow.COMPLEX
+    entries = exact_array(array, name, symbols, allow=allow)
+    for index, entry in np.ndenumerate(entries):
+        if entry.is_Rational or entry is -sympy.oo:
+            continue
+        if entry.is_real is False or any(map(_is_pole, entry.atoms(sympy.Pow, sympy.log))):
+            raise bad_entry(entry_name(name, index), array[index])
+    return entries
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_hidden_pole(part: sympy.Expr) -> bool:
-    """Whether this power or logarithm is 1/0 or log 0, with the zero in disguise."""
-    if (part.is_Pow and not part.exp.is_negative) or part.args[0].is_Atom:
-        return False
-    try:
-        return vanishes(part.args[0])
-    except GeomattnError:  # only a proof is a reason to refuse
-        return False
-
-
-def _expression(entry: Any) -> Any:
-    if isinstance(entry, sympy.Basic):
-        return entry.xreplace({x: exact(x, "an entry") for x in entry.atoms(sympy.Float)})
-    if isinstance(entry, (numbers.Integral, np.bool_)):
-        return sympy.Integer(int(entry))
-    if isinstance(entry, (Fraction, Decimal)) and math.isfinite(entry):
-        return sympy.Rational(*entry.as_integer_ratio())
-    if isinstance(entry, numbers.Real):
-        value = float(entry)
-        # A float stands for its shortest decimal: 0.1 is 1/10.
-        return sympy.Rational(repr(value)) if math.isfinite(value) else sympy.Float(value)
-    return None
-
-
-def entry_name(name: str, index: tuple[int, ...]) -> str:
-    return f"{name}[{', '.join(map(str, index))}]" if index else name
-
-
-def first_index(where: Any) -> tuple[int, ...] | None:
-    """The index of the first true entry, or None."""
-    where = np.asarray(where)
-    if not where.any():
-        return None
-    return tuple(int(i) for i in np.unravel_index(where.argmax(), where.shape))
+def _is_pole(part: sympy.Expr) -> bool:
+    """Whether this power or logarithm is proved to be 1/0 or log 0, with the zero in disguise."""
+    may_be = (not part.is_Pow or part.exp.is_negative) and not part.args[0].is_Atom
+    return bool(may_be) and vanishes(part.args[0], undecided=False)
 
 
 def require_count(name: str, value: Any, *, least: int = 1, most: int | None = None) -> int:

@@ -7,18 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from geomattn.arrays import (
-    EPSILON,
-    Array,
-    apply,
-    as_arrays,
-    as_floats,
-    entry_name,
-    first_index,
-    is_exact,
-    over_batch,
-    require_shapes,
-)
+from geomattn.arrays import EPSILON, Array, apply, as_arrays, as_floats, is_exact, over_batch, require_shapes
 from geomattn.bilinear.elimination import exact_identity
 from geomattn.bilinear.forms import bilinear_form_batch
 from geomattn.bilinear.validity import (
@@ -29,6 +18,7 @@ from geomattn.bilinear.validity import (
     show,
 )
 from geomattn.errors import GeomattnError
+from geomattn.program.constant import entry_name, first_index
 
 _LARGEST_EXPONENT = float(np.log(np.finfo(float).max))
 

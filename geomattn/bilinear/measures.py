@@ -7,23 +7,13 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.arrays import (
-    Array,
-    apply,
-    as_arrays,
-    elementwise,
-    entry_name,
-    finish,
-    first_index,
-    is_exact,
-    require_shapes,
-    vector,
-)
+from geomattn.arrays import Array, apply, as_arrays, elementwise, finish, is_exact, require_shapes, vector
 from geomattn.bilinear.forms import pair
 from geomattn.bilinear.metrics import metric_inverse
 from geomattn.bilinear.signs import signs
 from geomattn.bilinear.validity import require_metric
 from geomattn.errors import GeomattnError
+from geomattn.program.constant import entry_name, first_index
 
 
 def _length(v: Array, g: Array) -> Array:

@@ -7,21 +7,11 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.arrays import (
-    Array,
-    apply,
-    as_arrays,
-    entry_name,
-    finish,
-    first_index,
-    is_exact,
-    require_count,
-    require_shapes,
-    vector,
-)
+from geomattn.arrays import Array, apply, as_arrays, finish, is_exact, require_count, require_shapes, vector
 from geomattn.bilinear.elimination import balance, exact_identity, null_space, row_reduce
 from geomattn.bilinear.validity import default_tolerance, show
 from geomattn.errors import DegenerateMetricError
+from geomattn.program.constant import entry_name, first_index
 
 
 def euclidean_metric(d: int, *, exact: bool = False) -> Array:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.arrays import Array, elementwise, entry_name, first_index, is_exact, tidy
+from geomattn.arrays import Array, elementwise, is_exact, tidy
 from geomattn.errors import GeomattnError
 from geomattn.exact.real import as_real
 from geomattn.exact.zero import nonzero_value, vanishes
+from geomattn.program.constant import entry_name, first_index
 
 
 def sign(expression: Any) -> int | None:

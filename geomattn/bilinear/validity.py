@@ -11,8 +11,6 @@ from geomattn.arrays import (
     EPSILON,
     Array,
     as_arrays,
-    entry_name,
-    first_index,
     is_exact,
     over_batch,
     require_shapes,
@@ -24,6 +22,7 @@ from geomattn.bilinear.elimination import balance, diagonalize_form, null_space,
 from geomattn.bilinear.signs import generic_signs, nonzero, signs
 from geomattn.errors import DegenerateMetricError, GeomattnError
 from geomattn.exact.zero import vanishes
+from geomattn.program.constant import entry_name, first_index
 
 
 @dataclass(frozen=True, eq=False)

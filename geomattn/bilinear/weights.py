@@ -13,8 +13,6 @@ from geomattn.arrays import (
     apply,
     as_arrays,
     elementwise,
-    entry_name,
-    first_index,
     is_exact,
     require_shapes,
     rounding_unit,
@@ -22,6 +20,7 @@ from geomattn.arrays import (
 )
 from geomattn.bilinear.signs import require_positive, signs, with_plain_zeros
 from geomattn.errors import GeomattnError
+from geomattn.program.constant import entry_name, first_index
 
 
 def _boltzmann_factors(scores: Any, temperature: Any) -> tuple[Array, Array, Array]:

@@ -8,7 +8,7 @@ import random
 from collections.abc import Iterator, Sequence
 
 import sympy
-from sympy.core.evalf import PrecisionExhausted
+from sympy.core.evalf import PrecisionExhausted, pure_complex
 from sympy.core.function import AppliedUndef
 from sympy.polys.polyerrors import BasePolynomialError
 
@@ -19,8 +19,12 @@ from geomattn.exact.work import DEFAULT_WORK_LIMIT
 NOT_FINITE = (sympy.nan, sympy.zoo, sympy.oo, -sympy.oo)
 
 
-def vanishes(expression: sympy.Expr) -> bool:
-    """Whether the expression is zero wherever it is real and smooth. Raises if that cannot be decided."""
+def vanishes(expression: sympy.Expr, *, undecided: bool | None = None) -> bool:
+    """Whether the expression is zero wherever it is real and smooth.
+
+    If that cannot be decided, the answer is ``undecided``, or an error if that is None. Pass True before a
+    division, and False where only a proof of zero counts.
+    """
     if expression.is_Rational:
         return expression == 0
     unknowns = sorted(expression.free_symbols | expression.atoms(AppliedUndef, sympy.Derivative), key=str)
@@ -31,10 +35,26 @@ def vanishes(expression: sympy.Expr) -> bool:
         return True
     if (algebraic := _is_algebraic_zero(expression)) is not None:
         return algebraic
+    if undecided is not None:
+        return undecided
     raise GeomattnError(
         f"cannot decide whether {str(expression)[:200]} is zero; "
         "write it in a simpler form, or pass floats instead."
     )
+
+
+def complex_vanishes(expression: sympy.Expr) -> bool:
+    """`vanishes` over the complex numbers: a symbol is complex unless it was declared real."""
+    if (parts := pure_complex(expression, or_real=True)) is not None:
+        return not any(parts)
+    numerator = sympy.expand(sympy.together(expression).as_numer_denom()[0])
+    unknowns = [symbol for symbol in numerator.free_symbols if not symbol.is_real]
+    numerator = numerator.xreplace(
+        {z: sympy.Dummy(f"{z}_re", real=True) + sympy.I * sympy.Dummy(f"{z}_im", real=True) for z in unknowns}
+    )
+    with contextlib.suppress(GeomattnError):  # the field has no i, and splitting is slow
+        return vanishes(numerator)
+    return all(map(vanishes, numerator.as_real_imag()))
 
 
 def proves_zero(expression: sympy.Expr, *, work_limit: float = DEFAULT_WORK_LIMIT) -> bool:

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from geomattn.arrays import require_shapes
+from geomattn.arrays import as_floats, require_shapes
 from geomattn.errors import GeomattnError
-from geomattn.models.inputs import real_array
 
 _MOST_COORDINATES_BY_DEFAULT = 32
 
@@ -58,7 +57,7 @@ def curvature_proxy(
         raise GeomattnError(f"function is a {type(function).__name__}; expected a callable, before points.")
     if not isinstance(step, Real) or not 0 < float(step) < math.inf:
         raise GeomattnError(f"step is {step!r}; expected a finite number above 0.")
-    located = real_array("points", points)
+    located = as_floats("points", points)
     batch = require_shapes(points=(located, "n"))
     rows = located.reshape(-1, located.shape[-1])
     units = _unit_directions(directions, rows.shape[1])
@@ -83,7 +82,7 @@ def curvature_proxy(
 
 def _numbers(value: Any) -> np.ndarray:
     """A copy, since a function may write its next value into the same array."""
-    return real_array("the function's value", value).copy()
+    return as_floats("the function's value", value).copy()
 
 
 def _unit_directions(directions: Any, dimension: int) -> np.ndarray:
@@ -95,7 +94,7 @@ def _unit_directions(directions: Any, dimension: int) -> np.ndarray:
             )
         axes = np.eye(dimension)
         directions = [*axes, *(a + sign * b for a, b in itertools.combinations(axes, 2) for sign in (1, -1))]
-    vectors = real_array("directions", directions)
+    vectors = as_floats("directions", directions)
     if vectors.shape[1:] != (dimension,):
         raise GeomattnError(f"directions has shape {vectors.shape}; expected (k, {dimension}).")
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -11,7 +11,8 @@ import numpy as np
 import sympy as sp
 
 from geomattn.exact import Element, Field
-from geomattn.families.region import NoStructure, Point, may_vanish, sign_at, value_at
+from geomattn.exact.zero import vanishes
+from geomattn.families.region import NoStructure, Point, sign_at, value_at
 
 _ADDITIVE = (sp.log, sp.loggamma, sp.polygamma)
 
@@ -35,7 +36,7 @@ def collected(expr: sp.Expr) -> sp.Expr:
 
 def _is_pivot(element: Element) -> bool:
     """A field knows only some of the relations among its generators, such as not log 6 = log 2 + log 3."""
-    return not (element.is_zero or may_vanish(element.to_sympy()))
+    return not (element.is_zero or vanishes(element.to_sympy(), undecided=True))
 
 
 def is_indefinite(matrix: sp.Matrix, point: Point) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -154,10 +153,7 @@ def _is_broken(limit: sp.Expr, values: Point) -> bool:
     if (sign := sign_at(limit, values)) is not None:
         return sign <= 0
     value = limit.xreplace(values)
-    with suppress(GeomattnError):
-        if vanishes(value):
-            return True
-    return bool(as_real(value).is_nonpositive)
+    return vanishes(value, undecided=False) or bool(as_real(value).is_nonpositive)
 
 
 def real_symbols(

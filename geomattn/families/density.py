@@ -14,8 +14,9 @@ from sympy.utilities.iterables import connected_components
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import plain, rebuild
 from geomattn.exact.survey import KINKED
+from geomattn.exact.zero import vanishes
 from geomattn.families.ends import moving_outcomes
-from geomattn.families.region import FAR, NoStructure, Point, Region, describe, may_vanish, value_at
+from geomattn.families.region import FAR, NoStructure, Point, Region, describe, value_at
 from geomattn.families.series import Side, exponentiate
 
 _MOST_OUTCOMES = 256
@@ -231,7 +232,7 @@ def centres(expr: sp.Expr, variable: sp.Symbol) -> list[sp.Expr]:
 
 def _root(expr: sp.Expr, variable: sp.Symbol) -> sp.Expr | None:
     slope = expr.diff(variable)
-    if slope.has(variable) or may_vanish(slope):
+    if slope.has(variable) or vanishes(slope, undecided=True):
         return None
     return sp.cancel(-expr.xreplace({variable: sp.S.Zero}) / slope)
 

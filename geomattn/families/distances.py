@@ -11,9 +11,10 @@ import sympy as sp
 
 from geomattn.errors import GeomattnError, NoClosedFormError
 from geomattn.exact import Field
+from geomattn.exact.zero import vanishes
 from geomattn.families.algebra import determinant, inverse_and_minors, lowest_terms
 from geomattn.families.lines import arc_length, measures
-from geomattn.families.region import NoStructure, Point, Region, may_vanish
+from geomattn.families.region import NoStructure, Point, Region
 from geomattn.families.segments import may_vanish_between, singularities
 
 # From two points, each with the values of any parameters, to their distance.
@@ -36,7 +37,9 @@ class Space:
 
     def multiple_of(self, entry: Callable[[int, int], sp.Expr]) -> sp.Expr | None:
         """The constant c, if the metric is c times the one with these entries."""
-        scale = self.constants([self.metric[0, 0] / entry(0, 0)]) if not may_vanish(entry(0, 0)) else None
+        if vanishes(entry(0, 0), undecided=True):
+            return None
+        scale = self.constants([self.metric[0, 0] / entry(0, 0)])
         if scale is None:
             return None
         pairs = combinations_with_replacement(range(len(self.coordinates)), 2)
@@ -148,7 +151,7 @@ def _half_plane(space: Space) -> Distance | None:
             dm, ds = m.diff(x) / s, s.diff(y) / s
             metric = space.metric
             entries = space.constants([metric[i, i] / dm**2, metric[j, j] / ds**2, metric[i, j] / (dm * ds)])
-            if entries is not None and not may_vanish(entries[0] * entries[1] - entries[2] ** 2):
+            if entries and not vanishes(entries[0] * entries[1] - entries[2] ** 2, undecided=True):
                 return _hyperbolic(m, s, *entries)
     return None
 

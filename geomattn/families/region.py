@@ -15,7 +15,6 @@ from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import plain
-from geomattn.exact.zero import vanishes
 
 Range = tuple[sp.Expr, sp.Expr]
 Point = dict[sp.Symbol, sp.Expr]
@@ -258,14 +257,6 @@ def sign_at(expr: sp.Expr, point: Point) -> int | None:
 def known_sign(expr: sp.Expr) -> int:
     """±1 if the assumptions of its symbols prove a sign, and else 0."""
     return 1 if expr.is_positive else -1 if expr.is_negative else 0
-
-
-def may_vanish(expr: sp.Expr) -> bool:
-    """Whether ``expr`` is unfit to divide by: it is identically zero, or not shown to be otherwise."""
-    try:
-        return vanishes(expr)
-    except GeomattnError:
-        return True
 
 
 def describe(point: Mapping[sp.Symbol, object]) -> str:

@@ -13,7 +13,7 @@ import sympy as sp
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.families.quadrature import Function
 from geomattn.families.region import Range
-from geomattn.program.constant import as_array, exact, refuse_masked
+from geomattn.program.constant import as_array, exact
 
 _EXAMPLE = "as in `lambda k, s: scipy.stats.gamma(k, scale=s)`"
 
@@ -175,7 +175,8 @@ def _from_function(function: Callable[..., Any], *values: float) -> Member:
     frozen = function(*values)
     if hasattr(frozen, "dist") and hasattr(frozen, "ppf"):
         arguments = _frozen_values(frozen)
-        refuse_masked([*arguments.values()], "distribution")
+        for argument in arguments.values():
+            as_array(argument, "distribution")  # refuses a masked one
         return _from_generator(frozen.dist, arguments, ())
     if hasattr(frozen, "icdf") and hasattr(frozen, "logpdf"):
         return _from_instance(frozen)

@@ -8,9 +8,10 @@ from functools import partial
 
 import sympy as sp
 
+from geomattn.exact.zero import vanishes
 from geomattn.families.density import Density, centres, restrict_to_real
 from geomattn.families.laws import Piece, gamma_product, gaussian, power_series
-from geomattn.families.region import NoStructure, Region, may_vanish
+from geomattn.families.region import NoStructure, Region
 from geomattn.families.series import Expansion, Series, UnknownSum, add, exponentiate, tidy
 
 Attempt = Callable[[Region], list[Piece]]
@@ -80,7 +81,7 @@ def _on_the_line(log_density: sp.Expr, x: sp.Symbol) -> Iterator[Attempt]:
     for exponential in sorted(log_density.atoms(sp.exp), key=sp.default_sort_key):
         exponent = exponential.args[0]
         slope = exponent.diff(x)
-        if not (slope.has(x) or may_vanish(slope)):
+        if not (slope.has(x) or vanishes(slope, undecided=True)):
             chart = sp.expand_mul((sp.log(_U) - exponent.xreplace({x: sp.S.Zero})) / slope)
             yield partial(_positive, log_density, x, [chart], 1)
             break
@@ -140,7 +141,7 @@ def _binomial(terms: Series, expansion: Expansion) -> tuple[sp.Expr, sp.Expr]:
 
 def _rescaled(chart: sp.Expr, scale: sp.Expr, power: sp.Expr, expansion: Expansion) -> sp.Expr:
     """The chart in the new variable scale · u^power."""
-    if may_vanish(power):
+    if vanishes(power, undecided=True):
         raise NoStructure
     expansion.region.require(scale)
     log_scale = expansion.logarithm(scale)[1].get(expansion.one, sp.S.Zero)

@@ -24,7 +24,7 @@ from geomattn.numeric.evaluator import ConditionFailed, Evaluator
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.task import Task
-from geomattn.program.constant import Constant, as_array, object_array, refuse_masked
+from geomattn.program.constant import Constant, as_array, float_array, object_array
 from geomattn.progress import progress
 
 BACKENDS = ("numpy", "numba", "mpmath")
@@ -165,12 +165,7 @@ class Lambdified:
 
     def _read(self, points: Any) -> np.ndarray:
         n = self._setting.dimension
-        refuse_masked(points, "points")
-        try:
-            plain = self._backend != "mpmath" and not np.iscomplexobj(points)
-            array = np.asarray(points, dtype=float) if plain else as_array(points, "points")
-        except (TypeError, ValueError, RuntimeError):
-            array = as_array(points, "points")
+        array = as_array(points, "points")
         if array.shape[-1:] != (n,):
             raise GeomattnError(
                 f"points has shape {array.shape}, but its last axis must hold the {n} coordinates "
@@ -180,7 +175,7 @@ class Lambdified:
 
     def _in_floats(self, rows: np.ndarray) -> np.ndarray:
         if rows.dtype != np.float64 or not np.isfinite(rows).all():
-            rows = _numbers(rows).entries.astype(float)
+            rows = float_array(_numbers(rows).entries, "points")
         self._setting.check_points(rows)
         return self._evaluator.floats(rows)
 

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 else:
     torch = import_extra("torch", "models")
 
+from geomattn.arrays import as_floats
 from geomattn.models.function_jets import Derivatives
 from geomattn.models.gauss import bending, over_planes
-from geomattn.models.inputs import real_array
 from geomattn.models.runtime import survive_fork
 
 __all__ = ["FunctionGeometry", "function_geometry"]
@@ -255,7 +255,7 @@ def _as_points(points: Any, function: Callable, dtype: torch.dtype) -> torch.Ten
         device = next((weight.device for weight in weights), device)
     if device.type == "mps" and dtype == torch.float64:
         raise GeomattnError("the mps device has no float64. Pass dtype=torch.float32, or move to the CPU.")
-    array = real_array("points", points)
+    array = as_floats("points", points)
     require_shapes(points=(array, "n"))
     if array.shape[-1] > MAX_COORDINATES:
         raise GeomattnError(

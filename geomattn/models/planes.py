@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from geomattn.arrays import as_floats
 from geomattn.errors import GeomattnError
-from geomattn.models.inputs import real_array
 
 
 def checked_directions(directions: object, layers: list[int], width: int, head_size: int) -> Tensor | None:
     """A user's directions in float64: (k, width) for all ``layers``, or (layers, k, width) for each."""
     if directions is None:
         return None
-    array = real_array("directions", directions)
+    array = as_floats("directions", directions)
     if array.ndim not in (2, 3) or array.shape[-1] != width or array.shape[-2] < 2:
         remedy = " Transpose them." if array.ndim == 2 and len(array) == width != array.shape[1] else ""
         raise GeomattnError(

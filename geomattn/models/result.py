@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from geomattn.errors import GeomattnError, suggestion
-from geomattn.program.constant import refuse_masked
+from geomattn.program.constant import as_array
 
 FORMAT_VERSION = 1
 
@@ -179,7 +179,7 @@ def _median_over_tokens(values: np.ndarray) -> np.ndarray:
 
 def checked_index(what: str, index: Any, count: int) -> int:
     """A position among ``count``; a negative one counts from the end."""
-    refuse_masked(index, what)
+    as_array(index, what)  # refuses a masked one
     try:
         number = operator.index(None if isinstance(index, bool) else index)  # type: ignore[arg-type]
     except TypeError:

@@ -8,21 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from geomattn.arrays import (
-    Array,
-    first_index,
-    is_exact,
-    over_batch,
-    require_tolerance,
-    rounding_unit,
-    tidy,
-)
+from geomattn.arrays import Array, is_exact, over_batch, require_tolerance, rounding_unit, tidy
 from geomattn.bilinear.signs import nonzero, signs
 from geomattn.bilinear.validity import show
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import vanishes
 from geomattn.moments.samples import read_samples
 from geomattn.moments.tensors import covariance
+from geomattn.program.constant import first_index
 
 
 @dataclass(frozen=True)

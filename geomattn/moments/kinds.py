@@ -11,7 +11,6 @@ import numpy as np
 from geomattn.arrays import (
     Array,
     as_arrays,
-    first_index,
     is_exact,
     over_batch,
     require_shapes,
@@ -20,6 +19,7 @@ from geomattn.arrays import (
 )
 from geomattn.bilinear.signs import signs
 from geomattn.bilinear.validity import has_negative_witness, report_on, show
+from geomattn.program.constant import first_index
 
 # Where a rule is broken (1), kept (0) or left open by symbols (NaN), and how to say so of entry (i, j).
 Rule = tuple[Array, Callable[[int, int], str]]

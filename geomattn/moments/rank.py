@@ -13,9 +13,7 @@ from geomattn.arrays import (
     Array,
     as_arrays,
     as_floats,
-    entry_name,
     finish,
-    first_index,
     is_exact,
     over_batch,
     require_count,
@@ -24,6 +22,7 @@ from geomattn.arrays import (
 )
 from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError, import_extra
+from geomattn.program.constant import entry_name, first_index
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.arrays import Array, as_arrays, entry_name, finish, first_index, is_exact, require_shapes
+from geomattn.arrays import Array, as_arrays, finish, is_exact, require_shapes
 from geomattn.bilinear.signs import require_positive, signs
 from geomattn.errors import GeomattnError
+from geomattn.program.constant import entry_name, first_index
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from geomattn.arrays import Array, apply, entry_name, finish, first_index, is_exact, require_count
+from geomattn.arrays import Array, apply, finish, is_exact, require_count
 from geomattn.bilinear.signs import signs
 from geomattn.errors import GeomattnError
 from geomattn.moments.products import MOST_ORDER, cumulant_of_centred, expected_product, require_room
 from geomattn.moments.samples import Samples, read_samples
+from geomattn.program.constant import entry_name, first_index
 
 
 def _tensor(

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import plain
 from geomattn.numeric.arithmetic import Arithmetic, Floats, MissingParameterError
 from geomattn.numeric.jet import Jet, find_jet
 from geomattn.numeric.symbolic import Symbolic
-from geomattn.program.constant import Constant, as_array, object_array
+from geomattn.program.constant import Allow, Constant, as_array, entry_types, float_array, object_array
 
 
 def call_on_jets(function: Callable[..., Jet], *inputs: Any) -> Any:
@@ -24,9 +23,10 @@ def call_on_jets(function: Callable[..., Jet], *inputs: Any) -> Any:
     if jet is not None:
         return function(*map(jet.like, inputs))
     arrays = [as_array(entries, "the input") for entries in inputs]
-    if not any(map(_is_symbolic, arrays)):
+    if not any(issubclass(kind, sympy.Basic | str) for array in arrays for kind in entry_types(array)):
+        floats = [float_array(array, "the input", allow=Allow.NOT_FINITE) for array in arrays]
         try:
-            return _run(function, Floats(), [_floats(array) for array in arrays])[()]
+            return _run(function, Floats(), floats)[()]
         except MissingParameterError:
             pass  # the function's own weights are symbols
     symbolic = Symbolic()
@@ -53,16 +53,3 @@ def on_any_input(function: Callable[..., Jet]) -> Callable[..., Any]:
 def _run(function: Callable[..., Jet], arithmetic: Arithmetic, values: list[Any]) -> np.ndarray:
     result = function(*(Jet(arithmetic, 0, {(): value}) for value in values)).value
     return result if result.flags.writeable else result.copy()
-
-
-def _is_symbolic(array: np.ndarray) -> bool:
-    return array.dtype.kind in "OU" and any(isinstance(entry, sympy.Basic | str) for entry in array.flat)
-
-
-def _floats(array: np.ndarray) -> np.ndarray:
-    try:
-        if array.dtype.kind != "c" and not (array.dtype == object and any(e is None for e in array.flat)):
-            return array.astype(float, copy=False)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise GeomattnError(f"the input must hold real numbers or SymPy expressions, but got {array!r:.80}.")

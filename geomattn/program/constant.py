@@ -1,103 +1,238 @@
-"""Arrays of exact entries: the weights of a map, kept so that every arithmetic can read them."""
+"""The one reader of numbers and arrays, and `Constant`, the frozen array that a map keeps.
+
+`as_array` gives any container a shape and leaves its entries alone. `exact_array` and `float_array` then
+convert the entries, and refuse those that are not finite and real unless `Allow` lets them in.
+"""
 
 from __future__ import annotations
 
-import decimal
+import contextlib
+import enum
 import math
 import numbers
-from collections.abc import Iterable, Mapping
-from fractions import Fraction
+from collections.abc import Hashable, Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 import flint
 import mpmath
 import numpy as np
+import numpy.typing as npt
 import sympy
+from sympy.concrete.expr_with_limits import ExprWithLimits
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import NOT_FINITE
 from geomattn.lazy import lazy, without_caches
-from geomattn.parsing import parse_expression
+from geomattn.parsing import parse_bound, parse_expression
 
 _LARGEST_EXACT_INTEGER = 2**53
+_PLAIN_REALS = (float, int, np.floating, np.integer, np.bool_)
+_PLAIN_COMPLEX = (complex, np.complexfloating)
+_ROWS = (list, tuple, np.ndarray)
+_SCALARS = frozenset({float, int, bool, complex, str, np.float64, np.int64})
 
 
-def exact(entry: Any, name: str, symbols: Iterable[sympy.Symbol] = ()) -> sympy.Expr:
-    """One entry as a real SymPy expression. A float stands for its shortest decimal: 0.1 is 1/10."""
-    if isinstance(entry, np.ndarray) and entry.ndim == 0:
-        refuse_masked(entry, name)
-        entry = entry.item()
+class Allow(enum.Flag):
+    """What a reader accepts besides finite real numbers and expressions."""
+
+    NOTHING = 0
+    MINUS_INFINITY = 1  # a masked score
+    NOT_FINITE = 2  # NaN and both infinities
+    COMPLEX = 4
+
+
+def exact(
+    entry: object, name: str, symbols: Iterable[sympy.Symbol] = (), *, allow: Allow = Allow.NOTHING
+) -> sympy.Expr:
+    """One entry as a SymPy expression. A float stands for its shortest decimal: 0.1 is 1/10."""
     if isinstance(entry, str):
-        return parse_expression(entry, symbols, field=name)
-    if isinstance(entry, sympy.Expr) and not entry.is_Matrix:
+        parse = parse_bound if Allow.MINUS_INFINITY in allow else parse_expression
+        value = parse(entry, symbols, field=name)
+        if value is not sympy.oo:
+            return value
+    elif isinstance(entry, sympy.Expr) and not entry.is_Matrix:
         if entry.is_Rational or entry.is_Symbol:
             return entry
-        if entry.has(*NOT_FINITE, sympy.I):
-            raise GeomattnError(f"{name} holds {entry}, but must be real and finite.")
-        return entry.xreplace({number: _exact_float(number) for number in entry.atoms(sympy.Float)})
-    if isinstance(entry, numbers.Integral | np.bool_):
+        if _is_allowed(entry, allow):
+            return entry.xreplace({number: _decimal(number) for number in entry.atoms(sympy.Float)})
+    elif isinstance(entry, numbers.Integral | np.bool_):
         return sympy.Integer(int(entry))
-    if isinstance(entry, numbers.Rational):
-        return sympy.Rational(entry.numerator, entry.denominator)
-    if isinstance(entry, numbers.Real | decimal.Decimal):
-        if not math.isfinite(entry):
-            raise GeomattnError(f"{name} holds {entry}, but must be finite. Replace that entry.")
-        if isinstance(entry, mpmath.mpf):
-            return _exact_float(sympy.Float(entry, precision=max(53, entry.bc)))
-        digits = entry if isinstance(entry, decimal.Decimal) else decimal.Decimal(repr(float(entry)))
-        return sympy.Rational(*digits.as_integer_ratio())
-    raise GeomattnError(
-        f"{name} holds {entry!r:.60}, but must hold real numbers, SymPy expressions or formulas in strings."
+    elif isinstance(entry, numbers.Rational):
+        return sympy.Rational(int(entry.numerator), int(entry.denominator))
+    elif isinstance(entry, numbers.Real | Decimal):
+        if math.isfinite(entry):
+            return _decimal(entry)
+        if _is_allowed(value := sympy.Float(float(entry)), allow):
+            return value
+    elif isinstance(entry, numbers.Complex):
+        if Allow.COMPLEX not in allow:
+            raise GeomattnError(f"{name} is the complex number {entry}; expected real numbers.")
+        return exact(entry.real, name, allow=allow) + sympy.I * exact(entry.imag, name, allow=allow)
+    elif _is_library_array(entry) and getattr(entry, "shape", None) == ():
+        return exact(as_array(entry, name).item(), name, symbols, allow=allow)
+    raise bad_entry(name, entry, allow)
+
+
+def _is_allowed(entry: sympy.Expr, allow: Allow) -> bool:
+    if not entry.has(*NOT_FINITE, sympy.I):
+        return True
+    if Allow.COMPLEX not in allow and entry.has(sympy.I):
+        return False
+    if Allow.NOT_FINITE in allow or (Allow.MINUS_INFINITY in allow and entry is -sympy.oo):
+        return True
+    # A sum or an integral may run to infinity and still be finite.
+    return not entry.xreplace({part: sympy.Dummy() for part in entry.atoms(ExprWithLimits)}).has(*NOT_FINITE)
+
+
+def _decimal(number: numbers.Real | Decimal | sympy.Float) -> sympy.Rational:
+    """A finite number with all the digits of its own precision."""
+    if isinstance(number, mpmath.mpf):
+        # An mpf drops its trailing zero bits, and so does not know the precision that it was made in.
+        number = sympy.Float(number, precision=53 if number.bc <= 53 else max(number.bc, mpmath.mp.prec))
+    if isinstance(number, sympy.Float):
+        fits = number._prec <= 53 and (number.is_zero or 1e-307 < abs(float(number)) < math.inf)
+        number = Decimal(repr(float(number)) if fits else str(number))
+    digits = number if isinstance(number, Decimal) else Decimal(repr(float(number)))
+    return sympy.Rational(*digits.as_integer_ratio())
+
+
+def bad_entry(name: str, entry: object, allow: Allow = Allow.NOTHING) -> GeomattnError:
+    """The error for an entry that cannot be read, or is not allowed."""
+    kind = "finite numbers" if Allow.COMPLEX in allow else "finite real numbers"
+    shown = entry if isinstance(entry, numbers.Number | sympy.Basic) else repr(entry)
+    return GeomattnError(
+        f"{name} is {shown!s:.60}; expected {kind}, SymPy expressions or formulas in strings."
     )
 
 
-def _exact_float(number: sympy.Float) -> sympy.Rational:
-    fits = number._prec <= 53 and (number.is_zero or 1e-307 < abs(float(number)) < math.inf)
-    return sympy.Rational(*Fraction(repr(float(number)) if fits else str(number)).as_integer_ratio())
+def entry_name(name: str, index: tuple[int, ...]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 
-def refuse_masked(entries: object, name: str) -> None:
-    """NumPy drops a mask when it converts an array or a list of them, and the hidden entries show."""
-    if isinstance(entries, list | tuple):
-        for entry in entries:
-            if isinstance(entry, list | tuple | np.ndarray):
-                refuse_masked(entry, name)
-    elif np.ma.isMaskedArray(entries) and np.ma.is_masked(entries):
-        raise GeomattnError(f"{name} has masked entries. Drop those, or fill them with `filled`.")
+def first_index(where: npt.ArrayLike) -> tuple[int, ...] | None:
+    """The index of the first true entry, or None."""
+    where = np.asarray(where)
+    if not where.any():
+        return None
+    return tuple(int(i) for i in np.unravel_index(where.argmax(), where.shape))
 
 
-def in_native_type(array: np.ndarray) -> np.ndarray:
-    """A type that a library has added to NumPy, such as JAX's bfloat16, as the float64 that holds it."""
-    return array.astype(float) if array.dtype.kind == "V" and np.can_cast(array.dtype, float) else array
+def as_array(entries: object, name: str, *, empty: bool = True) -> np.ndarray:
+    """Nested lists, matrices and tensors of any library as a NumPy array, entries untouched.
 
-
-def as_array(entries: Any, name: str) -> np.ndarray:
-    """Nested lists, matrices and tensors of any library as a NumPy array, entries untouched."""
-    if isinstance(entries, Constant):
-        return entries.entries
-    refuse_masked(entries, name)
-    if hasattr(entries, "detach"):
-        tensor = entries.detach().cpu()
-        entries = (tensor.cdouble().resolve_conj() if tensor.is_complex() else tensor.double()).numpy()
-    if isinstance(entries, np.ndarray) and entries.dtype != object:
-        return in_native_type(np.asarray(entries))
-    if isinstance(entries, sympy.MatrixExpr) and not isinstance(entries, sympy.MatrixBase):
-        entries = entries.as_explicit()
-    try:
-        array = np.array(entries.tolist() if hasattr(entries, "tolist") else entries, dtype=object)
-    except ValueError:
-        array = None
-    if array is None or any(isinstance(e, list | tuple) or np.ndim(e) for e in _containers(array)):
-        raise GeomattnError(f"{name} has rows of different lengths. Give every row the same length.")
+    The result may share memory with ``entries``. With ``empty=False`` it must have an entry.
+    """
+    rows = _unwrapped(entries, name)
+    if isinstance(rows, np.ndarray):
+        array = rows
+    else:
+        try:
+            array = np.array(rows, dtype=object)
+        except ValueError:
+            raise _ragged(name) from None
+    if array.dtype.kind in "mMSV":
+        raise GeomattnError(f"{name} holds {array.dtype} entries; expected real numbers or expressions.")
+    nested = array.dtype == object and any(issubclass(kind, _ROWS) for kind in entry_types(array))
+    if nested and any(isinstance(entry, _ROWS) and getattr(entry, "ndim", 1) for entry in array.flat):
+        raise _ragged(name)
+    if not (empty or array.size):
+        raise GeomattnError(
+            f"{name} is empty, with shape {array.shape}, and so has no entries. Give it some."
+        )
     return array
 
 
-def _containers(array: np.ndarray) -> Iterable[Any]:
-    return (entry for entry in array.flat if isinstance(entry, list | tuple | np.ndarray))
+def _ragged(name: str) -> GeomattnError:
+    return GeomattnError(f"{name} has rows of different lengths. Give every row the same length.")
+
+
+def _is_library_array(entries: object) -> bool:
+    return hasattr(entries, "dtype") and hasattr(entries, "__array__")
+
+
+def _unwrapped(entries: Any, name: str) -> object:
+    """The same entries in nothing but lists and plain NumPy arrays."""
+    if isinstance(entries, list | tuple):
+        if _SCALARS.issuperset(map(type, entries)):
+            return entries
+        rows = [_unwrapped(row, name) for row in entries]
+        arrays = [row for row in rows if isinstance(row, np.ndarray)]
+        if len(arrays) == len(rows) and len({(row.shape, row.dtype) for row in arrays}) == 1:
+            return np.stack(arrays)  # which makes no Python object of each entry
+        return [row[()] if isinstance(row, np.ndarray) else row for row in rows]
+    if isinstance(entries, Constant):
+        return entries.entries
+    if isinstance(entries, sympy.MatrixExpr) and not isinstance(entries, sympy.MatrixBase):
+        entries = entries.as_explicit()
+    if hasattr(entries, "detach"):  # a PyTorch tensor, perhaps on a device or in bfloat16
+        tensor = entries.detach().cpu()
+        if tensor.is_complex():
+            return tensor.cdouble().resolve_conj().numpy()
+        return (tensor.double() if tensor.is_floating_point() else tensor).resolve_neg().numpy()
+    if not _is_library_array(entries):
+        return entries.tolist() if hasattr(entries, "tolist") else entries
+    # NumPy drops a mask when it converts an array, and the hidden entries would show.
+    if np.ma.isMaskedArray(entries) and np.ma.is_masked(entries):
+        raise GeomattnError(f"{name} has masked entries. Drop those, or fill them with `filled`.")
+    array = np.asarray(entries)
+    is_added_type = array.dtype.kind == "V" and np.can_cast(array.dtype, float)  # such as JAX's bfloat16
+    return array.astype(float) if is_added_type else array
+
+
+def entry_types(array: np.ndarray) -> set[type]:
+    """The types that occur among the entries."""
+    return set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
+
+
+def is_plain(array: np.ndarray) -> bool:
+    """Whether every entry is a Python or NumPy integer, float or complex number."""
+    return all(issubclass(kind, _PLAIN_REALS + _PLAIN_COMPLEX) for kind in entry_types(array))
+
+
+def exact_array(
+    array: np.ndarray, name: str, symbols: Iterable[sympy.Symbol] = (), *, allow: Allow = Allow.NOTHING
+) -> np.ndarray:
+    """`exact` on each entry of an `as_array`, in a new array. Text may use the symbols of other entries."""
+    known = list(symbols)
+    if any(issubclass(kind, str) for kind in entry_types(array)):
+        own = {symbol for entry in array.flat for symbol in getattr(entry, "free_symbols", ())}
+        known += sorted(own, key=sympy.srepr)
+    with contextlib.suppress(GeomattnError):  # naming each entry is slow, so only a second pass does it
+        return object_array((exact(entry, name, known, allow=allow) for entry in array.flat), array.shape)
+    named = (exact(entry, entry_name(name, at), known, allow=allow) for at, entry in np.ndenumerate(array))
+    return object_array(named, array.shape)
+
+
+def float_array(array: np.ndarray, name: str, *, allow: Allow = Allow.NOTHING) -> np.ndarray:
+    """An `as_array` in float64, or in complex128 if it holds allowed complex numbers. It may be no copy."""
+    if allow is Allow.NOT_FINITE and array.dtype == np.float64:
+        return array
+    is_complex = any(issubclass(kind, _PLAIN_COMPLEX) for kind in entry_types(array))
+    dtype = complex if is_complex else float
+    if is_plain(array) and (not is_complex or Allow.COMPLEX in allow):
+        with contextlib.suppress(OverflowError):
+            floats = array.astype(dtype, copy=False)
+            if Allow.NOT_FINITE not in allow:
+                allowed = floats < np.inf if Allow.MINUS_INFINITY in allow else np.isfinite(floats)
+                if (index := first_index(~allowed)) is not None:
+                    raise bad_entry(entry_name(name, index), floats[index], allow)
+            return floats
+    entries = exact_array(array, name, allow=allow)
+    try:
+        floats = entries.astype(dtype)
+    except TypeError:
+        raise GeomattnError(
+            f"{name} holds symbols, but this works on numbers only; substitute values for them first."
+        ) from None
+    for at in map(tuple, np.argwhere(np.isinf(floats))):
+        if not entries[at].has(*NOT_FINITE):
+            raise GeomattnError(f"{entry_name(name, at)} is too large for a float; rescale {name}.")
+    return floats
 
 
 class Constant:
-    """An immutable array of numbers or expressions, which takes part in ``+ - * / @`` with jets.
+    """A frozen copy of an array of numbers or expressions. It takes part in ``+ - * / @`` with jets.
 
     ``entries`` is float64 where every entry is a float or a small integer, and holds SymPy
     expressions otherwise. ``name`` appears in error messages.
@@ -106,27 +241,18 @@ class Constant:
     __array_ufunc__ = None
 
     def __init__(
-        self, entries: Any, name: str, *, ndim: int | None = None, symbols: Iterable[sympy.Symbol] = ()
+        self, entries: object, name: str, *, ndim: int | None = None, symbols: Iterable[sympy.Symbol] = ()
     ) -> None:
         self.name = name
         array = as_array(entries, name)
         if ndim is not None and (array.ndim != ndim or array.size == 0):
             expected = {0: "a single number", 1: "a vector", 2: "a matrix"}.get(ndim, f"{ndim}-dimensional")
+            expected += " with entries" if ndim else ""
             came = f"shape {array.shape}" if array.ndim else f"{entries!r:.60}"
-            raise GeomattnError(f"{name} must be {expected}{' with entries' * bool(ndim)}, but got {came}.")
-        if _all_floats(array):
-            self.entries: np.ndarray = array.astype(np.float64)
-            bad = np.argwhere(~np.isfinite(self.entries))
-            if len(bad):
-                where = f" at index {bad[0].tolist()}" if array.ndim else ""
-                raise GeomattnError(
-                    f"{name} holds {self.entries[tuple(bad[0])]}{where}, but must be finite. "
-                    "Replace that entry."
-                )
-        else:
-            own = {s for e in array.flat for s in getattr(e, "free_symbols", ())}
-            known = [*symbols, *sorted(own, key=sympy.srepr)]
-            self.entries = object_array((exact(e, name, known) for e in array.flat), array.shape)
+            raise GeomattnError(f"{name} must be {expected}, but got {came}.")
+        self.entries: np.ndarray = (
+            float_array(np.array(array), name) if _fits_floats(array) else exact_array(array, name, symbols)
+        )
         self.entries.flags.writeable = False
         self.shape: tuple[int, ...] = array.shape
 
@@ -149,7 +275,9 @@ class Constant:
         """The entries as SymPy expressions."""
         if self.entries.dtype == object:
             return self.entries
-        return object_array((exact(e, self.name) for e in self.entries.flat), self.shape)
+        entries = exact_array(self.entries, self.name)
+        entries.flags.writeable = False
+        return entries
 
     @lazy
     def is_rational(self) -> bool:
@@ -160,11 +288,11 @@ class Constant:
         return frozenset(() if self.is_rational else (s for e in self.entries.flat for s in e.free_symbols))
 
     @lazy
-    def conversions(self) -> dict[Any, Any]:
+    def conversions(self) -> dict[Hashable, Any]:
         """The array as each arithmetic holds it, filled in by the arithmetics."""
         return {}
 
-    def rank_bound(self, parameters: Mapping[Any, Any], *, affine: bool = False) -> int:
+    def rank_bound(self, parameters: Mapping[sympy.Basic, sympy.Basic], *, affine: bool = False) -> int:
         """An upper bound on the rank of the rows, or on the dimension of their affine hull.
 
         It is the rank itself where the entries are rational once ``parameters`` have their values.
@@ -181,27 +309,28 @@ class Constant:
             return min(generic, *(len({tuple(r) for r in side if any(r)}) for side in (rows, rows.T)))
         return flint.fmpq_mat(*rows.shape, [flint.fmpq(e.p, e.q) for e in rows.flat]).rank()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.entries, dtype=dtype)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
 
     def __repr__(self) -> str:
         return f"Constant({self.name}, shape={self.shape})"
 
 
-def _all_floats(array: np.ndarray) -> bool:
-    if array.dtype.kind in "iu":
-        return bool(np.all(np.abs(array.astype(float)) < _LARGEST_EXACT_INTEGER))
+def _fits_floats(array: np.ndarray) -> bool:
+    """Whether float64 holds every entry, and no integer would lose a digit."""
+    kinds = entry_types(array)
+    if not all(issubclass(kind, _PLAIN_REALS) for kind in kinds):
+        return False
+    if all(issubclass(kind, float | np.floating) for kind in kinds):
+        return True
     if array.dtype != object:
-        return array.dtype.kind in "fb"
-    return all(
-        isinstance(e, float | np.floating) or (isinstance(e, int) and abs(e) < _LARGEST_EXACT_INTEGER)
-        for e in array.flat
-    )
+        return bool(np.all(np.abs(array.astype(float)) < _LARGEST_EXACT_INTEGER))
+    return all(isinstance(e, float | np.floating) or abs(int(e)) < _LARGEST_EXACT_INTEGER for e in array.flat)
 
 
-def object_array(entries: Iterable[Any], shape: tuple[int, ...]) -> np.ndarray:
+def object_array(entries: Iterable[object], shape: tuple[int, ...]) -> np.ndarray:
     """An array of Python objects, none of which NumPy takes for a sequence."""
     return np.fromiter(entries, dtype=object, count=math.prod(shape)).reshape(shape)

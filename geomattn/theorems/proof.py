@@ -17,9 +17,8 @@ from sympy.core.relational import Relational
 from geomattn.derive import Step
 from geomattn.errors import GeomattnError
 from geomattn.geometry.manifold import Manifold
-from geomattn.geometry.tensor import Tensor
 from geomattn.geometry.verdict import Verdict
-from geomattn.program.constant import exact, refuse_masked
+from geomattn.program.constant import as_array, exact, object_array
 from geomattn.theorems import verdicts
 from geomattn.theorems.assertions import verdict_of
 from geomattn.theorems.draws import RecordedGenerator
@@ -164,9 +163,9 @@ class Proof:
         for name, value in (("tolerance", tolerance), ("floor", floor)):
             if not isinstance(value, Real) or not 0 < value < math.inf:
                 raise GeomattnError(f"{name} is {value!r:.60}; expected a positive number.")
-        refuse_masked([computed, expected], f"a side of {claim!r}")
+        sides = [as_array(side, f"a side of {claim!r}") for side in (computed, expected)]
         try:
-            arrays = np.asarray(computed, dtype=complex), np.asarray(expected, dtype=complex)
+            arrays = [side.astype(complex) for side in sides]
         except (TypeError, ValueError) as error:
             raise GeomattnError(f"{claim!r} needs numbers on both sides: {error}.") from None
         values, targets = _matched(claim, *arrays)
@@ -264,8 +263,7 @@ def _compared(claim: str, left: Any, right: Any) -> tuple[list[sympy.Expr], Find
         if not all(_has_symbolic_shape(side) and side.shape == left.shape for side in (left, right)):
             raise GeomattnError(f"the sides of {claim!r} must be matrices of one symbolic shape.")
         return [left, right], matrix_equation(left, right)
-    refuse_masked([left, right], f"a side of {claim!r}")
-    lefts, rights = _matched(claim, _exact_array(left), _exact_array(right))
+    lefts, rights = _matched(claim, *(_exact_side(side, f"a side of {claim!r}") for side in (left, right)))
     return [*lefts.flat, *rights.flat], _entry_by_entry(lefts, rights)
 
 
@@ -302,12 +300,9 @@ def _has_symbolic_shape(side: object) -> bool:
     return isinstance(side, sympy.MatrixExpr) and not all(sympy.S(size).is_Integer for size in side.shape)
 
 
-def _exact_array(value: Any) -> Any:
-    entries = np.array(value.tolist() if isinstance(value, Tensor) else value, dtype=object)
-    result = np.empty(entries.shape, dtype=object)
-    for index, entry in np.ndenumerate(entries):
-        result[index] = _exact_entry(entry)
-    return result
+def _exact_side(side: object, name: str) -> np.ndarray:
+    entries = as_array(side, name)
+    return object_array(map(_exact_entry, entries.flat), entries.shape)
 
 
 def _exact_entry(given: object) -> sympy.Expr:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import random
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -13,7 +12,6 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.core.relational import Relational
 
-from geomattn.errors import GeomattnError
 from geomattn.exact.real import as_real
 from geomattn.exact.work import QUICK_WORK
 from geomattn.exact.zero import NOT_FINITE, allows, nonzero_value, proves_zero, trial_points, vanishes
@@ -63,7 +61,7 @@ def equation(left: sp.Expr, right: sp.Expr) -> Finding:
         if found := _counterexample(left, "==", right, restrictions):
             return found
     for difference, restrictions in doubts:
-        if not _is_zero(difference):
+        if not (vanishes(difference, undecided=False) if difference.is_number else proves_zero(difference)):
             where = " and ".join(f"{_brief(part)} = {_brief(value)}" for part, value in restrictions)
             sides = f"{_brief(left)} equals {_brief(right)}"
             return Finding(False, f"it could not be decided whether {sides}{where and ' where ' + where}")
@@ -221,17 +219,11 @@ def _points(
             yield point
 
 
-def _is_zero(expression: sp.Expr) -> bool:
-    with contextlib.suppress(GeomattnError):
-        return vanishes(expression) if expression.is_number else proves_zero(expression)
-    return False
-
-
 def _sign_of_number(number: sp.Expr, *, may_vanish: bool = True) -> int | None:
     if not number.is_number or number.has(*NOT_FINITE):
         return None
     if (value := nonzero_value(number)) is None:
-        return 0 if may_vanish and _is_zero(number) else None
+        return 0 if may_vanish and vanishes(number, undecided=False) else None
     if value.is_Float:
         return 1 if value > 0 else -1
     return None if may_vanish else 1  # a complex number has no sign, but it is not zero

@@ -67,5 +67,5 @@ def test_a_scans_own_directions_give_each_layer_its_plane(tmp_path):
 
 
 def test_complex_weights_are_refused():
-    with pytest.raises(GeomattnError, match="must hold real numbers"):
+    with pytest.raises(GeomattnError, match=r"complex number .* expected real numbers"):
         Head((torch.eye(2) + 1j).conj(), torch.eye(2))

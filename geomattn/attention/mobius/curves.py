@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.attention.mobius.entries import complex_entry, is_zero, squared_modulus, tidy
+from geomattn.attention.mobius.entries import complex_entry, squared_modulus, standard_form
 from geomattn.bilinear.signs import generic_signs
 from geomattn.errors import GeomattnError
+from geomattn.exact.zero import complex_vanishes
 
 
 @dataclass(frozen=True, init=False)
@@ -33,11 +34,11 @@ class Circle:
     radius: sympy.Expr
 
     def __init__(self, center: Any, radius: Any) -> None:
-        object.__setattr__(self, "center", tidy(complex_entry(center, "center")))
+        object.__setattr__(self, "center", standard_form(complex_entry(center, "center")))
         object.__setattr__(self, "radius", complex_entry(radius, "radius"))
         if (
             self.radius.is_positive is False
-            or is_zero(self.radius)
+            or complex_vanishes(self.radius)
             or generic_signs(np.array(self.radius)) < 0
         ):
             raise GeomattnError(f"radius must be a positive real number, but is {radius!r}.")
@@ -66,12 +67,12 @@ class Line:
 
     def __init__(self, point: Any, direction: Any) -> None:
         point, direction = complex_entry(point, "point"), complex_entry(direction, "direction")
-        if is_zero(direction):
+        if complex_vanishes(direction):
             raise GeomattnError("direction is 0, but a line needs a nonzero direction.")
         run, rise = direction.as_real_imag()
-        direction = sympy.I if is_zero(run) else 1 + sympy.I * tidy(rise / run)
+        direction = sympy.I if complex_vanishes(run) else 1 + sympy.I * standard_form(rise / run)
         mirrored = sympy.conjugate(point) * direction / sympy.conjugate(direction)
-        object.__setattr__(self, "point", tidy((point - mirrored) / 2))
+        object.__setattr__(self, "point", standard_form((point - mirrored) / 2))
         object.__setattr__(self, "direction", direction)
 
 
@@ -90,7 +91,7 @@ def hermitian_form(curve: Circle | Line) -> sympy.Matrix:
 def curve_of(form: sympy.Matrix) -> Circle | Line:
     """The zero set of a Hermitian form with a negative determinant."""
     quadratic, linear, _, constant = form.expand()
-    if is_zero(quadratic):
+    if complex_vanishes(quadratic):
         return Line(-constant / (2 * sympy.conjugate(linear)), sympy.I * linear)
-    squared_radius = tidy((squared_modulus(linear) - quadratic * constant) / quadratic**2)
+    squared_radius = standard_form((squared_modulus(linear) - quadratic * constant) / quadratic**2)
     return Circle(-linear / quadratic, sympy.sqrt(squared_radius))

@@ -10,10 +10,10 @@ import numpy as np
 import sympy
 
 from geomattn import ops
-from geomattn.arrays import EPSILON, first_index
+from geomattn.arrays import EPSILON
 from geomattn.attention.gate import check_input
 from geomattn.attention.mobius.map import MobiusMap
-from geomattn.attention.mobius.pairs import Pair, complex_constant, is_zero_constant, span_bound, untensored
+from geomattn.attention.mobius.pairs import Pair, complex_constant, is_zero_constant, span_bound
 from geomattn.attention.scores import read_scale
 from geomattn.attention.sequence import mix, require_tokens, softmax_rows
 from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
@@ -23,6 +23,7 @@ from geomattn.geometry.maps import least, symbols_in
 from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.direct import call_on_jets, on_any_input
 from geomattn.numeric.jet import Jet
+from geomattn.program.constant import first_index
 
 SCORE_RULES = ("real", "modulus", "separate")
 
@@ -103,9 +104,7 @@ class MobiusHead:
         _require_one_source(per_token, {"keys": keys, "values": values})
         vectors = {"a": a, "b": b, "c": c, "d": d, "key_weights": key_weights, "value_weights": value_weights}
         rows = {"context": context, "keys": keys, "values": values}
-        entries = {
-            name: untensored(x) for name, x in (vectors | rows).items() if x is not None or name in "abcd"
-        }
+        entries = {name: x for name, x in (vectors | rows).items() if x is not None or name in "abcd"}
         symbols = symbols_in(*entries.values(), scale)
         given = {name: complex_constant(x, name, symbols) for name, x in entries.items()}
         self.size = _common_size(given)

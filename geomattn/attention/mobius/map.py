@@ -10,10 +10,11 @@ import numpy as np
 import sympy
 
 from geomattn.attention.mobius.curves import Circle, Line, curve_of, hermitian_form
-from geomattn.attention.mobius.entries import complex_entry, is_zero, rounded, tidy
+from geomattn.attention.mobius.entries import complex_entry, rounded, standard_form
 from geomattn.attention.mobius.sphere import lift, point_array, project
 from geomattn.bilinear.signs import sign
 from geomattn.errors import GeomattnError
+from geomattn.exact.zero import complex_vanishes
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -49,7 +50,7 @@ class MobiusMap:
     def __init__(self, a: Any, b: Any, c: Any, d: Any) -> None:
         for name, value in zip("abcd", (a, b, c, d)):
             object.__setattr__(self, name, complex_entry(value, name))
-        if is_zero(self.determinant):
+        if complex_vanishes(self.determinant):
             raise GeomattnError(
                 f"ad − bc is 0 for a = {a}, b = {b}, c = {c}, d = {d}, so the map is constant and has no "
                 "inverse. A Möbius map needs ad − bc ≠ 0: change one coefficient."
@@ -89,7 +90,7 @@ class MobiusMap:
         >>> MobiusMap(2, "i", 0, 3).is_affine, MobiusMap(0, 1, 1, 0).is_affine
         (True, False)
         """
-        return is_zero(self.c)
+        return complex_vanishes(self.c)
 
     @property
     def trace_invariant(self) -> sympy.Expr:
@@ -98,7 +99,7 @@ class MobiusMap:
         >>> MobiusMap(2, 0, 0, 1).trace_invariant, MobiusMap(6, 0, 0, 3).trace_invariant
         (9/2, 9/2)
         """
-        return tidy((self.a + self.d) ** 2 / self.determinant)
+        return standard_form((self.a + self.d) ** 2 / self.determinant)
 
     def __call__(self, z: Any, /) -> Any:
         """Apply the map to a point or an array of points.
@@ -125,7 +126,7 @@ class MobiusMap:
             raise GeomattnError(f"pairs must have shape (..., 2), but has shape {pairs.shape}.")
         if pairs.dtype == object:
             pairs = np.frompyfunc(lambda entry: complex_entry(entry, "pairs"), 1, 1)(pairs)
-        zeros = np.vectorize(is_zero, otypes=[bool])(pairs) if pairs.dtype == object else pairs == 0
+        zeros = np.vectorize(complex_vanishes, otypes=[bool])(pairs) if pairs.dtype == object else pairs == 0
         if zeros.all(axis=-1).any():
             raise GeomattnError("pairs holds (0, 0), which is no point. Infinity is (1, 0).")
         image = pairs @ np.array([[a, c], [b, d]])
@@ -155,11 +156,11 @@ class MobiusMap:
         if not isinstance(other, MobiusMap):
             return NotImplemented
         a, b, c, d = self.matrix * other.matrix.adjugate()
-        return is_zero(b) and is_zero(c) and is_zero(a - d)
+        return complex_vanishes(b) and complex_vanishes(c) and complex_vanishes(a - d)
 
     def __hash__(self) -> int:
         # Equal maps may be written very differently, but they have their zeros in the same places.
-        return hash(tuple(map(is_zero, self.matrix)))
+        return hash(tuple(map(complex_vanishes, self.matrix)))
 
     def inverse(self) -> MobiusMap:
         r"""The map $z \mapsto (dz - b)/(-cz + a)$.
@@ -189,10 +190,11 @@ class MobiusMap:
         if self._is_identity():
             raise GeomattnError("the map is the identity, which fixes every point.")
         if self.is_affine:
-            return (sympy.zoo,) if is_zero(a - d) else (tidy(b / (d - a)), sympy.zoo)
+            return (sympy.zoo,) if complex_vanishes(a - d) else (standard_form(b / (d - a)), sympy.zoo)
         discriminant = sympy.expand((a - d) ** 2 + 4 * b * c)
-        roots = [0] if is_zero(discriminant) else [-sympy.sqrt(discriminant), sympy.sqrt(discriminant)]
-        return tuple(tidy((a - d + root) / (2 * c)) for root in roots)
+        spread = sympy.sqrt(discriminant)
+        roots = [0] if complex_vanishes(discriminant) else [-spread, spread]
+        return tuple(standard_form((a - d + root) / (2 * c)) for root in roots)
 
     def classify(self, *, tolerance: float = 0) -> str:
         r"""The map's class, from $\tau = (a + d)^2/(ad - bc)$.
@@ -221,7 +223,7 @@ class MobiusMap:
             raise GeomattnError(f"the class depends on the symbols in τ = {tau}. Give them values first.")
 
         def is_negligible(number: sympy.Expr) -> bool:
-            return abs(complex(number)) <= tolerance if tolerance else is_zero(number)
+            return abs(complex(number)) <= tolerance if tolerance else complex_vanishes(number)
 
         if is_negligible(tau - 4):
             offsets = [x / sympy.sqrt(self.determinant) for x in (self.b, self.c, self.a - self.d)]

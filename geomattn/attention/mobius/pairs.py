@@ -47,17 +47,9 @@ class Pair:
         return Pair(product.real / squared_modulus, product.imag / squared_modulus)
 
 
-def untensored(entries: Any) -> Any:
-    """A complex PyTorch tensor as a NumPy array: read as a real one, it would lose its imaginary part."""
-    is_complex_tensor = hasattr(entries, "detach") and entries.is_complex()
-    return entries.detach().cpu().resolve_conj().numpy() if is_complex_tensor else entries
-
-
 def complex_constant(entries: Any, name: str, symbols: Sequence[sympy.Symbol] = ()) -> Pair:
     """Complex numbers, text or SymPy expressions as two exact real arrays. Symbols count as real."""
-    array = as_array(entries, name)
-    if array.size == 0:
-        raise GeomattnError(f"{name} is empty, with shape {array.shape}. Give it entries, or leave it out.")
+    array = as_array(entries, name, empty=False)
     if array.dtype == object and all(isinstance(entry, float | complex) for entry in array.flat):
         array = array.astype(complex)
     if array.dtype.kind in "iufc":

@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.attention.mobius.entries import complex_entry, is_zero, tidy
+from geomattn.attention.mobius.entries import complex_entry, standard_form
 from geomattn.errors import GeomattnError
-from geomattn.program.constant import refuse_masked
+from geomattn.exact.zero import complex_vanishes
+from geomattn.program.constant import as_array, is_plain
 
 _INFINITY_NAMES = ("inf", "infinity", "oo", "zoo", "∞")
 
 
-def point_array(points: Any, name: str) -> np.ndarray:
+def point_array(points: object, name: str) -> np.ndarray:
     """Complex floats where every point is a plain number, and otherwise an array of objects."""
-    refuse_masked(points, name)
-    try:
-        array = np.asarray(points)
-    except ValueError as error:
-        raise GeomattnError(f"{name} must be a point or a rectangular array of points: {error}") from error
-    return array.astype(complex) if array.dtype.kind in "iufc" else np.array(points, dtype=object)
+    array = as_array(points, name)
+    if array.dtype == object and is_plain(array):
+        array = np.array(array.tolist())  # An integer past 64 bits stays an object, and so exact.
+    return array.astype(complex if array.dtype.kind in "iufc" else object)
 
 
 def _is_infinity(point: Any) -> bool:
@@ -48,9 +47,9 @@ def lift(points: np.ndarray, name: str) -> tuple[Any, Any]:
 
 
 def _exact_ratio(top: sympy.Expr, bottom: sympy.Expr) -> sympy.Expr:
-    if is_zero(bottom):
-        return sympy.nan if is_zero(top) else sympy.zoo
-    return tidy(top / bottom)
+    if complex_vanishes(bottom):
+        return sympy.nan if complex_vanishes(top) else sympy.zoo
+    return standard_form(top / bottom)
 
 
 def project(top: Any, bottom: Any) -> Any:

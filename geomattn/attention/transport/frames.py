@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 from sympy.polys.matrices import DomainMatrix
 
-from geomattn.arrays import as_arrays, entry_name, first_index, is_exact, require_shapes
+from geomattn.arrays import as_arrays, is_exact, require_shapes
 from geomattn.attention.transport.angles import tidied, tidy_fraction
 from geomattn.attention.transport.generators import exponential, skew
 from geomattn.errors import GeomattnError
@@ -16,7 +16,7 @@ from geomattn.exact.zero import vanishes
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.jet import Jet
-from geomattn.program.constant import Constant
+from geomattn.program.constant import Constant, entry_name, first_index
 
 
 def inverse_frames(frames: np.ndarray, name: str) -> np.ndarray:

@@ -12,6 +12,7 @@ import sympy
 from geomattn.arrays import as_arrays, elementwise, finish, is_exact, require_shapes
 from geomattn.attention.transport.angles import tidied
 from geomattn.errors import GeomattnError, WorkLimitError
+from geomattn.program.constant import as_array
 
 # Rotations that do not commute double the number of terms at every edge.
 _MOST_TERMS_TO_TIDY = 16
@@ -53,7 +54,7 @@ def holonomy(transport: Callable[[Any, Any], Any], loop: Any) -> Any:
     if points.ndim == 0:
         raise GeomattnError(f"loop must be a list of vertices, but is {loop!r}.")
     if not is_exact(points):
-        points = np.asarray(loop)  # Token numbers stay integers, to index with.
+        points = np.array(as_array(loop, "loop").tolist())  # Token numbers stay integers, to index with.
     vertices = list(points if points.ndim == 1 else np.moveaxis(points, -2, 0))
     edges = {
         f"the transport along edge {number}": transport(source, target)

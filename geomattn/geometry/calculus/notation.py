@@ -16,7 +16,7 @@ from geomattn.geometry.maps import is_function
 from geomattn.geometry.tensor import Tensor
 from geomattn.parsing.indices import parse_indexed
 from geomattn.parsing.tokens import plain_name
-from geomattn.program.constant import as_array
+from geomattn.program.constant import as_array, is_plain
 
 # What a manifold's own letters stand for, by the number of their indices.
 LETTERS = {
@@ -80,7 +80,7 @@ def carry_out(notation: str, given: Mapping[str, Any], manifold: Any, lazy: bool
         home, recipes = fields.together(list(tensors.values()))
         reader = ExactReader(arrays, dict(zip(tensors, recipes)), home)
         reader.coordinates = next(iter(tensors.values())).coordinates
-    elif all(map(_is_numeric, arrays.values())):
+    elif all(map(is_plain, arrays.values())):
         reader = FloatsReader(arrays)
     else:
         arrays, entries = _with_plain_symbols(arrays)
@@ -114,13 +114,4 @@ def _with_plain_symbols(arrays: Mapping[str, np.ndarray]) -> tuple[dict[str, np.
 def _array(value: Any, name: str) -> np.ndarray:
     if is_function(value):
         raise GeomattnError(f"{name} is a function. Make it a tensor first, with M.tensor.")
-    array = as_array(value, name)
-    if not array.size:
-        raise GeomattnError(f"{name} has shape {array.shape}, and so no entries. Give it some.")
-    return array
-
-
-def _is_numeric(array: np.ndarray) -> bool:
-    if array.dtype != object:
-        return array.dtype.kind in "biufc"
-    return all(isinstance(entry, int | float | complex | np.number) for entry in array.flat)
+    return as_array(value, name, empty=False)

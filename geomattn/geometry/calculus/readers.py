@@ -15,7 +15,7 @@ from geomattn.geometry.calculus import fields, operations
 from geomattn.geometry.calculus.recipes import Given, Labels, Partial, Product, contracted
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.parsing.indices import Derivative, Factor, Group, Index, Term, written
-from geomattn.program.constant import Constant
+from geomattn.program.constant import Allow, Constant, float_array
 
 MAX_FLOATS = 2**28
 MAX_FLOAT_PRODUCTS = 2**40
@@ -112,13 +112,7 @@ def _check_rank(name: str, rank: int, indices: Sequence[Index]) -> None:
 
 class FloatsReader(Reader):
     def converted(self, name: str, array: np.ndarray, indices: Sequence[Index]) -> Any:
-        is_complex = array.dtype.kind == "c" or (
-            array.dtype == object and any(isinstance(entry, complex) for entry in array.flat)
-        )
-        try:
-            return np.asarray(array, dtype=complex if is_complex else float)
-        except OverflowError:
-            raise GeomattnError(f"{name} holds a number too large for a float. Give it in SymPy.") from None
+        return float_array(array, name, allow=Allow.COMPLEX | Allow.NOT_FINITE)
 
     def product(self, factors: Sequence[tuple[Any, Labels]], kept: Labels) -> Any:
         sizes = {label: size for value, labels in factors for label, size in zip(labels, value.shape)}

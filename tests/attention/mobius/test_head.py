@@ -116,7 +116,7 @@ def test_a_long_sequence_needs_no_matrix_for_each_pair():
         (lambda: MobiusHead([1, 1], 0, 0, 1, context=[[1, 2, 3]]), "a has 2, context has 3"),
         (lambda: MobiusHead([[1]], 0, 0, 1), "a must be one number"),
         (lambda: MobiusHead(None, 0, 0, 1), "a must be a number"),
-        (lambda: MobiusHead(1, complex(0, np.nan), 0, 1), "b holds nan"),
+        (lambda: MobiusHead(1, complex(0, np.nan), 0, 1), "b is nan"),
         (lambda: MobiusHead(1, sympy.Symbol("z", imaginary=True), 0, 1), "not real"),
         (lambda: MobiusHead(1, 0, 0, 1, context=[1, 2]), "context must be a matrix"),
         (lambda: MobiusHead(1, 0, 0, 1, context=[]), "context is empty"),
