@@ -15,7 +15,6 @@ from geomattn.errors import GeomattnError, NoClosedFormError, QuadratureWarning,
 from geomattn.exact import DEFAULT_WORK_LIMIT
 from geomattn.exact.work import read_work_limit
 from geomattn.families import stats
-from geomattn.families.budget import CALLS_PER_PRODUCT, Exhausted, within_calls
 from geomattn.families.chart import Chart, real_symbols
 from geomattn.families.convexity import where_convex
 from geomattn.families.density import Density, check_mass, prepare, restrict_to_real
@@ -31,6 +30,7 @@ from geomattn.families.scipy_stats import is_scipy, read_scipy
 from geomattn.families.segments import singularities
 from geomattn.families.sources import FormulaSource
 from geomattn.families.supports import read_density
+from geomattn.families.sympy_limit import STEPS_PER_PRODUCT, Exhausted, within_steps
 from geomattn.geometry.maps import is_function, read_coordinates, read_vector, symbols_in
 from geomattn.program.constant import exact
 
@@ -135,14 +135,14 @@ def fisher_rao(
             discrete=discrete,
             method=method,
             limit=limit,
-            calls=calls,
+            steps=steps,
             is_from_library=is_from_library,
             positive=positive,
         )
 
-    calls = limit * CALLS_PER_PRODUCT
+    steps = limit * STEPS_PER_PRODUCT
     try:
-        family = within_calls(calls, lambda: build(distribution, support))
+        family = within_steps(steps, lambda: build(distribution, support))
     except Exhausted:
         raise WorkLimitError(
             f"the distribution is too large to analyse (work_limit={limit:.3g}). Pass a larger "
@@ -242,11 +242,11 @@ def from_log_density(
     discrete: bool = False,
     method: str = "exact",
     limit: float = DEFAULT_WORK_LIMIT,
-    calls: float = math.inf,
+    steps: float = math.inf,
     is_from_library: bool = False,
     positive: Sequence[sp.Expr] = (),
 ) -> Family:
-    """``calls`` bounds each exact route. Counting them doubles the time, so the standard families do not."""
+    """``steps`` bounds SymPy's work in each exact route. The standard families need no such bound."""
     expressions = [formula] if isinstance(formula, sp.Expr) else None
     coordinates = read_coordinates(names, expressions)
     given = read_density(formula, support, discrete, [*coordinates, *symbols_in(expressions)])
@@ -267,7 +267,7 @@ def from_log_density(
     for route in () if method == "quadrature" else _routes(density, chart):
         region = chart.region.copy()
         try:
-            model, metric = within_calls(calls, partial(_attempt, route, region, limit))
+            model, metric = within_steps(steps, partial(_attempt, route, region, limit))
         except (NoStructure, WorkLimitError):
             continue
         chart = chart.restricted(region, "the closed form", ', or use method="quadrature"')

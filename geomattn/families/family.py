@@ -13,7 +13,6 @@ import sympy as sp
 
 from geomattn.errors import GeomattnError, NoClosedFormError, QuadratureWarning
 from geomattn.families.algebra import collected
-from geomattn.families.budget import CALLS_PER_PRODUCT, within_calls
 from geomattn.families.chart import Chart
 from geomattn.families.connection import SHIFT, AlphaConnection, ShiftedMetric
 from geomattn.families.convexity import require_convex_between, where_convex
@@ -27,6 +26,7 @@ from geomattn.families.numerical import Quadrature
 from geomattn.families.quadrature import Estimate
 from geomattn.families.region import NoStructure, Region
 from geomattn.families.sources import FormulaSource
+from geomattn.families.sympy_limit import STEPS_PER_PRODUCT, within_steps
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold, Parameters, from_setting
@@ -273,7 +273,7 @@ class Family(Manifold):
         return cast(Exponential, self._model).log_partition if is_given else None
 
     def _bounded(self, task: Callable[[], Any]) -> Any:
-        return within_calls(self._setting.work_limit * CALLS_PER_PRODUCT, task)
+        return within_steps(self._setting.work_limit * STEPS_PER_PRODUCT, task)
 
     @lazy
     def _skewness(self) -> Components:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from functools import cache
+
 import sympy as sp
 
 from geomattn.errors import GeomattnError
-from geomattn.families.budget import within_calls
 from geomattn.families.chart import Chart
 from geomattn.families.density import Density
 from geomattn.families.models import Components, Primed, sorted_indices
@@ -13,8 +15,9 @@ from geomattn.families.numerical import Quadrature
 from geomattn.families.region import NoStructure, Region, value_at
 from geomattn.families.series import Side, exponentiate
 from geomattn.families.sources import FormulaSource
+from geomattn.families.sympy_limit import within_steps
 
-_MOST_CALLS = 1_000_000
+_MOST_STEPS = 1_000_000
 _CHECKED_POINTS = 6
 _UNUSABLE = (sp.Piecewise, sp.Integral, sp.Sum, sp.Limit, sp.hyper, sp.meijerg, sp.exp_polar, sp.I, sp.nan)
 
@@ -75,7 +78,16 @@ class Integrated:
                 raise NoStructure
             return result.xreplace({new: old for old, new in positive.items()})
 
-        return within_calls(_MOST_CALLS, lambda: [mean(integrand) for integrand in integrands])
+        if not support.discrete:
+            within_steps(math.inf, _fill_integral_table)
+        return within_steps(_MOST_STEPS, lambda: [mean(integrand) for integrand in integrands])
+
+
+@cache
+def _fill_integral_table() -> None:
+    """SymPy fills a table at its first use of Meijer's G-functions, and would keep one that was cut short."""
+    x = sp.Dummy(positive=True)
+    sp.integrate(sp.exp(-x), x, meijerg=True)
 
 
 def _confirm(claimed: sp.Expr, value: float, error: float) -> None:

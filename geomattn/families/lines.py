@@ -8,10 +8,10 @@ from contextlib import suppress
 import sympy as sp
 
 from geomattn.exact.atoms import plain
-from geomattn.families.budget import within_calls
 from geomattn.families.region import NoStructure, Point, Region, value_at
+from geomattn.families.sympy_limit import within_steps
 
-_MOST_CALLS = 500_000
+_MOST_STEPS = 500_000
 # Antiderivatives with these in them can jump, or are no formula.
 _UNUSABLE = (sp.Integral, sp.Piecewise, sp.tan, sp.cot, sp.sign, sp.RootSum)
 
@@ -41,10 +41,10 @@ def _antiderivatives(metric: sp.Expr, x: sp.Symbol, region: Region) -> Iterator[
     positive = region.positive_twins()
     integrand = sp.sqrt(metric.xreplace(positive))
     with suppress(NoStructure):
-        length = within_calls(_MOST_CALLS, lambda: manualintegrate(integrand, positive.get(x, x)))
+        length = within_steps(_MOST_STEPS, lambda: manualintegrate(integrand, positive.get(x, x)))
         yield length.xreplace({new: old for old, new in positive.items()})
     with suppress(NoStructure):
-        yield within_calls(_MOST_CALLS, lambda: _rationalised(plain(metric), x, region))
+        yield within_steps(_MOST_STEPS, lambda: _rationalised(plain(metric), x, region))
 
 
 def _rationalised(metric: sp.Expr, x: sp.Symbol, region: Region) -> sp.Expr:

@@ -13,19 +13,19 @@ from geomattn.exact import Element, Field
 from geomattn.exact.zero import vanishes
 from geomattn.families import series
 from geomattn.families.algebra import eliminate
-from geomattn.families.budget import within_calls
 from geomattn.families.density import Density, check_mass
 from geomattn.families.laws import Piece
 from geomattn.families.region import NoStructure, Region
 from geomattn.families.series import Monomial, exponentiate
 from geomattn.families.substitutions import recognise
+from geomattn.families.sympy_limit import within_steps
 from geomattn.lazy import lazy, without_caches
 
 # The entries of a symmetric tensor at its sorted indices.
 Components = dict[tuple[int, ...], sp.Expr]
 Primed = Mapping[sp.Symbol, sp.Symbol]
 
-_MOST_CALLS = 300_000
+_MOST_STEPS = 300_000
 
 
 class Model(Protocol):
@@ -84,7 +84,7 @@ class Exponential:
     def from_density(cls, density: Density, coordinates: Sequence[sp.Symbol]) -> Exponential:
         """Read η and ψ off a log-density, which the caller has checked to be normalised."""
         statistics: dict[sp.Expr, sp.Expr] = {}
-        expanded = within_calls(_MOST_CALLS, lambda: density.log.expand(power_exp=False, log=False))
+        expanded = within_steps(_MOST_STEPS, lambda: density.log.expand(power_exp=False, log=False))
         for term in sp.Add.make_args(expanded):
             # Expanding multiplies denominators out, which would hide a product.
             scale, statistic = sp.factor_terms(term).as_independent(*density.support, as_Add=False)

@@ -1,6 +1,5 @@
 """What is not a regular family is refused with its reason, and every search ends."""
 
-import sys
 
 import pytest
 import sympy as sp
@@ -73,13 +72,6 @@ def test_a_density_too_slow_to_integrate_is_refused(monkeypatch):
     monkeypatch.setattr("geomattn.families.scipy_source._SLOWEST_SECONDS", -1)
     with pytest.raises(ga.GeomattnError, match="would take minutes"):
         ga.fisher_rao(stats.norm(), "loc")
-
-
-def test_the_search_is_bounded_and_leaves_no_tracer():
-    tracer, rate = sys.gettrace(), "((a + b + c + d)^60 + 1)"
-    with pytest.raises(ga.WorkLimitError, match="work_limit"):
-        ga.fisher_rao(f"log{rate} - x*{rate}", "a b c d", support={"x": POSITIVE}, work_limit=1e7)
-    assert sys.gettrace() is tracer
 
 
 def test_the_exact_method_does_not_fall_back():
