@@ -7,7 +7,6 @@ become object arrays of SymPy expressions. Otherwise they all become float64 arr
 from __future__ import annotations
 
 import functools
-import math
 import numbers
 from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
@@ -18,6 +17,7 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.exact.tidying import tidy
 from geomattn.exact.zero import vanishes
 from geomattn.program.constant import (
     Allow,
@@ -32,7 +32,6 @@ from geomattn.program.constant import (
 Array = np.ndarray
 EPSILON = float(np.finfo(float).eps)
 _EXACT_TYPES = (sympy.Basic, Fraction, Decimal, str)
-_MOST_TERMS_TO_TIDY = 5000
 
 
 def as_arrays(*, exact: bool = False, masked: Collection[str] = (), **named: object) -> list[Array]:
@@ -152,39 +151,3 @@ def finish(result: Any) -> Any:
     """Tidy exact entries, and unwrap a result that has no axes."""
     result = np.asarray(result)
     return (elementwise(tidy, result) if is_exact(result) else result)[()]
-
-
-@functools.lru_cache(maxsize=4096)
-def tidy(expression: Any) -> Any:
-    """Expand a small polynomial and cancel a small ratio of polynomials; leave the rest as it is."""
-    expression = sympy.S.One * expression
-    if expression.is_Atom or math.prod(_expanded_size(expression)) > _MOST_TERMS_TO_TIDY:
-        return expression
-    if not any(power.exp.is_negative for power in expression.atoms(sympy.Pow)):
-        return expression.expand(power_exp=False, power_base=False, log=False)
-    if expression.has(sympy.Function):
-        return expression
-    return sympy.cancel(expression)
-
-
-def lowest_terms(expression: Any) -> Any:
-    """As `tidy`, but cancel around functions too, so that an elimination does not nest its fractions."""
-    expression = tidy(expression)
-    small = math.prod(_expanded_size(expression)) <= _MOST_TERMS_TO_TIDY
-    return sympy.cancel(expression) if small and expression.has(sympy.Function) else expression
-
-
-@functools.lru_cache(maxsize=4096)
-def _expanded_size(expression: Any) -> tuple[int, int]:
-    """Estimate the terms in the numerator and the denominator, without expanding anything."""
-    if expression.is_Pow and expression.exp.is_Rational:
-        power = abs(expression.exp.p) // expression.exp.q
-        top, bottom = (math.comb(size + power - 1, power) for size in _expanded_size(expression.base))
-        return (top, bottom) if expression.exp > 0 else (bottom, top)
-    if not (expression.is_Add or expression.is_Mul):
-        return 1, 1
-    tops, bottoms = zip(*map(_expanded_size, expression.args))
-    if expression.is_Mul:
-        return math.prod(tops), math.prod(bottoms)
-    common = math.prod(set(bottoms))  # denominators of one size are usually the same one
-    return sum(top * common // bottom for top, bottom in zip(tops, bottoms)), common

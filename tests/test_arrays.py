@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import sympy
 
-from geomattn.arrays import as_arrays, as_floats, require_shapes, tidy
+from geomattn.arrays import as_arrays, as_floats, require_shapes
 from geomattn.errors import GeomattnError
+from geomattn.exact.tidying import tidy
 
 x = sympy.Symbol("x", positive=True)
 

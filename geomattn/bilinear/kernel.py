@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from geomattn.arrays import EPSILON, Array, apply, as_arrays, as_floats, is_exact, over_batch, require_shapes
-from geomattn.bilinear.elimination import exact_identity
 from geomattn.bilinear.forms import bilinear_form_batch
 from geomattn.bilinear.validity import (
     ValidityReport,
@@ -18,6 +17,7 @@ from geomattn.bilinear.validity import (
     show,
 )
 from geomattn.errors import GeomattnError
+from geomattn.exact.linear import identity
 from geomattn.program.constant import entry_name, first_index
 
 _LARGEST_EXPONENT = float(np.log(np.finfo(float).max))
@@ -115,7 +115,7 @@ def mercer_check(g: Any, *, points: Any = None) -> Any:
 def _decide(form: Array, tolerance: float) -> MercerReport:
     report = report_on(form, tolerance)
     if report.asymmetric_entry is not None:
-        axes = exact_identity(len(form)) if is_exact(form) else np.eye(len(form))
+        axes = identity(len(form)) if is_exact(form) else np.eye(len(form))
         points = axes[list(report.asymmetric_entry)]
         reason = f"the kernel changes when {show(points[0])} and {show(points[1])} are swapped"
         return MercerReport(False, f"not a Mercer kernel: g is asymmetric, so {reason}", points)

@@ -8,10 +8,11 @@ import numpy as np
 import sympy
 
 from geomattn.arrays import Array, apply, as_arrays, finish, is_exact, require_count, require_shapes, vector
-from geomattn.bilinear.elimination import balance, exact_identity, null_space, row_reduce
-from geomattn.bilinear.validity import default_tolerance, show
+from geomattn.bilinear.validity import default_tolerance, null_directions, show
 from geomattn.errors import DegenerateMetricError
-from geomattn.program.constant import entry_name, first_index
+from geomattn.exact import linear
+from geomattn.numeric.balancing import balance_form, first_dependent
+from geomattn.program.constant import entry_name
 
 
 def euclidean_metric(d: int, *, exact: bool = False) -> Array:
@@ -152,18 +153,16 @@ def metric_inverse(g: Any) -> Array:
     [[6, 3], [3, 6]]
     """
     form = _square(g)
-    size, tolerance = form.shape[-1], default_tolerance(g, form)
+    tolerance = default_tolerance(g, form)
     if is_exact(form):
         inverse = np.empty_like(form)
         for each in np.ndindex(form.shape[:-2]):
-            reduced, pivots = row_reduce(np.hstack([form[each], exact_identity(size)]))
-            if pivots != list(range(size)):
+            if (found := linear.inverse(form[each])) is None:
                 raise _singular(form, each, tolerance)
-            inverse[each] = reduced[:, size:]
+            inverse[each] = found
         return inverse
-    balanced, scale = balance(form)
-    singular_values = np.linalg.svd(balanced)[1]
-    if (index := first_index(singular_values[..., -1] <= tolerance * singular_values[..., 0])) is not None:
+    balanced, scale = balance_form(form)
+    if (index := first_dependent(balanced, tolerance)) is not None:
         raise _singular(form, index, tolerance)
     inverse = np.linalg.inv(balanced) / scale[..., :, None] / scale[..., None, :]
     symmetric = (form == form.mT).all(axis=(-2, -1), keepdims=True)
@@ -171,7 +170,7 @@ def metric_inverse(g: Any) -> Array:
 
 
 def _singular(form: Array, index: tuple[int, ...], tolerance: float) -> DegenerateMetricError:
-    null = null_space(form[index], tolerance)
+    null = null_directions(form[index], tolerance)
     size = form.shape[-1]
     return DegenerateMetricError(
         f"{entry_name('g', index)} has no inverse: its rank is {size - len(null)} of {size}, and it sends "

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.arrays import Array, elementwise, is_exact, tidy
+from geomattn.arrays import Array, elementwise, is_exact
 from geomattn.errors import GeomattnError
 from geomattn.exact.real import as_real
+from geomattn.exact.tidying import tidy
 from geomattn.exact.zero import nonzero_value, vanishes
 from geomattn.program.constant import entry_name, first_index
 

@@ -16,12 +16,14 @@ from geomattn.arrays import (
     require_shapes,
     require_tolerance,
     rounding_unit,
-    tidy,
 )
-from geomattn.bilinear.elimination import balance, diagonalize_form, null_space, unit_rows
 from geomattn.bilinear.signs import generic_signs, nonzero, signs
 from geomattn.errors import DegenerateMetricError, GeomattnError
+from geomattn.exact.definite import diagonalize_form
+from geomattn.exact.linear import null_space
+from geomattn.exact.tidying import tidy
 from geomattn.exact.zero import vanishes
+from geomattn.numeric.balancing import balance_form, float_null_space, unit_rows
 from geomattn.program.constant import entry_name, first_index
 
 
@@ -120,9 +122,14 @@ def show(vector: Array) -> str:
 def asymmetric_entries(form: Array, tolerance: float) -> Array:
     if is_exact(form):
         return nonzero(form - form.mT)
-    balanced = balance(form)[0]
+    balanced = balance_form(form)[0]
     # Inverses and long products are asymmetric by many roundings.
     return np.abs(balanced - balanced.mT) > max(tolerance, 1e-12)
+
+
+def null_directions(form: Array, tolerance: float) -> Array:
+    """Rows that span the null space of one form."""
+    return null_space(form) if is_exact(form) else float_null_space(form, tolerance)
 
 
 def _directions(form: Array, tolerance: float) -> tuple[Array, Array, Array]:
@@ -131,7 +138,7 @@ def _directions(form: Array, tolerance: float) -> tuple[Array, Array, Array]:
     if is_exact(form):
         values, basis = diagonalize_form(symmetric)
         return values, generic_signs(values), basis
-    balanced, scale = balance(symmetric)
+    balanced, scale = balance_form(symmetric)
     values, vectors = np.linalg.eigh(balanced)
     slack = tolerance * np.abs(values).max(axis=-1, keepdims=True)
     return values, signs(values, slack), unit_rows(vectors.mT / scale[..., None, :])
@@ -174,7 +181,7 @@ def report_on(form: Array, tolerance: float) -> ValidityReport:
         is_metric, reason = None, "a metric where " + " and ".join(f"{x} > 0" for x in values[unknown])
     else:
         is_metric, reason = True, "a metric: symmetric and positive definite"
-    nullity = zero if entry is None else len(null_space(form, tolerance))
+    nullity = zero if entry is None else len(null_directions(form, tolerance))
     signature = None if unknown.any() else (positive, zero, negative)
     return ValidityReport(is_metric, entry, definiteness, signature, len(form) - nullity, witness, reason)
 

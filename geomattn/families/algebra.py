@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
-from itertools import accumulate
 from operator import mul
 
 import numpy as np
 import sympy as sp
 
-from geomattn.exact import Element, Field
+from geomattn.exact import Element, Field, elimination
+from geomattn.exact.definite import leading_minors, lowest_eigenvalue
 from geomattn.exact.zero import vanishes
 from geomattn.families.region import NoStructure, Point, sign_at, value_at
 
@@ -34,11 +33,6 @@ def collected(expr: sp.Expr) -> sp.Expr:
     return sp.Add(rest, *map(mul, slopes, markers))
 
 
-def _is_pivot(element: Element) -> bool:
-    """A field knows only some of the relations among its generators, such as not log 6 = log 2 + log 3."""
-    return not (element.is_zero or vanishes(element.to_sympy(), undecided=True))
-
-
 def is_indefinite(matrix: sp.Matrix, point: Point) -> bool:
     """Whether a symmetric matrix plainly has a negative eigenvalue at the point, at whatever scale."""
     values = matrix.applyfunc(lambda entry: value_at(entry, point, digits=40))
@@ -50,38 +44,47 @@ def is_indefinite(matrix: sp.Matrix, point: Point) -> bool:
     axes = [axis for axis, sign in enumerate(signs) if sign]
     unit = [[values[a, b] / sp.sqrt(abs(values[a, a] * values[b, b])) for b in axes] for a in axes]
     array = np.array(unit, dtype=float)
-    return bool(axes) and bool(np.isfinite(array).all() and np.linalg.eigvalsh(array)[0] < -1e-10)
+    return bool(axes) and bool(np.isfinite(array).all() and lowest_eigenvalue(array) < 0)
+
+
+class _Elements(elimination.Scalars):
+    """A field knows only some of the relations among its generators, such as not log 6 = log 2 + log 3."""
+
+    def pivot(self, column: Sequence[Element]) -> int | None:
+        for place, entry in enumerate(column):
+            if entry and not vanishes(entry.to_sympy(), undecided=True):
+                return place
+        return None
+
+
+def _in_field(matrix: list[list[sp.Expr]]) -> tuple[Field, list[list[Element]]]:
+    field = Field([], [entry for row in matrix for entry in row], order=0)
+    return field, [[*map(field.element, row)] for row in matrix]
+
+
+def _divisor(field: Field, minor: Element | int) -> sp.Expr:
+    if vanishes(expression := field.element(minor).to_sympy(), undecided=True):
+        raise NoStructure
+    return expression
 
 
 def determinant(matrix: list[list[sp.Expr]]) -> sp.Expr:
-    """Up to its sign."""
-    field = Field([], [entry for row in matrix for entry in row], order=0)
-    _, pivots = eliminate(field, [[*map(field.element, row)] for row in matrix], swap=True)
-    return reduce(mul, pivots).to_sympy()
+    """The determinant of an invertible matrix."""
+    field, rows = _in_field(matrix)
+    return _divisor(field, elimination.determinant(rows, _Elements()))
 
 
-def eliminate(
-    field: Field, rows: list[list[Element]], *, swap: bool
-) -> tuple[list[list[Element]], list[Element]]:
-    """Gauss-Jordan on an augmented square matrix: the solved right-hand columns, and the pivots."""
-    rows, pivots = list(rows), []
-    for k in range(len(rows)):
-        found = next((i for i in range(k, len(rows) if swap else k + 1) if _is_pivot(rows[i][k])), None)
-        if found is None:
-            raise NoStructure
-        rows[k], rows[found] = rows[found], rows[k]
-        pivots.append(rows[k][k])
-        lead = [entry / pivots[-1] for entry in rows[k]]
-        rows = [lead if i == k else [a - row[k] * b for a, b in zip(row, lead)] for i, row in enumerate(rows)]
-    return [row[len(rows) :] for row in rows], pivots
+def solve(augmented: list[list[Element]]) -> list[list[Element]]:
+    """The X with A X = B, from the rows of (A | B)."""
+    try:
+        return elimination.solve(augmented, _Elements())
+    except ZeroDivisionError:
+        raise NoStructure from None
 
 
 def inverse_and_minors(matrix: list[list[sp.Expr]]) -> tuple[list[list[sp.Expr]], list[sp.Expr]]:
     """The inverse of a definite matrix, and the leading minors of that inverse."""
-    field = Field([], [entry for row in matrix for entry in row], order=0)
-    size = range(len(matrix))
-    augmented = [[*map(field.element, matrix[i]), *(field.one * int(i == j) for j in size)] for i in size]
-    inverse, _ = eliminate(field, augmented, swap=False)
-    _, pivots = eliminate(field, inverse, swap=False)
-    minors = [minor.to_sympy() for minor in accumulate(pivots, mul)]
+    field, rows = _in_field(matrix)
+    inverse = [[*map(field.element, row)] for row in solve(elimination.beside_identity(rows))]
+    minors = [_divisor(field, minor) for minor in leading_minors(inverse, _Elements())]
     return [[entry.to_sympy() for entry in row] for row in inverse], minors

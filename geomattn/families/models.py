@@ -12,7 +12,7 @@ import sympy as sp
 from geomattn.exact import Element, Field
 from geomattn.exact.zero import vanishes
 from geomattn.families import series
-from geomattn.families.algebra import eliminate
+from geomattn.families.algebra import solve
 from geomattn.families.density import Density, check_mass
 from geomattn.families.laws import Piece
 from geomattn.families.region import NoStructure, Region
@@ -109,7 +109,7 @@ class Exponential:
         field.stage = "moments of the scores"
         elements = [field.element(expr) for expr in given]
         rows = [[element.diff(a) for element in elements] for a in range(len(self._coordinates))]
-        return field, elements[:-1], [mean for (mean,) in eliminate(field, rows, swap=True)[0]]
+        return field, elements[:-1], [mean for (mean,) in solve(rows)]
 
     def score_moments(self, order: int, region: Region, work_limit: float) -> Components:
         field, natural, means = self._dual(order, work_limit)

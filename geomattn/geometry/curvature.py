@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from geomattn.geometry.algebra import Algebra, determinant, divide, is_zero, symmetric_inverse
+from geomattn.exact.elimination import determinant, symmetric_inverse
+from geomattn.geometry.algebra import Algebra, divide, is_zero
 from geomattn.geometry.symmetry import (
     ComponentTables,
     Index,

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from typing import Any
 
-from geomattn.geometry.algebra import Algebra, determinant, divide, is_zero, minors, without
+from geomattn.exact.elimination import determinant, minors, without
+from geomattn.geometry.algebra import Algebra, divide, is_zero
 from geomattn.geometry.curvature import DETERMINANT_UP_TO, Geometry
 from geomattn.geometry.symmetry import components, riemann_symmetry, symmetric
 from geomattn.lazy import lazy

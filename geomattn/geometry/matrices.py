@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
-import flint
 import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.exact.definite import is_positive_definite
+from geomattn.exact.linear import inverse
 from geomattn.exact.zero import vanishes
-from geomattn.program.constant import Constant, object_array
+from geomattn.program.constant import Constant
 
 # A full covariance is inverted exactly, and the digits of the inverse grow with its size.
 MAX_FULL_COVARIANCE = 128
 
 
 def read_symmetric(
-    entries: Any, name: str, size: int, unit: str, symbols: Sequence[sympy.Symbol]
+    entries: object, name: str, size: int, unit: str, symbols: Sequence[sympy.Symbol]
 ) -> Constant:
     matrix = Constant(entries, name, ndim=2, symbols=symbols)
     if matrix.shape != (size, size):
@@ -49,18 +49,10 @@ def exact_precision(covariance: Constant) -> Constant:
             f"covariance is a full matrix of size {size}, past the limit of {MAX_FULL_COVARIANCE}. "
             "Give its diagonal, or whiten the outputs inside the map."
         )
-    matrix = flint.fmpq_mat(size, size, [flint.fmpq(entry.p, entry.q) for entry in entries.flat])
-    eigenvalues = np.linalg.eigvalsh(covariance.entries.astype(float))
-    margin = 1e-10 * np.abs(eigenvalues).max()
-    if eigenvalues[0] < -margin or (eigenvalues[0] <= margin and not _has_positive_roots(matrix)):
-        raise not_definite(f"its smallest eigenvalue is {min(eigenvalues[0], 0):.3g}")
-    inverse = (sympy.Rational(int(entry.p), int(entry.q)) for entry in matrix.inv().entries())
-    return Constant(object_array(inverse, (size, size)), "precision")
-
-
-def _has_positive_roots(matrix: flint.fmpq_mat) -> bool:
-    """A symmetric matrix is positive definite just if its characteristic polynomial alternates in sign."""
-    return all(low * high < 0 for low, high in itertools.pairwise(matrix.charpoly().coeffs()))
+    floats = covariance.entries.astype(float)
+    if not is_positive_definite(entries, floats):
+        raise not_definite(f"its smallest eigenvalue is {min(np.linalg.eigvalsh(floats)[0], 0):.3g}")
+    return Constant(inverse(entries), "precision")
 
 
 def not_definite(cause: str) -> GeomattnError:

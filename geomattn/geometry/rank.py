@@ -12,7 +12,8 @@ import sympy
 from flint import arb
 
 from geomattn.errors import DegenerateMetricError, GeomattnError, WorkLimitError
-from geomattn.geometry.algebra import Algebra, Rows, is_zero, minors, row_rank
+from geomattn.exact.elimination import Rows, minors, row_rank
+from geomattn.geometry.algebra import Algebra, is_zero
 from geomattn.geometry.closed_form import closed_form
 from geomattn.geometry.maps import Slice, least
 from geomattn.geometry.setting import Setting, Values

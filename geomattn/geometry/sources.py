@@ -6,7 +6,9 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from geomattn.geometry.algebra import Algebra, determinant, symmetric_inverse
+from geomattn.exact import definite
+from geomattn.exact.elimination import symmetric_inverse
+from geomattn.geometry.algebra import Algebra
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.gauss import Embedding, MapGeometry
 from geomattn.geometry.maps import Composition, Identity, stated_bound
@@ -187,4 +189,4 @@ def leading_minors(covariance: Jet) -> list[Any]:
     if covariance.ndim == 1:
         return [value[i] for i in range(size)]
     rows = [[value[a, b] for b in range(size)] for a in range(size)]
-    return [determinant([row[:k] for row in rows[:k]], Algebra()) for k in range(1, size + 1)]
+    return definite.leading_minors(rows, Algebra())

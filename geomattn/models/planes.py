@@ -8,6 +8,7 @@ from torch import Tensor
 
 from geomattn.arrays import as_floats
 from geomattn.errors import GeomattnError
+from geomattn.numeric.balancing import balance_axis, first_dependent
 
 
 def checked_directions(directions: object, layers: list[int], width: int, head_size: int) -> Tensor | None:
@@ -32,13 +33,12 @@ def checked_directions(directions: object, layers: list[int], width: int, head_s
             f"there are {count} directions, but a head has {head_size} channels, so its metric would be "
             f"degenerate everywhere. Give at most {head_size}."
         )
-    checked = torch.from_numpy(np.array(array, order="C"))
-    if not checked.any(-1).all() or (torch.linalg.matrix_rank(_balanced(checked), rtol=1e-7) < count).any():
+    if first_dependent(balance_axis(array, -1), 1e-7) is not None:
         raise GeomattnError(
             f"the {count} directions are linearly dependent, or within 1e-7 of it, so the space "
             "they span is degenerate. Give independent, nonzero rows."
         )
-    return checked
+    return torch.from_numpy(np.array(array, order="C"))
 
 
 def plane_of_each(layers: list[int], directions: Tensor | None) -> dict[int, Tensor]:
@@ -67,8 +67,4 @@ def principal_directions(inputs: Tensor) -> Tensor | None:
 
 def orthonormal(directions: Tensor) -> Tensor:
     """Another basis of the same plane. Curvature does not depend on the basis; rounding error does."""
-    return torch.linalg.qr(_balanced(directions).T).Q.T
-
-
-def _balanced(directions: Tensor) -> Tensor:
-    return directions / directions.abs().amax(-1, keepdim=True)
+    return torch.linalg.qr((directions / directions.abs().amax(-1, keepdim=True)).T).Q.T

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
-from geomattn.arrays import Array, apply, as_arrays, finish, is_exact, require_shapes, tidy, vector
-from geomattn.bilinear.elimination import characteristic_polynomial, exact_identity, null_space, unit_rows
+from geomattn.arrays import Array, apply, as_arrays, finish, is_exact, require_shapes, vector
 from geomattn.bilinear.signs import distinct, require_positive, sign, signs
 from geomattn.bilinear.validity import require_metric
 from geomattn.errors import GeomattnError
+from geomattn.exact.linear import characteristic_polynomial, identity, null_space
+from geomattn.exact.tidying import tidy
+from geomattn.numeric.balancing import unit_rows
 
 _POINTS_ON_ELLIPSE = 129
 
@@ -72,7 +74,7 @@ def _exact_axes(matrix: Array) -> tuple[list[Any], list[Array]]:
     variances, directions = [], []
     for root in sorted(distinct(roots), key=functools.cmp_to_key(_larger_first)):
         found: list[Array] = []
-        for axis in null_space(matrix - root * exact_identity(len(matrix))):
+        for axis in null_space(matrix - root * identity(len(matrix))):
             axis = finish(axis - sum(other * (other @ axis) / (other @ other) for other in found))
             found.append(axis)
         variances += [root] * len(found)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from geomattn.arrays import Array, is_exact, over_batch, require_tolerance, rounding_unit, tidy
+from geomattn.arrays import Array, is_exact, over_batch, require_tolerance, rounding_unit
 from geomattn.bilinear.signs import nonzero, signs
 from geomattn.bilinear.validity import show
 from geomattn.errors import GeomattnError
+from geomattn.exact.tidying import tidy
 from geomattn.exact.zero import vanishes
 from geomattn.moments.samples import read_samples
 from geomattn.moments.tensors import covariance

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.arrays import Array, as_arrays, elementwise, require_count, tidy
+from geomattn.arrays import Array, as_arrays, elementwise, require_count
 from geomattn.bilinear.validity import has_negative_witness, report_on, show
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.exact.tidying import tidy
 from geomattn.exact.zero import NOT_FINITE, vanishes
 from geomattn.moments.products import MOST_ORDER, require_room
 from geomattn.parsing import parse_expression, parse_names

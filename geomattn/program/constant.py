@@ -14,7 +14,6 @@ from collections.abc import Hashable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-import flint
 import mpmath
 import numpy as np
 import numpy.typing as npt
@@ -22,6 +21,7 @@ import sympy
 from sympy.concrete.expr_with_limits import ExprWithLimits
 
 from geomattn.errors import GeomattnError
+from geomattn.exact import linear
 from geomattn.exact.zero import NOT_FINITE
 from geomattn.lazy import lazy, without_caches
 from geomattn.parsing import parse_bound, parse_expression
@@ -99,10 +99,10 @@ def _decimal(number: numbers.Real | Decimal | sympy.Float) -> sympy.Rational:
 
 def bad_entry(name: str, entry: object, allow: Allow = Allow.NOTHING) -> GeomattnError:
     """The error for an entry that cannot be read, or is not allowed."""
-    kind = "finite numbers" if Allow.COMPLEX in allow else "finite real numbers"
+    kind = "finite number" if Allow.COMPLEX in allow else "finite real number"
     shown = entry if isinstance(entry, numbers.Number | sympy.Basic) else repr(entry)
     return GeomattnError(
-        f"{name} is {shown!s:.60}; expected {kind}, SymPy expressions or formulas in strings."
+        f"{name} is {shown!s:.60}; expected a {kind}, a SymPy expression or a formula in a string."
     )
 
 
@@ -281,7 +281,7 @@ class Constant:
 
     @lazy
     def is_rational(self) -> bool:
-        return self.entries.dtype != object or all(entry.is_Rational for entry in self.entries.flat)
+        return self.entries.dtype != object or linear.is_rational(self.entries)
 
     @lazy
     def free_symbols(self) -> frozenset[sympy.Symbol]:
@@ -305,9 +305,9 @@ class Constant:
                 return generic
         rows = object_array((entry.xreplace(parameters) for entry in self.exact.flat), self.shape)
         rows = rows[1:] - rows[0] if affine else rows
-        if not all(entry.is_Rational for entry in rows.flat):
+        if not linear.is_rational(rows):
             return min(generic, *(len({tuple(r) for r in side if any(r)}) for side in (rows, rows.T)))
-        return flint.fmpq_mat(*rows.shape, [flint.fmpq(e.p, e.q) for e in rows.flat]).rank()
+        return linear.in_flint(rows).rank()
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.entries, dtype=dtype)

@@ -1,6 +1,5 @@
 """What is not a regular family is refused with its reason, and every search ends."""
 
-
 import pytest
 import sympy as sp
 from scipy import stats

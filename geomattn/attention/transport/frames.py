@@ -5,18 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import sympy
-from sympy.polys.matrices import DomainMatrix
 
 from geomattn.arrays import as_arrays, is_exact, require_shapes
-from geomattn.attention.transport.angles import tidied, tidy_fraction
+from geomattn.attention.transport.angles import tidied
 from geomattn.attention.transport.generators import exponential, skew
 from geomattn.errors import GeomattnError
-from geomattn.exact.zero import vanishes
+from geomattn.exact import linear
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Floats
+from geomattn.numeric.balancing import balance_axis, first_dependent
 from geomattn.numeric.jet import Jet
-from geomattn.program.constant import Constant, entry_name, first_index
+from geomattn.program.constant import Constant, entry_name
 
 
 def inverse_frames(frames: np.ndarray, name: str) -> np.ndarray:
@@ -24,32 +23,15 @@ def inverse_frames(frames: np.ndarray, name: str) -> np.ndarray:
     require_shapes(**{name: (frames, "d d")})
     if not is_exact(frames):
         # A frame may stretch its axes very differently and still have an accurate inverse.
-        balanced = _balanced(_balanced(frames, axis=-2), axis=-1)
-        if (index := first_index(np.linalg.matrix_rank(balanced) < frames.shape[-1])) is not None:
+        if (index := first_dependent(balance_axis(balance_axis(frames, -2), -1))) is not None:
             raise _singular(name, index)
         return np.linalg.inv(frames)
     inverses = np.empty_like(frames)
     for index in np.ndindex(frames.shape[:-2]):
-        if (inverse := _exact_inverse(frames[index])) is None:
+        if (inverse := linear.inverse(frames[index])) is None:
             raise _singular(name, index)
         inverses[index] = inverse
-    return inverses
-
-
-def _balanced(frames: np.ndarray, axis: int) -> np.ndarray:
-    largest = abs(frames).max(axis=axis, keepdims=True)
-    return frames / np.where(largest > 0, largest, 1)
-
-
-def _exact_inverse(frame: np.ndarray) -> np.ndarray | None:
-    matrix = DomainMatrix.from_Matrix(sympy.Matrix(frame), composite=True)
-    if all(entry.is_Rational for entry in frame.flat):
-        matrix = matrix.to_field().to_dense()
-        return np.array(matrix.inv().to_Matrix()) if matrix.det() else None
-    # Division-free, so that no pivot can be a zero in disguise.
-    adjugate, scaled = matrix.adj_det()
-    determinant = tidy_fraction(matrix.domain.to_sympy(scaled))
-    return None if vanishes(determinant) else tidied(adjugate.to_Matrix() / determinant)
+    return inverses if linear.is_rational(inverses) else tidied(inverses)
 
 
 def _singular(name: str, index: tuple[int, ...]) -> GeomattnError:

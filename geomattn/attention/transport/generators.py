@@ -9,9 +9,9 @@ import numpy as np
 import sympy
 
 from geomattn.arrays import apply, as_arrays, finish, is_exact, require_shapes
-from geomattn.bilinear.elimination import characteristic_polynomial
 from geomattn.bilinear.signs import distinct, generic_signs, nonzero, with_plain_zeros
 from geomattn.errors import GeomattnError, NoClosedFormError, suggestion
+from geomattn.exact.linear import characteristic_polynomial
 from geomattn.exact.zero import vanishes
 from geomattn.program.constant import entry_name, first_index
 

@@ -15,7 +15,8 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from geomattn.errors import GeomattnError
-from geomattn.geometry.algebra import Algebra, divide, is_zero, minors, without
+from geomattn.exact.elimination import minors, without
+from geomattn.geometry.algebra import Algebra, divide, is_zero
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.sources import Map, Source
 from geomattn.geometry.symmetry import Index, Swaps, no_symmetry

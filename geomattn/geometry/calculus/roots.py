@@ -8,8 +8,9 @@ import sympy
 
 from geomattn.errors import WorkLimitError
 from geomattn.exact import Field
+from geomattn.exact.elimination import determinant
 from geomattn.exact.work import QUICK_WORK
-from geomattn.geometry.algebra import ExactAlgebra, determinant
+from geomattn.geometry.algebra import ExactAlgebra
 from geomattn.geometry.components import is_short
 
 Sign = Callable[[sympy.Expr], int | None]

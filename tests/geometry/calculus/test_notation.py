@@ -98,7 +98,7 @@ def test_riemann_written_out_from_its_definition():
         ("v^a", {"v": [[1], [2, 3]]}, "different lengths"),
         ("v^a", {"v": []}, "no entries"),
         ("v^a", {"v": None}, "axes"),
-        ("v^a", {"v": [None]}, "real numbers"),
+        ("v^a", {"v": [None]}, "is None; expected a finite real number"),
         ("v^a", {"v": [10**400]}, "too large"),
         ("v^a", {"v": ["__import__('os')"]}, "v"),
         ("v^a v^b v^c", {"v": np.ones(1000)}, "limit"),
