@@ -17,6 +17,7 @@ from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.quantities import Quantities
+from geomattn.geometry.site import site_of
 from geomattn.geometry.symmetry import antisymmetric, components, no_symmetry, riemann_symmetry, symmetric
 from geomattn.geometry.tensor import Tensor
 from geomattn.lazy import lazy, without_caches
@@ -141,7 +142,7 @@ class AlphaConnection:
         >>> normal().alpha_connection("1/2").ricci["mu", "mu"]
         -3/(8*sigma**2)
         """
-        component = self._quantities._components(_RICCI, None)
+        component = site_of(self._quantities).components(_RICCI)
         return Tensor(component, self._quantities.coordinates, _RICCI.indices, letter=_RICCI.letter)
 
     @property

@@ -27,12 +27,14 @@ from geomattn.families.numerical import Quadrature
 from geomattn.families.quadrature import Array
 from geomattn.families.sources import MappedSource
 from geomattn.geometry.catalogue import QUANTITIES, Quantity
-from geomattn.geometry.closed_form import ClosedForm
-from geomattn.geometry.manifold import Parameters
+from geomattn.geometry.manifold import setting_of
 from geomattn.geometry.maps import Probe, read_map_into
-from geomattn.geometry.quantities import Quantities
-from geomattn.geometry.setting import Setting
+from geomattn.geometry.point import PointSite
+from geomattn.geometry.quantities import Point
+from geomattn.geometry.setting import Parameters, Setting
+from geomattn.geometry.site import Component
 from geomattn.geometry.sources import GivenMetric
+from geomattn.geometry.tensor import Tensor
 from geomattn.geometry.verdict import Verdict
 from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.jet import Jet
@@ -74,14 +76,14 @@ class EstimatedFamily(Family):
     def __init__(self, quadrature: Quadrature, chart: Chart, density: Density | None = None) -> None:
         self._integrator, self._chart, self._density = quadrature, chart, density
         symbols, n = list(chart.real), len(chart.coordinates)
-        self._setting = Setting(GivenMetric(_Opaque(n, symbols[n:])), symbols[:n], chart.domain(symbols)[0])
+        self._stand_on(Setting(GivenMetric(_Opaque(n, symbols[n:])), symbols[:n], chart.domain(symbols)[0]))
 
     _quadrature = property(lambda self: self._integrator)  # type: ignore[assignment]
     _skewness = _distance = property(lambda self: _refuse())  # type: ignore[assignment]
     _divergence = None  # type: ignore[assignment]
 
-    def at(self, point: Any, parameters: Parameters = None) -> Any:
-        return _EstimatedPoint(self.subs(parameters), point)
+    def at(self, point: Any, parameters: Parameters = None) -> Point:
+        return _EstimatedPoint(_EstimatedSite(self.subs(parameters), point))
 
     def flatness(self, parameters: Parameters = None) -> Verdict:
         self.subs(parameters)
@@ -95,7 +97,7 @@ class EstimatedFamily(Family):
 
     def lambdify(
         self,
-        quantity: str,
+        quantity: str | Tensor | sp.Expr,
         *,
         parameters: Parameters = None,
         backend: str = "numpy",
@@ -104,7 +106,7 @@ class EstimatedFamily(Family):
     ) -> Callable[[Any], Any]:
         if backend != "numpy" or digits is not None:
             raise GeomattnError('quadrature works in float64. Use backend="numpy", without digits.')
-        if quantity not in NAMES:
+        if not isinstance(quantity, str) or quantity not in NAMES:
             raise GeomattnError(f"there is no quantity {quantity!r}. {suggestion(quantity, NAMES)}")
         read_plane(quantity, plane, self.dimension)
         return partial(_evaluate, self.subs(parameters), quantity, plane)
@@ -149,20 +151,22 @@ class _Located:
         return image, np.stack([jet.derivative(a) for a in range(n)], axis=1), quadrature.room(image)
 
 
-class _EstimatedPoint(Quantities):
-    """The quantities at one point, as floats."""
+class _EstimatedSite(PointSite):
+    """One point of a family, where quantities are floats."""
 
     def __init__(self, family: Family, point: Any) -> None:
-        self._family, self._setting = family, family._setting
-        self.point = tuple(family._chart.point(point, "the point")[x] for x in family._chart.coordinates)
+        values = family._chart.point(point, "the point")
+        super().__init__(setting_of(family), [values[x] for x in family._chart.coordinates])
+        self._family = family
 
-    def _closed(self, quantity: Quantity, plane: Constant | None) -> tuple[ClosedForm, list[Any]]:
-        _refuse()
-
-    def _components(self, quantity: Quantity, plane: Constant | None) -> Callable[[Any], sp.Expr]:
+    def components(self, quantity: Quantity, plane: Constant | None = None) -> Component:
         estimate = self._family.estimate(quantity.name, self.point, plane=plane)
         _warn(quantity.name, [_excess(self._family, quantity.name, self.point, *estimate)])
         return lambda index: sp.Float(np.asarray(estimate.value)[index])
+
+
+class _EstimatedPoint(Point):
+    """The quantities at one point, as floats."""
 
     def __repr__(self) -> str:
         return f"<the quantities at {self.point}, by quadrature>"

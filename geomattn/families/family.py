@@ -29,9 +29,9 @@ from geomattn.families.sources import FormulaSource
 from geomattn.families.sympy_limit import STEPS_PER_PRODUCT, within_steps
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.lambdify import Lambdified
-from geomattn.geometry.manifold import Manifold, Parameters, from_setting
-from geomattn.geometry.point import Point
-from geomattn.geometry.setting import Setting
+from geomattn.geometry.manifold import Manifold, from_setting, setting_of
+from geomattn.geometry.quantities import Point
+from geomattn.geometry.setting import Parameters, Setting
 from geomattn.geometry.symmetry import symmetric
 from geomattn.geometry.tensor import Tensor
 from geomattn.lazy import lazy
@@ -81,7 +81,10 @@ class Family(Manifold):
         self._limits = Limits(margins, 0 if chart.hessian is None else len(chart.coordinates))
         ranges, complete = replace(chart, values={}).domain(kept)
         source = (FamilyMetric if complete else Decoded)(self._limits, entries)
-        self._setting = Setting(source, entries.coordinates, ranges, work_limit)
+        self._stand_on(Setting(source, entries.coordinates, ranges, work_limit))
+
+    def _stand_on(self, setting: Setting) -> None:
+        super().__init__(setting, setting.coordinates)
 
     @lazy
     def amari_chentsov(self) -> Tensor:
@@ -204,18 +207,18 @@ class Family(Manifold):
             self._chart.given(parameters)
             return self
         # A parameter of the density may be absent from the metric.
-        setting, known = self._setting, [*self._chart.parameters, *self._setting.functions]
+        setting, known = setting_of(self), [*self._chart.parameters, *setting_of(self).functions]
         family = copy.copy(self)
         family._chart = self._chart.given(_only(parameters, known, self._chart.parameters))
-        family._setting = setting.given(_only(parameters, known, [*setting.symbols, *setting.functions]))
-        values = family._setting.values
+        family._stand_on(setting.given(_only(parameters, known, [*setting.symbols, *setting.functions])))
+        values = setting_of(family).values
         functions = tuple((name, values[name]) for name in setting.functions if name in values)
         if functions != self._chart.functions:
             family._chart = replace(family._chart, functions=functions)
             if (psi := self._log_partition) is not None:
                 family._chart = where_convex(psi, self._metric, family._chart)
                 family._place(setting.work_limit)
-                family._setting = family._setting.with_values(values)
+                family._stand_on(setting_of(family).with_values(values))
         return family
 
     def at(self, point: Any, parameters: Parameters = None) -> Point:
@@ -231,7 +234,7 @@ class Family(Manifold):
 
     def lambdify(
         self,
-        quantity: str,
+        quantity: str | Tensor | sp.Expr,
         *,
         parameters: Parameters = None,
         backend: str = "numpy",
@@ -244,7 +247,7 @@ class Family(Manifold):
         >>> poisson().lambdify("amari_chentsov")([2.0])
         array([[[0.25]]])
         """
-        if quantity == "amari_chentsov":
+        if isinstance(quantity, str) and quantity == "amari_chentsov":
             read_plane(quantity, plane, self.dimension)
             return Lambdified(self.subs(parameters)._shifted(sp.S.One), SHIFT, None, backend, digits)
         return super().lambdify(quantity, parameters=parameters, backend=backend, digits=digits, plane=plane)
@@ -260,7 +263,7 @@ class Family(Manifold):
         return ExpressionMap(array, [users[twin] for twin in self._chart.coordinates])
 
     def _shifted(self, scale: sp.Expr) -> Setting:
-        own, shift = self._setting, self._as_map(self._skewness, scale)
+        own, shift = setting_of(self), self._as_map(self._skewness, scale)
         source = ShiftedMetric(self._limits, own.source.maps[-1], shift)
         setting = Setting(source, own.coordinates, own.domain.ranges, own.work_limit)
         values = {s: self._chart.values[t] for s, t in self._chart.real.items() if t in self._chart.values}
@@ -273,13 +276,13 @@ class Family(Manifold):
         return cast(Exponential, self._model).log_partition if is_given else None
 
     def _bounded(self, task: Callable[[], Any]) -> Any:
-        return within_steps(self._setting.work_limit * STEPS_PER_PRODUCT, task)
+        return within_steps(setting_of(self).work_limit * STEPS_PER_PRODUCT, task)
 
     @lazy
     def _skewness(self) -> Components:
         region = self._chart.region.copy()
         try:
-            moments = self._model.score_moments(3, region, self._setting.work_limit)
+            moments = self._model.score_moments(3, region, setting_of(self).work_limit)
         except NoStructure:
             raise NoClosedFormError(
                 "no closed form was found for the Amari-Chentsov tensor, which may be infinite. "

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from geomattn.geometry.pieces import has_pieces
-from geomattn.geometry.point import witness_at_point
 from geomattn.geometry.rank import (
     QUICK_SEARCH,
     SCATTERED_SEARCH,
@@ -16,6 +15,7 @@ from geomattn.geometry.rank import (
     degenerate_error,
     find_rank,
     restricted,
+    witness_at_point,
 )
 from geomattn.geometry.scope import format_values
 from geomattn.geometry.setting import Setting, Values

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import sympy
+
 from geomattn.errors import GeomattnError, MissingQuantityError, suggestion
+from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.maps import read_vector
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Gaussian, VaryingGaussian
@@ -23,7 +29,10 @@ from geomattn.program.constant import Constant
 
 @dataclass(frozen=True)
 class Quantity:
-    """``order`` counts derivatives of the metric, and ``curvature_units`` powers of inverse length."""
+    """Something that a manifold can compute, described apart from any arithmetic.
+
+    ``order`` counts derivatives of the metric, and ``curvature_units`` powers of inverse length.
+    """
 
     name: str
     letter: str
@@ -32,6 +41,15 @@ class Quantity:
     symmetry: Swaps = no_symmetry
     curvature_units: int = 0
     needs_inverse: bool = True
+
+    @property
+    def largest_floor(self) -> float:
+        """The most that a component's natural size may count for, when its error is judged."""
+        return 1.0 if self.curvature_units else math.inf
+
+    def in_geometry(self, geometry: Geometry, ingredients: Sequence[Any]) -> Callable[..., Any]:
+        """What gives a component from its indices, or a sectional curvature from two vectors."""
+        return getattr(geometry, self.name)
 
     def outputs(self, setting: Setting) -> int:
         return setting.shapes[0][0] if "o" in self.indices else 0
@@ -90,17 +108,25 @@ def find_quantity(name: str, setting: Setting) -> Quantity:
         )
     kinds = (Gaussian, VaryingGaussian) if quantity.order == 0 else (Gaussian,)
     if "o" in quantity.indices and not isinstance(setting.source, kinds):
-        constant = " with a constant covariance" * bool(quantity.order)
+        constant = " with a constant covariance" if quantity.order else ""
         raise MissingQuantityError(
             f"{name} belongs to a map into a flat space. Use output_manifold{constant}."
         )
     return quantity
 
 
-def read_plane(x: Any, y: Any, setting: Setting) -> Constant:
-    """Two tangent vectors, as the rows of a matrix."""
+def read_plane(quantity: str, given: Any, setting: Setting) -> Constant | None:
+    """The two tangent vectors of a sectional curvature, as rows. Any other quantity must be given none."""
+    if quantity != "sectional_curvature":
+        if given is not None:
+            raise GeomattnError(f"plane applies to sectional_curvature, not to {quantity}. Leave it out.")
+        return None
+    given = np.eye(2) if given is None and setting.dimension == 2 else given
+    rows = list(given) if np.iterable(given) else []
+    if len(rows) != 2:
+        raise GeomattnError("sectional_curvature needs plane=(x, y), two tangent vectors.")
     known = [*setting.coordinates, *setting.symbols]
-    vectors = [read_vector(vector, "a vector of the plane", known) for vector in (x, y)]
+    vectors = [read_vector(row, "a vector of the plane", known) for row in rows]
     if any(len(vector) != setting.dimension for vector in vectors):
         raise GeomattnError(
             f"the plane's vectors have {len(vectors[0])} and {len(vectors[1])} entries, but need "
@@ -110,3 +136,11 @@ def read_plane(x: Any, y: Any, setting: Setting) -> Constant:
     if plane.rank_bound(setting.values) < 2:
         raise GeomattnError("the two vectors are parallel, so they span no plane. Give independent ones.")
     return plane
+
+
+def plane_at(
+    plane: Constant | None, setting: Setting, point: Sequence[sympy.Expr] | None = None
+) -> list[list[sympy.Expr]]:
+    """The plane's vectors, with the values of the parameters and of a point. None has no vectors."""
+    values = setting.values | dict(zip(setting.coordinates, () if point is None else point))
+    return [[entry.xreplace(values) for entry in row] for row in (() if plane is None else plane.exact)]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,14 +25,19 @@ from geomattn.program.constant import object_array
 _SYMPY_COST = 10_000
 
 
-@dataclass(frozen=True)
 class ClosedForm:
-    geometry: Geometry
-    field: Field
-    ingredients: Sequence[Any]
+    """A setting's geometry and ingredients, with elements of one exact field for scalars."""
+
+    def __init__(self, geometry: Geometry, field: Field, ingredients: Sequence[Any]) -> None:
+        self.geometry, self.field, self.ingredients = geometry, field, ingredients
+        self.lock = threading.RLock()  # the field keeps tables that one thread at a time may change
 
     def vectors(self, rows: Sequence[Sequence[sympy.Expr]]) -> list[list[Element]]:
         return [[self.field.element(entry) for entry in row] for row in rows]
+
+
+def to_sympy(scalar: Element | int) -> sympy.Expr:
+    return sympy.Integer(scalar) if isinstance(scalar, int) else scalar.to_sympy()
 
 
 def formulas(setting: Setting, work_limit: float | None = None) -> list[np.ndarray]:

@@ -40,22 +40,23 @@ class _Formula:
 
     def __init__(self, setting: Setting, quantity: Quantity, plane: Constant | None) -> None:
         self.source = setting.source
-        self.name, self.order, self.needs_inverse = quantity.name, quantity.order, quantity.needs_inverse
+        self.quantity = quantity
         self.indices = quantity.independent(setting)
         self.is_analytic = setting.regularity().is_analytic
         self.plane = plane and ExpressionMap(plane.exact, setting.coordinates)
 
     def __call__(self, arithmetic: Arithmetic, point: Any) -> list[Any]:
         n = point.shape[0]
-        if self.name == "output":
+        if self.quantity.name == "output":
             output = self.source.maps[0](Jet.variables(arithmetic, 0, point)).value
             return [*(output[index] for index in self.indices), output @ output]
-        geometry, ingredients = self.source.at(arithmetic, point, self.order)
+        geometry, ingredients = self.source.at(arithmetic, point, self.quantity.order)
         vectors = []
         if self.plane:
             rows = self.plane(Jet.variables(arithmetic, 0, point)).value
             vectors = [[rows[k, a] for a in range(n)] for k in (0, 1)]
-        results = [getattr(geometry, self.name)(*index, *vectors) for index in self.indices]
+        component = self.quantity.in_geometry(geometry, ingredients)
+        results = [component(*index, *vectors) for index in self.indices]
         diagonal = [geometry.metric(a, a) for a in range(n)]
         # A bound on ℓ², the largest of 1, ‖g‖ and ‖μ‖². The trace bounds the norm of a definite metric.
         if isinstance(geometry, Embedding) and len(ingredients) == 1:
@@ -67,7 +68,7 @@ class _Formula:
         if not self.is_analytic:  # a derivative that no component uses may be the one that fails
             own = ingredients[: len(self.source.of_metric.maps)]
             regular += [part[()] for jet in own for key, part in jet.sum().parts.items() if key]
-        if self.needs_inverse:
+        if self.quantity.needs_inverse:
             regular.append(geometry.degeneracy())
         return [*results, size, *diagonal, *regular, *self.source.conditions(ingredients)]
 
@@ -100,7 +101,7 @@ def evaluator(
         setting.dimension,
         setting.values,
         floors=[_floor(quantity, index, setting.dimension) for index in formula.indices],
-        largest_floor=1.0 if quantity.curvature_units else math.inf,
+        largest_floor=quantity.largest_floor,
         conditions=0 if quantity.name == "output" else setting.source.condition_count(setting.shapes),
     )
     return Evaluator(task, compiled=compiled)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,34 +10,42 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.geometry.analysis import Analysis
-from geomattn.geometry.calculus.methods import Calculus
-from geomattn.geometry.catalogue import Quantity, find_quantity, read_plane
-from geomattn.geometry.closed_form import ClosedForm, closed_form
+from geomattn.geometry.calculus import fields, operations
+from geomattn.geometry.calculus.evaluation import volume_element
+from geomattn.geometry.calculus.notation import carry_out
+from geomattn.geometry.calculus.principal import PrincipalCurvatures
+from geomattn.geometry.calculus.recipes import Recipe
+from geomattn.geometry.catalogue import QUANTITIES, find_quantity, read_plane
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import read_coordinates, read_map_into, symbols_in
 from geomattn.geometry.matrices import read_symmetric
-from geomattn.geometry.motion.methods import Motion
-from geomattn.geometry.point import Point, read_point, witness_at_point
-from geomattn.geometry.quantities import Quantities
+from geomattn.geometry.motion import navigation
+from geomattn.geometry.motion.connection import Connection
+from geomattn.geometry.motion.geodesic import Geodesic, geodesic_equations
+from geomattn.geometry.point import PointSite, read_point
+from geomattn.geometry.quantities import Point, Quantities
 from geomattn.geometry.rank import (
     degenerate_error,
-    no_point_error,
+    witness_at_point,
 )
-from geomattn.geometry.setting import Setting
+from geomattn.geometry.setting import Parameters, Setting
+from geomattn.geometry.site import Site
 from geomattn.geometry.sources import GivenMetric
+from geomattn.geometry.tensor import Tensor, as_field, as_vector_field, from_recipe
 from geomattn.geometry.verdict import Verdict
 from geomattn.lazy import lazy
-from geomattn.numeric.expressions import ExpressionMap, UnknownFunctionError
-from geomattn.program.constant import Constant
+from geomattn.numeric.expressions import ExpressionMap
 
 if TYPE_CHECKING:
     from geomattn.derive import Derivation
 
-Parameters = Mapping[Any, Any] | None
 
-
-class Manifold(Calculus, Motion):
+class Manifold(Quantities):
     r"""A metric $g_{ab}(x)$ of any signature. Immutable; each result is computed once, on first use.
+
+    Where a method takes a field, that is a `Tensor`, a formula, or a function of the coordinates. A scalar
+    result is a SymPy expression or, with ``lazy=True``, a tensor without indices, whose ``at`` and
+    ``lambdify`` need no closed form. Geodesics and transport work in floats.
 
     Parameters
     ----------
@@ -68,11 +75,12 @@ class Manifold(Calculus, Motion):
         domain: Mapping[Any, Any] | None = None,
         work_limit: float | None = None,
     ) -> None:
-        symbols = read_coordinates(coordinates, metric)
-        matrix = read_symmetric(metric, "metric", len(symbols), "coordinate", [*symbols_in(metric), *symbols])
-        self._setting = Setting(
-            GivenMetric(ExpressionMap(matrix.exact, symbols)), symbols, domain, work_limit
-        )
+        if not isinstance(metric, Setting):  # which is how `from_setting` and subclasses make one
+            symbols = read_coordinates(coordinates, metric)
+            known = [*symbols_in(metric), *symbols]
+            matrix = read_symmetric(metric, "metric", len(symbols), "coordinate", known)
+            metric = Setting(GivenMetric(ExpressionMap(matrix.exact, symbols)), symbols, domain, work_limit)
+        super().__init__(Site(metric))
 
     @property
     def parameters(self) -> tuple[sympy.Symbol, ...]:
@@ -107,7 +115,8 @@ class Manifold(Calculus, Motion):
         >>> Manifold([[1, 0], [0, "1 + a*u^2"]], "u v").at([0, 0]).gaussian_curvature
         -a
         """
-        return Point(self._setting.given(parameters), point)
+        setting = self._setting.given(parameters)
+        return Point(PointSite(setting, read_point(point, setting)))
 
     def flatness(self, parameters: Parameters = None) -> Verdict:
         """A proof that $R_{abcd} = 0$, or that it is not. A rank-deficient map gets its image's verdict.
@@ -115,7 +124,7 @@ class Manifold(Calculus, Motion):
         >>> Manifold([[1, 0], [0, "r^2"]], "r t").flatness().status
         'flat'
         """
-        return self.subs(parameters)._analysis.verdict
+        return self.subs(parameters)._site.analysis.verdict
 
     def rank(self, parameters: Parameters = None) -> int:
         r"""$\operatorname{rank} g$ at a generic point, proved from both sides.
@@ -123,7 +132,7 @@ class Manifold(Calculus, Motion):
         >>> Manifold([[1, 1], [1, "1 + a"]], "u v").rank({"a": 0})
         1
         """
-        rank = self.subs(parameters)._analysis.rank
+        rank = self.subs(parameters)._site.analysis.rank
         if rank.lower < rank.upper:
             raise GeomattnError(
                 f"the rank is at least {rank.lower}, but could not be proved to be less than {rank.upper}. "
@@ -143,7 +152,7 @@ class Manifold(Calculus, Motion):
         (u, v)
         """
         manifold = self.subs(parameters)
-        setting, analysis, rank = manifold._setting, manifold._analysis, manifold.rank()
+        setting, analysis, rank = manifold._setting, manifold._site.analysis, manifold.rank()
         point = None if at is None else read_point(at, setting)
         if rank == self.dimension:
             return manifold
@@ -178,7 +187,7 @@ class Manifold(Calculus, Motion):
 
     def lambdify(
         self,
-        quantity: str,
+        quantity: str | Tensor | sympy.Expr,
         *,
         parameters: Parameters = None,
         backend: str = "numpy",
@@ -208,26 +217,25 @@ class Manifold(Calculus, Motion):
         >>> Manifold([[1, 0], [0, "exp(2*u)"]], "u v").lambdify("gaussian_curvature")([[0, 0], [400, 1]])
         array([-1., -1.])
         """
-        of_field = self._lambdify_field(
-            quantity, plane, parameters=parameters, backend=backend, digits=digits
-        )
-        if of_field is not None:
-            return of_field
-        manifold = self.subs(parameters)
-        setting = manifold._setting
-        found = find_quantity(quantity, setting)
-        if quantity == "sectional_curvature":
-            plane = np.eye(2) if plane is None and self.dimension == 2 else plane
-            vectors = list(plane) if np.iterable(plane) else []
-            if len(vectors) != 2:
-                raise GeomattnError("sectional_curvature needs plane=(x, y), two tangent vectors.")
-            plane = read_plane(vectors[0], vectors[1], setting)
-        elif plane is not None:
-            raise GeomattnError(f"plane applies to sectional_curvature, not to {quantity}. Leave it out.")
-        function = Lambdified(setting, found, plane, backend, digits)
-        if found.needs_inverse:
-            manifold._require_regular()
-        return function
+        field: Tensor | PrincipalCurvatures
+        if isinstance(quantity, Tensor | sympy.Expr):
+            field = self.tensor(quantity)
+        elif isinstance(quantity, str) and quantity == "volume_element":
+            field = self.quantity(quantity)
+        elif isinstance(quantity, str) and quantity == "principal_curvatures":
+            field = PrincipalCurvatures.read(self._site, None)
+        else:
+            site = self.subs(parameters)._site
+            found = find_quantity(quantity, site.setting)
+            function = Lambdified(
+                site.setting, found, read_plane(quantity, plane, site.setting), backend, digits
+            )
+            if found.needs_inverse:
+                site.analysis.require_regular()
+            return function
+        if plane is not None:
+            raise GeomattnError("plane applies to sectional_curvature alone. Leave it out.")
+        return field.lambdify(parameters=parameters, backend=backend, digits=digits)
 
     def derivation(
         self, *, title: str | None = None, at: Any = None, parameters: Parameters = None
@@ -252,33 +260,263 @@ class Manifold(Calculus, Motion):
 
         return curvature(self, *arguments, **options)
 
-    @lazy
-    def _analysis(self) -> Analysis:
-        return Analysis(self._setting)
+    def tensor(self, components: object, indices: str | None = None, *, name: str | None = None) -> Tensor:
+        """A tensor field $T^{a}{}_{b}(x)$ on this manifold.
+
+        Parameters
+        ----------
+        components
+            Nested lists or an array of numbers and formulas; a function of the coordinates, written with
+            ``geomattn.ops``; or a tensor of another manifold in the same coordinates.
+        indices
+            ``u`` or ``l`` for each axis: ``"u"`` is a vector field. A scalar field has none.
+        name
+            The letter to display.
+
+        Examples
+        --------
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, 1]], "x y").tensor(["-y", "x"], "u", name="X")
+        X[x] = -y
+        X[y] = x
+        """
+        recipe = as_field(components, "" if indices is None else indices, self._site, "components")
+        if indices not in (None, recipe.indices):
+            raise GeomattnError(
+                f"this tensor has indices {recipe.indices!r}, not {indices!r}. Use raised or lowered."
+            )
+        tensor = self._derived(recipe)
+        if isinstance(components, Tensor):
+            tensor._called_like(components)
+        tensor._evaluation.setting  # noqa: B018, which refuses symbols that only look like the manifold's
+        return tensor if name is None else tensor.named(name)
+
+    def quantity(self, name: str) -> Tensor:
+        """One of the manifold's quantities, such as $R$, as a tensor whose closed form is not computed yet.
+
+        Start from this where the closed form is too large, and finish with ``at`` or ``lambdify``.
+
+        >>> import geomattn as ga
+        >>> saddle = ga.output_manifold(["u", "v", "u*v"], "u v")
+        >>> saddle.gradient(saddle.quantity("gaussian_curvature")).at([1, 0])
+        grad[u] = 1/2
+        """
+        if name == "volume_element":
+            return self._derived(volume_element(self._site), r"\sqrt{|g|}", name)
+        if name in ("sectional_curvature", "principal_curvatures"):
+            raise GeomattnError(f"{name} is no tensor. Call M.{name}, or pass its name to M.lambdify.")
+        return self._derived(fields.quantity(self._site, name), QUANTITIES[name].letter)
+
+    def contract(self, notation: str, /, *, lazy: bool = False, **operands: object) -> Tensor | sympy.Expr:
+        r"""``geomattn.contract`` on this manifold, where its own letters need no value.
+
+        They are ``g``, ``delta``, ``Gamma``, ``R`` (Riemann, Ricci or scalar), ``Ric``, ``G`` (Einstein),
+        ``P`` (Schouten), ``C`` (Weyl), and a map's ``J``, ``II`` and ``H``: $G_{ab}$ is ``"G_{ab}"``.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([["r^2", 0], [0, "r^2*sin(t)^2"]], "t p").contract("R_{abcd} R^{abcd}")
+        4/r**4
+        """
+        return carry_out(notation, operands, self, lazy)
+
+    def covariant_derivative(
+        self, field: object, along: object = None, *, lazy: bool = False
+    ) -> Tensor | sympy.Expr:
+        r"""$\nabla_c T^a{}_b = \partial_c T^a{}_b + \Gamma^a{}_{ec} T^e{}_b - \Gamma^e{}_{bc} T^a{}_e$.
+
+        The new index $c$ is the last, as in $T^a{}_{b;c}$. With a vector field ``along`` it is
+        $X^c \nabla_c T$.
+
+        >>> import geomattn as ga
+        >>> polar = ga.Manifold([[1, 0], [0, "r^2"]], "r t")
+        >>> polar.covariant_derivative(polar.tensor([0, 1], "u"), along=[0, 1]).nonzero()
+        {(0,): -r}
+        """
+        recipe = fields.covariant_derivative(self._field(field), self._site)
+        if along is not None:
+            recipe = operations.along(recipe, as_vector_field(along, self._site))
+        letter, name = _letters(field)
+        return self._derived(recipe, rf"(\nabla {letter})", f"∇{name}")._unless_scalar(lazy)
+
+    def lie_derivative(self, field: object, along: object, *, lazy: bool = False) -> Tensor | sympy.Expr:
+        r"""The Lie derivative along a vector field $X$. Of a vector field $Y$ it is the bracket $[X, Y]$.
+
+        $\mathcal{L}_X T^a{}_b = X^e \partial_e T^a{}_b - T^e{}_b \partial_e X^a + T^a{}_e \partial_b X^e$.
+
+        >>> import geomattn as ga
+        >>> plane = ga.Manifold([[1, 0], [0, 1]], "x y")
+        >>> plane.lie_derivative(plane.metric, along=["x", 0]).nonzero()
+        {(0, 0): 2}
+        """
+        recipe = operations.lie_derivative(self._field(field), as_vector_field(along, self._site))
+        letter, name = _letters(field)
+        return self._derived(recipe, rf"(\mathcal{{L}} {letter})", f"L{name}")._unless_scalar(lazy)
+
+    def is_killing(self, vector: object) -> bool:
+        r"""Whether $\mathcal{L}_X g = 0$, proved or refuted as by ``Tensor.vanishes``.
+
+        >>> import geomattn as ga
+        >>> plane = ga.Manifold([[1, 0], [0, 1]], "x y")
+        >>> plane.is_killing(["-y", "x"]), plane.is_killing(["y", "x"])
+        (True, False)
+        """
+        return self.lie_derivative(self.quantity("metric"), vector).vanishes()
+
+    def gradient(self, field: object) -> Tensor:
+        r"""$\nabla^a f = g^{ab} \partial_b f$. Of a tensor, the new index is the last.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").gradient("t")
+        grad[t] = r**(-2)
+        """
+        recipe = fields.covariant_derivative(self._field(field), self._site)
+        return self._derived(fields.moved(recipe, [len(recipe.shape) - 1], self._site), r"\mathrm{grad}")
+
+    def divergence(self, field: object, axis: int = -1, *, lazy: bool = False) -> Tensor | sympy.Expr:
+        r"""$\nabla_a X^a$; of a tensor, $\nabla_b T^{ab}$ on ``axis``, which is raised if it is lower.
+
+        Plain components are those of a vector field.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").divergence(["r", 0])
+        2
+        """
+        recipe = fields.divergence(as_field(field, "u", self._site, "the vector field"), axis, self._site)
+        return self._derived(recipe, r"\mathrm{div}")._unless_scalar(lazy)
+
+    def hessian(self, field: object) -> Tensor:
+        r"""$\nabla_b \nabla_a f = \partial_a \partial_b f - \Gamma^c{}_{ab} \partial_c f$, on the last axes.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").hessian("r")
+        Hess[t, t] = r
+        """
+        recipe = operations.hessian(self._field(field), fields.quantity(self._site, "christoffel"))
+        return self._derived(recipe, r"\mathrm{Hess}")
+
+    def laplacian(self, field: object, *, lazy: bool = False) -> Tensor | sympy.Expr:
+        r"""The Laplace-Beltrami operator $\Delta f = g^{ab} \nabla_a \nabla_b f$, also of a tensor.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "sin(t)^2"]], "t p").laplacian("cos(t)")
+        -2*cos(t)
+        """
+        recipe = fields.trace(self.hessian(field)._recipe, -2, -1, self._site)
+        return self._derived(recipe, r"\Delta")._unless_scalar(lazy)
+
+    def _field(self, field: object) -> Recipe:
+        return as_field(field, "", self._site, "the field")
+
+    def _derived(self, recipe: Recipe, letter: str = "T", name: str = "") -> Tensor:
+        return from_recipe(recipe, self._site, self, letter, name)
 
     @lazy
-    def _closed_form(self) -> ClosedForm:
-        return closed_form(self._setting)
+    def geodesic_equations(self) -> tuple[sympy.Eq, ...]:
+        r"""$\ddot x^a = -\Gamma^a{}_{bc} \dot x^b \dot x^c$, in functions of $t$, or of $s$ if $t$ is taken.
 
-    def _require_regular(self) -> None:
-        self._analysis.require_regular()
+        >>> import geomattn as ga
+        >>> ga.Manifold([[1, 0], [0, "r^2"]], "r p").geodesic_equations[0]
+        Eq(Derivative(r(t), (t, 2)), r(t)*Derivative(p(t), t)**2)
+        """
+        return geodesic_equations(self._setting, self.christoffel.nonzero())
 
-    def _closed(self, quantity: Quantity, plane: Constant | None) -> tuple[ClosedForm, list[Any]]:
-        # Where balls cannot check the metric, the field still refuses to divide by zero.
-        with contextlib.suppress(UnknownFunctionError):
-            if quantity.needs_inverse:
-                self._require_regular()
-            elif quantity.name != "output" and not self._analysis.meets_its_conditions:
-                raise no_point_error(self._setting)
-        if plane is None:
-            return self._closed_form, []
-        vectors = [[entry.xreplace(self._setting.values) for entry in vector] for vector in plane.exact]
-        closed = (
-            self._closed_form
-            if plane.is_rational
-            else closed_form(self._setting, extra=[*vectors[0], *vectors[1]])
-        )
-        return closed, closed.vectors(vectors)
+    def geodesic(
+        self,
+        point: object,
+        velocity: object = None,
+        *,
+        to: object = None,
+        via: object = None,
+        parameters: Parameters = None,
+    ) -> Geodesic:
+        r"""The geodesic $x(t)$ from $x(0)$ = ``point``: with a first ``velocity``, or ``to`` a point $x(1)$.
+
+        One between two points is shorter than all nearby paths, and no longer than the straight line in
+        the chart or any other path that the search met. It need not be the shortest of all. ``via`` lists
+        points of a route to start the search from, in place of that line.
+
+        >>> import geomattn as ga
+        >>> half_plane = ga.Manifold([["1/y^2", 0], [0, "1/y^2"]], "x y", domain={"y": (0, None)})
+        >>> half_plane.geodesic([0, 4], to=[6, 4])(0.5).round(8)
+        array([3., 5.])
+        """
+        return navigation.geodesic(self.subs(parameters)._connection, point, velocity, to, via)
+
+    def exp(self, point: object, velocity: object, *, parameters: Parameters = None) -> np.ndarray:
+        r"""$\exp_x(v)$: where the geodesic from $x$ with velocity $v$ is at time 1. Leading axes broadcast.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([["1/s^2"]], "s").exp([1], [1]).round(8)
+        array([2.71828183])
+        """
+        return navigation.exp(self.subs(parameters)._connection, point, velocity)
+
+    def log(
+        self, point: object, to: object, *, via: object = None, parameters: Parameters = None
+    ) -> np.ndarray:
+        r"""$\log_x(y)$: the first velocity of ``geodesic(x, to=y)``, so that $\exp_x(\log_x y) = y$.
+
+        >>> import geomattn as ga
+        >>> ga.Manifold([["1/s^2"]], "s").log([1], ["exp(2)"]).round(8)
+        array([2.])
+        """
+        return navigation.log(self.subs(parameters)._connection, point, to, via)
+
+    def distance(
+        self, point: object, to: object, *, via: object = None, parameters: Parameters = None
+    ) -> float | np.ndarray:
+        r"""The length $\|\log_x y\|$ of ``geodesic(x, to=y)``, which says in what sense it is the shortest.
+
+        >>> import geomattn as ga
+        >>> ga.families.poisson().distance([1], [[4], [9]]).round(8)
+        array([2., 4.])
+        """
+        return navigation.distance(self.subs(parameters)._connection, point, to, via)
+
+    def parallel_transport(
+        self, vector: object, path: object, *, parameters: Parameters = None
+    ) -> np.ndarray:
+        r"""A vector, or rows of vectors, carried along a path by $\dot V^a = -\Gamma^a{}_{bc} \dot x^b V^c$.
+
+        ``path`` is a list of corners, joined by straight lines in the chart; a geodesic, or a list of them;
+        or formulas in $t$, or a function of $t$, for $0 \le t \le 1$.
+
+        >>> import geomattn as ga
+        >>> polar = ga.Manifold([[1, 0], [0, "r^2"]], "r p")
+        >>> polar.parallel_transport([1, 0], [2, "t*pi/3"]).round(8)
+        array([ 0.5      , -0.4330127])
+        """
+        return navigation.parallel_transport(self.subs(parameters)._connection, vector, path)
+
+    def holonomy(self, loop: object, *, parameters: Parameters = None) -> np.ndarray:
+        r"""The matrix $P^a{}_b$ that takes a vector to its transport around a closed path.
+
+        ``loop`` is a path as for ``parallel_transport``. A list of corners closes itself.
+
+        >>> import geomattn as ga
+        >>> polar = ga.Manifold([[1, 0], [0, "r^2"]], "r p")
+        >>> np.allclose(polar.holonomy([[1, 0], [2, 0], [2, 1]]), np.eye(2))
+        True
+        """
+        return navigation.holonomy(self.subs(parameters)._connection, loop)
+
+    def holonomy_angle(self, loop: object, *, parameters: Parameters = None) -> float:
+        r"""On a surface, the angle in $[-\pi, \pi]$ by which a loop turns vectors.
+
+        For an anticlockwise loop it is $\iint K\, dA$ over the inside, up to whole turns.
+
+        >>> import geomattn as ga
+        >>> sphere = ga.Manifold([[1, 0], [0, "sin(t)^2"]], "t p")
+        >>> round(sphere.holonomy_angle([["pi/3", 0], ["pi/2", 0], ["pi/2", 1], ["pi/3", 1]]), 8)
+        0.5
+        """
+        return navigation.holonomy_angle(self.subs(parameters)._connection, loop)
+
+    @lazy
+    def _connection(self) -> Connection:
+        connection = Connection(self._setting)
+        self._site.analysis.require_regular()
+        return connection
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(getattr(type(self), name, None), lazy) and not name.startswith("_"):
@@ -290,10 +528,13 @@ class Manifold(Calculus, Motion):
         return f"<{type(self).__name__} in {', '.join(map(str, self.coordinates))}{parameters}>"
 
 
+def _letters(field: object) -> tuple[str, str]:
+    """How a field is displayed, in LaTeX and in plain text."""
+    return (field._letter, field._plain_letter) if isinstance(field, Tensor) else ("f", "f")
+
+
 def from_setting(setting: Setting) -> Manifold:
-    manifold = object.__new__(Manifold)
-    manifold._setting = setting
-    return manifold
+    return Manifold(setting, setting.coordinates)
 
 
 def setting_of(manifold: Quantities) -> Setting:
@@ -303,4 +544,4 @@ def setting_of(manifold: Quantities) -> Setting:
 
 def analysis_of(manifold: Manifold) -> Analysis:
     """What has been proved about a manifold: its rank and verdict, and the samples that show them."""
-    return manifold._analysis
+    return manifold._site.analysis

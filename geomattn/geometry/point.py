@@ -10,24 +10,21 @@ import mpmath
 import sympy
 
 from geomattn.errors import GeomattnError, WorkLimitError
+from geomattn.exact import Element
 from geomattn.exact.work import NUMBER_WORK
-from geomattn.geometry.catalogue import Quantity
-from geomattn.geometry.closed_form import ClosedForm, closed_form_at
+from geomattn.geometry.catalogue import Quantity, plane_at
+from geomattn.geometry.closed_form import ClosedForm, closed_form_at, to_sympy
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.lambdify import evaluator
 from geomattn.geometry.maps import read_vector
-from geomattn.geometry.quantities import Quantities
 from geomattn.geometry.rank import (
-    DEEP_SEARCH,
-    QUICK_SEARCH,
-    WIDE_SEARCH,
     Witness,
-    best_witness,
     degenerate_error,
+    witness_at_point,
 )
 from geomattn.geometry.scope import abridged
 from geomattn.geometry.setting import Setting
-from geomattn.geometry.symmetry import Index
+from geomattn.geometry.site import Component, Site, exact_components
 from geomattn.geometry.zeros import Zeros
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
@@ -36,11 +33,19 @@ from geomattn.program.constant import Constant, object_array
 _NUMBER_TERMS = 1000
 
 
-def read_point(point: Any, setting: Setting) -> tuple[sympy.Expr, ...]:
+def in_coordinate_order(given: Any, coordinates: Sequence[sympy.Symbol], name: str) -> Any:
+    """The values of a mapping from coordinates, as a list. Anything else stays as it is."""
+    if not hasattr(given, "items"):
+        return given
+    named = {find_symbol(key, coordinates, name): value for key, value in given.items()}
+    if len(named) < len(given):
+        raise GeomattnError(f"{name} names one coordinate twice. Give each one value.")
+    return [named[symbol] for symbol in coordinates if symbol in named]
+
+
+def read_point(point: object, setting: Setting) -> tuple[sympy.Expr, ...]:
     """A point from a sequence, or from a mapping of coordinates to values."""
-    if hasattr(point, "items"):
-        named = {find_symbol(key, setting.coordinates, "the point"): value for key, value in point.items()}
-        point = [named[symbol] for symbol in setting.coordinates if symbol in named]
+    point = in_coordinate_order(point, setting.coordinates, "the point")
     vector = read_vector(point, "the point", [*setting.coordinates, *setting.symbols])
     if len(vector) != setting.dimension:
         names = ", ".join(map(str, setting.coordinates[:8]))
@@ -50,104 +55,72 @@ def read_point(point: Any, setting: Setting) -> tuple[sympy.Expr, ...]:
     return entries
 
 
-def witness_at_point(setting: Setting, point: Sequence[sympy.Expr], enough: int, order: int = 0) -> Witness:
-    """The point is refused unless the metric has ``order`` derivatives there. For −1 a value will do."""
-    plan = (*QUICK_SEARCH, *WIDE_SEARCH, *DEEP_SEARCH)
-    witness = best_witness(setting, plan, enough, point=point, order=order)
-    if witness is None:
-        source = setting.source
-        condition = f", or {source.broken_condition}" * bool(source.condition_count(setting.shapes))
-        raise GeomattnError(
-            f"the point {tuple(point)} is singular: the metric is not real, finite and smooth there"
-            f"{condition}. Choose another point."
-        )
-    return witness
+class PointSite(Site):
+    """One exact point of a setting, where quantities come from the jets there."""
 
+    point: tuple[sympy.Expr, ...]
 
-class Point(Quantities):
-    """A manifold's quantities at one point, exactly. ``Manifold.at`` makes these.
-
-    A number whose formula would be too long, as for a head of real size, is a SymPy number that
-    ``float`` and ``evalf`` give to any precision.
-
-    >>> import geomattn as ga
-    >>> ga.output_manifold(["u", "v", "u*v"], "u v").at([1, 0]).gaussian_curvature
-    -1/4
-    """
-
-    def __init__(self, setting: Setting, point: Any) -> None:
-        self._setting = setting
-        self.point = read_point(point, setting)
+    def __init__(self, setting: Setting, point: Sequence[sympy.Expr]) -> None:
+        super().__init__(setting)
+        self.point = tuple(point)
         symbols = {*setting.parameters, *(symbol for x in self.point for symbol in x.free_symbols)}
         functions = [name for name in setting.functions if name not in setting.values]
-        self._unknowns = [*sorted(symbols, key=str), *functions]
+        # With none of these, every quantity is a number.
+        self.unknowns = [*sorted(symbols, key=str), *functions]
+
+    def components(self, quantity: Quantity, plane: Constant | None = None) -> Component:
+        self._require_regular_for(quantity)
+        setting, indices = self.setting, quantity.independent(self.setting)
+        try:
+            vectors = plane_at(plane, setting, self.point)
+            closed = self._closed(_metric_order(quantity), [entry for row in vectors for entry in row])
+            component = exact_components(closed, setting, quantity, vectors, self._written)
+            return {index: component(index) for index in indices}.__getitem__
+        except (WorkLimitError, OverflowError):  # SymPy overflows on some roots of numbers past 1e308.
+            if self.unknowns:
+                raise WorkLimitError(
+                    f"{quantity.name} at this point is still a formula in {abridged(self.unknowns)}, and "
+                    f"too large a one (work_limit={setting.work_limit:.3g}). Give those values, which "
+                    "leaves a number, or pass a larger `work_limit=`."
+                ) from None
+        digits = Digits(_InBalls(setting, quantity, plane, self.point))
+        return {index: ComputedNumber(digits, column) for column, index in enumerate(indices)}.__getitem__
 
     @lazy
     def _witnesses(self) -> dict[int, Witness]:
         return {}
 
     def _require_regular_for(self, quantity: Quantity) -> None:
-        order = _metric_order(quantity)
+        order, n = _metric_order(quantity), self.setting.dimension
         if order not in self._witnesses:
-            self._witnesses[order] = witness_at_point(
-                self._setting, self.point, self.dimension * (order >= 0), order
-            )
-        if quantity.needs_inverse and len(self._witnesses[order].kept) < self.dimension:
-            raise degenerate_error(self._setting, self._witnesses[order], where=f" at {self.point}")
+            self._witnesses[order] = witness_at_point(self.setting, self.point, n if order >= 0 else 0, order)
+        if quantity.needs_inverse and len(self._witnesses[order].kept) < n:
+            raise degenerate_error(self.setting, self._witnesses[order], where=f" at {self.point}")
 
     @lazy
     def _closed_by_order(self) -> dict[int, ClosedForm]:
         return {}
 
-    def _closed(self, quantity: Quantity, plane: Constant | None) -> tuple[ClosedForm, list[Any]]:
-        limit = None if self._unknowns else min(self._setting.work_limit, NUMBER_WORK)
-        order = _metric_order(quantity)
-        if plane is not None:
-            vectors = self._here(plane)
-            closed = closed_form_at(
-                self._setting, self.point, order, extra=[*vectors[0], *vectors[1]], work_limit=limit
-            )
-            return closed, closed.vectors(vectors)
+    def _closed(self, order: int, extra: Sequence[sympy.Expr]) -> ClosedForm:
+        limit = None if self.unknowns else min(self.setting.work_limit, NUMBER_WORK)
+        if extra:
+            return closed_form_at(self.setting, self.point, order, extra=extra, work_limit=limit)
         if order not in self._closed_by_order:
-            self._closed_by_order[order] = closed_form_at(self._setting, self.point, order, work_limit=limit)
-        return self._closed_by_order[order], []
+            self._closed_by_order[order] = closed_form_at(self.setting, self.point, order, work_limit=limit)
+        return self._closed_by_order[order]
 
-    def _here(self, plane: Constant) -> list[list[sympy.Expr]]:
-        values = self._setting.values | dict(zip(self.coordinates, self.point))
-        return [[entry.xreplace(values) for entry in vector] for vector in plane.exact]
-
-    def _to_sympy(self, scalar: Any) -> sympy.Expr:
-        if not self._unknowns and getattr(scalar, "size", 0) > _NUMBER_TERMS:
+    def _written(self, scalar: Element | int) -> sympy.Expr:
+        if not self.unknowns and not isinstance(scalar, int) and scalar.size > _NUMBER_TERMS:
             raise WorkLimitError
-        return super()._to_sympy(scalar)
-
-    def _components(self, quantity: Quantity, plane: Constant | None) -> Callable[[Index], sympy.Expr]:
-        self._require_regular_for(quantity)
-        try:
-            component = super()._components(quantity, plane)
-            return {index: component(index) for index in quantity.independent(self._setting)}.__getitem__
-        except (WorkLimitError, OverflowError):  # SymPy overflows on some roots of numbers past 1e308.
-            if self._unknowns:
-                raise WorkLimitError(
-                    f"{quantity.name} at this point is still a formula in {abridged(self._unknowns)}, and "
-                    f"too large a one (work_limit={self._setting.work_limit:.3g}). Give those values, which "
-                    "leaves a number, or pass a larger `work_limit=`."
-                ) from None
-        digits = _Digits(self._setting, quantity, plane, self.point)
-        return {
-            index: ComputedNumber(digits, i) for i, index in enumerate(quantity.independent(self._setting))
-        }.__getitem__
-
-    def __repr__(self) -> str:
-        return f"<the quantities at {', '.join(f'{c} = {x}' for c, x in zip(self.coordinates, self.point))}>"
+        return to_sympy(scalar)
 
 
 def _metric_order(quantity: Quantity) -> int:
     return -1 if quantity.name == "output" else quantity.order
 
 
-class _Digits:
-    """All components of one quantity at one point, to the highest precision asked for so far."""
+class _InBalls:
+    """All components of one quantity at one point, to a given number of digits."""
 
     def __init__(
         self, setting: Setting, quantity: Quantity, plane: Constant | None, point: Sequence[sympy.Expr]
@@ -155,20 +128,29 @@ class _Digits:
         self._evaluator, self._zeros = evaluator(setting, quantity, plane), Zeros(setting, quantity, plane)
         self._point = object_array(point, (len(point),))
 
+    def __call__(self, digits: int) -> list[mpmath.mpf]:
+        balls = self._evaluator.digits(self._point, digits, partial(self._zeros.among, [*self._point]))
+        if balls is None:
+            raise GeomattnError(f"the point {tuple(self._point)} is singular. Choose another point.")
+        return [to_mpmath(value) for value in balls]
+
+
+class Digits:
+    """Some numbers, kept to the highest precision asked for so far. ``compute`` takes a count of digits."""
+
+    def __init__(self, compute: Callable[[int], list[mpmath.mpf]]) -> None:
+        self._compute = compute
+
     @lazy
     def _known(self) -> dict[int, list[mpmath.mpf]]:
         return {}
 
     def __call__(self, digits: int) -> list[mpmath.mpf]:
         if max(self._known, default=0) < digits:
-            digits = max(digits, 30)
-            balls = self._evaluator.digits(self._point, digits, partial(self._zeros.among, [*self._point]))
-            if balls is None:
-                raise GeomattnError(f"the point {tuple(self._point)} is singular. Choose another point.")
-            self._known[digits] = [to_mpmath(value) for value in balls]
+            self._known[max(digits, 30)] = self._compute(max(digits, 30))
         return self._known[max(self._known)]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
 
 
@@ -179,7 +161,7 @@ class ComputedNumber(sympy.AtomicExpr):
     is_commutative = True
     is_real = True
 
-    def __new__(cls, digits: _Digits, column: int) -> ComputedNumber:
+    def __new__(cls, digits: Digits, column: int) -> ComputedNumber:
         number = super().__new__(cls)
         number._digits, number._column = digits, column
         return number

@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable
-from typing import Any
-
 import sympy
 
-from geomattn.errors import GeomattnError
-from geomattn.geometry.calculus.recipes import Named
+from geomattn.geometry.calculus import fields
+from geomattn.geometry.calculus.principal import PrincipalCurvatures
 from geomattn.geometry.calculus.roots import root_of_size
-from geomattn.geometry.catalogue import Quantity, find_quantity, read_plane
-from geomattn.geometry.closed_form import ClosedForm
+from geomattn.geometry.catalogue import find_quantity, read_plane
+from geomattn.geometry.point import PointSite
 from geomattn.geometry.setting import Setting
+from geomattn.geometry.site import Located
 from geomattn.geometry.sources import Gaussian, VaryingGaussian, Weights
-from geomattn.geometry.symmetry import Index
-from geomattn.geometry.tensor import Tensor
+from geomattn.geometry.tensor import Tensor, from_recipe
 from geomattn.lazy import lazy, without_caches
-from geomattn.program.constant import Constant
 
 
-def to_sympy(scalar: Any) -> sympy.Expr:
-    return sympy.Integer(scalar) if isinstance(scalar, int) else scalar.to_sympy()
+class Quantities(Located):
+    """What a `Manifold` and a `Point` share: every quantity as SymPy, computed on first use."""
 
-
-class Quantities:
-    """Every quantity as SymPy, computed on first use. Subclasses say in which exact geometry."""
-
-    _setting: Setting
+    @property
+    def _setting(self) -> Setting:
+        return self._site.setting
 
     @property
     def coordinates(self) -> tuple[sympy.Symbol, ...]:
@@ -50,64 +43,18 @@ class Quantities:
         """
         return self._setting.dimension
 
-    @lazy
-    def _lock(self) -> Any:
-        """The exact field keeps tables that one thread at a time may change."""
-        return threading.RLock()
-
-    def _closed(self, quantity: Quantity, plane: Constant | None) -> tuple[ClosedForm, list[Any]]:
-        """The exact geometry for a quantity, and the plane's vectors in its field."""
-        raise NotImplementedError
-
-    def _components(self, quantity: Quantity, plane: Constant | None) -> Callable[[Index], sympy.Expr]:
-        with self._lock:
-            closed, vectors = self._closed(quantity, plane)
-            closed.field.stage = quantity.name
-            method = getattr(closed.geometry, quantity.name)
-            try:
-                scalars = {index: method(*index, *vectors) for index in quantity.independent(self._setting)}
-            except ZeroDivisionError:
-                what = (
-                    "the plane is null or its vectors are parallel"
-                    if vectors
-                    else "the metric has no inverse"
-                )
-                raise GeomattnError(f"{quantity.name} is undefined: {what}.") from None
-
-        def component(index: Index) -> sympy.Expr:
-            with self._lock:
-                closed.field.stage = quantity.name
-                return self._to_sympy(scalars[index])
-
-        return component
-
-    def _to_sympy(self, scalar: Any) -> sympy.Expr:
-        return to_sympy(scalar)
-
-    def _quantity(self, name: str, plane: Constant | None = None) -> Any:
+    def _scalar(self, name: str, plane: object = None) -> sympy.Expr:
         quantity = find_quantity(name, self._setting)
-        component = self._components(quantity, plane)
-        if not quantity.indices:
-            return component(())
-        return Tensor(
-            component,
-            self.coordinates,
-            quantity.indices,
-            letter=quantity.letter,
-            symmetry=quantity.symmetry,
-            shape=quantity.shape(self._setting),
-            home=self,
-            recipe=self._recipe(name),
-        )
+        return self._site.components(quantity, read_plane(name, plane, self._setting))(())
 
-    @lazy
-    def _recipes(self) -> dict[str, Named]:
-        return {}
-
-    def _recipe(self, name: str) -> Named:
-        """The quantity as a part of a tensor's recipe. One object for each, so that it is computed once."""
+    def _tensor(self, name: str) -> Tensor:
         quantity = find_quantity(name, self._setting)
-        return self._recipes.setdefault(name, Named(quantity, quantity.shape(self._setting)))
+        tensor = from_recipe(fields.quantity(self._site, name), self._site, self, quantity.letter)
+        tensor._component = self._site.components(quantity)
+        return tensor
+
+    def _point_at(self, site: PointSite) -> Point:
+        return Point(site)
 
     @lazy
     def output(self) -> Tensor:
@@ -117,7 +64,7 @@ class Quantities:
         >>> ga.output_manifold(["u", "v", "u*v"], "u v").at([2, 3]).output.tolist()
         [2, 3, 6]
         """
-        return self._quantity("output")
+        return self._tensor("output")
 
     @lazy
     def jacobian(self) -> Tensor:
@@ -127,7 +74,7 @@ class Quantities:
         >>> ga.output_manifold(["u", "v", "u*v"], "u v").jacobian.tolist()
         [[1, 0], [0, 1], [v, u]]
         """
-        return self._quantity("jacobian")
+        return self._tensor("jacobian")
 
     @lazy
     def metric(self) -> Tensor:
@@ -137,7 +84,7 @@ class Quantities:
         >>> ga.output_manifold(["r*cos(t)", "r*sin(t)"], "r t").metric.tolist()
         [[1, 0], [0, r**2]]
         """
-        return self._quantity("metric")
+        return self._tensor("metric")
 
     @lazy
     def determinant(self) -> sympy.Expr:
@@ -147,7 +94,7 @@ class Quantities:
         >>> ga.output_manifold(["u", "v", "u*v"], "u v").determinant
         u**2 + v**2 + 1
         """
-        return self._quantity("determinant")
+        return self._scalar("determinant")
 
     @lazy
     def volume_element(self) -> sympy.Expr:
@@ -168,7 +115,7 @@ class Quantities:
         >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").inverse_metric["t", "t"]
         r**(-2)
         """
-        return self._quantity("inverse_metric")
+        return self._tensor("inverse_metric")
 
     @lazy
     def christoffel_first_kind(self) -> Tensor:
@@ -178,7 +125,7 @@ class Quantities:
         >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").christoffel_first_kind["t", "r", "t"]
         r
         """
-        return self._quantity("christoffel_first_kind")
+        return self._tensor("christoffel_first_kind")
 
     @lazy
     def christoffel(self) -> Tensor:
@@ -188,7 +135,7 @@ class Quantities:
         >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").christoffel["t", "r", "t"]
         1/r
         """
-        return self._quantity("christoffel")
+        return self._tensor("christoffel")
 
     @lazy
     def riemann(self) -> Tensor:
@@ -198,7 +145,7 @@ class Quantities:
         >>> ga.Manifold([["r^2", 0], [0, "r^2*sin(t)^2"]], "t p").riemann["t", "p", "t", "p"]
         sin(t)**2
         """
-        return self._quantity("riemann")
+        return self._tensor("riemann")
 
     @lazy
     def riemann_lowered(self) -> Tensor:
@@ -208,7 +155,7 @@ class Quantities:
         >>> ga.Manifold([["r^2", 0], [0, "r^2*sin(t)^2"]], "t p").riemann_lowered
         R[t, p, t, p] = r**2*sin(t)**2
         """
-        return self._quantity("riemann_lowered")
+        return self._tensor("riemann_lowered")
 
     @lazy
     def ricci(self) -> Tensor:
@@ -218,7 +165,7 @@ class Quantities:
         >>> ga.Manifold([[1, 0], [0, "sin(t)^2"]], "t p").ricci.tolist()
         [[1, 0], [0, sin(t)**2]]
         """
-        return self._quantity("ricci")
+        return self._tensor("ricci")
 
     @lazy
     def scalar_curvature(self) -> sympy.Expr:
@@ -228,7 +175,7 @@ class Quantities:
         >>> ga.Manifold([["r^2", 0], [0, "r^2*sin(t)^2"]], "t p").scalar_curvature
         2/r**2
         """
-        return self._quantity("scalar_curvature")
+        return self._scalar("scalar_curvature")
 
     @lazy
     def einstein(self) -> Tensor:
@@ -238,7 +185,7 @@ class Quantities:
         >>> ga.Manifold([[1, 0, 0], [0, "sin(t)^2", 0], [0, 0, 1]], "t p z").einstein
         G[z, z] = -1
         """
-        return self._quantity("einstein")
+        return self._tensor("einstein")
 
     @lazy
     def schouten(self) -> Tensor:
@@ -248,7 +195,7 @@ class Quantities:
         >>> ga.Manifold([[1, 0, 0], [0, "sin(t)^2", 0], [0, 0, 1]], "t p z").schouten["z", "z"]
         -1/2
         """
-        return self._quantity("schouten")
+        return self._tensor("schouten")
 
     @lazy
     def weyl(self) -> Tensor:
@@ -260,7 +207,7 @@ class Quantities:
         >>> ga.Manifold(sympy.eye(4) / sympy.Symbol("w") ** 2, "x y z w").weyl
         C = 0
         """
-        return self._quantity("weyl")
+        return self._tensor("weyl")
 
     @lazy
     def gaussian_curvature(self) -> sympy.Expr:
@@ -270,7 +217,7 @@ class Quantities:
         >>> ga.output_manifold(["u", "v", "u*v"], "u v").gaussian_curvature
         -1/(u**2 + v**2 + 1)**2
         """
-        return self._quantity("gaussian_curvature")
+        return self._scalar("gaussian_curvature")
 
     @lazy
     def kretschmann(self) -> sympy.Expr:
@@ -280,7 +227,7 @@ class Quantities:
         >>> ga.Manifold([["r^2", 0], [0, "r^2*sin(t)^2"]], "t p").kretschmann
         4/r**4
         """
-        return self._quantity("kretschmann")
+        return self._scalar("kretschmann")
 
     @lazy
     def second_fundamental_form(self) -> Tensor:
@@ -292,7 +239,7 @@ class Quantities:
         >>> ga.output_manifold(["u", "v", "u*v"], "u v").at([0, 0]).second_fundamental_form["u", "v"]
         [0, 0, 1]
         """
-        return self._quantity("second_fundamental_form")
+        return self._tensor("second_fundamental_form")
 
     @lazy
     def mean_curvature(self) -> Tensor:
@@ -302,19 +249,20 @@ class Quantities:
         >>> ga.output_manifold(["cos(t)", "sin(t)"], "t").mean_curvature.tolist()
         [-cos(t), -sin(t)]
         """
-        return self._quantity("mean_curvature")
+        return self._tensor("mean_curvature")
 
-    def sectional_curvature(self, x: Any, y: Any) -> sympy.Expr:
+    def sectional_curvature(self, x: object, y: object) -> sympy.Expr:
         """$K = R(x, y, x, y) / (g(x, x) g(y, y) - g(x, y)^2)$, for the plane of two tangent vectors.
 
         >>> import geomattn as ga
         >>> ga.Manifold([["1/s^2", 0], [0, "2/s^2"]], "m s").sectional_curvature([1, 0], [3, 2])
         -1/2
         """
-        find_quantity("sectional_curvature", self._setting)
-        return self._quantity("sectional_curvature", read_plane(x, y, self._setting))
+        return self._scalar("sectional_curvature", (x, y))
 
-    def principal_curvatures(self, normal: Any = None, *, lazy: bool = False) -> Any:
+    def principal_curvatures(
+        self, normal: object = None, *, lazy: bool = False
+    ) -> PrincipalCurvatures | sympy.Tuple:
         r"""The eigenvalues of $g^{ac} \langle \mathrm{II}_{cb}, N \rangle$, for a unit normal $N$.
 
         Numbers come in ascending order, and formulas in no fixed one.
@@ -333,10 +281,27 @@ class Quantities:
         >>> ga.output_manifold(["u", "v", "u*v"], "u v").at([0, 0]).principal_curvatures()
         (-1, 1)
         """
-        from geomattn.geometry.calculus.principal import PrincipalCurvatures  # which needs Manifold
-
-        curvatures = PrincipalCurvatures.read(self, normal)
+        curvatures = PrincipalCurvatures.read(self._site, normal)
         return curvatures if lazy else curvatures.exact()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
+
+
+class Point(Quantities):
+    """A manifold's quantities at one point, exactly. ``Manifold.at`` makes these.
+
+    A number whose formula would be too long, as for a head of real size, is a SymPy number that
+    ``float`` and ``evalf`` give to any precision.
+
+    >>> import geomattn as ga
+    >>> ga.output_manifold(["u", "v", "u*v"], "u v").at([1, 0]).gaussian_curvature
+    -1/4
+    """
+
+    def __init__(self, site: PointSite) -> None:
+        super().__init__(site)
+        self.point = site.point
+
+    def __repr__(self) -> str:
+        return f"<the quantities at {', '.join(f'{c} = {x}' for c, x in zip(self.coordinates, self.point))}>"

@@ -134,6 +134,20 @@ def best_witness(
     return best
 
 
+def witness_at_point(setting: Setting, point: Sequence[sympy.Expr], enough: int, order: int = 0) -> Witness:
+    """The point is refused unless the metric has ``order`` derivatives there. For −1 a value will do."""
+    plan = (*QUICK_SEARCH, *WIDE_SEARCH, *DEEP_SEARCH)
+    witness = best_witness(setting, plan, enough, point=point, order=order)
+    if witness is None:
+        source = setting.source
+        condition = f", or {source.broken_condition}" if source.condition_count(setting.shapes) else ""
+        raise GeomattnError(
+            f"the point {tuple(point)} is singular: the metric is not real, finite and smooth there"
+            f"{condition}. Choose another point."
+        )
+    return witness
+
+
 def find_rank(setting: Setting) -> Rank:
     source, n = setting.source, setting.dimension
     outputs = sum(math.prod(setting.shapes[i]) for i in source.image) if source.image else n

@@ -30,6 +30,8 @@ from geomattn.program.constant import exact, object_array
 _MARGIN_BITS = 512
 
 Values = dict[Any, Any]
+# Values as a user gives them: by name, symbol or undefined function.
+Parameters = Mapping[Any, object] | None
 
 
 class Setting:

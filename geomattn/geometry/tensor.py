@@ -5,17 +5,21 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.geometry.calculus import fields, operations
+from geomattn.geometry.calculus.evaluation import Evaluation
 from geomattn.geometry.calculus.recipes import Given, Recipe
 from geomattn.geometry.components import Components
 from geomattn.geometry.domain import find_symbol
+from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import Composition, read_coordinates, symbols_in, vector_map
+from geomattn.geometry.setting import Parameters
+from geomattn.geometry.site import Located, Site, bare_site, site_of
 from geomattn.geometry.symmetry import Index, Swaps, independent, no_symmetry
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.expressions import ExpressionMap
@@ -25,7 +29,8 @@ from geomattn.typeset import latex
 
 if TYPE_CHECKING:
     from geomattn.derive import Equation
-    from geomattn.geometry.calculus.evaluation import Evaluation
+    from geomattn.geometry.manifold import Manifold
+    from geomattn.geometry.quantities import Point
 
 
 class Tensor(Components):
@@ -63,26 +68,20 @@ class Tensor(Components):
         letter: str = "T",
         symmetry: Callable[[Index], tuple[int, Index]] = no_symmetry,
         shape: Sequence[int] | None = None,
-        home: Any = None,
+        home: Located | None = None,
         recipe: Recipe | None = None,
     ) -> None:
         self.coordinates, self.indices = tuple(coordinates), indices
         self.shape = (len(coordinates),) * len(indices) if shape is None else tuple(shape)
-        self._letter, self._home, self._known = letter, home, {}
-        self._symmetry = Swaps.of(symmetry, len(self.shape))
-        self._made_by = recipe
+        self._letter, self._symmetry, self._known = letter, Swaps.of(symmetry, len(self.shape)), {}
+        # The site and the recipe give every component. The manifold is kept only to be handed back.
+        self._site = bare_site(self.coordinates) if home is None else site_of(home)
+        self._made_by, self._manifold = recipe, home
         if component is not None:
             self._component = component
 
-    @classmethod
-    def _of(cls, recipe: Recipe, home: Any, coordinates: Sequence[sympy.Symbol], letter: str = "T") -> Tensor:
-        kinds, swaps, shape = recipe.indices, recipe.swaps, recipe.shape
-        return cls(
-            None, coordinates, kinds, letter=letter, symmetry=swaps, shape=shape, home=home, recipe=recipe
-        )
-
     def _derived(self, recipe: Recipe) -> Tensor:
-        return self._of(recipe, self._home, self.coordinates)
+        return from_recipe(recipe, self._site, self._manifold)
 
     def _called_like(self, other: Tensor) -> Tensor:
         self._letter, self._name = other._letter, other._name
@@ -104,19 +103,22 @@ class Tensor(Components):
 
     @lazy
     def _evaluation(self) -> Evaluation:
-        from geomattn.geometry.calculus.evaluation import Evaluation  # which needs Manifold
+        return Evaluation(self._recipe, self._site)
 
-        return Evaluation(self._recipe, self._home, self.coordinates)
+    def _recipe_on(self, site: Site) -> Recipe:
+        """Another metric's quantities can only come as formulas."""
+        fields.require_chart(self.coordinates, site.setting.coordinates)
+        return self._recipe if self._site.is_bare or self._site.same_as(site) else self._as_formulas
 
     @property
-    def manifold(self) -> Any:
+    def manifold(self) -> Manifold | Point | None:
         """The manifold, or its point, whose $g$ raises and lowers the indices. None if there is no one.
 
         >>> import geomattn as ga
         >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").christoffel.manifold
         <Manifold in r, t>
         """
-        return self._home
+        return cast("Manifold | Point | None", self._manifold)
 
     def named(self, name: str) -> Tensor:
         """The same tensor, displayed as ``name``.
@@ -128,11 +130,11 @@ class Tensor(Components):
         symbol, *others = parse_names(name, field="the tensor's name")
         if others:
             raise GeomattnError(f"a tensor has one name, but got {name!r:.60}.")
-        tensor = object.__new__(Tensor)
+        tensor = Tensor(None, self.coordinates, self.indices, home=self._manifold)
         vars(tensor).update(vars(self), _name=symbol.name, _letter=fields.braced(latex(symbol)))
         return tensor
 
-    def _plus(self, other: Any, sign: int) -> Any:
+    def _plus(self, other: object, sign: int) -> Tensor:
         if not isinstance(other, Tensor):
             if type(other) is int and not other:  # as in sum(tensors)
                 return self
@@ -144,38 +146,38 @@ class Tensor(Components):
                 f"cannot add tensors with indices {self.indices!r} and {other.indices!r}, of shapes "
                 f"{self.shape} and {other.shape}. Raise or lower indices until they agree."
             )
-        home, (left, right) = fields.together([self, other])
+        site, manifold, (left, right) = together([self, other])
         total = operations.combination([(Fraction(1), left), (Fraction(sign), right)])
-        return self._of(total, home, self.coordinates)
+        return from_recipe(total, site, manifold)
 
-    def _scalar(self, value: Any) -> Tensor:
-        value = exact(value, "a tensor's factor", fields.known_symbols(self._home, self.coordinates))
+    def _scalar(self, value: object) -> Tensor:
+        value = exact(value, "a tensor's factor", fields.known_symbols(self._site))
         return self._derived(operations.constant(value, self.coordinates))
 
-    def __add__(self, other: Any) -> Tensor:
+    def __add__(self, other: object) -> Tensor:
         return self._plus(other, 1)
 
-    def __sub__(self, other: Any) -> Tensor:
+    def __sub__(self, other: object) -> Tensor:
         return self._plus(other, -1)
 
-    def __rsub__(self, other: Any) -> Tensor:
+    def __rsub__(self, other: object) -> Tensor:
         return -self + other
 
     def __neg__(self) -> Tensor:
         return self * -1
 
-    def __mul__(self, other: Any) -> Tensor:
+    def __mul__(self, other: object) -> Tensor:
         if not isinstance(other, Tensor):
-            value = exact(other, "a tensor's factor", fields.known_symbols(self._home, self.coordinates))
+            value = exact(other, "a tensor's factor", fields.known_symbols(self._site))
             if value.is_Rational:
                 return self._derived(operations.combination([(Fraction(value.p, value.q), self._recipe)]))
             other = self._scalar(value)
-        home, (left, right) = fields.together([self, other])
-        return self._of(operations.outer(left, right), home, self.coordinates)
+        site, manifold, (left, right) = together([self, other])
+        return from_recipe(operations.outer(left, right), site, manifold)
 
-    def __truediv__(self, other: Any) -> Tensor:
+    def __truediv__(self, other: object) -> Tensor:
         other = other[()] if isinstance(other, Tensor) and not other.shape else other
-        value = exact(other, "a tensor's divisor", fields.known_symbols(self._home, self.coordinates))
+        value = exact(other, "a tensor's divisor", fields.known_symbols(self._site))
         if value.is_zero:
             raise GeomattnError("cannot divide a tensor by zero.")
         return self * (1 / value)
@@ -184,7 +186,7 @@ class Tensor(Components):
     __rmul__ = __mul__
 
     def _moved(self, axes: Sequence[int]) -> Recipe:
-        return fields.moved(self._recipe, axes, self._home)
+        return fields.moved(self._recipe, axes, self._site)
 
     def raised(self, *axes: int) -> Tensor:
         """$T^{a}{}_{b} = g^{ae} T_{eb}$, on some axes, or on all the lower ones.
@@ -204,7 +206,7 @@ class Tensor(Components):
         """
         return self._derived(self._moved(fields.axes_to_move(axes, self.indices, "u")))._called_like(self)
 
-    def contract(self, first: int = 0, second: int = 1, *, lazy: bool = False) -> Any:
+    def contract(self, first: int = 0, second: int = 1, *, lazy: bool = False) -> Tensor | sympy.Expr:
         """The trace $T^{a}{}_{a}$ over two axes, with the metric between them if they are of one kind.
 
         A scalar comes as a SymPy expression or, if ``lazy``, as a tensor without indices.
@@ -213,12 +215,10 @@ class Tensor(Components):
         >>> ga.Manifold([[1, 0], [0, "sin(t)^2"]], "t p").ricci.contract()
         2
         """
-        first, second = fields.read_axes((first, second), self.indices)
-        if self.shape[first] != self.shape[second]:
-            raise GeomattnError(f"axes {first} and {second} of shape {self.shape} differ in size.")
-        same_side = operations.is_upper(self.indices[first]) == operations.is_upper(self.indices[second])
-        result = self._derived(operations.trace(self._moved([first] * same_side), first, second))
-        return result if result.shape or lazy else result[()]
+        return self._derived(fields.trace(self._recipe, first, second, self._site))._unless_scalar(lazy)
+
+    def _unless_scalar(self, lazy: bool) -> Tensor | sympy.Expr:
+        return self if self.shape or lazy else self[()]
 
     def transposed(self, *order: int) -> Tensor:
         """The axes in another order, as in ``numpy.transpose``: $T_{ba}$ by default.
@@ -265,44 +265,47 @@ class Tensor(Components):
         >>> rotation.pullback(["r*cos(t)", "r*sin(t)"], "r t")
         T[t] = 1
         """
-        fields.require_field(self, "pullback")
+        fields.require_field(self._site, "pullback")
         operations.require_tensor(self._recipe, "pullback")
-        target = coordinates if hasattr(coordinates, "pullback") else None
-        if domain is not None and (target is not None or self._home is None):
+        manifold = _whole(self._manifold)
+        target = _whole(coordinates)
+        if domain is not None and (target is not None or manifold is None):
             raise GeomattnError("domain is for a new manifold, and none is made here. Leave it out.")
-        if target is None and self._home is not None:
-            target = self._home.pullback(map, coordinates, domain=domain)
+        if target is None and manifold is not None:
+            target = manifold.pullback(map, coordinates, domain=domain)
         symbols = read_coordinates(coordinates, map) if target is None else target.coordinates
-        known = [s for s in fields.known_symbols(self._home, ()) if s not in self.coordinates]
+        known = [s for s in fields.known_symbols(self._site) if s not in self.coordinates]
         chart, size = vector_map(map, symbols, symbols=[*known, *symbols_in(map)])
         if size != len(self.coordinates):
             raise GeomattnError(
                 f"map has {size} outputs, but the tensor has {len(self.coordinates)} coordinates."
             )
-        values: list[Any] = [{} if home is None else home._setting.values for home in (self._home, target)]
-        function = self._evaluation if values[0] == values[1] else self._as_formulas.function
+        site = bare_site(symbols) if target is None else site_of(target)
+        is_alike = site.setting.values == self._site.setting.values
+        function = self._evaluation if is_alike else self._as_formulas.function
         there = Given(Composition(function, chart), self.indices, self.shape, self._recipe.swaps)
         recipe = operations.pulled_back(there, Given(chart, "o", (size,)), len(symbols))
-        return self._of(recipe, target, symbols)._called_like(self)
+        return from_recipe(recipe, site, target)._called_like(self)
 
-    def at(self, point: Any, parameters: Mapping[Any, Any] | None = None) -> Any:
+    def at(self, point: Any, parameters: Parameters = None) -> Tensor | sympy.Expr:
         """The components $T(x)$ at one point, exact, without the closed form.
 
         >>> import geomattn as ga
         >>> ga.Manifold([[1, 0], [0, "r^2"]], "r t").gradient("a*t").at([2, 0], {"a": 3})
         grad[t] = 3/4
         """
-        fields.require_field(self, "other point")
-        tensor = self._of(self._recipe, self._evaluation.given(parameters).at(point), self.coordinates)
+        fields.require_field(self._site, "other point")
+        site = self._evaluation.site_at(point, parameters)
+        tensor = from_recipe(self._recipe, site, self.manifold and self.manifold._point_at(site))
         return tensor._called_like(self) if self.shape else tensor[()]
 
     def lambdify(
         self,
         *,
-        parameters: Mapping[Any, Any] | None = None,
+        parameters: Parameters = None,
         backend: str = "numpy",
         digits: int | None = None,
-    ) -> Callable[[Any], Any]:
+    ) -> Lambdified:
         r"""A function of points ``(..., n)``, with the options of ``Manifold.lambdify``.
 
         It follows the steps that made the tensor, not its closed form. Each component is within
@@ -313,7 +316,7 @@ class Tensor(Components):
         array([[0., 0.],
                [0., 2.]])
         """
-        fields.require_field(self, "function of points")
+        fields.require_field(self._site, "function of points")
         return self._evaluation.given(parameters).lambdify(backend, digits)
 
     def vanishes(self) -> bool:
@@ -337,18 +340,18 @@ class Tensor(Components):
         """
         from geomattn.derive import Equation, Label
 
-        home, setting = self._home, self._evaluation.setting
+        manifold, setting = _whole(self._manifold), self._evaluation.setting
         # `recheck` can then compare each component with its numerical value.
         checkable = (
-            hasattr(home, "lambdify") and setting.parameters == home.parameters and not setting.functions
+            manifold is not None and setting.parameters == manifold.parameters and not setting.functions
         )
         shown = {self._latex_name(index): (entry, index) for index, entry in self.nonzero().items()}
         return [
-            Equation(Label(label), entry, quantity=(home, self, index) if checkable else None)  # type: ignore[arg-type]
+            Equation(Label(label), entry, quantity=(manifold, self, index) if checkable else None)  # type: ignore[arg-type]
             for label, (entry, index) in (shown or {self._letter: (0, ())}).items()
         ]
 
-    def _mapped(self, change: Callable[[sympy.Expr], sympy.Expr], home: Any = None) -> Tensor:
+    def _mapped(self, change: Callable[[sympy.Expr], sympy.Expr], home: Located | None = None) -> Tensor:
         changed = {index: change(self._entry(index)) for index in independent(self.shape, self._symmetry)}
         tensor = Tensor(
             None, self.coordinates, self.indices, symmetry=self._symmetry, shape=self.shape, home=home
@@ -380,23 +383,80 @@ class Tensor(Components):
             )
             for old, new in pairs
         ]
-        of_metric = fields.known_symbols(self._home, self.coordinates)
-        keeps = hasattr(self._home, "lambdify") and all(
+        of_metric = fields.known_symbols(self._site)
+        keeps = self._site.point is None and all(
             isinstance(old, sympy.Symbol) and old not in of_metric for old, _ in pairs
         )
-        return self._mapped(lambda entry: entry.subs(pairs, **options), self._home if keeps else None)
+        return self._mapped(lambda entry: entry.subs(pairs, **options), self._manifold if keeps else None)
 
     def __getstate__(self) -> dict[str, Any]:
         try:
-            pickle.dumps((self._home, self._made_by))
+            pickle.dumps((self._manifold, self._site, self._made_by))
         except (pickle.PicklingError, AttributeError, TypeError):  # a map that is a lambda
             return without_caches(self._mapped(sympy.S))
         if "_component" in vars(self):
             self.nonzero()  # what has been computed travels along
-        return without_caches(self if self._made_by else self._mapped(sympy.S, self._home))
+        return without_caches(self if self._made_by else self._mapped(sympy.S, self._manifold))
 
     def __copy__(self) -> Tensor:
         return self
 
-    def __deepcopy__(self, memo: Any) -> Tensor:
+    def __deepcopy__(self, memo: object) -> Tensor:
         return self
+
+
+def _whole(candidate: object) -> Manifold | None:
+    """A manifold as it is, and None for anything else, such as one of its points."""
+    is_whole = isinstance(candidate, Located) and site_of(candidate).point is None
+    return cast("Manifold", candidate) if is_whole else None
+
+
+def from_recipe(
+    recipe: Recipe, site: Site, manifold: Located | None = None, letter: str = "T", name: str = ""
+) -> Tensor:
+    """A tensor that is computed when first read. ``letter`` is its LaTeX, and ``name`` its plain text."""
+    tensor = Tensor(
+        None,
+        site.setting.coordinates,
+        recipe.indices,
+        letter=letter,
+        symmetry=recipe.swaps,
+        shape=recipe.shape,
+        home=manifold,
+        recipe=recipe,
+    )
+    tensor._site, tensor._name = site, name
+    return tensor
+
+
+def as_field(field: object, indices: str, site: Site, name: str) -> Recipe:
+    """The recipe of a tensor as it is, and of anything else as components with these indices."""
+    if not isinstance(field, Tensor):
+        return fields.read_field(field, indices, site, name)
+    fields.require_field(field._site, "place among fields")
+    return field._recipe_on(site)
+
+
+def as_vector_field(field: object, site: Site) -> Recipe:
+    recipe = as_field(field, "u", site, "the vector field")
+    if recipe.indices != "u":
+        remedy = "Use its raised()." if recipe.indices == "l" else "Give one component for each coordinate."
+        raise GeomattnError(f"a vector field has one upper index, but this has {recipe.indices!r}. {remedy}")
+    return recipe
+
+
+def together(tensors: Sequence[Tensor]) -> tuple[Site, Located | None, list[Recipe]]:
+    """The site and manifold that tensors share, or else a bare site, and their recipes there."""
+    for tensor in tensors:
+        fields.require_chart(tensor.coordinates, tensors[0].coordinates)
+    placed = [tensor for tensor in tensors if not tensor._site.is_bare]
+    if len({tensor._site.point for tensor in placed}) > 1:
+        raise GeomattnError(
+            "tensors can be combined at one point, or as fields, but these are at different points or "
+            "of both sorts. Bring each to the same point with at."
+        )
+    if placed and all(tensor._site.same_as(placed[0]._site) for tensor in placed):
+        site, manifold = placed[0]._site, placed[0]._manifold
+    else:
+        site, manifold = bare_site(tensors[0].coordinates), None
+    return site, manifold, [tensor._recipe_on(site) for tensor in tensors]

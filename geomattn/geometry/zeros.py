@@ -12,10 +12,10 @@ import sympy
 from geomattn.errors import GeomattnError
 from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import is_zero
-from geomattn.geometry.catalogue import QUANTITIES, Quantity
+from geomattn.geometry.catalogue import QUANTITIES, Quantity, plane_at
 from geomattn.geometry.closed_form import ClosedForm, closed_form, closed_form_at
 from geomattn.geometry.rank import find_rank
-from geomattn.geometry.setting import Setting, Values
+from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Gaussian
 from geomattn.geometry.verdict import decide
 from geomattn.lazy import lazy, without_caches
@@ -23,7 +23,7 @@ from geomattn.program.constant import Constant
 
 
 class Zeros:
-    """A component is named by its place among the quantity's independent ones."""
+    """Proves components of a quantity zero. Each is named by its place among the independent ones."""
 
     def __init__(self, setting: Setting, quantity: Quantity, plane: Constant | None) -> None:
         self._setting, self._quantity, self._plane = setting, quantity, plane
@@ -43,16 +43,12 @@ class Zeros:
     @lazy
     def plane_is_null(self) -> bool:
         """Whether the plane of a sectional curvature is proved to have no area anywhere."""
-        rows = self._plane_at(self._setting.values)
+        rows = plane_at(self._plane, self._setting)
         with contextlib.suppress(GeomattnError, ZeroDivisionError):
             if rows:
                 closed = self._closed(None, [*rows[0], *rows[1]])
                 return is_zero(closed.geometry.squared_area(*closed.vectors(rows)))
         return False
-
-    def _plane_at(self, values: Values) -> list[list[sympy.Expr]]:
-        plane = () if self._plane is None else self._plane.exact
-        return [[entry.xreplace(values) for entry in row] for row in plane]
 
     @lazy
     def _lock(self) -> threading.Lock:
@@ -75,12 +71,15 @@ class Zeros:
 
     def _proved(self, places: Sequence[int], point: Sequence[sympy.Expr] | None) -> set[int]:
         setting, quantity = self._setting, self._quantity
-        rows = self._plane_at(setting.values | dict(zip(setting.coordinates, () if point is None else point)))
+        rows = plane_at(self._plane, setting, point)
         indices = quantity.independent(setting)
         zeros: set[int] = set()
         with contextlib.suppress(GeomattnError, ZeroDivisionError):
             closed = self._closed(point, [entry for row in rows for entry in row])
-            component, vectors = getattr(closed.geometry, quantity.name), closed.vectors(rows)
+            component, vectors = (
+                quantity.in_geometry(closed.geometry, closed.ingredients),
+                closed.vectors(rows),
+            )
             zeros.update(place for place in places if is_zero(component(*indices[place], *vectors)))
         return zeros
 

@@ -10,7 +10,8 @@ import numpy as np
 from geomattn.arrays import as_floats, require_count
 from geomattn.errors import DegenerateMetricError, GeomattnError
 from geomattn.geometry.domain import find_symbol
-from geomattn.geometry.manifold import Manifold, Parameters
+from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.setting import Parameters
 from geomattn.plot.style import PLAIN, check_axes, new_axes, set_title, symbol_text
 from geomattn.plot.values import LABELS, Sampler
 from geomattn.plot.window import parameter_text, read_place

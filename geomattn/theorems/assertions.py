@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from geomattn.errors import GeomattnError
-from geomattn.geometry.manifold import Manifold, Parameters
+from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.setting import Parameters
 from geomattn.geometry.verdict import Verdict
 
 

@@ -24,10 +24,10 @@ from geomattn.derive.manifolds.workings import Workings
 from geomattn.derive.steps import Step, checked, prose
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import SoftmaxWeight
-from geomattn.geometry.manifold import Manifold, Parameters, analysis_of, setting_of
-from geomattn.geometry.point import read_point, witness_at_point
-from geomattn.geometry.rank import degenerate_error, witness_at
-from geomattn.geometry.setting import Values
+from geomattn.geometry.manifold import Manifold, analysis_of, setting_of
+from geomattn.geometry.point import read_point
+from geomattn.geometry.rank import degenerate_error, witness_at, witness_at_point
+from geomattn.geometry.setting import Parameters, Values
 
 
 def derive_manifold(

@@ -16,10 +16,9 @@ from geomattn.derive.steps import Label, Prose, as_prose, prose
 from geomattn.errors import GeomattnError
 from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.algebra import is_zero
-from geomattn.geometry.closed_form import ClosedForm, closed_form_at
+from geomattn.geometry.closed_form import ClosedForm, closed_form_at, to_sympy
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.manifold import Manifold, setting_of
-from geomattn.geometry.quantities import to_sympy
 from geomattn.geometry.rank import format_point
 from geomattn.geometry.setting import Values
 from geomattn.geometry.symmetry import Index

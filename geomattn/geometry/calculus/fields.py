@@ -1,10 +1,8 @@
-"""Reading fields and axes, and finding the one manifold on which several tensors can meet.
-
-A tensor's *home* is the manifold or point whose quantities its recipe names. It may be None.
-"""
+"""Recipes on a site: of the fields that a user gives, and of the operations that need its metric."""
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,15 +11,19 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.geometry.calculus import operations
-from geomattn.geometry.calculus.recipes import Given, Recipe
+from geomattn.geometry.calculus.recipes import Given, Named, Recipe
+from geomattn.geometry.catalogue import Quantity, find_quantity
 from geomattn.geometry.maps import Probe, as_map, symbols_in
+from geomattn.geometry.site import Site
+from geomattn.geometry.sources import Map
+from geomattn.numeric.jet import Jet
 
 _SIDES = {"u": "upper", "l": "lower"}
 
 
-def known_symbols(home: Any, coordinates: Sequence[sympy.Symbol]) -> list[sympy.Symbol]:
+def known_symbols(site: Site) -> list[sympy.Symbol]:
     """The symbols that a name in a formula may stand for."""
-    return [*coordinates, *(() if home is None else home._setting.symbols)]
+    return [*site.setting.coordinates, *site.setting.symbols]
 
 
 def braced(letter: str) -> str:
@@ -29,12 +31,12 @@ def braced(letter: str) -> str:
     return f"{{{letter}}}" if "_" in letter or "^" in letter else letter
 
 
-def read_field(components: Any, indices: Any, home: Any, name: str) -> Recipe:
+def read_field(components: object, indices: object, site: Site, name: str) -> Recipe:
     """Formulas, numbers or a function of the coordinates, as a recipe."""
-    coordinates, n = home.coordinates, home.dimension
+    coordinates, n = site.setting.coordinates, site.setting.dimension
     if not (isinstance(indices, str) and set(indices) <= set("ulop")):
         raise GeomattnError(f"indices needs 'u' or 'l' for each axis, as in 'ul', but got {indices!r:.60}.")
-    function = as_map(components, coordinates, name, [*home._setting.symbols, *symbols_in(components)])
+    function = as_map(components, coordinates, name, [*site.setting.symbols, *symbols_in(components)])
     shape = Probe().run(function, n).shape
     if indices in ("u", "l", "o", "p") and len(shape) == 2 and 1 in shape:
         function, shape = _Flat(function), (max(shape),)
@@ -48,10 +50,12 @@ def read_field(components: Any, indices: Any, home: Any, name: str) -> Recipe:
 
 
 class _Flat:
-    def __init__(self, function: Any) -> None:
+    """A map whose one row or column is read as a vector."""
+
+    def __init__(self, function: Map) -> None:
         self._function = function
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Jet) -> Jet:
         return self._function(x).reshape(-1)
 
 
@@ -78,64 +82,61 @@ def axes_to_move(axes: Sequence[Any], indices: str, kind: str) -> list[int]:
     return chosen
 
 
-def moved(recipe: Recipe, axes: Sequence[int], home: Any) -> Recipe:
-    """With each of these axes raised or lowered by the home's metric."""
+def moved(recipe: Recipe, axes: Sequence[int], site: Site) -> Recipe:
+    """With each of these axes raised or lowered by the site's metric."""
     if not axes:
         return recipe
-    return operations.moved(recipe, axes, quantity(home, "metric"), quantity(home, "inverse_metric"))
+    return operations.moved(recipe, axes, quantity(site, "metric"), quantity(site, "inverse_metric"))
 
 
-def quantity(home: Any, name: str) -> Recipe:
-    if home is None:
+def covariant_derivative(recipe: Recipe, site: Site) -> Recipe:
+    return operations.covariant_derivative(recipe, quantity(site, "christoffel"))
+
+
+def trace(recipe: Recipe, first: int, second: int, site: Site) -> Recipe:
+    """Over two axes, with the site's metric between them if they are of one kind."""
+    first, second = read_axes((first, second), recipe.indices)
+    if recipe.shape[first] != recipe.shape[second]:
+        raise GeomattnError(f"axes {first} and {second} of shape {recipe.shape} differ in size.")
+    same_side = operations.is_upper(recipe.indices[first]) == operations.is_upper(recipe.indices[second])
+    return operations.trace(moved(recipe, [first] if same_side else [], site), first, second)
+
+
+def divergence(recipe: Recipe, axis: int, site: Site) -> Recipe:
+    (axis,) = read_axes([axis], recipe.indices)
+    if recipe.indices[axis] not in "ul":
+        raise GeomattnError(f"axis {axis} does not run over the coordinates. Name another with axis=.")
+    return trace(covariant_derivative(recipe, site), axis, -1, site)
+
+
+def quantity(site: Site, name: str) -> Recipe:
+    if not site.has_metric:
         raise GeomattnError(
             "this needs a metric, but the tensor has no manifold: it joins tensors of two, or came from "
             "subs. M.tensor(t) puts it on M."
         )
-    return home._recipe(name)
+    found = find_quantity(name, site.setting)
+    return _named(found, found.shape(site.setting))
 
 
-def _point(home: Any) -> Any:
-    return getattr(home, "point", None)
+@functools.lru_cache(maxsize=1024)
+def _named(quantity: Quantity, shape: tuple[int, ...]) -> Named:
+    """One object for each quantity, so that a recipe that uses it twice computes it once."""
+    return Named(quantity, shape)
 
 
-def require_field(tensor: Any, what: str) -> None:
-    if _point(tensor._home) is not None:
+def require_field(site: Site, what: str) -> None:
+    if site.point is not None:
         raise GeomattnError(
-            f"this tensor is at the one point {_point(tensor._home)}, so it has no {what}. "
+            f"this tensor is at the one point {site.point}, so it has no {what}. "
             "Start from the manifold's own tensor, and call at last."
         )
 
 
-def same_home(left: Any, right: Any) -> bool:
-    if left is None or right is None:
-        return left is right
-    one, other = left._setting, right._setting
-    return one.source is other.source and one.values == other.values and _point(left) == _point(right)
-
-
-def require_chart(tensor: Any, coordinates: Sequence[sympy.Symbol]) -> None:
-    if tensor.coordinates != tuple(coordinates):
-        alike = str(tensor.coordinates) == str(tuple(coordinates))
+def require_chart(one: tuple[sympy.Symbol, ...], other: tuple[sympy.Symbol, ...]) -> None:
+    if one != other:
+        alike = str(one) == str(other)
         raise GeomattnError(
-            f"one tensor is in the coordinates {tensor.coordinates}, the other in {tuple(coordinates)}. "
+            f"one tensor is in the coordinates {one}, the other in {other}. "
             + ("They only look alike; use one set of symbols." if alike else "Use pullback to change chart.")
         )
-
-
-def adopted(tensor: Any, home: Any) -> Recipe:
-    """The tensor's recipe on some home. Another metric's quantities can only come as formulas."""
-    return tensor._recipe if tensor._home is None or same_home(tensor._home, home) else tensor._as_formulas
-
-
-def together(tensors: Sequence[Any]) -> tuple[Any, list[Recipe]]:
-    """The home that tensors share, if they do, and their recipes there."""
-    for tensor in tensors:
-        require_chart(tensor, tensors[0].coordinates)
-    homes = [tensor._home for tensor in tensors if tensor._home is not None]
-    if len({_point(home) for home in homes}) > 1:
-        raise GeomattnError(
-            "tensors can be combined at one point, or as fields, but these are at different points or "
-            "of both sorts. Bring each to the same point with at."
-        )
-    home = homes[0] if homes and all(same_home(home, homes[0]) for home in homes) else None
-    return home, [adopted(tensor, home) for tensor in tensors]

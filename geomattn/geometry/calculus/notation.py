@@ -10,10 +10,10 @@ import sympy
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from geomattn.errors import GeomattnError
-from geomattn.geometry.calculus import fields
-from geomattn.geometry.calculus.readers import ExactReader, FloatsReader, Reader
+from geomattn.geometry.calculus.readers import ExactReader, FloatsReader
 from geomattn.geometry.maps import is_function
-from geomattn.geometry.tensor import Tensor
+from geomattn.geometry.site import Located, bare_site, site_of
+from geomattn.geometry.tensor import Tensor, as_field, from_recipe, together
 from geomattn.parsing.indices import parse_indexed
 from geomattn.parsing.tokens import plain_name
 from geomattn.program.constant import as_array, is_plain
@@ -32,6 +32,7 @@ LETTERS = {
     "II": {3: "second_fundamental_form"},
     "H": {1: "mean_curvature"},
 }
+_NO_CHART = (sympy.Dummy(),)
 
 
 def contract(notation: str, /, *, lazy: bool = False, **operands: Any) -> Any:
@@ -66,36 +67,31 @@ def contract(notation: str, /, *, lazy: bool = False, **operands: Any) -> Any:
     return carry_out(notation, operands, None, lazy)
 
 
-def carry_out(notation: str, given: Mapping[str, Any], manifold: Any, lazy: bool) -> Any:
+def carry_out(notation: str, given: Mapping[str, Any], manifold: Located | None, lazy: bool) -> Any:
     formula = parse_indexed(notation)
     operands = {plain_name(name): value for name, value in given.items()}
     tensors = {name: value for name, value in operands.items() if isinstance(value, Tensor)}
     arrays = {name: _array(value, name) for name, value in operands.items() if name not in tensors}
-    reader: Reader
-    entries: dict[sympy.Symbol, sympy.Expr] = {}
-    if manifold is not None:
-        reader = ExactReader(arrays, {name: manifold._adopted(t) for name, t in tensors.items()}, manifold)
-        reader.coordinates, reader.letters = manifold.coordinates, LETTERS
-    elif tensors:
-        home, recipes = fields.together(list(tensors.values()))
-        reader = ExactReader(arrays, dict(zip(tensors, recipes)), home)
-        reader.coordinates = next(iter(tensors.values())).coordinates
-    elif all(map(is_plain, arrays.values())):
-        reader = FloatsReader(arrays)
-    else:
-        arrays, entries = _with_plain_symbols(arrays)
-        reader = ExactReader(arrays, {}, None)
-    result = reader.sum(formula.terms, formula.free)
-    for name in operands.keys() - reader.used:
-        raise GeomattnError(f"{name} is given, but the formula does not use it. Leave it out.")
-    if lazy and not reader.coordinates:
+    has_chart = manifold is not None or bool(tensors)
+    if lazy and not has_chart:
         raise GeomattnError("lazy is for tensors on a manifold, and these are plain arrays. Leave it out.")
-    if isinstance(reader, FloatsReader):
-        return result[()]
-    tensor = Tensor._of(result, reader.home, reader.coordinates or [sympy.Dummy()])
+    if not has_chart and all(map(is_plain, arrays.values())):
+        return FloatsReader(arrays).read(formula, operands)[()]
+    entries: dict[sympy.Symbol, sympy.Expr] = {}
+    letters = {} if manifold is None else LETTERS
+    if manifold is not None:
+        site = site_of(manifold)
+        recipes = [as_field(tensor, tensor.indices, site, name) for name, tensor in tensors.items()]
+    elif tensors:
+        site, manifold, recipes = together(list(tensors.values()))
+    else:
+        site, recipes, (arrays, entries) = bare_site(_NO_CHART), [], _with_plain_symbols(arrays)
+    coordinates = site.setting.coordinates if has_chart else ()
+    reader = ExactReader(arrays, dict(zip(tensors, recipes)), site, coordinates, letters)
+    tensor = from_recipe(reader.read(formula, operands), site, manifold)
     if not (tensor.shape or lazy):
         return tensor[()].xreplace(entries)
-    if reader.coordinates:
+    if has_chart:
         return tensor.named(formula.name) if formula.name else tensor
     kind = sympy.ImmutableMatrix if len(tensor.shape) == 2 else sympy.Array
     return kind(tensor._mapped(lambda entry: entry.xreplace(entries)).tolist())

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import mpmath
@@ -19,9 +20,11 @@ from geomattn.geometry.calculus.evaluation import Evaluation
 from geomattn.geometry.calculus.recipes import Frame, Recipe
 from geomattn.geometry.calculus.roots import eigenvalues, root_of_size
 from geomattn.geometry.lambdify import Lambdified
-from geomattn.geometry.point import ComputedNumber
+from geomattn.geometry.point import ComputedNumber, Digits, PointSite
+from geomattn.geometry.setting import Parameters
+from geomattn.geometry.site import Site
 from geomattn.geometry.symmetry import Index, symmetric
-from geomattn.geometry.tensor import Tensor
+from geomattn.geometry.tensor import Tensor, from_recipe
 
 # The cross product of n vectors takes 2ⁿ minors.
 MAX_HYPERSURFACE = 12
@@ -81,13 +84,13 @@ def _orthogonal_basis(frame: Frame) -> list[tuple[dict[int, Any], Any]]:
 class PrincipalCurvatures:
     """What ``principal_curvatures(lazy=True)`` gives: they can be had ``at`` a point, or lambdified."""
 
-    def __init__(self, home: Any, normal: Recipe | None) -> None:
-        self._home, self._normal = home, normal
+    def __init__(self, site: Site, normal: Recipe | None) -> None:
+        self._site, self._normal = site, normal
 
     @classmethod
-    def read(cls, home: Any, normal: Any) -> PrincipalCurvatures:
+    def read(cls, site: Site, normal: object) -> PrincipalCurvatures:
         try:
-            n, _, outputs = home._recipe("second_fundamental_form").shape
+            n, _, outputs = fields.quantity(site, "second_fundamental_form").shape
         except GeomattnError:
             raise GeomattnError(
                 "principal_curvatures belong to a map into a flat space. Use output_manifold with a constant "
@@ -102,40 +105,38 @@ class PrincipalCurvatures:
                     f"hypersurface of up to {MAX_HYPERSURFACE} dimensions. Give one, as in "
                     "M.principal_curvatures(normal=M.quantity('mean_curvature'))."
                 )
-            return cls(home, None)
+            return cls(site, None)
         if isinstance(normal, Tensor):
-            fields.require_chart(normal, home.coordinates)
-            if not fields.same_home(normal.manifold, home):
-                fields.require_field(normal, "place on another point or manifold")
-            recipe = fields.adopted(normal, home)
+            if not normal._site.same_as(site):
+                fields.require_field(normal._site, "place on another point or manifold")
+            recipe = normal._recipe_on(site)
         else:
-            recipe = fields.read_field(normal, "o", home, "normal")
+            recipe = fields.read_field(normal, "o", site, "normal")
         if recipe.shape != (outputs,):
             raise GeomattnError(
                 f"normal has shape {recipe.shape}, but needs an entry for each of {outputs} outputs."
             )
-        return cls(home, recipe)
+        return cls(site, recipe)
 
-    def _tensor(self, kind: type[_NormalForm], indices: str) -> Tensor:
-        recipe = kind(indices, self._home._recipe("second_fundamental_form"), self._normal)
-        return Tensor._of(recipe, self._home, self._home.coordinates)
+    def _form(self, kind: type[_NormalForm], indices: str) -> Evaluation:
+        form = fields.quantity(self._site, "second_fundamental_form")
+        return Evaluation(kind(indices, form, self._normal), self._site)
 
-    def at(self, point: Any, parameters: Mapping[Any, Any] | None = None) -> sympy.Tuple:
+    def at(self, point: object, parameters: Parameters = None) -> sympy.Tuple:
         """Their exact values at one point, without the closed form."""
-        home = self._tensor(_NormalForm, "")._evaluation.given(parameters).at(point)
-        return PrincipalCurvatures(home, self._normal).exact()
+        site = self._form(_NormalForm, "").site_at(point, parameters)
+        return PrincipalCurvatures(site, self._normal).exact()
 
     def lambdify(
         self,
         *,
-        parameters: Mapping[Any, Any] | None = None,
+        parameters: Parameters = None,
         backend: str = "numpy",
         digits: int | None = None,
     ) -> Callable[[Any], Any]:
         """A function from points ``(..., n)`` to curvatures ``(..., n)``, in ascending order."""
-        tensor = self._tensor(_InOrthonormalFrame, "ll")
-        fields.require_field(tensor, "function of points")
-        evaluation = tensor._evaluation.given(parameters)
+        fields.require_field(self._site, "function of points")
+        evaluation = self._form(_InOrthonormalFrame, "ll").given(parameters)
         evaluation.require_regular()
         return _Eigenvalues(evaluation, backend, digits)
 
@@ -144,20 +145,18 @@ class PrincipalCurvatures:
 
     def exact(self) -> sympy.Tuple:
         """Their formulas."""
-        setting, point = self._home._setting, getattr(self._home, "point", None)
-        squared = self._tensor(_NormalForm, "")
-        if squared[()] == 0:
+        setting, point = self._site.setting, self._site.point
+        normal = self._form(_NormalForm, "")
+        squared = normal.components()(())
+        if squared == 0:
             raise GeomattnError(
                 "normal is zero or tangent to the image, so it gives no side. Choose another."
             )
-        operator = self._tensor(_NormalForm, "ll").raised(0).tolist()
-        own = squared._evaluation.setting
-        is_numeric = point is not None and not (
-            own.parameters or own.functions.keys() - own.values.keys() or any(x.free_symbols for x in point)
-        )
+        operator = from_recipe(self._form(_NormalForm, "ll").recipe, self._site).raised(0).tolist()
+        is_numeric = point is not None and not PointSite(normal.setting, point).unknowns
         has_formula = not any(entry.has(ComputedNumber) for row in operator for entry in row)
         try:
-            length = root_of_size(squared[()], setting.domain.sign, is_positive=True)
+            length = root_of_size(squared, setting.domain.sign, is_positive=True)
             values = eigenvalues(operator, length, setting.domain.sign) if has_formula else None
         except OverflowError:  # SymPy overflows on some roots of numbers past 1e308.
             values = None
@@ -168,13 +167,15 @@ class PrincipalCurvatures:
                 "the principal curvatures are roots of a polynomial that does not split into quadratics, or "
                 "is too long to try. Use M.at(point) with numbers, or M.lambdify('principal_curvatures')."
             )
-        digits = _DigitsAt(
-            _Eigenvalues(self._tensor(_InOrthonormalFrame, "ll")._evaluation, "mpmath", None), point
+        digits = Digits(
+            partial(_Eigenvalues(self._form(_InOrthonormalFrame, "ll"), "mpmath", None).precisely, point)
         )
-        return sympy.Tuple(*(ComputedNumber(digits, a) for a in range(setting.dimension)))  # type: ignore[arg-type]
+        return sympy.Tuple(*(ComputedNumber(digits, a) for a in range(setting.dimension)))
 
 
 class _Eigenvalues:
+    """The principal curvatures as a function of arrays of points."""
+
     def __init__(self, evaluation: Evaluation, backend: str, digits: int | None) -> None:
         self._setting = evaluation.setting
         self._quantity = replace(evaluation.quantity, curvature_units=1)
@@ -207,14 +208,3 @@ class _Eigenvalues:
                 values = sorted(mpmath.eigsy(mpmath.matrix(matrix.tolist()), eigvals_only=True))
                 needed = 5 + math.ceil(mpmath.log10(max(1, *map(abs, values))))
         return values
-
-
-class _DigitsAt:
-    def __init__(self, eigenvalues: _Eigenvalues, point: Any) -> None:
-        self._eigenvalues, self._point = eigenvalues, point
-        self._known: dict[int, list[mpmath.mpf]] = {}
-
-    def __call__(self, digits: int) -> list[mpmath.mpf]:
-        if max(self._known, default=0) < digits:
-            self._known[max(digits, 30)] = self._eigenvalues.precisely(self._point, max(digits, 30))
-        return self._known[max(self._known)]

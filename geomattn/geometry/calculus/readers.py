@@ -3,49 +3,56 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.geometry.calculus import fields, operations
-from geomattn.geometry.calculus.recipes import Given, Labels, Partial, Product, contracted
+from geomattn.geometry.calculus.recipes import Given, Labels, Partial, Product, Recipe, contracted
+from geomattn.geometry.site import Site
 from geomattn.numeric.expressions import ExpressionMap
-from geomattn.parsing.indices import Derivative, Factor, Group, Index, Term, written
+from geomattn.parsing.indices import Derivative, Factor, Formula, Group, Index, Term, written
 from geomattn.program.constant import Allow, Constant, float_array
 
 MAX_FLOATS = 2**28
 MAX_FLOAT_PRODUCTS = 2**40
 
+Value = TypeVar("Value", bound=np.ndarray | Recipe)
 
-class Reader:
+
+class Reader(ABC, Generic[Value]):
     """Walks a formula. Subclasses say what its values are: arrays of floats, or recipes."""
-
-    home: Any = None
-    coordinates: Sequence[sympy.Symbol] = ()
-    letters: Mapping[str, Mapping[int, str]] = {}
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.arrays = arrays
         self.used: set[str] = set()
         self._sides: dict[str, Sequence[Index]] = {}
 
-    def product(self, factors: Sequence[tuple[Any, Labels]], kept: Labels) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def product(self, factors: Sequence[tuple[Value, Labels]], kept: Labels) -> Value: ...
 
-    def combination(self, terms: Sequence[tuple[Fraction, Any]]) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def combination(self, terms: Sequence[tuple[Fraction, Value]]) -> Value: ...
 
-    def converted(self, name: str, array: np.ndarray, indices: Sequence[Index]) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def converted(self, name: str, array: np.ndarray, indices: Sequence[Index]) -> Value: ...
 
-    def derivative(self, value: Any, index: Index, is_covariant: bool) -> Any:
+    def derivative(self, value: Value, index: Index, is_covariant: bool) -> Value:
         raise GeomattnError("a derivative needs coordinates. Make the operand a tensor, with M.tensor.")
 
-    def sum(self, terms: Sequence[Term], free: Sequence[Index]) -> Any:
+    def read(self, formula: Formula, given: Iterable[str]) -> Value:
+        """The formula's value. It must use each of the names that were ``given`` one."""
+        value = self.sum(formula.terms, formula.free)
+        for name in set(given) - self.used:
+            raise GeomattnError(f"{name} is given, but the formula does not use it. Leave it out.")
+        return value
+
+    def sum(self, terms: Sequence[Term], free: Sequence[Index]) -> Value:
         values = [(term.coefficient, self.term(term, free)) for term in terms]
         for _, value in values:
             if value.shape != values[0][1].shape:
@@ -55,7 +62,7 @@ class Reader:
                 )
         return self.combination(values)
 
-    def term(self, term: Term, free: Sequence[Index]) -> Any:
+    def term(self, term: Term, free: Sequence[Index]) -> Value:
         factors = [self.factor(factor, term.indices) for factor in term.factors]
         sizes: dict[str, int] = {}
         for value, labels in factors:
@@ -70,7 +77,7 @@ class Reader:
                 factors[place] = self.product([(value, labels)], once), once
         return contracted(factors, [index.name for index in free], self.product)
 
-    def factor(self, factor: Factor, indices: Sequence[Index]) -> tuple[Any, list[str]]:
+    def factor(self, factor: Factor, indices: Sequence[Index]) -> tuple[Value, list[str]]:
         if isinstance(factor, Derivative):
             value, labels = self.factor(factor.of, indices)
             index = indices[factor.slot]
@@ -84,7 +91,7 @@ class Reader:
     def names(self) -> list[str]:
         return list(self.arrays)
 
-    def operand(self, name: str, indices: Sequence[Index]) -> Any:
+    def operand(self, name: str, indices: Sequence[Index]) -> Value:
         if name not in self.arrays:
             raise GeomattnError(
                 f"no value is given for {name}. Pass {name}=... {suggestion(name, self.names())}"
@@ -110,11 +117,13 @@ def _check_rank(name: str, rank: int, indices: Sequence[Index]) -> None:
         )
 
 
-class FloatsReader(Reader):
-    def converted(self, name: str, array: np.ndarray, indices: Sequence[Index]) -> Any:
+class FloatsReader(Reader[np.ndarray]):
+    """Computes a formula at once, in NumPy."""
+
+    def converted(self, name: str, array: np.ndarray, indices: Sequence[Index]) -> np.ndarray:
         return float_array(array, name, allow=Allow.COMPLEX | Allow.NOT_FINITE)
 
-    def product(self, factors: Sequence[tuple[Any, Labels]], kept: Labels) -> Any:
+    def product(self, factors: Sequence[tuple[np.ndarray, Labels]], kept: Labels) -> np.ndarray:
         sizes = {label: size for value, labels in factors for label, size in zip(labels, value.shape)}
         shape, number = tuple(sizes[label] for label in kept), list(sizes).index
         if math.prod(shape) > MAX_FLOATS or math.prod(sizes.values()) > MAX_FLOAT_PRODUCTS:
@@ -125,44 +134,56 @@ class FloatsReader(Reader):
         arguments = [part for value, labels in factors for part in (value, list(map(number, labels)))]
         return np.asarray(np.einsum(*arguments, list(map(number, kept)), optimize=True))
 
-    def combination(self, terms: Sequence[tuple[Fraction, Any]]) -> Any:
+    def combination(self, terms: Sequence[tuple[Fraction, np.ndarray]]) -> np.ndarray:
         if any(not 1e-300 < abs(c) < 1e300 for c, _ in terms if c):
             raise GeomattnError("a term's coefficient is past the range of floats. Give the arrays in SymPy.")
         return np.asarray(sum(float(c) * value for c, value in terms))
 
 
-class ExactReader(Reader):
-    def __init__(self, arrays: Mapping[str, np.ndarray], recipes: Mapping[str, Any], home: Any) -> None:
-        super().__init__(arrays)
-        self.home, self._recipes = home, recipes
-        self._known: dict[Any, Any] = {}
+class ExactReader(Reader[Recipe]):
+    """Turns a formula into a recipe on a site. ``letters`` name the site's own quantities.
 
-    def product(self, factors: Sequence[tuple[Any, Labels]], kept: Labels) -> Any:
+    Plain arrays have no ``coordinates``, whatever their site's are.
+    """
+
+    def __init__(
+        self,
+        arrays: Mapping[str, np.ndarray],
+        recipes: Mapping[str, Recipe],
+        site: Site,
+        coordinates: Sequence[sympy.Symbol],
+        letters: Mapping[str, Mapping[int, str]],
+    ) -> None:
+        super().__init__(arrays)
+        self.site, self.coordinates, self.letters, self._recipes = site, coordinates, letters, recipes
+        self._known: dict[tuple[object, ...], Recipe] = {}
+
+    def product(self, factors: Sequence[tuple[Recipe, Labels]], kept: Labels) -> Recipe:
         return Product(factors, kept)
 
-    def combination(self, terms: Sequence[tuple[Fraction, Any]]) -> Any:
+    def combination(self, terms: Sequence[tuple[Fraction, Recipe]]) -> Recipe:
         return operations.combination(terms)
 
     def names(self) -> list[str]:
         return [*self.arrays, *self._recipes, *self.letters]
 
-    def operand(self, name: str, indices: Sequence[Index]) -> Any:
+    def operand(self, name: str, indices: Sequence[Index]) -> Recipe:
         key = name, *(index.is_upper for index in indices)
         if key not in self._known:
             self._known[key] = self._operand(name, indices)
         return self._known[key]
 
-    def _operand(self, name: str, indices: Sequence[Index]) -> Any:
+    def _operand(self, name: str, indices: Sequence[Index]) -> Recipe:
         if name in self._recipes:
             recipe = self._recipes[name]
         elif name in self.letters and name not in self.arrays:
-            recipe = fields.quantity(self.home, self._meaning(name, indices))
+            recipe = fields.quantity(self.site, self._meaning(name, indices))
         else:
             return super().operand(name, indices)
         _check_rank(name, len(recipe.shape), indices)
         sides = enumerate(zip(recipe.indices, indices))
         axes = [axis for axis, (kind, index) in sides if operations.is_upper(kind) != index.is_upper]
-        return fields.moved(recipe, axes, self.home)
+        return fields.moved(recipe, axes, self.site)
 
     def _meaning(self, name: str, indices: Sequence[Index]) -> str:
         meanings, sides = self.letters[name], [index.is_upper for index in indices]
@@ -177,10 +198,10 @@ class ExactReader(Reader):
             return "inverse_metric"
         return meanings[len(indices)]
 
-    def converted(self, name: str, array: np.ndarray, indices: Sequence[Index]) -> Any:
+    def converted(self, name: str, array: np.ndarray, indices: Sequence[Index]) -> Recipe:
         others = [entry for other in self.arrays.values() if other.dtype == object for entry in other.flat]
         symbols = [s for entry in others for s in getattr(entry, "free_symbols", ())]
-        known = list(dict.fromkeys([*symbols, *fields.known_symbols(self.home, self.coordinates)]))
+        known = list(dict.fromkeys([*symbols, *fields.known_symbols(self.site)]))
         kinds = "".join(
             ("lu" if size == len(self.coordinates) else "po")[index.is_upper]
             for index, size in zip(indices, array.shape)
@@ -189,13 +210,13 @@ class ExactReader(Reader):
             ExpressionMap(Constant(array, name, symbols=known).exact, self.coordinates), kinds, array.shape
         )
 
-    def derivative(self, value: Any, index: Index, is_covariant: bool) -> Any:
+    def derivative(self, value: Recipe, index: Index, is_covariant: bool) -> Recipe:
         if not self.coordinates:
             return super().derivative(value, index, is_covariant)
-        if hasattr(self.home, "point"):
+        if self.site.point is not None:
             raise GeomattnError("tensors at one point have no derivative. Use the fields, and call at last.")
         if is_covariant:
-            result = operations.covariant_derivative(value, fields.quantity(self.home, "christoffel"))
+            result = fields.covariant_derivative(value, self.site)
         else:
             result = Partial(value, len(self.coordinates))
-        return fields.moved(result, [len(value.shape)] * index.is_upper, self.home)
+        return fields.moved(result, [len(value.shape)] if index.is_upper else [], self.site)

@@ -1,6 +1,7 @@
-"""How a tensor is made from a manifold's quantities and from given fields, and what follows that recipe.
+"""Recipes. A *recipe* says how a tensor is made from a manifold's quantities and from given fields.
 
-No recipe holds a result. The same one gives formulas, exact values at a point, balls and floats.
+It is a tree of sums, products and derivatives, and holds no result. So the same one gives formulas, exact
+values at a point, balls and floats.
 """
 
 from __future__ import annotations
@@ -9,22 +10,21 @@ import functools
 import itertools
 import math
 import operator
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.elimination import minors, without
 from geomattn.geometry.algebra import Algebra, divide, is_zero
+from geomattn.geometry.catalogue import Quantity
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.sources import Map, Source
 from geomattn.geometry.symmetry import Index, Swaps, no_symmetry
 from geomattn.lazy import lazy
 from geomattn.numeric.jet import Jet
-
-if TYPE_CHECKING:
-    from geomattn.geometry.catalogue import Quantity
 
 MAX_COMPONENTS = 2**20
 MAX_PRODUCTS = 2**23
@@ -35,8 +35,11 @@ MAX_STEPS = 60
 Labels = Sequence[Hashable]
 
 
-class Recipe:
-    """``leaves`` holds the quantities and given fields used, with the most derivatives taken of each."""
+class Recipe(ABC):
+    """One step in the making of a tensor, from the recipes that are its ``parts``.
+
+    ``leaves`` holds the quantities and given fields used, with the most derivatives taken of each.
+    """
 
     def __init__(
         self, indices: str, shape: Sequence[int], swaps: Swaps = no_symmetry, parts: Sequence[Recipe] = ()
@@ -57,8 +60,9 @@ class Recipe:
                 "M.tensor(t.tolist(), t.indices) starts afresh from the components of t."
             )
 
+    @abstractmethod
     def component(self, frame: Frame, index: Index) -> Any:
-        raise NotImplementedError
+        """An independent component, as a scalar of the frame's algebra."""
 
 
 class Named(Recipe):

@@ -1,7 +1,9 @@
-"""A geodesic that has been computed, as a function of time."""
+"""The equations of a geodesic, and a computed one as a function of time."""
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,32 @@ import sympy
 from geomattn.arrays import as_floats
 from geomattn.errors import GeomattnError
 from geomattn.geometry.bounds import format_floats
+from geomattn.geometry.setting import Setting
+from geomattn.geometry.symmetry import Index
+from geomattn.typeset import latex
+
+
+class Equations(tuple[sympy.Eq, ...]):
+    """A tuple of equations that a notebook typesets one to a line."""
+
+    def _repr_latex_(self) -> str:
+        rows = r" \\ ".join(f"{latex(each.lhs)} &= {latex(each.rhs)}" for each in self)
+        return rf"$$\begin{{aligned}} {rows} \end{{aligned}}$$"
+
+
+def geodesic_equations(setting: Setting, christoffel: Mapping[Index, sympy.Expr]) -> Equations:
+    """From the independent Christoffel symbols that are not zero."""
+    taken = {symbol.name for symbol in (*setting.coordinates, *setting.symbols, *setting.functions)}
+    names = itertools.chain(["t", "s", "tau"], (f"t_{number}" for number in itertools.count()))
+    time = sympy.Symbol(next(name for name in names if name not in taken))
+    curve = [sympy.Function(symbol.name)(time) for symbol in setting.coordinates]
+    along, velocity = dict(zip(setting.coordinates, curve)), [x.diff(time) for x in curve]
+    forces: list[list[sympy.Expr]] = [[] for _ in curve]
+    for (a, b, c), gamma in christoffel.items():
+        forces[a].append(-(1 + (b != c)) * gamma.xreplace(along) * velocity[b] * velocity[c])
+    return Equations(
+        sympy.Eq(x.diff(time, 2), sympy.Add(*terms), evaluate=False) for x, terms in zip(curve, forces)
+    )
 
 
 class Geodesic:

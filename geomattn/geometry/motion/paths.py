@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +11,11 @@ import sympy
 
 from geomattn.arrays import as_floats, vector
 from geomattn.errors import GeodesicError, GeomattnError
-from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.maps import is_function, vector_map
 from geomattn.geometry.motion.connection import Connection
 from geomattn.geometry.motion.flow import Curve
 from geomattn.geometry.motion.geodesic import Geodesic
+from geomattn.geometry.point import in_coordinate_order
 from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant
@@ -29,9 +28,7 @@ _MEETING = 1e-9
 def read_vectors(connection: Connection, given: Any, name: str, *, single: bool = False) -> np.ndarray:
     """Floats of shape (..., n), from numbers, formulas such as "pi/2", or a mapping of coordinates."""
     coordinates, n = connection.coordinates, connection.dimension
-    if isinstance(given, Mapping):
-        named = {find_symbol(key, coordinates, name): value for key, value in given.items()}
-        given = [named[symbol] for symbol in coordinates if symbol in named]
+    given = in_coordinate_order(given, coordinates, name)
     array = as_floats(name, vector(given))
     if (array.shape if single else array.shape[-1:]) != (n,):
         raise GeomattnError(
