@@ -6,9 +6,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from geomattn.models.batch import scan_texts
-from geomattn.models.formats import load_scan
 from geomattn.models.manifold import head_manifold
-from geomattn.models.result import Scan
+from geomattn.models.result import Scan, load_scan
 from geomattn.models.scanning import scan
 
 if TYPE_CHECKING:

@@ -20,9 +20,10 @@ from numpy.typing import ArrayLike
 
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.files import write_atomically
-from geomattn.models.formats import FORMATS, load_scan
-from geomattn.models.result import FORMAT_VERSION, Scan
+from geomattn.models.formats import FORMATS
+from geomattn.models.result import Scan, load_scan
 from geomattn.models.scanning import open_model, progress_bar, scan
+from geomattn.models.schema import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from geomattn.models.loading import LanguageModel

@@ -8,14 +8,17 @@ import os
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from geomattn.errors import GeomattnError
 from geomattn.files import write_atomically
-from geomattn.models.result import ARRAYS, CURVATURES, FORMAT_VERSION, REASONS, Scan, check_version
+from geomattn.models.schema import ARRAYS, CURVATURES, FORMAT_VERSION, REASONS, check_version
 from geomattn.models.table import read_table, write_table
+
+if TYPE_CHECKING:
+    from geomattn.models.result import Scan
 
 FORMATS = ("npz", "json", "csv")
 _HEADER = {"model": str, "text": str, "tokens": list, "layers": list, "projected": bool}
@@ -58,22 +61,8 @@ def _as_archive(scan: Scan) -> bytes:
     return archive.getvalue()
 
 
-def load_scan(path: str | os.PathLike[str]) -> Scan:
-    """Read a scan from a ``.csv``, ``.json`` or ``.npz`` file of `Scan.save`. PyTorch is not needed.
-
-    A CSV file may have been through a spreadsheet: other separators, decimal commas, sorted rows, added
-    columns and titles are all read.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> from geomattn.models import scan
-    >>> result = scan("distilbert/distilgpt2", "The cat sat on the mat.", layers=0)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     again = load_scan(result.save(f"{folder}/cat.csv"))
-    >>> again.tokens == result.tokens
-    True
-    """
+def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The fields of the scan in a file, checked."""
     read: Any = {"npz": _read_archive, "json": json.loads, "csv": read_table}[format_of(path)]
     try:
         return _checked(read(Path(path).read_bytes()))
@@ -92,7 +81,7 @@ def _read_archive(content: bytes) -> dict[str, Any]:
     return json.loads(str(fields.pop("header", "{}"))) | fields
 
 
-def _checked(fields: Any) -> Scan:
+def _checked(fields: object) -> dict[str, Any]:
     if not isinstance(fields, dict) or "format_version" not in fields:
         raise GeomattnError("there is no format_version, so this is not a saved scan.")
     check_version(fields["format_version"])
@@ -135,4 +124,4 @@ def _checked(fields: Any) -> Scan:
             raise ValueError(f"directions has shape {directions.shape}, for {len(layers)} layers")
     checked: dict[str, Any] = {name: fields[name] for name in _HEADER} | arrays
     checked.update(layers=layers, tokens=tokens, directions=directions)
-    return Scan(**checked)
+    return checked

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from geomattn.errors import import_extra
-from geomattn.models.result import CURVATURES, Scan
+from geomattn.models.schema import CURVATURES
 
 
-def heat_map(scan: Scan, quantity: str, values: np.ndarray, subtitle: str, ax: Any, *, signed: bool) -> Any:
+def heat_map(
+    model: str,
+    numbers: Sequence[int],
+    quantity: str,
+    values: np.ndarray,
+    subtitle: str,
+    ax: Any,
+    *,
+    signed: bool,
+) -> Any:
+    """``values`` has a row for each layer, and ``numbers`` holds the model's number for each."""
     matplotlib = import_extra("matplotlib", "plot")
     pyplot = import_extra("matplotlib.pyplot", "plot")
     layers, heads = values.shape
@@ -41,9 +52,9 @@ def heat_map(scan: Scan, quantity: str, values: np.ndarray, subtitle: str, ax: A
     image = ax.imshow(values, cmap=palette, norm=scale, aspect="auto", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, extend=extend, label=label)
     ax.set_xticks(range(0, heads, 1 + heads // 33))
-    ax.set_yticks(range(layers), map(str, scan.layers))
+    ax.set_yticks(range(layers), map(str, numbers))
     ax.set(xlabel="head", ylabel="layer")
     note = "; grey is NaN" if np.isnan(values).any() else ""
-    name = scan.model if len(scan.model) <= 40 else f"…{scan.model[-39:]}"
+    name = model if len(model) <= 40 else f"…{model[-39:]}"
     ax.set_title(f"{name}\n{subtitle}{note}", parse_math=False, usetex=False)
     return ax.figure

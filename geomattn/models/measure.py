@@ -12,7 +12,7 @@ from geomattn.models.gauss import scalar_curvature
 from geomattn.models.heads import MovingLayer
 from geomattn.models.jets import TorchJet
 from geomattn.models.planes import orthonormal, principal_directions
-from geomattn.models.result import CURVATURES, DEGENERATE, NO_PLANE, NOT_COMPUTED, UNRELIABLE, blank_arrays
+from geomattn.models.schema import CURVATURES, DEGENERATE, NO_PLANE, NOT_COMPUTED, UNRELIABLE, blank_arrays
 
 # Both sides are float64, so they agree far better than this unless they compute different things.
 AGREEMENT = 1e-8

@@ -11,31 +11,10 @@ from typing import Any
 import numpy as np
 
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.models.formats import read_fields, save_scan
+from geomattn.models.heatmap import heat_map
+from geomattn.models.schema import NUMBERS
 from geomattn.program.constant import as_array
-
-FORMAT_VERSION = 1
-
-DEGENERATE = "degenerate"
-UNRELIABLE = "unreliable"
-NO_PLANE = "no plane"
-NOT_COMPUTED = "not computed"
-REASONS = (DEGENERATE, UNRELIABLE, NO_PLANE, NOT_COMPUTED)
-
-# Each curvature, and the array that says why an entry of it is NaN.
-CURVATURES = {
-    "curvature": "reason",
-    "frozen_pattern": "frozen_pattern_reason",
-    "frozen_gate": "frozen_gate_reason",
-    "frozen_norm": "frozen_norm_reason",
-}
-NUMBERS = (*CURVATURES, "rank", "condition", "entropy")
-ARRAYS = (*NUMBERS, *CURVATURES.values())
-
-
-def blank_arrays(shape: tuple[int, ...]) -> dict[str, np.ndarray]:
-    arrays: dict[str, np.ndarray] = {name: np.full(shape, np.nan) for name in NUMBERS}
-    arrays["rank"] = np.zeros(shape, dtype=np.int64)
-    return arrays | {name: np.zeros(shape, dtype=np.array(REASONS).dtype) for name in CURVATURES.values()}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -137,14 +116,22 @@ class Scan:
         >>> type(figure).__name__
         'Figure'
         """
-        from geomattn.models.heatmap import heat_map
-
         if token is None:
             values, over = median_magnitude(self._numbers(quantity))
-            return heat_map(self, quantity, values, f"median over {over}", ax, signed=False)
+            return heat_map(
+                self.model, self.layers, quantity, values, f"median over {over}", ax, signed=False
+            )
         token = checked_index("token", token, len(self.tokens))
         values = self._numbers(quantity)[..., token]
-        return heat_map(self, quantity, values, f"token {token}, {self.tokens[token]!r}", ax, signed=True)
+        return heat_map(
+            self.model,
+            self.layers,
+            quantity,
+            values,
+            f"token {token}, {self.tokens[token]!r}",
+            ax,
+            signed=True,
+        )
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a ``.csv``, ``.json`` or ``.npz`` file, which `load_scan` reads.
@@ -156,14 +143,31 @@ class Scan:
         ...     result.save(Path(folder, "cat.json")).name
         'cat.json'
         """
-        from geomattn.models.formats import save_scan
-
         return save_scan(self, path)
 
     def _numbers(self, quantity: str) -> np.ndarray:
         if quantity not in NUMBERS:
             raise GeomattnError(f"a scan has no quantity {quantity!r}. {suggestion(quantity, NUMBERS)}")
         return getattr(self, quantity).astype(float)
+
+
+def load_scan(path: str | os.PathLike[str]) -> Scan:
+    """Read a scan from a ``.csv``, ``.json`` or ``.npz`` file of `Scan.save`. PyTorch is not needed.
+
+    A CSV file may have been through a spreadsheet: other separators, decimal commas, sorted rows, added
+    columns and titles are all read.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from geomattn.models import scan
+    >>> result = scan("distilbert/distilgpt2", "The cat sat on the mat.", layers=0)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     again = load_scan(result.save(f"{folder}/cat.csv"))
+    >>> again.tokens == result.tokens
+    True
+    """
+    return Scan(**read_fields(path))
 
 
 def median_magnitude(values: np.ndarray) -> tuple[np.ndarray, str]:
@@ -189,11 +193,3 @@ def checked_index(what: str, index: Any, count: int) -> int:
     if not -count <= number < count:
         raise GeomattnError(f"{what} {number} is out of range: there are {count}, numbered 0 to {count - 1}.")
     return number % count
-
-
-def check_version(version: object) -> None:
-    if str(version) not in (str(FORMAT_VERSION), str(float(FORMAT_VERSION))):
-        raise GeomattnError(
-            f"the format version is {version}, and this geomattn reads version {FORMAT_VERSION}. "
-            "If the file is newer, upgrade geomattn."
-        )

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomattn.errors import SingularPointWarning, import_extra
-from geomattn.models.result import NO_PLANE, Scan
+from geomattn.models.result import Scan
+from geomattn.models.schema import NO_PLANE
 from geomattn.progress import progress as shown
 
 if TYPE_CHECKING:

@@ -9,20 +9,16 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from geomattn.errors import GeomattnError
 from geomattn.files import decode
-from geomattn.models.result import (
-    ARRAYS,
-    CURVATURES,
-    FORMAT_VERSION,
-    NUMBERS,
-    Scan,
-    check_version,
-)
+from geomattn.models.schema import ARRAYS, CURVATURES, FORMAT_VERSION, NUMBERS, check_version
+
+if TYPE_CHECKING:
+    from geomattn.models.result import Scan
 
 _PLACE = ("layer", "head", "position")
 _SHARED = ("format_version", "model", "output", "text")

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from geomattn.errors import GeomattnError, SingularPointWarning
 from geomattn.models import heads, scan
-from geomattn.models.result import ARRAYS, CURVATURES
+from geomattn.models.schema import ARRAYS, CURVATURES
 from tests.models.autodiff import LayerReference, in_float64
 from tests.models.zoo import (
     TEXT,
