@@ -12,14 +12,14 @@ import sympy as sp
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.families.decoder import InsideDomain
 from geomattn.geometry.algebra import Algebra
-from geomattn.geometry.catalogue import QUANTITIES, Quantity
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.quantities import Quantities
+from geomattn.geometry.quantity_table import QUANTITIES, Quantity
 from geomattn.geometry.site import site_of
 from geomattn.geometry.symmetry import antisymmetric, components, no_symmetry, riemann_symmetry, symmetric
-from geomattn.geometry.tensor import Tensor
+from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.lazy import lazy, without_caches
 
 _SHARED = ("christoffel_first_kind", "christoffel", "riemann", "scalar_curvature", "gaussian_curvature")

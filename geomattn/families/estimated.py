@@ -26,15 +26,15 @@ from geomattn.families.family import Family
 from geomattn.families.numerical import Quadrature
 from geomattn.families.quadrature import Array
 from geomattn.families.sources import MappedSource
-from geomattn.geometry.catalogue import QUANTITIES, Quantity
 from geomattn.geometry.manifold import setting_of
 from geomattn.geometry.maps import Probe, read_map_into
 from geomattn.geometry.point import PointSite
 from geomattn.geometry.quantities import Point
+from geomattn.geometry.quantity_table import QUANTITIES, Quantity
 from geomattn.geometry.setting import Parameters, Setting
 from geomattn.geometry.site import Component
 from geomattn.geometry.sources import GivenMetric
-from geomattn.geometry.tensor import Tensor
+from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.geometry.verdict import Verdict
 from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.jet import Jet

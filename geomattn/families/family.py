@@ -33,7 +33,7 @@ from geomattn.geometry.manifold import Manifold, from_setting, setting_of
 from geomattn.geometry.quantities import Point
 from geomattn.geometry.setting import Parameters, Setting
 from geomattn.geometry.symmetry import symmetric
-from geomattn.geometry.tensor import Tensor
+from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.lazy import lazy
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.program.constant import exact, object_array

@@ -17,10 +17,10 @@ from geomattn.geometry.rank import (
     restricted,
     witness_at_point,
 )
-from geomattn.geometry.scope import format_values
 from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import Weights
 from geomattn.geometry.verdict import Verdict, decide
+from geomattn.geometry.verdict_wording import format_values
 from geomattn.lazy import lazy
 
 

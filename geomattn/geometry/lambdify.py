@@ -13,11 +13,11 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError, SingularPointWarning, import_extra, suggestion
-from geomattn.geometry.catalogue import QUANTITIES, Quantity
 from geomattn.geometry.gauss import Embedding
+from geomattn.geometry.quantity_table import QUANTITIES, Quantity
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.symmetry import Index
-from geomattn.geometry.zeros import Zeros
+from geomattn.geometry.zero_components import Zeros
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
 from geomattn.numeric.evaluator import ConditionFailed, Evaluator

@@ -10,20 +10,15 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.geometry.analysis import Analysis
-from geomattn.geometry.calculus import fields, operations
-from geomattn.geometry.calculus.evaluation import volume_element
-from geomattn.geometry.calculus.notation import carry_out
-from geomattn.geometry.calculus.principal import PrincipalCurvatures
-from geomattn.geometry.calculus.recipes import Recipe
-from geomattn.geometry.catalogue import QUANTITIES, find_quantity, read_plane
+from geomattn.geometry.geodesics import navigation
+from geomattn.geometry.geodesics.connection import Connection
+from geomattn.geometry.geodesics.geodesic import Geodesic, geodesic_equations
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import read_coordinates, read_map_into, symbols_in
 from geomattn.geometry.matrices import read_symmetric
-from geomattn.geometry.motion import navigation
-from geomattn.geometry.motion.connection import Connection
-from geomattn.geometry.motion.geodesic import Geodesic, geodesic_equations
 from geomattn.geometry.point import PointSite, read_point
 from geomattn.geometry.quantities import Point, Quantities
+from geomattn.geometry.quantity_table import QUANTITIES, find_quantity, read_plane
 from geomattn.geometry.rank import (
     degenerate_error,
     witness_at_point,
@@ -31,7 +26,12 @@ from geomattn.geometry.rank import (
 from geomattn.geometry.setting import Parameters, Setting
 from geomattn.geometry.site import Site
 from geomattn.geometry.sources import GivenMetric
-from geomattn.geometry.tensor import Tensor, as_field, as_vector_field, from_recipe
+from geomattn.geometry.tensors import fields, operations
+from geomattn.geometry.tensors.contraction import carry_out
+from geomattn.geometry.tensors.evaluation import volume_element
+from geomattn.geometry.tensors.principal_curvatures import PrincipalCurvatures
+from geomattn.geometry.tensors.recipes import Recipe
+from geomattn.geometry.tensors.tensor import Tensor, as_field, as_vector_field, from_recipe
 from geomattn.geometry.verdict import Verdict
 from geomattn.lazy import lazy
 from geomattn.numeric.expressions import ExpressionMap

@@ -12,20 +12,20 @@ import sympy
 from geomattn.errors import GeomattnError, WorkLimitError
 from geomattn.exact import Element
 from geomattn.exact.work import NUMBER_WORK
-from geomattn.geometry.catalogue import Quantity, plane_at
 from geomattn.geometry.closed_form import ClosedForm, closed_form_at, to_sympy
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.lambdify import evaluator
 from geomattn.geometry.maps import read_vector
+from geomattn.geometry.quantity_table import Quantity, plane_at
 from geomattn.geometry.rank import (
     Witness,
     degenerate_error,
     witness_at_point,
 )
-from geomattn.geometry.scope import abridged
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.site import Component, Site, exact_components
-from geomattn.geometry.zeros import Zeros
+from geomattn.geometry.verdict_wording import abridged
+from geomattn.geometry.zero_components import Zeros
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
 from geomattn.program.constant import Constant, object_array

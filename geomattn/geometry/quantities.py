@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import sympy
 
-from geomattn.geometry.calculus import fields
-from geomattn.geometry.calculus.principal import PrincipalCurvatures
-from geomattn.geometry.calculus.roots import root_of_size
-from geomattn.geometry.catalogue import find_quantity, read_plane
 from geomattn.geometry.point import PointSite
+from geomattn.geometry.quantity_table import find_quantity, read_plane
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.site import Located
 from geomattn.geometry.sources import Gaussian, VaryingGaussian, Weights
-from geomattn.geometry.tensor import Tensor, from_recipe
+from geomattn.geometry.tensors import fields
+from geomattn.geometry.tensors.principal_curvatures import PrincipalCurvatures
+from geomattn.geometry.tensors.roots import root_of_size
+from geomattn.geometry.tensors.tensor import Tensor, from_recipe
 from geomattn.lazy import lazy, without_caches
 
 

@@ -12,8 +12,8 @@ import sympy
 from geomattn.errors import GeomattnError
 from geomattn.exact import Element
 from geomattn.geometry.analysis import Analysis
-from geomattn.geometry.catalogue import Quantity, plane_at
 from geomattn.geometry.closed_form import ClosedForm, closed_form, to_sympy
+from geomattn.geometry.quantity_table import Quantity, plane_at
 from geomattn.geometry.rank import no_point_error
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import GivenMetric

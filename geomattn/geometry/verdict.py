@@ -33,10 +33,10 @@ from geomattn.geometry.rank import (
     search,
 )
 from geomattn.geometry.rounding import may_be_rounding
-from geomattn.geometry.scope import abridged, flat_scope, format_values
 from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import Gaussian, GivenMetric
 from geomattn.geometry.symmetry import Index, independent, riemann_symmetry
+from geomattn.geometry.verdict_wording import abridged, flat_scope, format_values
 from geomattn.numeric.balls import precision, to_mpmath
 from geomattn.numeric.jet import Jet
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
 from geomattn.geometry.bounds import Bounds
-from geomattn.geometry.catalogue import find_quantity
 from geomattn.geometry.manifold import Manifold, analysis_of, from_setting, setting_of
+from geomattn.geometry.quantity_table import find_quantity
 from geomattn.geometry.rank import restricted, witness_at
 from geomattn.geometry.setting import Parameters
 from geomattn.numeric.bounded import BoundedFloats

@@ -12,8 +12,8 @@ import sympy
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import allows
 from geomattn.geometry.manifold import Manifold, setting_of
-from geomattn.geometry.scope import abridged
 from geomattn.geometry.verdict import Verdict
+from geomattn.geometry.verdict_wording import abridged
 from geomattn.theorems.relations import Finding, refutation
 
 # Each costs a verdict of its own.

@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import geomattn as ga
-from geomattn.geometry.catalogue import QUANTITIES
+from geomattn.geometry.quantity_table import QUANTITIES
 from tests import cases, oracle
 
 quick = settings(max_examples=8, derandomize=True, deadline=None, database=None)

@@ -19,8 +19,8 @@ from geomattn.derive.manifolds.paths import ShortPaths, apply
 from geomattn.derive.manifolds.sample import FailedCheckError, Sample, listed, shown_point
 from geomattn.derive.manifolds.workings import MOST_COORDINATES, Workings
 from geomattn.derive.steps import Label, Prose, Step, Table, residual_bound, rounded
-from geomattn.geometry.catalogue import QUANTITIES
 from geomattn.geometry.manifold import setting_of
+from geomattn.geometry.quantity_table import QUANTITIES
 from geomattn.geometry.rank import witness_at
 from geomattn.geometry.sources import GivenMetric, PulledBackMetric
 from geomattn.geometry.symmetry import Index

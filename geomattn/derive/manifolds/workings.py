@@ -18,9 +18,9 @@ from geomattn.derive.steps import Component, Definition, Equation, Label, Prose,
 from geomattn.errors import GeomattnError
 from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.algebra import is_zero
-from geomattn.geometry.catalogue import QUANTITIES
 from geomattn.geometry.closed_form import ClosedForm, closed_form
 from geomattn.geometry.manifold import Manifold, setting_of
+from geomattn.geometry.quantity_table import QUANTITIES
 from geomattn.geometry.symmetry import Index, independent
 from geomattn.lazy import lazy
 

@@ -9,13 +9,13 @@ import pytest
 import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tests.geometry.tensors import spaces
 
 import geomattn as ga
 from geomattn import ops
 from geomattn.derive import Derivation, Equation, Step, recheck
 from geomattn.geometry import symmetry
 from tests import cases
-from tests.geometry.calculus import spaces
 from tests.geometry.calculus.spaces import a, p, r, same, t, u, v, x, y, z
 
 METRIC = np.array([[2, 1, 0], [1, 1, 0], [0, 0, -1]])

@@ -7,9 +7,9 @@ import pytest
 import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tests.geometry.tensors import spaces
 
 import geomattn as ga
-from tests.geometry.calculus import spaces
 from tests.geometry.calculus.spaces import a, t, x, y
 
 DRAW = np.random.default_rng(0)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geomattn.errors import GeodesicError
-from geomattn.geometry.motion.connection import Connection
+from geomattn.geometry.geodesics.connection import Connection
 
 # The error of one step, as a length under the metric, beside the length of the vectors that are carried.
 TOLERANCE = 1e-11

@@ -11,7 +11,8 @@ from typing import Any
 import sympy
 
 from geomattn.errors import GeomattnError
-from geomattn.geometry.calculus.recipes import (
+from geomattn.geometry.symmetry import Swaps, antisymmetric, symmetric
+from geomattn.geometry.tensors.recipes import (
     Given,
     InverseJacobian,
     Named,
@@ -21,7 +22,6 @@ from geomattn.geometry.calculus.recipes import (
     Sum,
     shared_symmetry,
 )
-from geomattn.geometry.symmetry import Swaps, antisymmetric, symmetric
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.parsing.indices import parity
 from geomattn.program.constant import object_array

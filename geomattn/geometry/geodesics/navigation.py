@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from geomattn.errors import GeodesicError, GeomattnError
-from geomattn.geometry.motion.connection import Connection
-from geomattn.geometry.motion.flow import inner_products, shoot, transport
-from geomattn.geometry.motion.geodesic import Geodesic
-from geomattn.geometry.motion.paths import LONGEST_STEP, Path, read_path, read_points, read_vectors
-from geomattn.geometry.motion.shooting import join
+from geomattn.geometry.geodesics.connection import Connection
+from geomattn.geometry.geodesics.flow import inner_products, shoot, transport
+from geomattn.geometry.geodesics.geodesic import Geodesic
+from geomattn.geometry.geodesics.paths import LONGEST_STEP, Path, read_path, read_points, read_vectors
+from geomattn.geometry.geodesics.shooting import join
 from geomattn.progress import progress
 
 

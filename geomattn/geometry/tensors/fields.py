@@ -10,12 +10,12 @@ from typing import Any
 import sympy
 
 from geomattn.errors import GeomattnError
-from geomattn.geometry.calculus import operations
-from geomattn.geometry.calculus.recipes import Given, Named, Recipe
-from geomattn.geometry.catalogue import Quantity, find_quantity
 from geomattn.geometry.maps import Probe, as_map, symbols_in
+from geomattn.geometry.quantity_table import Quantity, find_quantity
 from geomattn.geometry.site import Site
 from geomattn.geometry.sources import Map
+from geomattn.geometry.tensors import operations
+from geomattn.geometry.tensors.recipes import Given, Named, Recipe
 from geomattn.numeric.jet import Jet
 
 _SIDES = {"u": "upper", "l": "lower"}

@@ -11,16 +11,16 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
-from geomattn.geometry.calculus import fields, operations
-from geomattn.geometry.calculus.evaluation import Evaluation
-from geomattn.geometry.calculus.recipes import Given, Recipe
-from geomattn.geometry.components import Components
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import Composition, read_coordinates, symbols_in, vector_map
 from geomattn.geometry.setting import Parameters
 from geomattn.geometry.site import Located, Site, bare_site, site_of
 from geomattn.geometry.symmetry import Index, Swaps, independent, no_symmetry
+from geomattn.geometry.tensors import fields, operations
+from geomattn.geometry.tensors.components import Components
+from geomattn.geometry.tensors.evaluation import Evaluation
+from geomattn.geometry.tensors.recipes import Given, Recipe
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.expressions import ExpressionMap
 from geomattn.parsing import parse_names

@@ -11,9 +11,9 @@ import numpy as np
 
 from geomattn.errors import GeomattnError
 from geomattn.geometry.bounds import Bounds, format_floats
-from geomattn.geometry.catalogue import QUANTITIES
+from geomattn.geometry.geodesics.horizon import Horizon
 from geomattn.geometry.lambdify import evaluator
-from geomattn.geometry.motion.horizon import Horizon
+from geomattn.geometry.quantity_table import QUANTITIES
 from geomattn.geometry.setting import Setting
 from geomattn.lazy import lazy
 from geomattn.numeric.estimate import NoEstimate, with_estimate

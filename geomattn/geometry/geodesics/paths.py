@@ -11,10 +11,10 @@ import sympy
 
 from geomattn.arrays import as_floats, vector
 from geomattn.errors import GeodesicError, GeomattnError
+from geomattn.geometry.geodesics.connection import Connection
+from geomattn.geometry.geodesics.flow import Curve
+from geomattn.geometry.geodesics.geodesic import Geodesic
 from geomattn.geometry.maps import is_function, vector_map
-from geomattn.geometry.motion.connection import Connection
-from geomattn.geometry.motion.flow import Curve
-from geomattn.geometry.motion.geodesic import Geodesic
 from geomattn.geometry.point import in_coordinate_order
 from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.jet import Jet

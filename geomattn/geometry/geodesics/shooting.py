@@ -8,10 +8,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from geomattn.errors import GeodesicError
-from geomattn.geometry.motion.connection import Connection
-from geomattn.geometry.motion.flow import TOLERANCE, inner_products, shoot
-from geomattn.geometry.motion.geodesic import Geodesic
-from geomattn.geometry.motion.polyline import Polyline
+from geomattn.geometry.geodesics.connection import Connection
+from geomattn.geometry.geodesics.flow import TOLERANCE, inner_products, shoot
+from geomattn.geometry.geodesics.geodesic import Geodesic
+from geomattn.geometry.geodesics.polyline import Polyline
 
 # The pieces of the polyline in each attempt. Shooting takes them two at a time.
 _PIECES = (16, 64)

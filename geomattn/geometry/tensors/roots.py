@@ -11,7 +11,7 @@ from geomattn.exact import Field
 from geomattn.exact.elimination import determinant
 from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import ExactAlgebra
-from geomattn.geometry.components import is_short
+from geomattn.geometry.tensors.components import is_short
 
 Sign = Callable[[sympy.Expr], int | None]
 

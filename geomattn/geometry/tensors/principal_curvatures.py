@@ -15,16 +15,16 @@ from flint import arb
 
 from geomattn.errors import GeomattnError
 from geomattn.geometry.algebra import divide, is_zero
-from geomattn.geometry.calculus import fields
-from geomattn.geometry.calculus.evaluation import Evaluation
-from geomattn.geometry.calculus.recipes import Frame, Recipe
-from geomattn.geometry.calculus.roots import eigenvalues, root_of_size
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.point import ComputedNumber, Digits, PointSite
 from geomattn.geometry.setting import Parameters
 from geomattn.geometry.site import Site
 from geomattn.geometry.symmetry import Index, symmetric
-from geomattn.geometry.tensor import Tensor, from_recipe
+from geomattn.geometry.tensors import fields
+from geomattn.geometry.tensors.evaluation import Evaluation
+from geomattn.geometry.tensors.recipes import Frame, Recipe
+from geomattn.geometry.tensors.roots import eigenvalues, root_of_size
+from geomattn.geometry.tensors.tensor import Tensor, from_recipe
 
 # The cross product of n vectors takes 2ⁿ minors.
 MAX_HYPERSURFACE = 12

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from geomattn.geometry.motion.connection import Connection
+from geomattn.geometry.geodesics.connection import Connection
 
 _MAX_ITERATIONS = 60
 _CONVERGED = 1e-7

@@ -12,8 +12,8 @@ import sympy
 from geomattn.errors import GeomattnError
 from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import is_zero
-from geomattn.geometry.catalogue import QUANTITIES, Quantity, plane_at
 from geomattn.geometry.closed_form import ClosedForm, closed_form, closed_form_at
+from geomattn.geometry.quantity_table import QUANTITIES, Quantity, plane_at
 from geomattn.geometry.rank import find_rank
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Gaussian

@@ -10,10 +10,10 @@ import sympy
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from geomattn.errors import GeomattnError
-from geomattn.geometry.calculus.readers import ExactReader, FloatsReader
 from geomattn.geometry.maps import is_function
 from geomattn.geometry.site import Located, bare_site, site_of
-from geomattn.geometry.tensor import Tensor, as_field, from_recipe, together
+from geomattn.geometry.tensors.index_notation import ExactReader, FloatsReader
+from geomattn.geometry.tensors.tensor import Tensor, as_field, from_recipe, together
 from geomattn.parsing.indices import parse_indexed
 from geomattn.parsing.tokens import plain_name
 from geomattn.program.constant import as_array, is_plain
