@@ -6,11 +6,11 @@ import pytest
 import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.geometry.tensors import spaces
 
 import geomattn as ga
 from tests import cases, oracle
-from tests.geometry.calculus.spaces import a, m, p, phi, r, same, t, theta, u, x, y, z
+from tests.geometry.tensors import spaces
+from tests.geometry.tensors.spaces import a, m, p, phi, r, same, t, theta, u, x, y, z
 
 SOURCES = {
     "metric": spaces.lumpy,

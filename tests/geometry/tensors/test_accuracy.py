@@ -6,11 +6,11 @@ import mpmath
 import numpy as np
 import pytest
 import sympy as sp
-from tests.geometry.tensors import spaces
 
 import geomattn as ga
 from tests import cases
-from tests.geometry.calculus.spaces import r, same, u, v, x
+from tests.geometry.tensors import spaces
+from tests.geometry.tensors.spaces import r, same, u, v, x
 
 SATURATED = [(0.3, -0.2), (20, 5), (40, -40), (400, 1), (-300, -350)]
 

@@ -9,14 +9,14 @@ import pytest
 import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.geometry.tensors import spaces
 
 import geomattn as ga
 from geomattn import ops
 from geomattn.derive import Derivation, Equation, Step, recheck
 from geomattn.geometry import symmetry
 from tests import cases
-from tests.geometry.calculus.spaces import a, p, r, same, t, u, v, x, y, z
+from tests.geometry.tensors import spaces
+from tests.geometry.tensors.spaces import a, p, r, same, t, u, v, x, y, z
 
 METRIC = np.array([[2, 1, 0], [1, 1, 0], [0, 0, -1]])
 INVERSE = np.array([[1, -1, 0], [-1, 2, 0], [0, 0, -1]])

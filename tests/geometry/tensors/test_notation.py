@@ -7,10 +7,10 @@ import pytest
 import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.geometry.tensors import spaces
 
 import geomattn as ga
-from tests.geometry.calculus.spaces import a, t, x, y
+from tests.geometry.tensors import spaces
+from tests.geometry.tensors.spaces import a, t, x, y
 
 DRAW = np.random.default_rng(0)
 Q, G, K, T = (DRAW.integers(-5, 6, shape) for shape in ((5, 3), (3, 3), (4, 3), (3, 3, 3)))
