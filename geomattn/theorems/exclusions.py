@@ -10,8 +10,8 @@ from sympy.core.function import AppliedUndef
 
 from geomattn.exact.atoms import Sigmoid, SoftmaxWeight
 from geomattn.exact.real import as_real
+from geomattn.exact.size import is_short
 from geomattn.exact.zero import nonzero_value, proves_zero
-from geomattn.geometry.tensors.components import is_short
 
 _MOST_NODES_NAMED = 24
 _MOST_NODES_EXAMINED = 400

@@ -13,10 +13,10 @@ from sympy.core.function import AppliedUndef
 from sympy.core.relational import Relational
 
 from geomattn.exact.real import as_real
+from geomattn.exact.size import is_short
 from geomattn.exact.work import QUICK_WORK
 from geomattn.exact.zero import NOT_FINITE, allows, nonzero_value, proves_zero, trial_points, vanishes
 from geomattn.geometry.setting import stand_in_function
-from geomattn.geometry.tensors.components import is_short
 from geomattn.theorems.exclusions import exclusions, parts, possible_signs
 from geomattn.theorems.result import listed
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ import sympy
 
 from geomattn.cli.spec import Spec
 from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, WorkLimitError
+from geomattn.exact.size import node_count
 from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.manifold import setting_of
 from geomattn.parsing.tokens import excerpt
@@ -171,10 +171,7 @@ def _formulas(chart: Manifold, quantity: str, letter: str, *, full: bool, is_pre
 
 
 def _is_readable(expressions: Iterable[sympy.Expr]) -> bool:
-    sizes = [
-        sum(1 for _ in itertools.islice(sympy.preorder_traversal(expression), _READABLE_FORMULA + 1))
-        for expression in expressions
-    ]
+    sizes = [node_count(expression, _READABLE_FORMULA) for expression in expressions]
     return max(sizes, default=0) <= _READABLE_FORMULA and sum(sizes) <= _READABLE_QUANTITY
 
 

@@ -11,13 +11,13 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError, WorkLimitError
+from geomattn.exact.size import is_short
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.symmetry import Index, Swaps, independent
 from geomattn.program.constant import object_array
 from geomattn.typeset import latex
 
 _SHOWN_COMPONENTS = 60
-_SHOWN_OPERATIONS = 600
 
 
 class Components:
@@ -168,8 +168,3 @@ class _TensorIndexError(GeomattnError, IndexError):
 
 class _NoAxesError(GeomattnError, TypeError):
     pass
-
-
-def is_short(expression: sympy.Expr, most: int = _SHOWN_OPERATIONS) -> bool:
-    """Whether its tree has at most this many nodes. A long one is not walked to its end."""
-    return next(itertools.islice(sympy.preorder_traversal(expression), most, None), None) is None

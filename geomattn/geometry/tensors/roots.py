@@ -9,9 +9,9 @@ import sympy
 from geomattn.errors import WorkLimitError
 from geomattn.exact import Field
 from geomattn.exact.elimination import determinant
+from geomattn.exact.size import is_short
 from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import ExactAlgebra
-from geomattn.geometry.tensors.components import is_short
 
 Sign = Callable[[sympy.Expr], int | None]
 
