@@ -1,6 +1,6 @@
-"""The primitives that a map is written with, beside arithmetic, ``@`` and indexing.
+"""The functions of a neural network, for maps that must also run on symbols.
 
-Each gives floats for numbers, expressions for SymPy input, and derivatives when a manifold calls it.
+Each gives floats for numbers and expressions for SymPy input, and can be traced as NumPy's functions can.
 
 >>> import sympy
 >>> from geomattn import ops
@@ -12,20 +12,19 @@ array([0.5, 0.5])
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import sympy
+import sympy  # noqa: F401, for the examples
 
 from geomattn.errors import GeomattnError
-from geomattn.numeric import expressions
-from geomattn.numeric.direct import call_on_jets, on_any_input
-from geomattn.numeric.jet import Jet, join
+from geomattn.numeric.direct import call_on_any, on_any_input
+from geomattn.program import operations
+from geomattn.program.traced import Traced
 
 __all__ = [
-    "concatenate", "cos", "exp", "gelu", "layer_norm", "log", "relu", "rms_norm", "sigmoid", "silu", "sin",
-    "softmax", "softplus", "sqrt", "stack", "tanh",
+    "concatenate", "cos", "elu", "erf", "exp", "gelu", "layer_norm", "log", "logsumexp", "relu", "rms_norm",
+    "sigmoid", "silu", "sin", "softmax", "softplus", "sparsemax", "sqrt", "stack", "tanh",
 ]  # fmt: skip
 
 
@@ -126,7 +125,7 @@ def gelu(x: Any) -> Any:
     >>> round(float(gelu(1)), 4)
     0.8413
     """
-    return x * (-x / sympy.sqrt(2)).apply("erfc") / 2
+    return x * operations.normal_cdf(x)
 
 
 @on_any_input
@@ -139,17 +138,56 @@ def relu(x: Any) -> Any:
     return x.apply("relu")
 
 
+def elu(x: Any, alpha: Any = 1) -> Any:
+    r"""$x$ where $x > 0$, and $\alpha (e^x - 1)$ elsewhere. A manifold counts $x = 0$ as a kink.
+
+    >>> elu([-800, 2])
+    array([-1.,  2.])
+    """
+    return call_on_any(operations.elu, x, alpha)
+
+
 @on_any_input
-def softmax(x: Any, axis: int = -1) -> Any:
+def erf(x: Any) -> Any:
+    r"""$\frac{2}{\sqrt\pi} \int_0^x e^{-t^2} dt$, entry by entry.
+
+    >>> erf([0, 800])
+    array([0., 1.])
+    """
+    return x.apply("erf")
+
+
+@on_any_input
+def softmax(x: Any, axis: int = -1, *, mask: Any = None) -> Any:
     r"""$a_i = e^{x_i} / \sum_j e^{x_j}$ along an axis, without overflow.
 
-    >>> softmax([1000, 1000])
-    array([0.5, 0.5])
+    ``mask`` is True at the entries that take part, and broadcasts to the shape of ``x``. The others get 0.
+
+    >>> softmax([1000, 1000, 5], mask=[True, True, False])
+    array([0.5, 0.5, 0. ])
     """
-    _check_axis(x, axis, "softmax")
-    if axis in (-1, x.ndim - 1):
-        return expressions.softmax(x)
-    return expressions.softmax(x.swapaxes(axis, -1)).swapaxes(axis, -1)
+    return operations.with_mask(x, mask).softmax(axis)
+
+
+@on_any_input
+def logsumexp(x: Any, axis: int = -1, *, keepdims: bool = False) -> Any:
+    r"""$\ln \sum_j e^{x_j}$ along an axis, without overflow.
+
+    >>> float(logsumexp([1000, 0]))
+    1000.0
+    """
+    return operations.logsumexp(x, axis, keepdims=keepdims)
+
+
+@on_any_input
+def sparsemax(x: Any, axis: int = -1) -> Any:
+    r"""The nearest point of the simplex along an axis: $\max(x - \tau, 0)$, with $\tau$ set for a sum of 1.
+
+    >>> sparsemax([1, 0.5, -3])
+    array([0.75, 0.25, 0.  ])
+    """
+    _check_axis(x, axis, "sparsemax")
+    return operations.sparsemax(x, axis)
 
 
 def rms_norm(x: Any, gain: Any = 1, *, eps: Any = 1e-6) -> Any:
@@ -159,11 +197,11 @@ def rms_norm(x: Any, gain: Any = 1, *, eps: Any = 1e-6) -> Any:
     array([ 1., -1.])
     """
 
-    def normalised(x: Jet, gain: Jet) -> Jet:
+    def normalised(x: Traced, gain: Traced) -> Traced:
         _check_axis(x, -1, "rms_norm")
         return x / ((x * x).mean(-1, keepdims=True) + eps).apply("sqrt") * gain
 
-    return call_on_jets(normalised, x, gain)
+    return call_on_any(normalised, x, gain)
 
 
 def layer_norm(x: Any, gain: Any = 1, bias: Any = 0, *, eps: Any = 1e-5) -> Any:
@@ -173,11 +211,11 @@ def layer_norm(x: Any, gain: Any = 1, bias: Any = 0, *, eps: Any = 1e-5) -> Any:
     array([-1.,  1.])
     """
 
-    def normalised(x: Jet, gain: Jet, bias: Jet) -> Jet:
+    def normalised(x: Traced, gain: Traced, bias: Traced) -> Traced:
         _check_axis(x, -1, "layer_norm")
         return rms_norm(x - x.mean(-1, keepdims=True), gain, eps=eps) + bias
 
-    return call_on_jets(normalised, x, gain, bias)
+    return call_on_any(normalised, x, gain, bias)
 
 
 def stack(arrays: Sequence[Any], axis: int = 0) -> Any:
@@ -186,7 +224,7 @@ def stack(arrays: Sequence[Any], axis: int = 0) -> Any:
     >>> stack([1, 2])
     array([1., 2.])
     """
-    return _joined(np.stack, arrays, axis)
+    return _joined("stack", arrays, axis)
 
 
 def concatenate(arrays: Sequence[Any], axis: int = 0) -> Any:
@@ -195,21 +233,15 @@ def concatenate(arrays: Sequence[Any], axis: int = 0) -> Any:
     >>> concatenate([[1, 2], [3]])
     array([1., 2., 3.])
     """
-    return _joined(np.concatenate, arrays, axis)
+    return _joined("concatenate", arrays, axis)
 
 
-def _joined(move: Callable[..., Any], arrays: Sequence[Any], axis: int) -> Any:
-    def joined(*jets: Jet) -> Jet:
-        try:
-            move([np.empty(jet.shape, dtype=bool) for jet in jets], axis=axis)
-        except ValueError as error:
-            shapes = ", ".join(str(jet.shape) for jet in jets)
-            raise GeomattnError(f"cannot {move.__name__} shapes [{shapes}]: {error}.") from None
-        return join(lambda parts: move(parts, axis=axis), jets)
-
-    return call_on_jets(joined, *arrays)
+def _joined(kind: str, arrays: Sequence[Any], axis: int) -> Any:
+    if not len(arrays):
+        raise GeomattnError(f"cannot {kind} no arrays. Give at least one.")
+    return call_on_any(lambda *parts: parts[0].joined(kind, parts, axis), *arrays)
 
 
-def _check_axis(x: Jet, axis: int, name: str) -> None:
-    if not -x.ndim <= axis < x.ndim or not x.shape[axis]:
+def _check_axis(x: Traced, axis: int, name: str) -> None:
+    if not -x.ndim <= axis < x.ndim or x.shape[axis] == 0:
         raise GeomattnError(f"{name} needs entries along axis {axis}, but its input has shape {x.shape}.")

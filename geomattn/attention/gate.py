@@ -10,10 +10,11 @@ import sympy
 
 from geomattn import ops
 from geomattn.errors import GeomattnError
-from geomattn.geometry.maps import read_vector, stated_bound, symbols_in
+from geomattn.geometry.maps import read_vector, symbols_in
 from geomattn.numeric.direct import on_any_input
-from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant, as_array
+from geomattn.program.traced import Traced
+from geomattn.program.tracing import call, states
 
 
 class Gate:
@@ -65,10 +66,10 @@ class Gate:
                 f"output, or (1, {inputs}) to gate them all at once."
             )
 
-    def logits(self, x: Jet) -> Jet:
+    def logits(self, x: Traced) -> Traced:
         return x @ self.weights.T if self.bias is None else x @ self.weights.T + self.bias
 
-    def __call__(self, x: Jet, y: Jet) -> Jet:
+    def __call__(self, x: Traced, y: Traced) -> Traced:
         strength = self.strength.exact.item()
         if strength == 0:
             return y
@@ -100,7 +101,7 @@ class Gated:
     @on_any_input
     def __call__(self, x: Any) -> Any:
         check_input(x, self._gate.weights.shape[1], "the input", "gate")
-        y = x.like(self._map(x))
+        y = call(self._map, x)
         y = y if y.ndim else y[np.newaxis]
         self._gate.check(x.shape[-1], y.shape[-1])
         return self._gate(x, y)
@@ -120,7 +121,12 @@ class Gated:
         )
 
 
-def check_input(x: Jet, size: int, name: str, owner: str) -> None:
+def stated_bound(function: object, name: str, parameters: Mapping[Any, Any]) -> int | None:
+    """A map may bound its own rank, and the dimension of its image's affine hull."""
+    return getattr(function, name)(parameters) if states(function, name) else None
+
+
+def check_input(x: Traced, size: int, name: str, owner: str) -> None:
     if x.shape[-1:] != (size,):
         raise GeomattnError(
             f"{name} has shape {x.shape}, but to match {owner} its last axis must have size {size}. "

@@ -13,8 +13,8 @@ from geomattn.attention.scores import is_method, read_mask, read_scale, with_mas
 from geomattn.errors import GeomattnError
 from geomattn.geometry.maps import symbols_in
 from geomattn.numeric.direct import on_any_input
-from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant
+from geomattn.program.traced import Traced
 
 
 class Head:
@@ -144,7 +144,7 @@ class _AttendedWeights:
     def __init__(self, head: Head) -> None:
         self._head = head
 
-    def __call__(self, query: Jet) -> Jet:
+    def __call__(self, query: Traced) -> Traced:
         head = self._head
         check_input(query, head._keys.shape[1], "the query", "keys")
         lowered = query if head._metric is None else query @ head._metric.T

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from geomattn import ops
+from geomattn.attention.gate import stated_bound
 from geomattn.errors import GeomattnError
-from geomattn.geometry.maps import stated_bound, symbols_in
+from geomattn.geometry.maps import symbols_in
 from geomattn.numeric.direct import on_any_input
-from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant
+from geomattn.program.traced import Traced
+from geomattn.program.tracing import call
 
 Layer = Callable[[Any], Any]
 
@@ -33,7 +35,7 @@ class MultiHead:
 
     @on_any_input
     def __call__(self, x: Any) -> Any:
-        joined = ops.concatenate([x.like(head(x)) for head in self._heads], axis=-1)
+        joined = ops.concatenate([call(head, x) for head in self._heads], axis=-1)
         if self._projection is None:
             return joined
         if len(self._projection) != joined.shape[-1]:
@@ -74,7 +76,7 @@ class ResidualStack:
     @on_any_input
     def __call__(self, x: Any) -> Any:
         for depth, layer in enumerate(self._layers):
-            update = x.like(layer(x))
+            update = call(layer, x)
             if update.shape != x.shape:
                 raise GeomattnError(
                     f"layer {depth} gives shape {update.shape}, but the stream has shape {x.shape}. "
@@ -127,7 +129,7 @@ def _read_eps(eps: Any, symbols: Any) -> Constant:
     return constant
 
 
-def _per_channel(constant: Constant, x: Jet) -> Constant:
+def _per_channel(constant: Constant, x: Traced) -> Constant:
     if constant.shape not in ((), x.shape[-1:]):
         raise GeomattnError(
             f"{constant.name} has shape {constant.shape}, but the input has shape {x.shape}. "

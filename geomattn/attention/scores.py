@@ -10,8 +10,8 @@ import sympy
 
 from geomattn import ops
 from geomattn.errors import GeomattnError
-from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant, as_array
+from geomattn.program.traced import Traced
 
 
 def read_scale(scale: Any, size: int, symbols: Sequence[sympy.Symbol]) -> Constant:
@@ -36,7 +36,7 @@ def read_mask(mask: Any, count: int, unit: str) -> np.ndarray:
     return array.reshape(count).astype(bool)
 
 
-def with_masked_zeros(weights: Jet, mask: np.ndarray) -> Jet:
+def with_masked_zeros(weights: Traced, mask: np.ndarray) -> Traced:
     """The weights of the attended tokens, spread over all tokens."""
     if mask.all():
         return weights

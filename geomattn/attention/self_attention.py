@@ -11,8 +11,9 @@ from geomattn.attention.scores import is_method, read_mask, read_scale, with_mas
 from geomattn.errors import GeomattnError
 from geomattn.geometry.maps import read_vector, symbols_in
 from geomattn.numeric.direct import on_any_input
-from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant, as_array
+from geomattn.program.traced import Traced
+from geomattn.program.tracing import call
 
 
 class SelfAttention:
@@ -100,22 +101,22 @@ class SelfAttention:
         """
         return with_masked_zeros(self._attended_weights(x), self._mask)
 
-    def _attended_weights(self, x: Jet) -> Jet:
+    def _attended_weights(self, x: Traced) -> Traced:
         return self._weights(*self._normed(x, self._context))
 
     @property
-    def _positive_weights(self) -> Callable[[Jet], Jet] | None:
+    def _positive_weights(self) -> Callable[[Traced], Traced] | None:
         """None if ``weights`` was overridden, so that nothing is known of them."""
         return self._attended_weights if is_method(self.weights, SelfAttention.weights) else None
 
-    def _normed(self, x: Jet, tokens: Constant | None) -> tuple[Jet, Jet | None]:
+    def _normed(self, x: Traced, tokens: Constant | None) -> tuple[Traced, Traced | None]:
         check_input(x, self._size, "the token", "context")
         context = None if tokens is None else x.like(tokens)
         if self._norm is None:
             return x, context
-        return self._norm(x), None if context is None else self._norm(context)
+        return call(self._norm, x), None if context is None else call(self._norm, context)
 
-    def _weights(self, token: Jet, context: Jet | None) -> Jet:
+    def _weights(self, token: Traced, context: Traced | None) -> Traced:
         probe = (token @ self._query * self._scale) @ self._key.T
         scores = [] if context is None else [probe @ context.T]
         if self._mask[-1]:

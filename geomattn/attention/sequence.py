@@ -1,4 +1,4 @@
-"""Attention over a whole sequence, or over a context and one moving token, on jets."""
+"""Attention over a whole sequence, or over a context and one moving token, on traced arrays."""
 
 from __future__ import annotations
 
@@ -11,32 +11,25 @@ import numpy as np
 
 from geomattn import ops
 from geomattn.errors import GeomattnError
-from geomattn.numeric.jet import Jet
+from geomattn.program.traced import Traced
 
 
-def softmax_rows(scores: Jet, *, causal: bool) -> Jet:
+def softmax_rows(scores: Traced, *, causal: bool) -> Traced:
     """Weights from scores of shape (..., n, n). With ``causal``, token m sees only tokens up to m."""
     if not isinstance(causal, bool | np.bool_):
         raise GeomattnError(f"causal must be True or False, but is {causal!r}.")
-    if not causal:
-        return ops.softmax(scores)
-    *batch, count, _ = scores.shape
-    zeros = scores.like(0).broadcast_to((*batch, count))
-    rows = [
-        ops.concatenate([ops.softmax(scores[..., m, : m + 1]), zeros[..., m + 1 :]], -1) for m in range(count)
-    ]
-    return ops.stack(rows, -2)
+    return ops.softmax(scores, mask=np.tri(scores.shape[-1], dtype=bool) if causal else None)
 
 
-def mix(weights: Jet, values: Sequence[Jet]) -> Jet:
+def mix(weights: Traced, values: Sequence[Traced]) -> Traced:
     """``weights @ values`` with the rows of values in pieces, so that a batch shares one fixed context."""
     ends = np.cumsum([piece.shape[-2] for piece in values])
     products = (weights[..., end - piece.shape[-2] : end] @ piece for end, piece in zip(ends, values))
     return total(products)
 
 
-def total(terms: Iterable[Jet]) -> Jet:
-    """The sum of one or more jets."""
+def total(terms: Iterable[Traced]) -> Traced:
+    """The sum of one or more traced arrays."""
     return functools.reduce(operator.add, terms)
 
 

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomattn.geometry.maps import Identity
-from geomattn.geometry.sources import GivenMetric, Map, PulledBackMetric, Source, leading_minors
-from geomattn.numeric.expressions import ExpressionMap
+from geomattn.geometry.maps import ExpressionMap, Map, affine
+from geomattn.geometry.sources import GivenMetric, PulledBackMetric, Source, leading_minors
 from geomattn.numeric.jet import Jet
 
 # Added to a metric's diagonal, so that one that is only semidefinite has positive minors.
@@ -36,7 +35,7 @@ class InsideDomain(Source):
     broken_condition = "the distribution is outside the family's domain"
 
     def __init__(self, limits: Limits, *maps: Map) -> None:
-        super().__init__(Identity(), *maps)
+        super().__init__(affine(None, None, len(limits.margins.coordinates)), *maps)
         self.limits = limits
 
     def conditions(self, ingredients: Sequence[Jet]) -> list[Any]:

@@ -27,7 +27,7 @@ from geomattn.families.numerical import Quadrature
 from geomattn.families.quadrature import Array
 from geomattn.families.sources import MappedSource
 from geomattn.geometry.manifold import setting_of
-from geomattn.geometry.maps import Probe, read_map_into
+from geomattn.geometry.maps import read_map_into
 from geomattn.geometry.point import PointSite
 from geomattn.geometry.quantities import Point
 from geomattn.geometry.quantity_table import QUANTITIES, Quantity
@@ -36,7 +36,7 @@ from geomattn.geometry.site import Component
 from geomattn.geometry.sources import GivenMetric
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.geometry.verdict import Verdict
-from geomattn.numeric.arithmetic import Floats
+from geomattn.numeric.floats import Floats
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant
 from geomattn.progress import progress
@@ -59,13 +59,10 @@ class _Opaque:
     """Stands for the metric: it shows its shape and parameters, and refuses every exact computation."""
 
     def __init__(self, dimension: int, parameters: list[sp.Symbol]) -> None:
-        self._dimension, self._parameters = dimension, parameters
+        self.shape, self.unknowns = (dimension, dimension), frozenset(parameters)
 
     def __call__(self, x: Jet) -> Jet:
-        if not isinstance(x.arithmetic, Probe):
-            _refuse()
-        x.arithmetic.symbols.update(self._parameters)
-        return x.like(np.eye(self._dimension))
+        _refuse()
 
 
 class EstimatedFamily(Family):
@@ -126,10 +123,12 @@ class EstimatedFamily(Family):
 
     def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Family:
         symbols, function = read_map_into(self.dimension, map, coordinates, self.parameters)
-        probe = Probe()
-        probe.run(function, len(symbols))
         inherited = {s.name: ends for s, ends in self.domain.items() if s in self.parameters}
-        chart = Chart.read(symbols, {*self.parameters, *probe.symbols}, {**inherited, **(domain or {})})
+        chart = Chart.read(
+            symbols,
+            {*self.parameters, *(x for x in function.unknowns if x.is_Symbol)},
+            {**inherited, **(domain or {})},
+        )
         source = MappedSource(self._quadrature.source, _Located(self, function, chart))
         return EstimatedFamily(Quadrature(source, chart), chart)
 

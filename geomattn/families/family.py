@@ -30,12 +30,12 @@ from geomattn.families.sympy_limit import STEPS_PER_PRODUCT, within_steps
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold, from_setting, setting_of
+from geomattn.geometry.maps import ExpressionMap
 from geomattn.geometry.quantities import Point
 from geomattn.geometry.setting import Parameters, Setting
 from geomattn.geometry.symmetry import symmetric
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.lazy import lazy
-from geomattn.numeric.expressions import ExpressionMap
 from geomattn.program.constant import exact, object_array
 
 

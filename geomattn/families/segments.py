@@ -11,8 +11,8 @@ from flint import arb
 
 from geomattn.errors import GeomattnError
 from geomattn.families.region import Point, Region, known_sign, sign_at
+from geomattn.geometry.maps import ExpressionMap
 from geomattn.numeric.balls import Balls, precision
-from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import object_array
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import sympy
 
+from geomattn.geometry.maps import ExpressionMap
 from geomattn.geometry.setting import Setting
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.columns import OnPoints
-from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import object_array
 

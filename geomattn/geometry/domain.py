@@ -15,8 +15,8 @@ import sympy
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.exact.real import as_real
 from geomattn.geometry.inequalities import contradict
-from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.expressions import evaluate
+from geomattn.numeric.floats import Floats
 from geomattn.numeric.jet import Jet
 from geomattn.parsing import parse_bound, parse_names
 from geomattn.program.constant import exact

@@ -13,11 +13,13 @@ from flint import arb
 from geomattn.errors import GeomattnError
 from geomattn.geometry.manifold import Manifold, from_setting
 from geomattn.geometry.maps import (
-    Composition,
-    Fixed,
+    ExpressionMap,
+    Map,
+    TracedMap,
     as_map,
+    fixed,
+    followed_by,
     is_function,
-    output_shape,
     read_coordinates,
     symbols_in,
     vector_map,
@@ -25,12 +27,12 @@ from geomattn.geometry.maps import (
 from geomattn.geometry.matrices import exact_precision, not_definite, read_symmetric
 from geomattn.geometry.rank import format_point
 from geomattn.geometry.setting import Setting, Values
-from geomattn.geometry.sources import Gaussian, Map, Source, VaryingGaussian, Weights
+from geomattn.geometry.sources import Gaussian, Source, VaryingGaussian, Weights
 from geomattn.numeric.balls import precision
-from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 from geomattn.parsing.lookalikes import refuse_stand_ins
 from geomattn.program.constant import Constant
+from geomattn.program.recognition import without_masked_entries
 
 
 def output_manifold(
@@ -93,9 +95,10 @@ def _gaussian(
 ) -> Source:
     if is_function(covariance):
         function = as_map(covariance, coordinates, "covariance")
-        shape = output_shape(function, len(coordinates))
-        _check_covariance_shape(shape, outputs)
-        return VaryingGaussian(mean, function if shape else Composition(_Diagonal(outputs), function))
+        _check_covariance_shape(function.shape, outputs)
+        return VaryingGaussian(
+            mean, followed_by(function, lambda x: x if x.ndim else x.broadcast_to(outputs))
+        )
     symbols = [*known, *coordinates]
     spread = Constant(covariance, "covariance", symbols=symbols)
     _check_covariance_shape(spread.shape, outputs)
@@ -108,9 +111,9 @@ def _gaussian(
     if spread.is_rational:
         if spread.ndim == 1 and all(variance == 1 for variance in spread.entries):
             return Gaussian(mean)
-        return Gaussian(mean, Fixed(exact_precision(spread)), inverted=True)
+        return Gaussian(mean, fixed(exact_precision(spread)), inverted=True)
     if spread.free_symbols.isdisjoint(coordinates):
-        return Gaussian(mean, Fixed(spread))
+        return Gaussian(mean, fixed(spread))
     return VaryingGaussian(mean, ExpressionMap(spread.exact, coordinates))
 
 
@@ -120,16 +123,6 @@ def _check_covariance_shape(shape: tuple[int, ...], outputs: int) -> None:
             f"covariance has shape {shape}, but the map has {outputs} outputs. Give one variance, "
             f"{outputs} of them, or a matrix of shape ({outputs}, {outputs})."
         )
-
-
-class _Diagonal:
-    """One variance for all outputs."""
-
-    def __init__(self, outputs: int) -> None:
-        self.outputs = outputs
-
-    def __call__(self, variance: Jet) -> Jet:
-        return variance.broadcast_to((self.outputs,))
 
 
 def _check_covariance(setting: Setting, given: Any) -> None:
@@ -143,7 +136,7 @@ def _check_covariance(setting: Setting, given: Any) -> None:
                     f"covariance is not symmetric: at {format_point(setting, values)}, entries [{a}, {b}] "
                     f"and [{b}, {a}] differ. Make them equal, for instance with (A + A.T)/2."
                 )
-    elif isinstance(spread := source.maps[1], Fixed) and not spread.value.free_symbols:
+    elif isinstance(source, Gaussian) and not any(x.free_symbols for x in source.maps[1].unknowns):
         for _, ingredients in _ingredients_at_samples(setting):
             if any(minor <= 0 for minor in source.conditions(ingredients)):
                 raise not_definite("one of its leading minors is not positive")
@@ -177,15 +170,16 @@ def weight_manifold(
     >>> weight_manifold(ga.Head([[0, 0], [1, 0], [0, 1]], [[1], [2], [3]]), "u v").scalar_curvature
     1/2
     """
-    softmax = head._positive_weights if hasattr(type(head), "_positive_weights") else None
-    weights = softmax or getattr(head, "weights", head)
+    weights = getattr(head, "weights", head)
     symbols = read_coordinates(coordinates, weights)
     known = symbols_in(weights, origin, directions)
     function, _ = vector_map(
         weights, symbols, origin=origin, directions=directions, symbols=known, name="weights"
     )
+    if isinstance(function, TracedMap):
+        function = TracedMap(without_masked_entries(function.program))
     setting = Setting(Weights(function), symbols, domain, work_limit)
-    if softmax is None:
+    if not (setting.structure and setting.structure.sums_to_one):
         _check_sum(setting)
     return from_setting(setting)
 

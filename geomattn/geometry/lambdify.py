@@ -14,6 +14,7 @@ import sympy
 
 from geomattn.errors import GeomattnError, SingularPointWarning, import_extra, suggestion
 from geomattn.geometry.gauss import Embedding
+from geomattn.geometry.maps import ExpressionMap
 from geomattn.geometry.quantity_table import QUANTITIES, Quantity
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.symmetry import Index
@@ -21,7 +22,6 @@ from geomattn.geometry.zero_components import Zeros
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
 from geomattn.numeric.evaluator import ConditionFailed, Evaluator
-from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.task import Task
 from geomattn.program.constant import Constant, as_array, float_array, object_array
@@ -42,7 +42,7 @@ class _Formula:
         self.source = setting.source
         self.quantity = quantity
         self.indices = quantity.independent(setting)
-        self.is_analytic = setting.regularity().is_analytic
+        self.is_analytic = setting.regularity.is_analytic
         self.plane = plane and ExpressionMap(plane.exact, setting.coordinates)
 
     def __call__(self, arithmetic: Arithmetic, point: Any) -> list[Any]:

@@ -14,7 +14,7 @@ from geomattn.geometry.geodesics import navigation
 from geomattn.geometry.geodesics.connection import Connection
 from geomattn.geometry.geodesics.geodesic import Geodesic, geodesic_equations
 from geomattn.geometry.lambdify import Lambdified
-from geomattn.geometry.maps import read_coordinates, read_map_into, symbols_in
+from geomattn.geometry.maps import ExpressionMap, read_coordinates, read_map_into, symbols_in
 from geomattn.geometry.matrices import read_symmetric
 from geomattn.geometry.point import PointSite, read_point
 from geomattn.geometry.quantities import Point, Quantities
@@ -34,7 +34,6 @@ from geomattn.geometry.tensors.recipes import Recipe
 from geomattn.geometry.tensors.tensor import Tensor, as_field, as_vector_field, from_recipe
 from geomattn.geometry.verdict import Verdict
 from geomattn.lazy import lazy
-from geomattn.numeric.expressions import ExpressionMap
 
 if TYPE_CHECKING:
     from geomattn.derive import Derivation

@@ -1,145 +1,102 @@
-"""Whatever a user gives as a map, turned into a function from a jet to a jet."""
+"""Whatever a user gives as a map, traced once into a program that runs on jets."""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import sympy
-from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
-from geomattn.numeric.arithmetic import Floats
-from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
+from geomattn.numeric.run import run
 from geomattn.parsing import parse_names
 from geomattn.program.constant import Constant, as_array, object_array
+from geomattn.program.steps import Formulas, Primitive, Program, Step
+from geomattn.program.traced import Traced
+from geomattn.program.tracing import trace, users_line
 
 MAX_DIMENSION = 1024
 
 
-class Identity:
+class Map(Protocol):
+    """An array that depends on the coordinates, as a function of a jet of them."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def unknowns(self) -> frozenset[sympy.Expr]:
+        """Its parameters, and its calls of undefined functions."""
+
+    def __call__(self, x: Jet) -> Jet: ...
+
+
+class TracedMap:
+    """A map that is a program. Only a tensor that is computed from a metric is none."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.shape = program, program.output.shape
+
+    @classmethod
+    def of(cls, function: Callable[[Traced], object], *shape: int) -> TracedMap:
+        return cls(trace(function, shape))
+
+    @property
+    def unknowns(self) -> frozenset[sympy.Expr]:
+        return self.program.unknowns
+
     def __call__(self, x: Jet) -> Jet:
-        return x
+        return run(self.program, x)
 
 
-class Fixed:
+class ExpressionMap(TracedMap):
+    """An array of expressions in some coordinates."""
+
+    def __init__(self, expressions: np.ndarray, coordinates: Sequence[sympy.Symbol]) -> None:
+        self.expressions, self.coordinates = expressions, tuple(coordinates)
+        point = Step(Primitive.INPUT, (), (len(coordinates),), 0)
+        formulas = Formulas(expressions, coordinates)
+        super().__init__(Program(Step(Primitive.FORMULAS, (point,), expressions.shape, formulas)))
+
+
+class _Composition:
+    def __init__(self, outer: Map, inner: Map) -> None:
+        self._outer, self._inner = outer, inner
+        self.shape, self.unknowns = outer.shape, outer.unknowns | inner.unknowns
+
+    def __call__(self, x: Jet) -> Jet:
+        return self._outer(self._inner(x))
+
+
+def compose(outer: Map, inner: Map) -> Map:
+    """x ↦ outer(inner(x))"""
+    if isinstance(outer, TracedMap) and isinstance(inner, TracedMap):
+        return TracedMap(outer.program.after(inner.program))
+    return _Composition(outer, inner)
+
+
+def followed_by(inner: Map, function: Callable[[Traced], object]) -> Map:
+    return compose(TracedMap.of(function, *inner.shape), inner)
+
+
+def fixed(value: Constant) -> TracedMap:
     """A map that ignores its input."""
-
-    def __init__(self, value: Constant) -> None:
-        self.value = value
-
-    def __call__(self, x: Jet) -> Jet:
-        return x.like(self.value)
+    return TracedMap(Program(Step(Primitive.CONSTANT, (), value.shape, value)))
 
 
-class Slice:
+def affine(origin: Constant | None, directions: Constant | None, dimension: int) -> TracedMap:
     """x ↦ origin + x @ directions"""
 
-    def __init__(self, origin: Constant | None, directions: Constant | None) -> None:
-        self.origin = origin
-        self.directions = directions
+    def point(x: Traced) -> Traced:
+        moved = x if directions is None else x @ directions
+        return moved if origin is None else moved + origin
 
-    def __call__(self, x: Jet) -> Jet:
-        moved = x if self.directions is None else x @ self.directions
-        return moved if self.origin is None else moved + self.origin
-
-    def rank_bound(self, parameters: Mapping[Any, Any]) -> int | None:
-        return None if self.directions is None else self.directions.rank_bound(parameters)
-
-
-class Composition:
-    """x ↦ outer(inner(x))"""
-
-    def __init__(self, outer: Callable[[Jet], Jet], inner: Callable[[Jet], Jet]) -> None:
-        self.outer = outer
-        self.inner = inner
-
-    def __call__(self, x: Jet) -> Jet:
-        return self.outer(self.inner(x))
-
-    def rank_bound(self, parameters: Mapping[Any, Any]) -> int | None:
-        return least(stated_bound(part, "rank_bound", parameters) for part in (self.outer, self.inner))
-
-    def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
-        return stated_bound(self.outer, "hull_bound", parameters)
-
-
-class UserMap:
-    """A callable whose result may be a list, and which may take its coordinates one by one."""
-
-    def __init__(self, function: Callable[..., Any], *, unpack: bool = False) -> None:
-        self.function = function
-        self._unpack = unpack
-        self.shape: tuple[int, ...] = ()  # of its result, once a dry run has shown it
-
-    def call(self, x: Any) -> Any:
-        return self.function(*x) if self._unpack else self.function(x)
-
-    def __call__(self, x: Jet) -> Jet:
-        return x.like(self.call(x))
-
-    def rank_bound(self, parameters: Mapping[Any, Any]) -> int | None:
-        return stated_bound(self.function, "rank_bound", parameters)
-
-    def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
-        return stated_bound(self.function, "hull_bound", parameters)
-
-
-def stated_bound(function: Any, name: str, parameters: Mapping[Any, Any]) -> int | None:
-    """A map may bound its own rank, and the dimension of its image's affine hull."""
-    return getattr(function, name)(parameters) if states(function, name) else None
-
-
-def states(instance: object, name: str) -> bool:
-    """Whether the object has this attribute, and has overridden nothing of the class that gave it.
-
-    What a class says of its own map need not hold for a subclass, or for a wrapper that forwards attributes.
-    """
-    layers = [getattr(instance, "__dict__", {}), *map(vars, type(instance).__mro__)]
-    place = next((place for place, layer in enumerate(layers) if name in layer), None)
-    if place is None:
-        return False
-    inherited = {key for layer in layers[place:] for key in layer if key == "__call__" or key[:2] != "__"}
-    # An object's own dictionary also holds its data, and the values of its lazy attributes.
-    own = [
-        key
-        for key, value in layers[0].items()
-        if callable(value) and callable(getattr(type(instance), key, None))
-    ]
-    return not place or inherited.isdisjoint([*own, *(key for layer in layers[1:place] for key in layer)])
-
-
-def least(bounds: Iterable[int | None]) -> int | None:
-    return min((bound for bound in bounds if bound is not None), default=None)
-
-
-class Probe(Floats):
-    """A dry run, which finds a map's shape and the symbols and undefined functions that it uses."""
-
-    key = None  # type: ignore[assignment]
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.symbols: set[sympy.Symbol] = set()
-        self.calls: set[sympy.Expr] = set()
-
-    def run(self, function: Callable[[Jet], Any], dimension: int) -> Any:
-        with np.errstate(all="ignore"):
-            return function(Jet(self, 0, {(): np.ones(dimension)}))
-
-    def rationals(self, constant: Constant) -> Any:
-        return np.ones(constant.shape)
-
-    def substitute(self, expressions: np.ndarray, bindings: Mapping[sympy.Symbol, Jet], order: int) -> Jet:
-        for expression in expressions.flat:
-            self.symbols |= expression.free_symbols - set(bindings)
-            self.calls |= expression.atoms(AppliedUndef)
-        return Jet(self, 0, {(): np.ones(expressions.shape)})
+    return TracedMap.of(point, dimension)
 
 
 def read_coordinates(coordinates: Any, *formulas: Any) -> tuple[sympy.Symbol, ...]:
@@ -174,26 +131,27 @@ def is_function(candidate: Any) -> bool:
 
 def as_map(
     given: Any, inputs: Sequence[sympy.Symbol], name: str, symbols: Sequence[sympy.Symbol] = ()
-) -> Callable[[Jet], Jet]:
-    """A callable, or an array of formulas in ``inputs``, as a function on jets."""
-    if isinstance(given, sympy.Lambda):
-        given = UserMap(given, unpack=True).call(inputs) if len(given.variables) == len(inputs) else given
+) -> TracedMap:
+    """A callable, or an array of formulas in ``inputs``."""
+    if isinstance(given, sympy.Lambda) and len(given.variables) == len(inputs):
+        given = given(*inputs)
     if not is_function(given):
         return ExpressionMap(Constant(given, name, symbols=[*symbols, *inputs]).exact, inputs)
-    function = UserMap(given, unpack=len(inputs) > 1 and _required_arguments(given) == len(inputs))
+    function = given
+    if len(inputs) > 1 and _required_arguments(given) == len(inputs):
+        function = lambda x: given(*x)  # noqa: E731
     try:
-        function.shape = Probe().run(function, len(inputs)).shape
-        return function
+        return TracedMap.of(function, len(inputs))
     except GeomattnError:
         raise
     except (TypeError, ValueError, AttributeError, IndexError, NotImplementedError) as error:
-        # A function written with SymPy's own functions takes symbols, but no jets.
+        # A function written with SymPy's own functions takes symbols, but no traced arrays.
         try:
-            formulas = function.call(object_array(inputs, (len(inputs),)))
+            formulas = function(object_array(inputs, (len(inputs),)))
         except Exception:
             raise GeomattnError(
                 f"{name} failed on a vector of {len(inputs)} coordinates ({type(error).__name__}: {error}). "
-                "It must take one vector, and use only arithmetic, @, indexing and geomattn.ops."
+                f"It must take one vector, and use only operations that can be traced.{users_line(error)}"
             ) from error
     return ExpressionMap(Constant(formulas, name).exact, inputs)
 
@@ -208,16 +166,6 @@ def _required_arguments(function: Callable[..., Any]) -> int:
     )
 
 
-def output_shape(function: Callable[[Jet], Jet], dimension: int) -> tuple[int, ...]:
-    """``as_map`` has already run a user's function, so that one is not run again."""
-    return function.shape if isinstance(function, UserMap) else Probe().run(function, dimension).shape
-
-
-class _AsVector:
-    def __call__(self, x: Jet) -> Jet:
-        return x.reshape(-1)
-
-
 def vector_map(
     given: Any,
     coordinates: Sequence[sympy.Symbol],
@@ -226,27 +174,30 @@ def vector_map(
     directions: Any = None,
     symbols: Sequence[sympy.Symbol] = (),
     name: str = "map",
-) -> tuple[Callable[[Jet], Jet], int]:
+) -> tuple[Map, int]:
     """A map on a slice of its input, flattened to a vector, and the size of that vector."""
     if origin is None and directions is None:
-        function = as_map(given, coordinates, name, symbols)
+        function: Map = as_map(given, coordinates, name, symbols)
     elif not is_function(given):
         raise GeomattnError(
             f"origin and directions slice the input of a callable, but {name} is a list of formulas. "
             "Write the slice into the formulas."
         )
     else:
-        plane, size = _slice(origin, directions, len(coordinates), symbols)
-        function = Composition(as_map(given, [sympy.Dummy() for _ in range(size)], name), plane)
-    shape = output_shape(function, len(coordinates))
-    if 0 in shape:
+        plane = _slice(origin, directions, len(coordinates), symbols)
+        function = compose(as_map(given, [sympy.Dummy() for _ in range(*plane.shape)], name), plane)
+    if 0 in function.shape:
         raise GeomattnError(f"{name} has no outputs. Give at least one.")
-    return (function if len(shape) == 1 else Composition(_AsVector(), function)), math.prod(shape)
+    return flattened(function), math.prod(function.shape)
+
+
+def flattened(function: Map) -> Map:
+    return function if len(function.shape) == 1 else followed_by(function, lambda y: y.reshape(-1))
 
 
 def read_map_into(
     dimension: int, map: Any, coordinates: Any, parameters: Iterable[sympy.Symbol]
-) -> tuple[tuple[sympy.Symbol, ...], Callable[[Jet], Jet]]:
+) -> tuple[tuple[sympy.Symbol, ...], Map]:
     """New coordinates, and the map from them into a manifold of this dimension."""
     symbols = read_coordinates(coordinates, map)
     function, size = vector_map(map, symbols, symbols=[*parameters, *symbols_in(map)])
@@ -255,9 +206,7 @@ def read_map_into(
     return symbols, function
 
 
-def _slice(
-    origin: Any, directions: Any, dimension: int, symbols: Sequence[sympy.Symbol]
-) -> tuple[Slice, int]:
+def _slice(origin: Any, directions: Any, dimension: int, symbols: Sequence[sympy.Symbol]) -> TracedMap:
     if directions is not None:
         directions = Constant(directions, "directions", ndim=2, symbols=symbols)
         if len(directions) != dimension:
@@ -271,7 +220,7 @@ def _slice(
         if len(origin) != size:
             source = "coordinates; give directions too" if directions is None else "columns in directions"
             raise GeomattnError(f"origin has {len(origin)} entries, but there are {size} {source}.")
-    return Slice(origin, directions), size
+    return affine(origin, directions, dimension)
 
 
 def read_vector(entries: Any, name: str, symbols: Iterable[sympy.Symbol] = ()) -> Constant:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,8 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.geometry.domain import Domain
-from geomattn.geometry.maps import Composition
+from geomattn.geometry.maps import ExpressionMap, Map, compose
 from geomattn.numeric.arithmetic import Arithmetic
-from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.symbolic import Symbolic
 from geomattn.program.constant import object_array
@@ -25,7 +24,7 @@ _FORMULA_BUDGET = 3000
 class Margins:
     """A map of the coordinates whose entries are positive in the domain, and what each of them means."""
 
-    function: Callable[[Jet], Jet]
+    function: Map
     meanings: tuple[str, ...]
 
     @classmethod
@@ -44,8 +43,8 @@ class Margins:
             positive += [(gap, meaning) for gap in (symbol - low, high - symbol) if not gap.has(sympy.oo)]
         return cls.of(positive, coordinates)
 
-    def after(self, chart: Callable[[Jet], Jet]) -> Margins:
-        return Margins(Composition(self.function, chart), self.meanings)
+    def after(self, chart: Map) -> Margins:
+        return Margins(compose(self.function, chart), self.meanings)
 
     def at(self, arithmetic: Arithmetic, point: Any) -> Any:
         return self.function(Jet.variables(arithmetic, 0, point)).value

@@ -31,13 +31,13 @@ class Piece:
 
 
 def has_pieces(setting: Setting) -> bool:
-    regularity = setting.regularity()
+    regularity = setting.regularity
     return regularity.has_kinks or not (regularity.is_analytic or _with_hidden_kinks(setting) is None)
 
 
 def pieces(setting: Setting) -> Iterator[Piece]:
     """They cover all points off the kinks where the map is real."""
-    arrays = None if setting.regularity().has_kinks else _with_hidden_kinks(setting)
+    arrays = None if setting.regularity.has_kinks else _with_hidden_kinks(setting)
     return _split(setting, arrays or formulas(setting), ())
 
 

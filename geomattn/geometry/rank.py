@@ -15,7 +15,7 @@ from geomattn.errors import DegenerateMetricError, GeomattnError, WorkLimitError
 from geomattn.exact.elimination import Rows, minors, row_rank
 from geomattn.geometry.algebra import Algebra, is_zero
 from geomattn.geometry.closed_form import closed_form
-from geomattn.geometry.maps import Slice, least
+from geomattn.geometry.maps import affine
 from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.sources import is_finite
 from geomattn.numeric.balls import precision
@@ -153,9 +153,9 @@ def find_rank(setting: Setting) -> Rank:
     outputs = sum(math.prod(setting.shapes[i]) for i in source.image) if source.image else n
     upper = min(n, outputs)
     witness = best_witness(setting, _FIRST_SAMPLE, upper) if source.image else None
-    # A map's own bound costs a decomposition of its weights.
-    if witness is None or len(witness.kept) < upper:
-        upper = least([upper, source.bound("rank_bound", setting.values)]) or 0
+    # The structure's bound costs a decomposition of the weights.
+    if (witness is None or len(witness.kept) < upper) and setting.structure is not None:
+        upper = min(upper, setting.structure.rank(enough=len(witness.kept) if witness else 0))
     witness = best_witness(setting, QUICK_SEARCH, upper, witness)
     witness = best_witness(setting, WIDE_SEARCH, upper, witness)
     witness = witness or best_witness(setting, SCATTERED_SEARCH, min(1, upper))
@@ -163,7 +163,7 @@ def find_rank(setting: Setting) -> Rank:
         raise no_point_error(setting)
     if len(witness.kept) < upper:
         upper = min(upper, _exact_rank_bound(setting, len(witness.kept)))
-    if len(witness.kept) < upper and setting.regularity().has_kinks:
+    if len(witness.kept) < upper and setting.regularity.has_kinks:
         # The full rank may need every kink's argument on one side.
         witness = best_witness(setting, SCATTERED_SEARCH, upper, witness) or witness
     return Rank(best_witness(setting, DEEP_SEARCH, upper, witness) or witness, upper)
@@ -252,4 +252,4 @@ def restricted(setting: Setting, kept: Sequence[int], frozen: Values) -> Setting
         s: [end.xreplace(dropped) for end in ends] for s, ends in setting.domain.ranges.items() if s in free
     }
     coordinates = [setting.coordinates[a] for a in kept]
-    return setting.pulled_back(Slice(origin, directions), coordinates, ranges, free)
+    return setting.pulled_back(affine(origin, directions, len(kept)), coordinates, ranges, free)

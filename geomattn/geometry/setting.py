@@ -16,16 +16,17 @@ from geomattn.errors import GeomattnError
 from geomattn.exact.work import read_work_limit
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.domain import SAMPLES, Domain, find_symbol
-from geomattn.geometry.maps import Probe
+from geomattn.geometry.maps import ExpressionMap, Map
 from geomattn.geometry.margins import Margins, outside_error
-from geomattn.geometry.sources import Map, Source
+from geomattn.geometry.sources import Source
+from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Arithmetic, MissingParameterError
 from geomattn.numeric.balls import Balls, BallsAround, Result, precision
 from geomattn.numeric.columns import OnPoints
-from geomattn.numeric.expressions import ExpressionMap
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.regularity import Regularity
 from geomattn.program.constant import exact, object_array
+from geomattn.program.structure import Structure
 
 _MARGIN_BITS = 512
 
@@ -64,10 +65,10 @@ class Setting:
         self.source = source
         self.coordinates = tuple(coordinates)
         self.work_limit = read_work_limit(work_limit)
-        probe = Probe()
-        self.shapes = [jet.shape for jet in probe.run(source.ingredients, len(coordinates))]
-        self.symbols = tuple(sorted(probe.symbols, key=sympy.default_sort_key))
-        self.functions = _calls_by_function(probe.calls)
+        self.shapes = [function.shape for function in source.maps]
+        unknowns = {unknown for function in source.maps for unknown in function.unknowns}
+        self.symbols = tuple(sorted((x for x in unknowns if x.is_Symbol), key=sympy.default_sort_key))
+        self.functions = _calls_by_function(x for x in unknowns if not x.is_Symbol)
         _refuse_look_alikes(self.coordinates, self.symbols)
         self.domain = Domain(domain, [*self.symbols, *self.coordinates])
         self.margins: tuple[Margins, ...] = ()
@@ -232,6 +233,15 @@ class Setting:
         balls = Balls(values)
         return balls, balls.expressions_of(object_array(self.coordinates, (self.dimension,)))
 
+    @lazy
+    def structure(self) -> Structure | None:
+        return self.source.structure(self.values)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, which is about to be changed, must not keep these either."""
+        return without_caches(self)
+
+    @lazy
     def regularity(self) -> Regularity:
         """Whether the metric's ingredients have kinks, and whether they are surely analytic."""
         stand_ins = {name: stand_in_function(len(calls[0]), 0) for name, calls in self.functions.items()}

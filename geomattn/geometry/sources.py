@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from geomattn.exact import definite
@@ -11,11 +11,10 @@ from geomattn.exact.elimination import symmetric_inverse
 from geomattn.geometry.algebra import Algebra
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.gauss import Embedding, MapGeometry
-from geomattn.geometry.maps import Composition, Identity, stated_bound
+from geomattn.geometry.maps import Map, TracedMap, compose
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.jet import Jet
-
-Map = Callable[[Jet], Jet]
+from geomattn.program.structure import Structure
 
 
 class Source:
@@ -71,12 +70,17 @@ class Source:
     def after(self, chart: Map) -> Source:
         """The pullback along a map into these coordinates."""
         source = copy.copy(self)
-        source.maps = tuple(Composition(function, chart) for function in self.maps)
+        source.maps = tuple(compose(function, chart) for function in self.maps)
         return source
 
-    def bound(self, name: str, parameters: Mapping[Any, Any]) -> int | None:
-        """The map's own ``rank_bound`` or ``hull_bound``, if it has one that holds for this metric."""
-        return None
+    def structure(self, parameters: Mapping[Any, Any]) -> Structure | None:
+        """The bounds of the map whose tangents alone make up the metric, if there is one."""
+        image = self.maps[0]
+        return (
+            Structure(image.program, parameters)
+            if self.image == (0,) and isinstance(image, TracedMap)
+            else None
+        )
 
 
 class GivenMetric(Source):
@@ -86,7 +90,7 @@ class GivenMetric(Source):
         return Geometry(dimension, algebra, lambda a, b: ingredients[0][a, b])
 
     def after(self, chart: Map) -> Source:
-        return PulledBackMetric(Identity(), *self.maps).after(chart)
+        return PulledBackMetric(chart, compose(self.maps[0], chart))
 
 
 class _FromTangents(Source):
@@ -94,9 +98,6 @@ class _FromTangents(Source):
 
     extra_order = 1
     image: tuple[int, ...] = (0,)
-
-    def bound(self, name: str, parameters: Mapping[Any, Any]) -> int | None:
-        return stated_bound(self.maps[0], name, parameters) if name == "rank_bound" else None
 
 
 class PulledBackMetric(_FromTangents):
@@ -142,9 +143,6 @@ class Gaussian(Source):
         if not spread or self.inverted:
             return Embedding(dimension, algebra, mean, *spread)
         return Embedding(dimension, algebra, mean, _precision(spread[0], algebra))
-
-    def bound(self, name: str, parameters: Mapping[Any, Any]) -> int | None:
-        return stated_bound(self.maps[0], name, parameters)
 
 
 class VaryingGaussian(Source):

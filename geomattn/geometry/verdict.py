@@ -17,7 +17,6 @@ from geomattn.exact.atoms import plain
 from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.closed_form import closed_form, formulas, may_have_kinks
-from geomattn.geometry.maps import least
 from geomattn.geometry.pieces import Piece, has_pieces, pieces
 from geomattn.geometry.rank import (
     DEEP_SEARCH,
@@ -133,7 +132,7 @@ class _Inquiry:
         self.is_reduced = self.rank < setting.dimension
         self.chart = restricted(setting, self.kept, {}) if self.is_reduced and self.rank else setting
         self.obstacle = "the exact Riemann tensor did not reduce to zero"
-        self.regularity = setting.regularity()
+        self.regularity = setting.regularity
         self.exact_is_final = self.is_affine = False
         self.regular_samples = 0
 
@@ -228,7 +227,8 @@ class _Inquiry:
         if not isinstance(source, Gaussian):
             return None
         self.is_affine = self._degree_is_below(2)
-        if least([self.setting.shapes[0][0], source.bound("hull_bound", self.setting.values)]) == self.rank:
+        structure = None if self.is_affine else self.setting.structure
+        if self.setting.shapes[0][0] == self.rank or (structure is not None and structure.hull == self.rank):
             return self._flat(
                 "hull",
                 f"The image lies in an affine space of dimension {self.rank}, and a ball shows that the map "

@@ -25,7 +25,7 @@ def flat_scope(setting: Setting, witness: Witness) -> str:
         scope += f", with {format_values(setting.values)}"
     if setting.parameters:
         scope += f", for all values of {abridged(setting.parameters)} that keep that rank"
-    left_out = ["the kinks"] * setting.regularity().has_kinks
+    left_out = ["the kinks"] * setting.regularity.has_kinks
     if rank == setting.dimension <= 4:
         left_out += [f"{factor} = 0" for factor in _singular_factors(setting)]
     return scope + (f"; not at {' or '.join(left_out)}." if left_out else ".") + setting.restriction

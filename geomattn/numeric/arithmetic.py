@@ -1,4 +1,4 @@
-"""What a jet needs of the arrays that it holds, and the plain float version of that."""
+"""What a jet needs of the arrays that it holds."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
-from geomattn.numeric.functions import function
 from geomattn.program.constant import Constant, object_array
 
 if TYPE_CHECKING:
@@ -73,9 +72,8 @@ class Arithmetic:
         return cache[key]
 
     def expressions_of(self, expressions: np.ndarray) -> Any:
-        from geomattn.numeric.expressions import interpret  # which is written on jets
-
-        return interpret(expressions, {}, self).value
+        """An array of expressions in the parameters."""
+        raise NotImplementedError
 
     def array(self, part: Any) -> Any:
         """NumPy unwraps a result that has no axes; this wraps it again."""
@@ -96,6 +94,12 @@ class Arithmetic:
         entries = map(self.scalar_function("side"), part.flat, *(each.flat for each in derivatives))
         return object_array(entries, part.shape)
 
+    def choose(self, holds: Any, chosen: Any, other: Any) -> Any:
+        """Of three arrays of one shape: the second where the first is 1, and the third where it is 0."""
+        return object_array(
+            map(self.scalar_function("choose"), holds.flat, chosen.flat, other.flat), holds.shape
+        )
+
     def vanishing(self, part: Any) -> np.ndarray | None:
         """Which entries are known to be zero all around the point, if any are."""
         return None
@@ -112,31 +116,9 @@ class Arithmetic:
 
     def centred(self, logits: Any, derivatives: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
         """Logits with the same softmax along the last axis, whose exponentials do not overflow."""
-        return logits, derivatives
+        peak = self.peak(logits)
+        return logits if peak is None else logits - peak, derivatives
 
-
-class Floats(Arithmetic):
-    """Plain float64, with no account of error: a forward pass."""
-
-    key = "floats"
-
-    def rationals(self, constant: Constant) -> Any:
-        return np.asarray(constant.entries, dtype=float)
-
-    def irrational(self, number: sympy.Expr) -> Any:
-        return np.asarray(float(number))
-
-    def array(self, part: Any) -> Any:
-        return np.asarray(part)
-
-    def zeros(self, shape: tuple[int, ...]) -> Any:
-        return np.zeros(shape)
-
-    def apply(self, name: str, part: Any) -> Any:
-        return function(name).floats(part)
-
-    def side(self, part: Any, derivatives: Sequence[Any]) -> Any:
-        return np.sign(part)
-
-    def centred(self, logits: Any, derivatives: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
-        return logits - logits.max(axis=-1, keepdims=True), derivatives
+    def peak(self, logits: Any) -> Any:
+        """For each row a constant near its largest entry, in an axis of size 1. None if nothing overflows."""
+        return None

@@ -16,6 +16,7 @@ from flint import arb, arb_mat
 
 from geomattn.errors import GeomattnError
 from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.expressions import Numeric
 from geomattn.numeric.functions import ball_side, function
 from geomattn.program.constant import Constant, object_array
 
@@ -54,7 +55,7 @@ def to_mpmath(exact: arb) -> mpmath.mpf:
     return mpmath.mp.make_mpf(mpmath.libmp.from_man_exp(int(mantissa), int(exponent)))
 
 
-class Balls(Arithmetic):
+class Balls(Numeric):
     """Create and use it inside ``precision``. A parameter's value may be a wide ball, to cover a box."""
 
     def __init__(self, parameters: Any = None) -> None:
@@ -79,7 +80,7 @@ class Balls(Arithmetic):
         raise GeomattnError(f"cannot enclose the constant {number} in a ball. Give it as a decimal.")
 
     def scalar_function(self, name: str) -> Callable[[Any], Any]:
-        return {"peak": _keep_either, "side": ball_side}.get(name) or function(name).ball
+        return {"peak": _keep_either, "side": ball_side, "choose": _choose}.get(name) or function(name).ball
 
     def matmul(self, left: Any, right: Any) -> Any:
         if max(left.ndim, right.ndim) != 2 or max(left.size, right.size) < _MATRIX_PRODUCT_SIZE:
@@ -136,10 +137,31 @@ class BallsAround(Balls):
             raise ZeroDivisionError
         return result
 
+    def apply(self, name: str, part: Any) -> Any:
+        """A division by zero gives NaN, as a choice may yet leave that entry out."""
+
+        def entry(x: arb) -> arb:
+            try:
+                return self.scalar_function(name)(x)
+            except ZeroDivisionError:
+                return arb.nan()
+
+        return object_array(map(entry, part.flat), part.shape)
+
+    def choose(self, holds: Any, chosen: Any, other: Any) -> Any:
+        self._has_met_zeros = True
+        return super().choose(holds, chosen, other)
+
     def vanishing(self, part: Any) -> np.ndarray | None:
         zeros = np.reshape([entry.is_zero() for entry in part.flat], part.shape)
         self._has_met_zeros |= bool(zeros.any())
         return zeros if zeros.any() else None
+
+
+def _choose(holds: arb, chosen: arb, other: arb) -> arb:
+    if not holds.is_finite():
+        return arb.nan()
+    return chosen if holds > 0.5 else other if holds < 0.5 else chosen.union(other)
 
 
 def _keep_either(*logits: arb) -> arb:

@@ -12,7 +12,8 @@ import numpy as np
 import sympy
 
 from geomattn.lazy import lazy
-from geomattn.numeric.arithmetic import Arithmetic, Floats
+from geomattn.numeric.expressions import Numeric
+from geomattn.numeric.floats import Floats
 from geomattn.numeric.functions import function
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant
@@ -157,7 +158,18 @@ def side(x: Bounded, *derivatives: Bounded) -> Bounded:
     return Bounded(np.broadcast_to(np.sign(x.value), radius.shape), radius)
 
 
-class BoundedFloats(Arithmetic):
+def choose(holds: Bounded, chosen: Bounded, other: Bounded) -> Bounded:
+    """Where the condition is finite but in doubt, the radius covers both."""
+    first = holds.value > 0.5
+    doubt = np.where(
+        holds.radius < np.inf, np.abs(chosen.value - other.value) + chosen.radius + other.radius, np.inf
+    )
+    radius = np.where(holds.radius < 0.25, np.where(first, chosen.radius, other.radius), doubt)
+    value = np.where(np.isnan(holds.value), np.nan, np.where(first, chosen.value, other.value))
+    return Bounded(value, radius)
+
+
+class BoundedFloats(Numeric):
     """Jets of ``Bounded`` arrays, in float64 or the platform's wider long double."""
 
     def __init__(self, parameters: Any = None, dtype: Any = np.float64) -> None:
@@ -190,7 +202,7 @@ class BoundedFloats(Arithmetic):
         return self.rearrange(lambda *entries: np.reshape(entries, constant.shape), *numbers)
 
     def scalar_function(self, name: str) -> Callable[..., Any]:
-        special: dict[str, Callable[..., Bounded]] = {"peak": peak, "side": side}
+        special: dict[str, Callable[..., Bounded]] = {"peak": peak, "side": side, "choose": choose}
         return special.get(name) or (lambda x: x.apply(name))
 
     def array(self, part: Any) -> Any:
@@ -206,6 +218,13 @@ class BoundedFloats(Arithmetic):
 
     def side(self, part: Any, derivatives: Sequence[Any]) -> Bounded:
         return side(part, *derivatives)
+
+    def choose(self, holds: Any, chosen: Any, other: Any) -> Bounded:
+        return choose(holds, chosen, other)
+
+    def peak(self, logits: Any) -> Bounded:
+        largest = logits.value.max(axis=-2, keepdims=True)
+        return Bounded(largest, np.zeros_like(largest))
 
     def rearrange(self, move: Callable[..., Any], *parts: Any) -> Bounded:
         """The move is made on the entries' numbers, which then pick rows of points."""

@@ -12,6 +12,7 @@ import sympy
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.bounded import BoundedFloats
+from geomattn.numeric.floats import choose_floats
 from geomattn.numeric.functions import function
 from geomattn.numeric.graph import Graph, ScalarCode, TooLargeToTrace
 
@@ -70,4 +71,6 @@ class _Columns:
     def scalar_function(self, name: str) -> Callable[..., Any]:
         if name == "peak":
             return lambda *logits: np.max(np.broadcast_arrays(*logits), axis=0)
+        if name == "choose":
+            return choose_floats
         return (lambda x, *derivatives: np.sign(x)) if name == "side" else function(name).floats

@@ -1,27 +1,55 @@
-"""Calling a function that is written for jets on plain numbers or symbols."""
+"""Calling a map, which is written for traced arrays, on plain numbers or symbols."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import sympy
 
 from geomattn.exact.atoms import plain
-from geomattn.numeric.arithmetic import Arithmetic, Floats, MissingParameterError
-from geomattn.numeric.jet import Jet, find_jet
+from geomattn.numeric.arithmetic import Arithmetic, MissingParameterError
+from geomattn.numeric.floats import Floats
+from geomattn.numeric.jet import Jet
+from geomattn.numeric.run import RULES
 from geomattn.numeric.symbolic import Symbolic
 from geomattn.program.constant import Allow, Constant, as_array, entry_types, float_array, object_array
+from geomattn.program.moves import Shape
+from geomattn.program.steps import Primitive, Step
+from geomattn.program.traced import Traced, Tracer, find_traced
+from geomattn.program.tracing import call
 
 
-def call_on_jets(function: Callable[..., Jet], *inputs: Any) -> Any:
-    """``function(*inputs)``: a jet for jets, floats for numbers, and expressions if SymPy is involved."""
-    jet = find_jet(inputs)
-    if jet is not None:
-        return function(*map(jet.like, inputs))
+class _Immediate(Tracer):
+    """Carries out each step at once and records none, so that a long pass holds only its live arrays."""
+
+    def __init__(self, arithmetic: Arithmetic) -> None:
+        super().__init__()
+        self._arithmetic = arithmetic
+
+    def holding(self, value: np.ndarray) -> Step:
+        return Step(Primitive.INPUT, (), value.shape, value)
+
+    def step(
+        self, primitive: Primitive, operands: Sequence[Step], shape: Shape, option: object = None
+    ) -> Step:
+        step = Step(primitive, tuple(operands), shape, option)
+        if primitive is Primitive.CONSTANT:
+            return step
+        jets = [Jet(self._arithmetic, 0, {(): self.known_value(operand)}) for operand in operands]
+        return self.holding(RULES[primitive](step, *jets).value)
+
+    def known_value(self, step: Step) -> np.ndarray:
+        return self._arithmetic.constant(step.option) if step.primitive is Primitive.CONSTANT else step.option
+
+
+def call_on_any(function: Callable[..., Traced], *inputs: object) -> Any:
+    """``function(*inputs)``: traced if they are, floats for numbers, and expressions if SymPy is involved."""
+    if (traced := find_traced(inputs)) is not None:
+        return function(*(traced.like(x).copy() for x in inputs))
     arrays = [as_array(entries, "the input") for entries in inputs]
     if not any(issubclass(kind, sympy.Basic | str) for array in arrays for kind in entry_types(array)):
         floats = [float_array(array, "the input", allow=Allow.NOT_FINITE) for array in arrays]
@@ -35,21 +63,22 @@ def call_on_jets(function: Callable[..., Jet], *inputs: Any) -> Any:
     return object_array(map(plain, result.flat), result.shape)[()]
 
 
-def on_any_input(function: Callable[..., Jet]) -> Callable[..., Any]:
-    """Let a function or method of one jet take numbers and symbols too, as ``call_on_jets`` does."""
+def on_any_input(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let a function or method of one traced array take numbers and symbols too, as ``call_on_any`` does."""
     signature = inspect.signature(function)
     place, name = next((place, name) for place, name in enumerate(signature.parameters) if name != "self")
 
     @functools.wraps(function)
-    def wrapper(*arguments: Any, **options: Any) -> Any:
-        if len(arguments) > place and isinstance(arguments[place], Jet):
+    def wrapper(*arguments: object, **options: object) -> Any:
+        if len(arguments) > place and isinstance(arguments[place], Traced):
             return function(*arguments, **options)
         given = signature.bind(*arguments, **options).arguments
-        return call_on_jets(lambda x: function(**{**given, name: x}), given[name])
+        return call_on_any(lambda x: function(**{**given, name: x}), given[name])
 
     return wrapper
 
 
-def _run(function: Callable[..., Jet], arithmetic: Arithmetic, values: list[Any]) -> np.ndarray:
-    result = function(*(Jet(arithmetic, 0, {(): value}) for value in values)).value
+def _run(function: Callable[..., Traced], arithmetic: Arithmetic, values: list[np.ndarray]) -> np.ndarray:
+    tracer = _Immediate(arithmetic)
+    result = tracer.known_value(call(function, *(Traced(tracer, tracer.holding(x)) for x in values)).step)
     return result if result.flags.writeable else result.copy()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
 
@@ -13,40 +13,19 @@ from flint import arb
 from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
-from geomattn.exact.atoms import Sigmoid, SoftmaxWeight, restructure
-from geomattn.lazy import lazy, without_caches
+from geomattn.exact.atoms import Sigmoid, SoftmaxWeight
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.functions import is_elementary
 from geomattn.numeric.jet import Jet, join
-from geomattn.program.constant import Constant, object_array
+from geomattn.numeric.piecewise import cases
+from geomattn.numeric.selection import larger, where
+from geomattn.numeric.softmax import softmax_of_rows
+from geomattn.numeric.symbolic import Symbolic
+from geomattn.program.constant import Constant
 
 
 class UnknownFunctionError(GeomattnError):
     """An expression uses a function that has no numeric form here."""
-
-
-def softmax(logits: Jet) -> Jet:
-    """Softmax along the last axis."""
-    arithmetic = logits.arithmetic
-    arithmetic.note("softmax", logits)
-    if arithmetic.is_symbolic:
-        rows = logits.value.reshape(-1, logits.shape[-1])
-        weights = (SoftmaxWeight(i, *row) for row in rows for i in range(len(row)))
-        here = Jet(arithmetic, logits.order, {(): object_array(weights, logits.shape)})
-        if not logits.order:
-            return here
-        # softmax(l + h) = a eʰ / Σ a eʰ with Σ a = 1: the derivatives are polynomials in the weights.
-        moved = here * Jet(arithmetic, logits.order, logits.parts | {(): logits.value * 0}).apply("exp")
-        total = moved.sum(-1, keepdims=True)
-        return moved / Jet(arithmetic, total.order, total.parts | {(): arithmetic.zeros(total.shape) + 1})
-    keys = [key for key in logits.parts if key]
-    value, derivatives = arithmetic.centred(logits.value, [logits.parts[key] for key in keys])
-    powers = Jet(arithmetic, logits.order, {(): value, **dict(zip(keys, derivatives))}).apply("exp")
-    return powers / powers.sum(-1, keepdims=True)
-
-
-def _larger(x: Jet, y: Jet) -> Jet:
-    return y + (x - y).apply("relu")
 
 
 def _step(x: Jet, at_zero: Jet) -> Jet:
@@ -66,8 +45,8 @@ _COMPOUNDS: dict[Any, Callable[..., Jet]] = {
     sympy.csch: lambda x: 1 / x.apply("sinh"),
     sympy.Abs: abs,
     sympy.Heaviside: _step,
-    sympy.Max: lambda *xs: reduce(lambda x, y: _larger(y, x), xs),
-    sympy.Min: lambda *xs: -reduce(lambda x, y: _larger(y, x), (-x for x in xs)),
+    sympy.Max: lambda *xs: reduce(larger, xs),
+    sympy.Min: lambda *xs: -reduce(larger, (-x for x in xs)),
     sympy.beta: lambda x, y: x.apply("gamma") * y.apply("gamma") / (x + y).apply("gamma"),
     sympy.binomial: lambda n, k: (n + 1).apply("gamma") / (k + 1).apply("gamma") / (n - k + 1).apply("gamma"),
     sympy.factorial: lambda x: (x + 1).apply("gamma"),
@@ -109,8 +88,11 @@ class _Interpreter:
             return self(base) ** (self(exponent) if varies else exponent)
         if head is SoftmaxWeight:
             if arguments[1:] not in self.known:
-                self.known[arguments[1:]] = softmax(join(np.stack, [self(x) for x in arguments[1:]]))
+                self.known[arguments[1:]] = softmax_of_rows(join(np.stack, [self(x) for x in arguments[1:]]))
             return self.known[arguments[1:]][int(arguments[0])]
+        if head is sympy.Piecewise:
+            earlier, last = cases(expression)
+            return reduce(lambda rest, case: where(*map(self, case), rest), earlier, self(last))
         if head is sympy.polygamma and arguments[0].is_Integer and arguments[0] >= 0:
             return self(arguments[1]).apply(f"polygamma{arguments[0]}")
         if head in _COMPOUNDS:
@@ -141,26 +123,14 @@ def evaluate(expression: sympy.Expr, bindings: Mapping[sympy.Symbol, Jet], arith
 def interpret(expressions: np.ndarray, bindings: Mapping[sympy.Symbol, Jet], arithmetic: Arithmetic) -> Jet:
     """An array of expressions as one jet, with some symbols bound to jets that have no axes."""
     order = min((jet.order for jet in bindings.values()), default=0)
-    if hasattr(arithmetic, "substitute"):
+    if isinstance(arithmetic, Symbolic):
         return arithmetic.substitute(expressions, bindings, order)
     interpreter = _Interpreter(bindings, arithmetic, order)
     return join(np.stack, [interpreter(entry) for entry in expressions.flat]).reshape(expressions.shape)
 
 
-class ExpressionMap:
-    """An array of expressions in some coordinates, as a function of a jet of those coordinates."""
+class Numeric(Arithmetic):
+    """An arithmetic of numbers, in which an expression is evaluated node by node."""
 
-    def __init__(self, expressions: np.ndarray, coordinates: Sequence[sympy.Symbol]) -> None:
-        self.expressions = expressions
-        self.coordinates = tuple(coordinates)
-
-    @lazy
-    def structured(self) -> np.ndarray:
-        """With sigmoids and softmaxes recognised, so that they are evaluated without overflow."""
-        return object_array(map(restructure, self.expressions.flat), self.expressions.shape)
-
-    def __call__(self, x: Jet) -> Jet:
-        return interpret(self.structured, dict(zip(self.coordinates, x)), x.arithmetic)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return without_caches(self)
+    def expressions_of(self, expressions: np.ndarray) -> Any:
+        return interpret(expressions, {}, self).value

@@ -33,7 +33,7 @@ class Function:
     wide: bool = True
 
 
-KINKS = ("abs", "relu", "sign")
+KINKS = ("abs", "relu", "sign", "step")
 
 
 def _special(name: str, *leading: int) -> Callable[[Any], Any]:
@@ -60,6 +60,10 @@ def _ball_log(x: arb) -> arb:
     if x.is_zero():
         raise ZeroDivisionError
     return x.log()
+
+
+def _ball_log1p(x: arb) -> arb:
+    return x.log1p() if x > -0.5 else _ball_log(1 + x)
 
 
 def _off_poles(x: arb) -> arb:
@@ -108,6 +112,10 @@ _FUNCTIONS = {
     ),
     "exp": Function(np.exp, arb.exp, sympy.exp, lambda x, y: y),
     "log": Function(np.log, _ball_log, sympy.log, lambda x, y: 1 / x, np.abs),
+    "expm1": Function(np.expm1, arb.expm1, lambda x: sympy.exp(x) - 1, lambda x, y: x.apply("exp")),
+    "log1p": Function(
+        np.log1p, _ball_log1p, lambda x: sympy.log(1 + x), lambda x, y: 1 / (1 + x), lambda x: np.abs(1 + x)
+    ),
     "sqrt": Function(np.sqrt, arb.sqrt, sympy.sqrt, lambda x, y: 0.5 / y, np.abs, ulps=1),
     "sin": Function(np.sin, arb.sin, sympy.sin, lambda x, y: x.apply("cos"), slope=lambda x: 1.0),
     "cos": Function(np.cos, arb.cos, sympy.cos, lambda x, y: -x.apply("sin"), slope=lambda x: 1.0),
@@ -126,6 +134,14 @@ _FUNCTIONS = {
         ulps=8,
     ),
     "sign": Function(np.sign, _ball_sign, sympy.sign, None, np.abs, ulps=0),
+    "step": Function(
+        lambda x: np.heaviside(x, 0),
+        lambda x: _ball_relu(_ball_sign(x)),
+        lambda x: sympy.Heaviside(x, 0),
+        None,
+        np.abs,
+        ulps=0,
+    ),
     "abs": Function(np.abs, abs, sympy.Abs, None, lambda x: np.inf, lambda x: 1.0, ulps=0),
     "relu": Function(
         _on_positives, _ball_relu, lambda x: sympy.Max(x, 0), None, lambda x: np.inf, lambda x: 1.0, ulps=0

@@ -9,7 +9,7 @@ from typing import Any
 
 import sympy
 
-from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.expressions import Numeric
 from geomattn.program.constant import Constant, object_array
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
@@ -112,7 +112,7 @@ def _ordered(left: Node, right: Node) -> tuple[Node, Node]:
     return (right, left) if swap else (left, right)
 
 
-class Graph(Arithmetic):
+class Graph(Numeric):
     """The arithmetic that records what is done with it."""
 
     def __init__(self, parameters: Any = None, limit: float = _MAX_NODES) -> None:
@@ -146,17 +146,22 @@ class Graph(Arithmetic):
         return self.array(self.node("irrational", number))
 
     def scalar_function(self, name: str) -> Callable[[Any], Any]:
-        return self._side if name == "side" else lambda node: node.apply(name)
+        special: dict[str, Callable[..., Node]] = {"side": self._side, "choose": self._choose}
+        return special.get(name) or (lambda node: node.apply(name))
+
+    def _choose(self, holds: Node, chosen: Node, other: Node) -> Node:
+        if holds.rational is None:
+            return self.node("choose", holds, chosen, other)
+        return chosen if holds.rational else other
 
     def _side(self, x: Node, *derivatives: Node) -> Node:
         if x.rational is not None:
             return self.like(-1 if x.rational < 0 else 1)
         return self.node("side", x, *(each for each in derivatives if each.rational != 0))
 
-    def centred(self, logits: Any, derivatives: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
-        rows = logits.reshape(-1, logits.shape[-1])
-        peaks = (self.node("peak", *row) for row in rows)
-        return logits - object_array(peaks, (*logits.shape[:-1], 1)), derivatives
+    def peak(self, logits: Any) -> Any:
+        peaks = (self.node("peak", *row) for row in logits.reshape(-1, logits.shape[-1]))
+        return object_array(peaks, (*logits.shape[:-1], 1))
 
 
 class ScalarCode:

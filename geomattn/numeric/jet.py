@@ -8,32 +8,27 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, partial, reduce
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import sympy
 
-from geomattn.errors import GeomattnError
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.functions import function
-from geomattn.program.constant import Constant, as_array
+from geomattn.program.constant import Constant
 
 # The coordinates that a part is differentiated by, sorted: () is the value, (0, 1) is ∂₀∂₁.
 Key = tuple[int, ...]
-Axes = int | tuple[int, ...] | None
-
-_UFUNCS = {
-    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
-    "matmul": operator.matmul, "power": operator.pow, "negative": operator.neg, "positive": operator.pos,
-    "absolute": abs, "square": lambda x: x * x,
-}  # fmt: skip
-_NUMPY_NAMES = {"exp", "log", "sqrt", "sin", "cos", "sinh", "cosh", "tanh"}
 
 
 class Jet:
-    """``parts[key]`` is one derivative of the whole array. A part that is missing is zero."""
+    """An array at a point, with its derivatives up to ``order``.
+
+    ``parts[key]`` is one derivative of the whole array. A part that is missing is zero.
+    """
 
     _op_priority = 100.0  # so that a SymPy symbol times a jet is a jet
+    __array_ufunc__ = None
 
     def __init__(self, arithmetic: Arithmetic, order: int, parts: dict[Key, Any]) -> None:
         self.arithmetic = arithmetic
@@ -49,16 +44,12 @@ class Jet:
             arithmetic, order, {(): point} | {(a,): arithmetic.constant(e) for a, e in enumerate(axes)}
         )
 
-    def like(self, other: Any) -> Jet:
-        """Anything that a map may combine with this jet, as a jet."""
+    def like(self, other: object) -> Jet:
+        """A constant as a jet of this kind."""
         if isinstance(other, Jet):
             return other
-        if type(other) in (int, float):
-            other = _number(other)
-        elif not isinstance(other, Constant):
-            if isinstance(other, list | tuple | np.ndarray) and find_jet(other) is not None:
-                return join(np.stack, [self.like(entry) for entry in _rows(other)])
-            other = _constant(other)
+        if not isinstance(other, Constant):
+            other = _number(other) if isinstance(other, int | float) else Constant(other, "a constant")
         return Jet(self.arithmetic, self.order, {(): self.arithmetic.constant(other)})
 
     def derivative(self, *coordinates: int) -> Any:
@@ -104,6 +95,8 @@ class Jet:
         return self.rearranged(lambda array: array.reshape(*shape))
 
     def swapaxes(self, first: int, second: int) -> Jet:
+        if first % self.ndim == second % self.ndim:
+            return self
         return self.rearranged(lambda array: array.swapaxes(first, second))
 
     def broadcast_to(self, shape: tuple[int, ...]) -> Jet:
@@ -117,26 +110,15 @@ class Jet:
     def __iter__(self) -> Iterator[Jet]:
         return (self[index] for index in range(len(self)))
 
-    def sum(self, axis: Axes = None, keepdims: bool = False, **options: Any) -> Jet:
-        initial, where = options.pop("initial", None), options.pop("where", None)
-        _refuse_options("sum", options)
-        total = self if where is None else (self * _selection(where, self.shape))
-        axes = np.lib.array_utils.normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
-        for each in sorted(axes, reverse=True):
-            total = total._linear(partial(self.arithmetic.sum, axis=each))
-        total = total.rearranged(lambda array: np.expand_dims(array, axes)) if keepdims else total
-        return total if initial is None else total + initial
-
-    def mean(self, axis: Axes = None, keepdims: bool = False, *, where: Any = None, **options: Any) -> Jet:
-        _refuse_options("mean", options)
-        total = self.sum(axis, keepdims, where=where)
-        if where is None:
-            return total / (self.size // max(1, total.size))
-        return total / _selection(where, self.shape).sum(axis, keepdims=keepdims)
+    def sum(self, axis: int | None = None) -> Jet:
+        """Along one axis, or over all entries."""
+        if axis is None:
+            return reduce(Jet.sum, reversed(range(self.ndim)), self)
+        return self._linear(partial(self.arithmetic.sum, axis=axis % self.ndim))
 
     # Arithmetic
 
-    def __add__(self, other: Any) -> Jet:
+    def __add__(self, other: object) -> Jet:
         other = self.like(other)
         order = min(self.order, other.order)
         shape = self.shape if self.shape == other.shape else np.broadcast_shapes(self.shape, other.shape)
@@ -159,18 +141,13 @@ class Jet:
         }
         return Jet(self.arithmetic, order, parts)
 
-    def __mul__(self, other: Any) -> Jet:
+    def __mul__(self, other: object) -> Jet:
         return self._product(self.like(other), operator.mul)
 
-    def __matmul__(self, other: Any) -> Jet:
-        other = self.like(other)
-        if not (self.ndim and other.ndim) or self.shape[-1] != other.shape[-min(2, other.ndim)]:
-            raise GeomattnError(
-                f"cannot multiply shapes {self.shape} @ {other.shape}: the inner sizes differ."
-            )
-        return self._product(other, self.arithmetic.matmul)
+    def __matmul__(self, other: object) -> Jet:
+        return self._product(self.like(other), self.arithmetic.matmul)
 
-    def __truediv__(self, other: Any) -> Jet:
+    def __truediv__(self, other: object) -> Jet:
         other = self.like(other)
         self.arithmetic.note("reciprocal", other)
         inverse = self.arithmetic.array(self.arithmetic.apply("reciprocal", other.value))
@@ -184,23 +161,11 @@ class Jet:
                 parts[key] = self.arithmetic.array(self.arithmetic.array(rest) * inverse)
         return Jet(self.arithmetic, order, parts)
 
-    def __pow__(self, exponent: Any) -> Jet:
-        if find_jet(exponent) is not None:
+    def __pow__(self, exponent: Jet | sympy.Expr | float) -> Jet:
+        if isinstance(exponent, Jet):
             return (self.apply("log") * exponent).apply("exp")
-        powers = Constant(exponent, "an exponent")
-        if not powers.ndim:
-            return self._power(powers.exact.item())
-        # Entries with one exponent go together, so that a whole power of a negative number exists.
-        shape = np.broadcast_shapes(self.shape, powers.shape)
-        bases = self.broadcast_to(shape).reshape(-1)
-        places: dict[sympy.Expr, list[int]] = {}
-        for place, power in enumerate(np.broadcast_to(powers.exact, shape).flat):
-            places.setdefault(power, []).append(place)
-        raised = join(np.concatenate, [bases[those]._power(power) for power, those in places.items()])
-        return raised[np.argsort(np.concatenate(list(places.values())))].reshape(shape)
-
-    def _power(self, exponent: sympy.Expr) -> Jet:
-        power = self.arithmetic.with_values(exponent)
+        given = exponent if isinstance(exponent, sympy.Expr) else _number(exponent).exact.item()
+        power = self.arithmetic.with_values(given)
         if power.is_Rational and power.q <= 2:
             base = self if power >= 0 else 1 / self
             return (base if power.q == 1 else base.apply("sqrt"))._whole_power(abs(power.p))
@@ -224,20 +189,17 @@ class Jet:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __sub__(self, other: Any) -> Jet:
+    def __sub__(self, other: object) -> Jet:
         return self + -self.like(other)
 
-    def __rsub__(self, other: Any) -> Jet:
+    def __rsub__(self, other: object) -> Jet:
         return -self + other
 
-    def __rtruediv__(self, other: Any) -> Jet:
+    def __rtruediv__(self, other: object) -> Jet:
         return self.like(other) / self
 
-    def __rmatmul__(self, other: Any) -> Jet:
+    def __rmatmul__(self, other: object) -> Jet:
         return self.like(other) @ self
-
-    def __rpow__(self, base: Any) -> Jet:
-        return self.like(base) ** self
 
     def __abs__(self) -> Jet:
         return self.apply("abs")
@@ -247,12 +209,18 @@ class Jet:
         self.arithmetic.note(name, self)
         if name in ("abs", "relu") and len(self.parts) > 1:
             # The slope multiplies the value too, so that a result cannot miss the kink.
-            derivatives = [part for key, part in self.parts.items() if key]
-            side = Jet(self.arithmetic, self.order, {(): self.arithmetic.side(self.value, derivatives)})
-            return self * (side if name == "abs" else (side + 1) / 2)
+            return self * (self.side() if name == "abs" else (self.side() + 1) / 2)
+        if name == "step" and not self.arithmetic.is_symbolic:
+            sign = self.apply("sign")  # which knows an entry that stays zero
+            return (sign + 1) * sign / 2
         if name in ("sign", "sqrt"):
             return self._keeping_zeros(lambda x: x._chain_rule(name))
         return self._chain_rule(name)
+
+    def side(self) -> Jet:
+        """The slope ±1 of |x|, which has no value on a kink."""
+        derivatives = [part for key, part in self.parts.items() if key]
+        return Jet(self.arithmetic, self.order, {(): self.arithmetic.side(self.value, derivatives)})
 
     def _chain_rule(self, name: str) -> Jet:
         result = Jet(self.arithmetic, self.order, {(): self.arithmetic.apply(name, self.value)})
@@ -270,42 +238,8 @@ class Jet:
                         )
         return result
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        name = ufunc.__name__
-        if "out" in options:
-            raise GeomattnError(
-                f"a map cannot write into a NumPy array, as `a += x` and numpy.{name}(..., out=a) do. "
-                "Make a new array instead: a = a + x."
-            )
-        if method != "__call__":
-            name = f"{name}.{method}"
-        elif name in _UFUNCS or name in _NUMPY_NAMES:
-            _refuse_options(f"numpy.{name}", options)
-            if name in _NUMPY_NAMES:
-                return self.apply(name)
-            return _UFUNCS[name](self.like(inputs[0]), *inputs[1:])  # type: ignore[operator]
-        raise GeomattnError(f"a map cannot use numpy.{name}. Write it with arithmetic and geomattn.ops.")
-
-    def _refuse_branch(self, *_: Any) -> NoReturn:
-        raise GeomattnError(
-            "a map cannot compare or branch on its input, as it must hold at all points at once. "
-            "Write the cases with ops.relu or abs."
-        )
-
-    __bool__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse_branch
-    __hash__ = object.__hash__
-
     def __repr__(self) -> str:
         return f"Jet(shape={self.shape}, order={self.order})"
-
-
-def find_jet(nested: Any) -> Jet | None:
-    """The first jet in nested lists and arrays."""
-    if isinstance(nested, np.ndarray):
-        nested = list(nested.flat) if nested.dtype == object else ()
-    if isinstance(nested, list | tuple):
-        return next((jet for jet in map(find_jet, nested) if jet is not None), None)
-    return nested if isinstance(nested, Jet) else None
 
 
 def join(move: Callable[[Sequence[np.ndarray]], Any], jets: Sequence[Jet]) -> Jet:
@@ -316,24 +250,6 @@ def join(move: Callable[[Sequence[np.ndarray]], Any], jets: Sequence[Jet]) -> Je
         for key in sorted({key for jet in jets for key in jet.parts if len(key) <= order})
     }
     return Jet(arithmetic, order, parts)
-
-
-def _refuse_options(operation: str, options: dict[str, Any]) -> None:
-    """NumPy's functions pass ``dtype=None`` and ``out=None`` on, and float64 asks for nothing new."""
-    for name, value in options.items():
-        is_default = value is None or value is float or value is np.float64
-        if name not in ("dtype", "out") or not is_default:
-            spelling = {"dim": "axis", "keepdim": "keepdims"}.get(name)
-            remedy = f"Write {spelling}=, as in NumPy" if spelling else "Leave it out"
-            raise GeomattnError(f"in a map, {operation} does not take {name}={value!r:.40}. {remedy}.")
-
-
-def _selection(where: Any, shape: tuple[int, ...]) -> np.ndarray:
-    return np.broadcast_to(as_array(where, "where").astype(bool), shape)
-
-
-def _rows(nested: Any) -> Sequence[Any]:
-    return nested.tolist() if isinstance(nested, np.ndarray) else nested
 
 
 def _without(key: Key, coordinate: int) -> Key:
@@ -376,16 +292,3 @@ def _axes(dimension: int) -> list[Constant]:
 @lru_cache(maxsize=256, typed=True)
 def _number(value: float) -> Constant:
     return Constant(value, "a number in the map")
-
-
-@lru_cache(maxsize=16)
-def _floats(data: bytes, shape: tuple[int, ...]) -> Constant:
-    return Constant(np.frombuffer(data).reshape(shape), "an array in the map")
-
-
-def _constant(entries: Any) -> Constant:
-    """Plain float arrays are remembered by content: turning a large one into balls takes a while."""
-    array = as_array(entries, "an array in the map")
-    if array.dtype.kind == "f" and array.size:
-        return _floats(array.astype(np.float64).tobytes(), array.shape)
-    return Constant(array, "an array in the map")

@@ -24,7 +24,7 @@ class _Sign(IntEnum):
 _POSITIVE = ("exp", "cosh", "sigmoid", "softplus", "erfc")
 # These have several branches over the complex numbers. Which real arguments stay on one?
 _ONE_BRANCH_IF_FINITE = ("atan", "asinh", "softplus")
-_ONE_BRANCH_IF_POSITIVE = ("sqrt", "log", "loggamma")
+_ONE_BRANCH_IF_POSITIVE = ("sqrt", "log", "log1p", "loggamma")
 _NEVER_SURELY_ONE_BRANCH = ("asin", "acos", "acosh", "atanh")
 
 
@@ -106,7 +106,7 @@ class Regularity(Arithmetic):
         is_positive = part.sign is _Sign.POSITIVE
         if part.varies:
             self.has_kinks |= name in KINKS
-            self.has_root_of_kink |= name in ("sqrt", "log") and part.has_kinks and not is_positive
+            self.has_root_of_kink |= name in ("sqrt", "log", "log1p") and part.has_kinks and not is_positive
             self.is_analytic &= not (
                 name in (*KINKS, *_NEVER_SURELY_ONE_BRANCH)
                 or (name in (*_ONE_BRANCH_IF_FINITE, *_ONE_BRANCH_IF_POSITIVE) and part.has_poles)
@@ -118,6 +118,12 @@ class Regularity(Arithmetic):
         return _Entries(
             part.shape, _Sign(2 * positive), part.varies, part.has_poles or meets_poles, has_kinks
         )
+
+    def side(self, part: _Entries, derivatives: Sequence[_Entries]) -> _Entries:
+        return self.apply("sign", part)
+
+    def choose(self, holds: _Entries, chosen: _Entries, other: _Entries) -> _Entries:
+        return holds.joined([chosen, other], holds.shape, min(chosen.sign, other.sign))
 
     def rearrange(self, move: Callable[..., Any], *parts: _Entries) -> _Entries:
         shape = np.shape(move(*(np.broadcast_to(False, part.shape) for part in parts)))

@@ -17,6 +17,7 @@ from geomattn.exact.atoms import restructure
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.functions import function
 from geomattn.numeric.jet import Jet
+from geomattn.numeric.piecewise import blend, without_piecewise
 from geomattn.program.constant import Constant, object_array
 
 
@@ -34,7 +35,9 @@ class Symbolic(Arithmetic):
         return number
 
     def scalar_function(self, name: str) -> Callable[[Any], Any]:
-        return (lambda x, *derivatives: sympy.sign(x)) if name == "side" else function(name).symbolic
+        if name == "side":
+            return lambda x, *derivatives: sympy.sign(x)
+        return blend if name == "choose" else function(name).symbolic
 
     def vanishing(self, part: Any) -> np.ndarray | None:
         """Whoever takes derivatives at a point has shown in balls that the map is smooth there."""
@@ -75,7 +78,7 @@ class Symbolic(Arithmetic):
             if isinstance(value, sympy.Lambda) and expression.has(name):
                 expression = expression.replace(name, value).doit()
         symbols = {name: value for name, value in self.parameters.items() if isinstance(name, sympy.Symbol)}
-        return expression.xreplace(symbols)
+        return without_piecewise(expression.xreplace(symbols))
 
     def array(self, part: Any) -> Any:
         array = super().array(part)

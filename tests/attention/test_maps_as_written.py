@@ -36,7 +36,7 @@ def test_options_of_a_sum_are_honoured(reduce):
         (lambda x: x.mean(-1, keepdim=True), "Write keepdims="),
         (lambda x: x.sum(-1, dtype=np.float16), "dtype="),
         (lambda x: np.exp(x, where=MASK), "where="),
-        (lambda x: np.zeros((3, 2)).__iadd__(x), "cannot write into a NumPy array"),
+        (lambda x: (MASK * 1.0).__iadd__(x), "cannot write into a NumPy array"),
     ],
 )
 def test_other_options_are_refused_by_name(operation, cause):

@@ -78,8 +78,8 @@ REFUSED = {
     "belongs to a map": lambda: ga.Manifold(EYE, "x y").mean_curvature,
     "out of range": lambda: saddle().metric[0, 2],
     "weights must sum to 1": lambda: ga.weight_manifold(["u", "v"], "u v"),
-    "cannot compare or branch": lambda: ga.output_manifold(lambda x: x if x[0] > 0 else -x, "u v"),
-    "geomattn.ops": lambda: ga.output_manifold(lambda x: [math.exp(x[0]), x[1]], "u v"),
+    "cannot branch": lambda: ga.output_manifold(lambda x: x if x[0] > 0 else -x, "u v"),
+    "plain numbers": lambda: ga.output_manifold(lambda x: [math.lgamma(x[0]), x[1]], "u v"),
     "cannot stack shapes": lambda: ops.stack([[1, 2], [3]]),
     "no point where the metric is real": lambda: ga.Manifold([["sqrt(-1 - x^2)"]], "x").flatness(),
     "work_limit": lambda: (

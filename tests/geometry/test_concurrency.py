@@ -9,6 +9,7 @@ import flint
 import pytest
 
 import geomattn as ga
+from geomattn.numeric.run import run
 from tests import cases
 
 
@@ -26,15 +27,16 @@ def test_threads_and_processes():
     assert all((result == expected).all() for result in results)
 
 
-def test_an_interrupt_leaves_the_manifold_usable():
+def test_an_interrupt_leaves_the_manifold_usable(monkeypatch):
     calls = itertools.count()
 
-    def saddle(x):
+    def interrupted(program, x):
         if x.order and next(calls) < 2:
             raise KeyboardInterrupt
-        return [x[0], x[1], x[0] * x[1]]
+        return run(program, x)
 
-    manifold = ga.output_manifold(saddle, "u v")
+    monkeypatch.setattr("geomattn.geometry.maps.run", interrupted)
+    manifold = ga.output_manifold(lambda x: [x[0], x[1], x[0] * x[1]], "u v")
     for ask in (manifold.flatness, lambda: manifold.scalar_curvature):
         with pytest.raises(KeyboardInterrupt):
             ask()

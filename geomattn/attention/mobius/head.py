@@ -1,9 +1,10 @@
-"""The Möbius attention head: one map over real pairs, for symbols, numbers and jets."""
+"""The Möbius attention head: one map over real pairs, for symbols, numbers and traced arrays."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +20,11 @@ from geomattn.attention.sequence import mix, require_tokens, softmax_rows
 from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
 from geomattn.exact.atoms import plain
 from geomattn.exact.zero import vanishes
-from geomattn.geometry.maps import least, symbols_in
-from geomattn.numeric.arithmetic import Floats
-from geomattn.numeric.direct import call_on_jets, on_any_input
-from geomattn.numeric.jet import Jet
+from geomattn.geometry.maps import symbols_in
+from geomattn.numeric.direct import call_on_any, on_any_input
 from geomattn.program.constant import first_index
+from geomattn.program.steps import StatedBounds
+from geomattn.program.traced import Traced
 
 SCORE_RULES = ("real", "modulus", "separate")
 
@@ -121,7 +122,9 @@ class MobiusHead:
     @on_any_input
     def __call__(self, x: Any) -> Any:
         """The output for one token ``x`` of shape ``(..., 2d)``: its real parts, then its imaginary parts."""
-        return self._output(*self._for_one_token(x))[..., 0, :]
+        output = self._output(*self._for_one_token(x))[..., 0, :]
+        bounds = (partial(bound, self) for bound in (MobiusHead.hull_bound, MobiusHead.rank_bound))
+        return output.bounded(StatedBounds(*bounds)) if x.ndim == 1 else output
 
     @on_any_input
     def weights(self, x: Any) -> Any:
@@ -151,7 +154,7 @@ class MobiusHead:
         >>> MobiusHead(2, "i", 1, 3).forward([[1], [0]], [[0], [1]], causal=True)[0]
         array([1., 0.])
         """
-        return call_on_jets(lambda x, p: self._output(*self._for_sequence(x, p, causal)), tokens, positions)
+        return call_on_any(lambda x, p: self._output(*self._for_sequence(x, p, causal)), tokens, positions)
 
     def pattern(self, tokens: Any, positions: Any, *, causal: bool = False) -> Any:
         """The weights $A$ of `forward`: shape ``(..., n, n)``, or ``(..., 2, n, n)`` under "separate".
@@ -160,7 +163,7 @@ class MobiusHead:
         array([[1.   , 0.   ],
                [0.769, 0.231]])
         """
-        return call_on_jets(
+        return call_on_any(
             lambda x, p: _joined(self._for_sequence(x, p, causal)[0], axis=-3), tokens, positions
         )
 
@@ -186,9 +189,9 @@ class MobiusHead:
             affine = self.score != "modulus"
             seen = span_bound(self._keys, parameters, affine=affine, over_complex=self.score != "real")
             bounds.append(seen if affine else max(seen - 1, 0))  # A modulus misses the overall phase.
-        return least(bounds)
+        return min((bound for bound in bounds if bound is not None), default=None)
 
-    def _for_one_token(self, x: Jet) -> tuple[list[Jet], list[_Memory]]:
+    def _for_one_token(self, x: Traced) -> tuple[list[Traced], list[_Memory]]:
         check_input(x, 2 * self.size, "the token", "the real and imaginary parts of ρ")
         rho = Pair(x[..., None, : self.size], x[..., None, self.size :])
         memories = [self._memory(rho)]
@@ -196,7 +199,9 @@ class MobiusHead:
             memories.insert(0, self._memory(self._context.like(x), is_zero_constant(self._context)))
         return self._weights(rho, memories, causal=False), memories
 
-    def _for_sequence(self, tokens: Jet, positions: Jet, causal: bool) -> tuple[list[Jet], list[_Memory]]:
+    def _for_sequence(
+        self, tokens: Traced, positions: Traced, causal: bool
+    ) -> tuple[list[Traced], list[_Memory]]:
         require_tokens(tokens, "tokens", self.size)
         require_tokens(positions, "positions", self.size)
         if positions.shape != tokens.shape[-positions.ndim :]:
@@ -222,7 +227,7 @@ class MobiusHead:
             zero = zero | is_zero_constant(self._key_weights)
         return _Memory(keys, values, np.all(np.broadcast_to(zero, keys.shape[-2:]), axis=-1))
 
-    def _weights(self, rho: Pair, memories: list[_Memory], *, causal: bool) -> list[Jet]:
+    def _weights(self, rho: Pair, memories: list[_Memory], *, causal: bool) -> list[Traced]:
         """The real weights, followed by the imaginary ones if the rule has any."""
         a, b, c, d = self._coefficients
         query = (rho * a + b) / _off_the_pole(rho, c, d)
@@ -234,7 +239,7 @@ class MobiusHead:
             scores = [_modulus(Pair(*scores), np.concatenate([memory.silent for memory in memories]))]
         return [softmax_rows(part * self._scale, causal=causal) for part in scores]
 
-    def _output(self, weights: list[Jet], memories: list[_Memory]) -> Jet:
+    def _output(self, weights: list[Traced], memories: list[_Memory]) -> Traced:
         values = [memory.values for memory in memories]
         y, *rest = (Pair(mix(a, [v.real for v in values]), mix(a, [v.imag for v in values])) for a in weights)
         if rest:
@@ -249,11 +254,11 @@ def require_score_rule(score: Any) -> None:
         )
 
 
-def _joined(parts: list[Jet], axis: int) -> Jet:
+def _joined(parts: list[Traced], axis: int) -> Traced:
     return parts[0] if len(parts) == 1 else ops.stack(parts, axis)
 
 
-def _modulus(scores: Pair, silent: np.ndarray) -> Jet:
+def _modulus(scores: Pair, silent: np.ndarray) -> Traced:
     squared = scores.real * scores.real + scores.imag * scores.imag
     if not silent.any():
         return ops.sqrt(squared)
@@ -264,27 +269,32 @@ def _modulus(scores: Pair, silent: np.ndarray) -> Jet:
 def _off_the_pole(rho: Pair, c: Pair, d: Pair) -> Pair:
     """cρ + d. On the pole it is NaN for floats and an error for symbols; the engine checks its own."""
     denominator = rho * c + d
-    arithmetic, real, imag = rho.real.arithmetic, denominator.real.value, denominator.imag.value
-    if arithmetic.is_symbolic and (index := first_index(np.vectorize(_is_origin)(real, imag))) is not None:
+    real, imag = denominator.real.known_value, denominator.imag.known_value
+    if real is None or imag is None:
+        return denominator
+    if real.dtype == object and (index := first_index(np.vectorize(_is_origin)(real, imag))) is not None:
         raise GeomattnError(
             f"the query is singular: in dimension {index[-1]} it lies on the pole −d/c of the Möbius map. "
             "Choose another point."
         )
-    if type(arithmetic) is not Floats:
+    if real.dtype == object:
         return denominator
     # Near the pole |cρ| is |d|, so this is the rounding error of the sum.
     offset = d.like(rho.real)
-    singular = np.hypot(real, imag) <= 4 * EPSILON * np.hypot(offset.real.value, offset.imag.value)
+    singular = np.hypot(real, imag) <= 4 * EPSILON * np.hypot(
+        offset.real.known_value, offset.imag.known_value
+    )
     if (index := first_index(singular)) is None:
         return denominator
-    at = complex(rho.real.value[index], rho.imag.value[index])
+    at = complex(rho.real.known_value[index], rho.imag.known_value[index])
     warnings.warn(
         f"{singular.any(axis=-1).sum()} of {singular[..., 0].size} queries are singular, and give NaN: they "
         f"lie on the pole −d/c of the Möbius map. The first has ρ = {at} in dimension {index[-1]}.",
         SingularPointWarning,
         stacklevel=2,
     )
-    return Pair(denominator.real + Jet(arithmetic, 0, {(): np.where(singular, np.nan, 0)}), denominator.imag)
+    with np.errstate(all="ignore"):
+        return Pair(denominator.real + 0 / rho.real.like(~singular), denominator.imag)
 
 
 def _is_origin(real: sympy.Expr, imag: sympy.Expr) -> bool:

@@ -12,13 +12,13 @@ import sympy
 from geomattn.attention.mobius.entries import complex_entry
 from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError
-from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant, as_array, object_array
+from geomattn.program.traced import Traced
 
 
 @dataclass(frozen=True)
 class Pair:
-    """real + i · imag, where the parts are both constants or both jets."""
+    """real + i · imag, where the parts are both constants or both traced arrays."""
 
     real: Any
     imag: Any
@@ -27,8 +27,8 @@ class Pair:
     def shape(self) -> tuple[int, ...]:
         return self.real.shape
 
-    def like(self, jet: Jet) -> Pair:
-        return Pair(jet.like(self.real), jet.like(self.imag))
+    def like(self, some: Traced) -> Pair:
+        return Pair(some.like(self.real), some.like(self.imag))
 
     def __getitem__(self, index: Any) -> Pair:
         return Pair(self.real[index], self.imag[index])

@@ -13,13 +13,12 @@ from geomattn.attention.transport.generators import Modes, exact_modes, float_mo
 from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError, NoClosedFormError
 from geomattn.lazy import lazy, without_caches
-from geomattn.numeric.arithmetic import Floats
-from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant
+from geomattn.program.traced import Traced
 
 
 class Connection(Protocol):
-    def _scores(self, queries: Jet, keys: Jet, targets: Constant, sources: Constant) -> Jet:
+    def _scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
         """qᵀUk of shape (..., m, n), for m queries at ``targets`` and n keys at ``sources``."""
 
 
@@ -45,17 +44,17 @@ class Generator:
     def _rounded(self) -> list[Modes]:
         return _as_constants(float_modes(self._matrix.entries.astype(float)))
 
-    def _modes(self, like: Jet) -> list[Modes]:
+    def _modes(self, like: Traced) -> list[Modes]:
         if not isinstance(self._exact, NoClosedFormError):
             return self._exact
-        if type(like.arithmetic) is Floats and not self._matrix.free_symbols:
+        if like.holds_floats and not self._matrix.free_symbols:
             return self._rounded
         raise NoClosedFormError(
             f"{self._exact} A manifold needs that closed form; a forward pass on floats does not. "
             "A flat transport can also be given as frames=rotation(generator, positions)."
         )
 
-    def turn(self, vectors: Jet, amounts: Jet) -> Jet:
+    def turn(self, vectors: Traced, amounts: Traced) -> Traced:
         """exp(tX) v for each row v, with its own t."""
         return total(
             ops.cos(amounts[..., None] * angles) * (vectors @ projector.T)
@@ -63,7 +62,7 @@ class Generator:
             for angles, projector, turn in self._modes(vectors)
         )
 
-    def bilinear(self, queries: Jet, keys: Jet, amounts: Jet) -> Jet:
+    def bilinear(self, queries: Traced, keys: Traced, amounts: Traced) -> Traced:
         """qᵀ exp(tX) k for each pair of rows, with its own t."""
 
         def terms(angles: Constant, projector: Constant, turn: Constant) -> Any:
@@ -86,7 +85,7 @@ class Flat:
     def __init__(self, size: int, *, generator: Any = None) -> None:
         self._generator = None if generator is None else Generator(generator, size)
 
-    def _scores(self, queries: Jet, keys: Jet, targets: Constant, sources: Constant) -> Jet:
+    def _scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
         if self._generator is not None:
             if any(nonzero(points.entries[..., 1]).any() for points in (targets, sources)):
                 raise GeomattnError(
@@ -112,7 +111,7 @@ class Sandwich:
         self._coupling = Constant(coupling, "coupling", ndim=0)
         self._form = Form(form)
 
-    def _scores(self, queries: Jet, keys: Jet, targets: Constant, sources: Constant) -> Jet:
+    def _scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
         angles = self._form(queries.like(sources[..., None, :, :]), queries.like(targets[..., :, None, :]))
         return self._generator.bilinear(queries, keys, angles * self._coupling)
 

@@ -12,8 +12,9 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.numeric.functions import is_elementary
-from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant, exact
+from geomattn.program.traced import Traced
+from geomattn.program.tracing import call
 
 SYMPLECTIC = "x_n*y_m - y_n*x_m"
 _VARIABLES = ("x_n", "y_n", "x_m", "y_m")
@@ -42,13 +43,13 @@ class Form:
             if (meant := spellings.get(symbol.name.lower().replace("_", ""), symbol.name)) != symbol.name:
                 raise GeomattnError(f"form has the name {symbol.name}, which is no position. Write {meant}.")
 
-    def __call__(self, sources: Jet, targets: Jet) -> Jet:
+    def __call__(self, sources: Traced, targets: Traced) -> Traced:
         """Points of shape (..., 2) that broadcast give angles of shape (...)."""
         variables = sources[..., 0], sources[..., 1], targets[..., 0], targets[..., 1]
         if isinstance(self.definition, sympy.Expr):
             angles = _evaluate(self.definition, dict(zip(_VARIABLES, variables)), sources.like)
         else:
-            angles = sources.like(self.definition(*variables))
+            angles = call(self.definition, *variables)
         shape = np.broadcast_shapes(sources.shape[:-1], targets.shape[:-1])
         try:
             return angles.broadcast_to(shape)
@@ -58,7 +59,7 @@ class Form:
             ) from None
 
 
-def _evaluate(formula: sympy.Expr, variables: dict[str, Jet], like: Callable[[Any], Jet]) -> Jet:
+def _evaluate(formula: sympy.Expr, variables: dict[str, Traced], like: Callable[[Any], Traced]) -> Traced:
     """A formula on whole arrays of positions, so that a million pairs cost a few array operations."""
     if not any(symbol.name in variables for symbol in formula.free_symbols):
         return like(Constant(formula, "form"))

@@ -12,10 +12,9 @@ from geomattn.attention.transport.generators import exponential, skew
 from geomattn.errors import GeomattnError
 from geomattn.exact import linear
 from geomattn.lazy import lazy, without_caches
-from geomattn.numeric.arithmetic import Floats
 from geomattn.numeric.balancing import balance_axis, first_dependent
-from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant, entry_name
+from geomattn.program.traced import Traced
 
 
 def inverse_frames(frames: np.ndarray, name: str) -> np.ndarray:
@@ -70,9 +69,9 @@ class TokenFrames:
             return self._inverses
         return Constant(inverse_frames(self._frames.exact, "frames"), "frames")
 
-    def components(self, vectors: Jet) -> Jet:
+    def components(self, vectors: Traced) -> Traced:
         """T⁻¹v for each token's row v. Only a forward pass on floats may use a rounded inverse."""
-        inverses = self._inverses if type(vectors.arithmetic) is Floats else self._exact_inverses
+        inverses = self._inverses if vectors.holds_floats else self._exact_inverses
         if inverses.shape[-1] == 1:
             return vectors * inverses[..., 0]
         return (vectors.like(inverses) @ vectors[..., None])[..., 0]

@@ -1,4 +1,4 @@
-"""The transport attention head: one map for symbols, numbers and jets."""
+"""The transport attention head: one map for symbols, numbers and traced arrays."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from geomattn.attention.transport.generators import rope_generator
 from geomattn.attention.transport.pateso import PaTESO
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.geometry.maps import symbols_in
-from geomattn.numeric.direct import call_on_jets, on_any_input
-from geomattn.numeric.jet import Jet
+from geomattn.numeric.direct import call_on_any, on_any_input
 from geomattn.program.constant import Constant
+from geomattn.program.traced import Traced
 
 
 def _rope(size: int, **options: Any) -> Flat:
@@ -39,7 +39,7 @@ _TRANSPORTS: dict[str, tuple[Any, tuple[str, ...]]] = {
 class _Tokens(NamedTuple):
     """A run of tokens, with their positions and frames."""
 
-    rows: Jet
+    rows: Traced
     positions: Constant
     frames: TokenFrames | None
 
@@ -192,11 +192,11 @@ class TransportHead:
                [0.66, 0.67]])
         """
 
-        def outputs(rows: Jet) -> Jet:
+        def outputs(rows: Traced) -> Traced:
             runs = [self._sequence(rows, positions, frames)]
             return self._output(self._weights(runs, causal), runs)
 
-        return call_on_jets(outputs, tokens)
+        return call_on_any(outputs, tokens)
 
     def pattern(self, tokens: Any, positions: Any = None, *, frames: Any = None, causal: bool = False) -> Any:
         """The attention weights $a_{mn}$ of `forward`, of shape ``(..., n, n)``.
@@ -206,7 +206,7 @@ class TransportHead:
         array([[1.  , 0.  ],
                [0.33, 0.67]])
         """
-        return call_on_jets(
+        return call_on_any(
             lambda rows: self._weights([self._sequence(rows, positions, frames)], causal), tokens
         )
 
@@ -221,7 +221,7 @@ class TransportHead:
 
     rank_bound = hull_bound
 
-    def _runs(self, x: Jet) -> list[_Tokens]:
+    def _runs(self, x: Traced) -> list[_Tokens]:
         check_input(x, self._width, "the token", "W_Q")
         before, last = self._own_frames or (None, None)
         moving = _Tokens(x[..., None, :], self._positions[-1:], last)
@@ -229,7 +229,7 @@ class TransportHead:
             return [moving]
         return [_Tokens(x.like(self._context), self._positions[:-1], before), moving]
 
-    def _sequence(self, rows: Jet, positions: Any, frames: Any) -> _Tokens:
+    def _sequence(self, rows: Traced, positions: Any, frames: Any) -> _Tokens:
         require_tokens(rows, "tokens", self._width)
         positions = self._positions if positions is None and self._has_positions else positions
         frames = self._frames if frames is None else frames
@@ -256,7 +256,7 @@ class TransportHead:
                 )
         return points, frames
 
-    def _weights(self, runs: list[_Tokens], causal: bool = False) -> Jet:
+    def _weights(self, runs: list[_Tokens], causal: bool = False) -> Traced:
         """The last run of tokens holds the queries, and every run holds keys."""
         queries = self._components(runs[-1], self._query)
         scores = [
@@ -267,14 +267,14 @@ class TransportHead:
         ]
         return softmax_rows(ops.concatenate(scores, -1) * self._scale, causal=causal)
 
-    def _components(self, tokens: _Tokens, projection: Constant) -> Jet:
+    def _components(self, tokens: _Tokens, projection: Constant) -> Traced:
         """s T⁻¹q or s T⁻¹k: in a token's own frame the metric is the identity, and the gate is a factor."""
         vectors = tokens.rows @ projection
         if tokens.frames is not None:
             vectors = tokens.frames.components(vectors)
         return vectors if self._gate is None else vectors * ops.sigmoid(tokens.rows @ self._gate)
 
-    def _output(self, weights: Jet, runs: list[_Tokens]) -> Jet:
+    def _output(self, weights: Traced, runs: list[_Tokens]) -> Traced:
         return mix(weights, [run.rows @ self._value for run in runs])
 
 
@@ -294,12 +294,12 @@ def metric_gating(tokens: Any, projection: Any) -> Any:
     [[1/4, 3/8], [3/8, 9/16]]
     """
 
-    def factors(rows: Jet) -> Jet:
+    def factors(rows: Traced) -> Traced:
         require_tokens(rows, "tokens", rows.shape[-1] if rows.ndim else 1)
         gates = ops.sigmoid(rows @ _read_gate(Constant(projection, "projection"), rows.shape[-1]))
         return gates * gates.swapaxes(-1, -2)
 
-    return call_on_jets(factors, tokens)
+    return call_on_any(factors, tokens)
 
 
 def _read_gate(gate: Constant, width: int) -> Constant:

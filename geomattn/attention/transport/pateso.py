@@ -16,9 +16,9 @@ from geomattn.attention.transport.forms import SYMPLECTIC, Form, in_the_plane
 from geomattn.attention.transport.generators import geometric_frequencies, require_multiple, so4_generators
 from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError, suggestion
-from geomattn.numeric.direct import call_on_jets
-from geomattn.numeric.jet import Jet
+from geomattn.numeric.direct import call_on_any
 from geomattn.program.constant import Constant
+from geomattn.program.traced import Traced
 
 _UNITS = ("i", "j", "k")
 _ONE = Constant(np.eye(4), "the identity")
@@ -28,7 +28,7 @@ _LEFT, _RIGHT = (
 )
 
 # A rotation for every pair of tokens, as coefficients of a few constant matrices.
-Terms = list[tuple[Jet, Constant]]
+Terms = list[tuple[Traced, Constant]]
 
 
 class PaTESO:
@@ -100,7 +100,7 @@ class PaTESO:
         start, end = _read_point(source, "source"), _read_point(target, "target")
         require_shapes(source=(start.entries, "2"), target=(end.entries, "2"))
 
-        def blocks(like: Jet, _: Jet) -> Jet:
+        def blocks(like: Traced, _: Traced) -> Traced:
             angles = self._form(like.like(start), like.like(end))
             found = []
             for block in range(self._blocks):
@@ -109,13 +109,13 @@ class PaTESO:
                 found.append(left @ right)
             return ops.stack(found)
 
-        found = tidied(call_on_jets(blocks, start, end))
+        found = tidied(call_on_any(blocks, start, end))
         matrix = np.full((*found.shape[1:-2], self.size, self.size), sympy.S.Zero if is_exact(found) else 0.0)
         for block, entries in enumerate(found):
             matrix[..., _span(block), _span(block)] = entries
         return matrix
 
-    def _scores(self, queries: Jet, keys: Jet, targets: Constant, sources: Constant) -> Jet:
+    def _scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
         """$q^\\top P k$ for every pair of rows, as `TransportHead` needs it: one number for each pair."""
         start, end = sources[..., None, :, :], targets[..., :, None, :]
         angles = self._form(queries.like(start), queries.like(end))
@@ -134,16 +134,16 @@ class PaTESO:
             for factor, unit in self._left_terms(block, start, end, queries)
         )
 
-    def _by_coupling(self, angles: Jet) -> Iterator[tuple[Terms, np.ndarray]]:
+    def _by_coupling(self, angles: Traced) -> Iterator[tuple[Terms, np.ndarray]]:
         """Each distinct right factor, with the coordinates that share it."""
         for coupling in dict.fromkeys(self._couplings.entries):
             shared = self._couplings.entries == coupling
             yield self._right_terms(int(shared.argmax()), angles), np.flatnonzero(shared.repeat(4))
 
-    def _right_terms(self, block: int, angles: Jet) -> Terms:
+    def _right_terms(self, block: int, angles: Traced) -> Terms:
         return _exponential(angles * self._couplings[block], self._right)
 
-    def _left_terms(self, block: int, start: Constant, end: Constant, like: Jet) -> Terms:
+    def _left_terms(self, block: int, start: Constant, end: Constant, like: Traced) -> Terms:
         frequencies = self._frequencies[block]
         steps = (like.like(end) - start) * frequencies
         if self._left[0] is self._left[1]:
@@ -156,21 +156,21 @@ class PaTESO:
         cosine, sinc = ops.cos(length) * (1 - like.like(still)) + still, ops.sin(length) / length
         return [(cosine, _ONE), (sinc * steps[..., 0], self._left[0]), (sinc * steps[..., 1], self._left[1])]
 
-    def _turned(self, vectors: Jet, positions: Constant, origin: Constant) -> Jet:
+    def _turned(self, vectors: Traced, positions: Constant, origin: Constant) -> Traced:
         angles = (vectors.like(origin) - positions) @ self._frequencies.T
         terms = _exponential(angles[..., np.arange(self.size) // 4], self._left[0])
         return total(factor * _on_blocks(unit, vectors) for factor, unit in terms)
 
 
-def _exponential(angles: Jet, unit: Constant) -> Terms:
+def _exponential(angles: Traced, unit: Constant) -> Terms:
     return [(ops.cos(angles), _ONE), (ops.sin(angles), unit)]
 
 
-def _on_blocks(unit: Constant, vectors: Jet) -> Jet:
+def _on_blocks(unit: Constant, vectors: Traced) -> Traced:
     return vectors if unit is _ONE else (vectors.reshape(-1, 4) @ unit.T).reshape(vectors.shape)
 
 
-def _bilinear(queries: Jet, terms: Terms, keys: Jet) -> Jet:
+def _bilinear(queries: Traced, terms: Terms, keys: Traced) -> Traced:
     return total(factor * (queries @ _on_blocks(unit, keys).swapaxes(-1, -2)) for factor, unit in terms)
 
 

@@ -238,7 +238,7 @@ class Workings:
     @lazy
     def has_kinks(self) -> bool:
         manifold = self.sample.manifold
-        return setting_of(manifold).regularity().has_kinks
+        return setting_of(manifold).regularity.has_kinks
 
     @lazy
     def _engine(self) -> ClosedForm:

@@ -16,7 +16,7 @@ from geomattn.geometry.geodesics.flow import Curve
 from geomattn.geometry.geodesics.geodesic import Geodesic
 from geomattn.geometry.maps import is_function, vector_map
 from geomattn.geometry.point import in_coordinate_order
-from geomattn.numeric.arithmetic import Floats
+from geomattn.numeric.floats import Floats
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant
 

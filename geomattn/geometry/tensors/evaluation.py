@@ -22,7 +22,7 @@ from geomattn.geometry.algebra import Algebra, is_zero
 from geomattn.geometry.closed_form import closed_form
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.lambdify import Lambdified
-from geomattn.geometry.maps import Composition, Probe
+from geomattn.geometry.maps import ExpressionMap, followed_by
 from geomattn.geometry.point import PointSite, read_point
 from geomattn.geometry.quantity_table import Quantity
 from geomattn.geometry.rank import DEEP_SEARCH, QUICK_SEARCH, WIDE_SEARCH, search
@@ -34,7 +34,7 @@ from geomattn.geometry.tensors.fields import quantity
 from geomattn.geometry.tensors.recipes import Frame, Given, JetScalars, Named, Recipe
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.balls import precision
-from geomattn.numeric.expressions import ExpressionMap, UnknownFunctionError
+from geomattn.numeric.expressions import UnknownFunctionError
 from geomattn.numeric.jet import Jet, join
 from geomattn.program.constant import object_array
 
@@ -221,12 +221,17 @@ class Evaluation:
             return function
         return Lambdified(self.setting, replace(self.quantity, zeros=zeros), None, backend, digits)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.recipe.shape
+
+    @property
+    def unknowns(self) -> frozenset[sympy.Expr]:
+        return frozenset(unknown for function in self.setting.source.maps for unknown in function.unknowns)
+
     def __call__(self, x: Jet) -> Jet:
         """The components as a map like any other, so that they can be composed with one."""
         arithmetic, shape = x.arithmetic, self.recipe.shape
-        if isinstance(arithmetic, Probe):
-            self.setting.source.ingredients(x)
-            return x.like(np.ones(shape))
         if arithmetic.is_symbolic:
             return self._formulas(x)
         source = self.setting.source
@@ -248,11 +253,9 @@ class Evaluation:
 
 def volume_element(site: Site) -> Recipe:
     """√|det g|, as a given field: no sum or product of quantities makes a root."""
-    return Given(Composition(_root_of_size, Evaluation(quantity(site, "determinant"), site)), "", ())
-
-
-def _root_of_size(x: Jet) -> Jet:
-    return abs(x).apply("sqrt")
+    return Given(
+        followed_by(Evaluation(quantity(site, "determinant"), site), lambda x: abs(x).apply("sqrt")), "", ()
+    )
 
 
 def _cancels(ball: arb) -> bool:

@@ -10,13 +10,11 @@ from typing import Any
 import sympy
 
 from geomattn.errors import GeomattnError
-from geomattn.geometry.maps import Probe, as_map, symbols_in
+from geomattn.geometry.maps import Map, as_map, flattened, symbols_in
 from geomattn.geometry.quantity_table import Quantity, find_quantity
 from geomattn.geometry.site import Site
-from geomattn.geometry.sources import Map
 from geomattn.geometry.tensors import operations
 from geomattn.geometry.tensors.recipes import Given, Named, Recipe
-from geomattn.numeric.jet import Jet
 
 _SIDES = {"u": "upper", "l": "lower"}
 
@@ -36,10 +34,10 @@ def read_field(components: object, indices: object, site: Site, name: str) -> Re
     coordinates, n = site.setting.coordinates, site.setting.dimension
     if not (isinstance(indices, str) and set(indices) <= set("ulop")):
         raise GeomattnError(f"indices needs 'u' or 'l' for each axis, as in 'ul', but got {indices!r:.60}.")
-    function = as_map(components, coordinates, name, [*site.setting.symbols, *symbols_in(components)])
-    shape = Probe().run(function, n).shape
+    function: Map = as_map(components, coordinates, name, [*site.setting.symbols, *symbols_in(components)])
+    shape = function.shape
     if indices in ("u", "l", "o", "p") and len(shape) == 2 and 1 in shape:
-        function, shape = _Flat(function), (max(shape),)
+        function, shape = flattened(function), (max(shape),)
     if len(shape) != len(indices) or any(size != n for size, kind in zip(shape, indices) if kind in "ul"):
         wanted = f"indices {indices!r} in {n} coordinates" if indices else "a scalar"
         remedy = (
@@ -47,16 +45,6 @@ def read_field(components: object, indices: object, site: Site, name: str) -> Re
         )
         raise GeomattnError(f"{name} has shape {shape}, which does not fit {wanted}.{remedy}")
     return Given(function, indices, shape)
-
-
-class _Flat:
-    """A map whose one row or column is read as a vector."""
-
-    def __init__(self, function: Map) -> None:
-        self._function = function
-
-    def __call__(self, x: Jet) -> Jet:
-        return self._function(x).reshape(-1)
 
 
 def read_axes(axes: Iterable[Any], indices: str) -> list[int]:

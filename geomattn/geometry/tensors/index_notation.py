@@ -12,10 +12,10 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.geometry.maps import ExpressionMap
 from geomattn.geometry.site import Site
 from geomattn.geometry.tensors import fields, operations
 from geomattn.geometry.tensors.recipes import Given, Labels, Partial, Product, Recipe, contracted
-from geomattn.numeric.expressions import ExpressionMap
 from geomattn.parsing.indices import Derivative, Factor, Formula, Group, Index, Term, written
 from geomattn.program.constant import Allow, Constant, float_array
 

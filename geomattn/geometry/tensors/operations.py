@@ -11,6 +11,7 @@ from typing import Any
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.geometry.maps import ExpressionMap
 from geomattn.geometry.symmetry import Swaps, antisymmetric, symmetric
 from geomattn.geometry.tensors.recipes import (
     Given,
@@ -22,7 +23,6 @@ from geomattn.geometry.tensors.recipes import (
     Sum,
     shared_symmetry,
 )
-from geomattn.numeric.expressions import ExpressionMap
 from geomattn.parsing.indices import parity
 from geomattn.program.constant import object_array
 

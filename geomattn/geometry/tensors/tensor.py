@@ -13,7 +13,7 @@ import sympy
 from geomattn.errors import GeomattnError
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.lambdify import Lambdified
-from geomattn.geometry.maps import Composition, read_coordinates, symbols_in, vector_map
+from geomattn.geometry.maps import ExpressionMap, compose, read_coordinates, symbols_in, vector_map
 from geomattn.geometry.setting import Parameters
 from geomattn.geometry.site import Located, Site, bare_site, site_of
 from geomattn.geometry.symmetry import Index, Swaps, independent, no_symmetry
@@ -22,7 +22,6 @@ from geomattn.geometry.tensors.components import Components
 from geomattn.geometry.tensors.evaluation import Evaluation
 from geomattn.geometry.tensors.recipes import Given, Recipe
 from geomattn.lazy import lazy, without_caches
-from geomattn.numeric.expressions import ExpressionMap
 from geomattn.parsing import parse_names
 from geomattn.program.constant import Constant, exact
 from geomattn.typeset import latex
@@ -283,7 +282,7 @@ class Tensor(Components):
         site = bare_site(symbols) if target is None else site_of(target)
         is_alike = site.setting.values == self._site.setting.values
         function = self._evaluation if is_alike else self._as_formulas.function
-        there = Given(Composition(function, chart), self.indices, self.shape, self._recipe.swaps)
+        there = Given(compose(function, chart), self.indices, self.shape, self._recipe.swaps)
         recipe = operations.pulled_back(there, Given(chart, "o", (size,)), len(symbols))
         return from_recipe(recipe, site, target)._called_like(self)
 

@@ -1,0 +1,101 @@
+"""A choice between expressions as one expression in step functions, which the exact field can hold."""
+
+from __future__ import annotations
+
+import math
+
+import sympy
+from sympy.logic.boolalg import Boolean
+
+from geomattn.errors import GeomattnError
+from geomattn.exact.atoms import Sigmoid, SoftmaxWeight, rebuild
+
+_EVERYWHERE = (
+    *(
+        sympy.exp,
+        sympy.sin,
+        sympy.cos,
+        sympy.sinh,
+        sympy.cosh,
+        sympy.tanh,
+        sympy.atan,
+        sympy.asinh,
+        sympy.erf,
+    ),
+    *(sympy.Abs, sympy.sign, sympy.Heaviside, Sigmoid, SoftmaxWeight, sympy.core.function.AppliedUndef),
+)
+
+
+def indicator(condition: Boolean) -> sympy.Expr:
+    """1 where the condition holds, and 0 elsewhere."""
+    condition = condition.to_nnf(simplify=False)
+    if condition in (sympy.true, sympy.false):
+        return sympy.Integer(bool(condition))
+    if isinstance(condition, sympy.And):
+        return math.prod(map(indicator, condition.args))
+    if isinstance(condition, sympy.Or):
+        return 1 - math.prod(1 - indicator(each) for each in condition.args)
+    if isinstance(condition, sympy.Eq | sympy.Ne):
+        differs = sympy.sign(condition.lhs - condition.rhs) ** 2
+        return differs if isinstance(condition, sympy.Ne) else 1 - differs
+    if not condition.is_Relational:
+        raise GeomattnError(f"the condition {condition} is no comparison. Write it with <, >, & and |.")
+    return sympy.Heaviside(condition.gts - condition.lts, int(isinstance(condition, sympy.Ge | sympy.Le)))
+
+
+def cases(piecewise: sympy.Piecewise) -> tuple[list[tuple[sympy.Expr, sympy.Expr]], sympy.Expr]:
+    """The indicator and the value of each case but the last, from the last back; and the last one's value."""
+    *earlier, (last, condition) = piecewise.args
+    if condition != sympy.true:
+        raise GeomattnError(
+            f"{str(piecewise)[:80]} has no value where all its conditions fail. End it with (value, True), "
+            "and keep to where it holds with domain."
+        )
+    return [(indicator(condition), value) for value, condition in reversed(earlier)], last
+
+
+def without_piecewise(expression: sympy.Expr) -> sympy.Expr:
+    def rule(node: sympy.Basic) -> sympy.Basic:
+        if not isinstance(node, sympy.Piecewise):
+            return node
+        earlier, result = cases(node)
+        for holds, value in earlier:
+            result = blend(holds, value, result)
+        return result
+
+    return rebuild(expression, rule) if expression.has(sympy.Piecewise) else expression
+
+
+def blend(holds: sympy.Expr, chosen: sympy.Expr, other: sympy.Expr) -> sympy.Expr:
+    """``chosen`` where ``holds`` is 1, and ``other`` where it is 0."""
+    if holds in (0, 1) or chosen == other:
+        return chosen if holds == 1 else other
+    return holds * _real_where_unused(chosen, holds) + (1 - holds) * _real_where_unused(other, 1 - holds)
+
+
+def _real_where_unused(branch: sympy.Expr, used: sympy.Expr) -> sympy.Expr:
+    """Where the branch is not used, each root, logarithm and divisor gets a harmless argument.
+
+    The field takes it that an argument of a logarithm is positive, and would assume so in every branch.
+    """
+
+    def guarded(x: sympy.Expr, harmless: sympy.Expr) -> sympy.Expr:
+        return x if x.is_number else used * x + (1 - used) * harmless
+
+    def is_positive(x: sympy.Expr) -> bool:
+        return bool(
+            x.xreplace({s: sympy.Dummy(real=True) for s in x.free_symbols if not s.is_real}).is_positive
+        )
+
+    def rule(node: sympy.Basic) -> sympy.Basic:
+        if isinstance(node, sympy.Pow | sympy.log):
+            is_whole_power = node.is_Pow and node.exp.is_Integer and node.exp > 0
+            if is_whole_power or is_positive(node.args[0]):
+                return node
+            return node.func(guarded(node.args[0], sympy.S.One), *node.args[1:])
+        if isinstance(node, sympy.Function) and not isinstance(node, _EVERYWHERE):
+            harmless = sympy.Integer(2) if isinstance(node, sympy.acosh) else sympy.S.Half
+            return node.func(*(guarded(x, harmless) for x in node.args))
+        return node
+
+    return rebuild(branch, rule)
