@@ -6,33 +6,25 @@ import math
 from itertools import combinations_with_replacement
 from typing import Any
 
-import sympy as sp
-
 from geomattn.derive.derivation import Derivation
 from geomattn.derive.manifolds.notation import Notation
 from geomattn.derive.manifolds.sample import assignments, listed
 from geomattn.derive.steps import DIGITS, Definition, Label, Step, Table, rounded
 from geomattn.errors import GeomattnError
-from geomattn.families.family import Family
-from geomattn.families.series import Side
+from geomattn.families.family import Family, log_density_of
 
 
 def derive_estimates(family: Family, title: str | None, at: Any) -> Derivation:
     if at is None:
         raise GeomattnError("this family is known only by quadrature, so it needs a point. Pass at=.")
-    chart, density = family._chart, family._density
-    point = {chart.outward(x): value for x, value in chart.point(at, "at").items() if x in chart.coordinates}
+    density, point = log_density_of(family), dict(zip(family.coordinates, family.at(at).point))
     notation = Notation(family.coordinates, map(str, family.parameters))
     say, rows = notation.say, []
     metric = family.estimate("metric", at)
     for index in combinations_with_replacement(range(family.dimension), 2):
         rows.append([notation.component("g", index), *_shown(metric.value[index], metric.error[index])])
     rows.append([notation.name("R"), *_shown(*family.estimate("scalar_curvature", at))])
-    log = (
-        [Definition(notation.name(r"\ell"), chart.outward(density.log.replace(Side, sp.sign)))]
-        if density
-        else []
-    )
+    log = [Definition(notation.name(r"\ell"), density.formula)] if density else []
     steps = [
         Step(
             say(

@@ -53,9 +53,9 @@ class _ShiftedGeometry(Geometry):
         """R_abcd = ∂_c Γ_adb − ∂_d Γ_acb + Γ*_ead Γ^e_bc − Γ*_eac Γ^e_bd"""
         value, partial = self.algebra.value, self.algebra.partial
         slopes = value(partial(self._shift[a, b, c], d)) - value(partial(self._shift[a, b, d], c))
-        return self._sum(
+        return self.dot(
             [
-                (self._second_derivatives(a, b, c, d), 1),
+                (self.second_derivatives(a, b, c, d), 1),
                 (slopes, 1),
                 *((self._dual(e, a, d), self.christoffel(e, b, c)) for e in self.axes),
                 *((-self._dual(e, a, c), self.christoffel(e, b, d)) for e in self.axes),
@@ -65,20 +65,20 @@ class _ShiftedGeometry(Geometry):
     @components(riemann_symmetry)
     def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Any:
         """The part of R_abcd that is antisymmetric in ab: all that scalar and sectional curvature see."""
-        return self._half(self._curvature(a, b, c, d) - self._curvature(b, a, c, d))
+        return self.half(self._curvature(a, b, c, d) - self._curvature(b, a, c, d))
 
     @components(antisymmetric(2, 3))
     def riemann(self, a: int, b: int, c: int, d: int) -> Any:
-        return self._raised(a, lambda e: self._curvature(e, b, c, d))
+        return self.raised(a, lambda e: self._curvature(e, b, c, d))
 
     @components()
     def ricci(self, b: int, d: int) -> Any:
-        return self._sum((self.riemann(a, b, a, d), 1) for a in self.axes)
+        return self.dot((self.riemann(a, b, a, d), 1) for a in self.axes)
 
     @components()
     def scalar_curvature(self) -> Any:
         pairs = itertools.product(self.axes, repeat=2)
-        return self._sum((self.inverse_metric(b, d), self.ricci(b, d)) for b, d in pairs)
+        return self.dot((self.inverse_metric(b, d), self.ricci(b, d)) for b, d in pairs)
 
 
 class ShiftedMetric(InsideDomain):

@@ -25,6 +25,7 @@ from geomattn.families.models import Components, Exponential, Model
 from geomattn.families.numerical import Quadrature
 from geomattn.families.quadrature import Estimate
 from geomattn.families.region import NoStructure, Region
+from geomattn.families.series import Side
 from geomattn.families.sources import FormulaSource
 from geomattn.families.sympy_limit import STEPS_PER_PRODUCT, within_steps
 from geomattn.geometry.domain import find_symbol
@@ -348,6 +349,27 @@ class Family(Manifold):
                 "Use `at`, which is exact."
             )
         return Quadrature(FormulaSource(self._density, chart.coordinates, chart.parameters), chart)
+
+
+class LogDensity:
+    """A family's log-density in the user's symbols, as a derivation shows it."""
+
+    def __init__(self, density: Density, chart: Chart) -> None:
+        self.variables = list(density.support)
+        self.symbols = [*density.log.free_symbols, *self.variables]
+        self._log, self._chart = density.log, chart
+
+    @property
+    def formula(self) -> sp.Expr:
+        return self._chart.outward(self._log.replace(Side, sp.sign))
+
+    def score(self, a: int) -> sp.Expr:
+        """Its derivative along a coordinate."""
+        return self._chart.outward(self._log.diff(self._chart.coordinates[a]).replace(Side, sp.sign))
+
+
+def log_density_of(family: Family) -> LogDensity | None:
+    return None if family._density is None else LogDensity(family._density, family._chart)
 
 
 def _only(parameters: Any, known: list[Any], wanted: Any) -> dict[Any, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from geomattn.exact.elimination import determinant, symmetric_inverse
@@ -72,50 +72,51 @@ class Geometry(ComponentTables):
         entries = (self.inverse_metric(a, b) for a in self.axes for b in self.axes[a:])
         return sum(abs(entry) for entry in entries if not is_zero(entry))
 
-    def _sum(self, pairs: Any) -> Any:
+    def dot(self, pairs: Iterable[tuple[Any, Any]]) -> Any:
+        """Σ x y"""
         return self.algebra.tidy(self.algebra.dot(pairs))
 
-    def _raised(self, a: int, lowered: Callable[[int], Any]) -> Any:
+    def raised(self, a: int, lowered: Callable[[int], Any]) -> Any:
         """g^ae T_e, which asks only for the components of T that it needs."""
-        return self._sum((g, lowered(e)) for e in self.axes if not is_zero(g := self.inverse_metric(a, e)))
+        return self.dot((g, lowered(e)) for e in self.axes if not is_zero(g := self.inverse_metric(a, e)))
 
     @components(symmetric(1, 2))
     def christoffel_first_kind(self, a: int, b: int, c: int) -> Any:
         """Γ_abc = ½ (∂_b g_ac + ∂_c g_ab − ∂_a g_bc)"""
         g = self.metric_derivative
-        return self._half(g(a, c, b) + g(a, b, c) - g(b, c, a))
+        return self.half(g(a, c, b) + g(a, b, c) - g(b, c, a))
 
     @components(symmetric(1, 2))
     def christoffel(self, a: int, b: int, c: int) -> Any:
         """Γ^a_bc = g^ae Γ_ebc"""
-        return self._raised(a, lambda e: self.christoffel_first_kind(e, b, c))
+        return self.raised(a, lambda e: self.christoffel_first_kind(e, b, c))
 
     @components(riemann_symmetry)
     def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Any:
         """R_abcd = (second derivatives) + Γ_ead Γ^e_bc − Γ_eac Γ^e_bd"""
         first, second = self.christoffel_first_kind, self.christoffel
-        return self._sum(
+        return self.dot(
             [
-                (self._second_derivatives(a, b, c, d), 1),
+                (self.second_derivatives(a, b, c, d), 1),
                 *((first(e, a, d), second(e, b, c)) for e in self.axes),
                 *((-first(e, a, c), second(e, b, d)) for e in self.axes),
             ]
         )
 
-    def _second_derivatives(self, a: int, b: int, c: int, d: int) -> Any:
+    def second_derivatives(self, a: int, b: int, c: int, d: int) -> Any:
         """½ (∂_b∂_c g_ad + ∂_a∂_d g_bc − ∂_b∂_d g_ac − ∂_a∂_c g_bd)"""
         g = self.metric_derivative
-        return self._half(g(a, d, b, c) + g(b, c, a, d) - g(a, c, b, d) - g(b, d, a, c))
+        return self.half(g(a, d, b, c) + g(b, c, a, d) - g(a, c, b, d) - g(b, d, a, c))
 
     @components(antisymmetric(2, 3))
     def riemann(self, a: int, b: int, c: int, d: int) -> Any:
         """R^a_bcd = g^ae R_ebcd"""
-        return self._raised(a, lambda e: self.riemann_lowered(e, b, c, d))
+        return self.raised(a, lambda e: self.riemann_lowered(e, b, c, d))
 
     @components(symmetric(0, 1))
     def ricci(self, b: int, d: int) -> Any:
         """Ric_bd = g^ac R_cbad"""
-        return self._sum(
+        return self.dot(
             (g, self.riemann_lowered(c, b, a, d))
             for a, c in itertools.product(self.axes, repeat=2)
             if not is_zero(g := self.inverse_metric(a, c))
@@ -125,12 +126,12 @@ class Geometry(ComponentTables):
     def scalar_curvature(self) -> Any:
         """R = g^bd Ric_bd, which up to three dimensions needs no inverse but 1/det g."""
         if self.dimension > 3:
-            return self._sum(
+            return self.dot(
                 (g * (1 + (b < d)), self.ricci(b, d))
                 for b, d in itertools.combinations_with_replacement(self.axes, 2)
                 if not is_zero(g := self.inverse_metric(b, d))
             )
-        total = self._sum(
+        total = self.dot(
             (self._plane_cofactor(p, q) * (2 + 2 * (p < q)), self.riemann_lowered(*p, *q))
             for p, q in itertools.combinations_with_replacement(self.planes, 2)
         )
@@ -145,13 +146,13 @@ class Geometry(ComponentTables):
         """G_ab = Ric_ab − ½ R g_ab"""
         if self.dimension <= 2:
             return 0
-        return self._sum([(self.ricci(a, b), 1), (-self.metric(a, b), self._half(self.scalar_curvature()))])
+        return self.dot([(self.ricci(a, b), 1), (-self.metric(a, b), self.half(self.scalar_curvature()))])
 
     @components(symmetric(0, 1))
     def schouten(self, a: int, b: int) -> Any:
         """P_ab = (Ric_ab − R g_ab / (2n − 2)) / (n − 2)"""
         n = self.dimension
-        total = self._sum([(self.ricci(a, b), 2 * n - 2), (-self.metric(a, b), self.scalar_curvature())])
+        total = self.dot([(self.ricci(a, b), 2 * n - 2), (-self.metric(a, b), self.scalar_curvature())])
         return 0 if is_zero(total) else total / ((2 * n - 2) * (n - 2))
 
     @components(riemann_symmetry)
@@ -159,15 +160,15 @@ class Geometry(ComponentTables):
         """C_abcd = R_abcd − g_ac P_bd + g_ad P_bc + g_bc P_ad − g_bd P_ac"""
         g, p = self.metric, self.schouten
         pairs = [(-g(a, c), p(b, d)), (g(a, d), p(b, c)), (g(b, c), p(a, d)), (-g(b, d), p(a, c))]
-        return self._sum([(self.riemann_lowered(a, b, c, d), 1), *pairs])
+        return self.dot([(self.riemann_lowered(a, b, c, d), 1), *pairs])
 
     @components(antisymmetric(2, 3))
     def weyl(self, a: int, b: int, c: int, d: int) -> Any:
         """C^a_bcd = g^ae C_ebcd, which up to three dimensions is zero."""
-        return self._raised(a, lambda e: self._weyl_lowered(e, b, c, d)) if self.dimension > 3 else 0
+        return self.raised(a, lambda e: self._weyl_lowered(e, b, c, d)) if self.dimension > 3 else 0
 
     def gaussian_curvature(self) -> Any:
-        return self._half(self.scalar_curvature())
+        return self.half(self.scalar_curvature())
 
     def sectional_curvature(self, x: Sequence[Any], y: Sequence[Any]) -> Any:
         """K = R(x, y, x, y) / (g(x, x) g(y, y) − g(x, y)²)"""
@@ -184,12 +185,12 @@ class Geometry(ComponentTables):
         """T(x, y, x, y), for a tensor with Riemann's symmetries."""
         spans = {(a, b): x[a] * y[b] - x[b] * y[a] for a, b in self.planes}
         used = [plane for plane in self.planes if not is_zero(spans[plane])]
-        return self._sum((spans[p] * spans[q], tensor(*p, *q)) for p in used for q in used)
+        return self.dot((spans[p] * spans[q], tensor(*p, *q)) for p in used for q in used)
 
     @components()
     def _curvature_operator(self, a: int, b: int, c: int, d: int) -> Any:
         """R^ab_cd"""
-        return self._raised(b, lambda e: self.riemann(a, e, c, d))
+        return self.raised(b, lambda e: self.riemann(a, e, c, d))
 
     @components()
     def kretschmann(self) -> Any:
@@ -197,10 +198,10 @@ class Geometry(ComponentTables):
         if self.dimension <= 2:
             return self.scalar_curvature() * self.scalar_curvature()
         operator = self._curvature_operator
-        return self._sum(
+        return self.dot(
             (operator(*p, *q) * (4 + 4 * (p < q)), operator(*q, *p))
             for p, q in itertools.combinations_with_replacement(self.planes, 2)
         )
 
-    def _half(self, scalar: Any) -> Any:
+    def half(self, scalar: Any) -> Any:
         return 0 if is_zero(scalar) else self.algebra.tidy(scalar / 2)

@@ -83,7 +83,7 @@ class Embedding(MapGeometry):
     @components()
     def determinant(self) -> Any:
         if self._has_one_normal:
-            return self._sum(zip(self.normal, self.normal))
+            return self.dot(zip(self.normal, self.normal))
         if self.algebra.is_exact or self.dimension > self.outputs:
             return super().determinant()
         product = 1
@@ -102,14 +102,14 @@ class Embedding(MapGeometry):
         if self._has_one_normal:
             h = self.normal_component
             return self.algebra.tidy(
-                divide(self._sum([(h(a, c), h(b, d)), (-h(a, d), h(b, c))]), self.determinant())
+                divide(self.dot([(h(a, c), h(b, d)), (-h(a, d), h(b, c))]), self.determinant())
             )
         if self.algebra.is_exact:
             # The same, with the projections multiplied out: smaller polynomials, but it cancels in floats.
             return super().riemann_lowered(a, b, c, d)
         return self._gauss(self.normal_part, a, b, c, d)
 
-    def _second_derivatives(self, a: int, b: int, c: int, d: int) -> Any:
+    def second_derivatives(self, a: int, b: int, c: int, d: int) -> Any:
         return self._gauss(self.derivative, a, b, c, d)
 
     def _gauss(self, form: Callable[[int, int], Any], a: int, b: int, c: int, d: int) -> Any:
@@ -125,7 +125,7 @@ class Embedding(MapGeometry):
             self.inner(shape(a, a), shape(b, b)) - self.inner(shape(a, b), shape(b, a))
             for a, b in self.planes
         ]
-        return self._sum((term, 2) for term in terms)
+        return self.dot((term, 2) for term in terms)
 
     def sectional_curvature(self, x: Sequence[Any], y: Sequence[Any]) -> Any:
         if self.algebra.is_exact or self.dimension <= 3:
@@ -150,7 +150,7 @@ class Embedding(MapGeometry):
 
     @components(symmetric(0, 1))
     def normal_component(self, a: int, b: int) -> Any:
-        return self._sum((self.normal[i], self.derivative(a, b)[i]) for i in range(self.outputs))
+        return self.dot((self.normal[i], self.derivative(a, b)[i]) for i in range(self.outputs))
 
     @lazy
     def _frame(self) -> list[tuple[Any, Any]]:
@@ -201,21 +201,21 @@ class Embedding(MapGeometry):
             scale = determinant(rows, self.algebra) if is_full else reduce(operator.mul, diagonal)
             squared_length = divide(self.determinant(), scale)
         else:
-            lowered = [self._sum(zip(row, vector)) for row in rows] or [*map(operator.mul, diagonal, vector)]
-            along = [self._sum((lowered[i], self.jacobian(i, a)) for i in outputs) for a in self.axes]
-            tangential = ((-along[a], self._raised(a, along.__getitem__)) for a in self.axes)
-            squared_length = self._sum([*zip(lowered, vector), *tangential])
+            lowered = [self.dot(zip(row, vector)) for row in rows] or [*map(operator.mul, diagonal, vector)]
+            along = [self.dot((lowered[i], self.jacobian(i, a)) for i in outputs) for a in self.axes]
+            tangential = ((-along[a], self.raised(a, along.__getitem__)) for a in self.axes)
+            squared_length = self.dot([*zip(lowered, vector), *tangential])
 
         @cache
         def form(a: int, b: int) -> Any:
             second = self.derivative(a, b) if vector is None else self.normal_part(a, b)
-            return self._sum((lowered[i], second[i]) for i in outputs)
+            return self.dot((lowered[i], second[i]) for i in outputs)
 
         return form, squared_length
 
     def mean_curvature(self, i: int) -> Any:
         """H = g^ab II_ab / n"""
-        trace = self._sum(
+        trace = self.dot(
             (g * (1 + (a < b)), self.second_fundamental_form(a, b, i))
             for a, b in itertools.combinations_with_replacement(self.axes, 2)
             if not is_zero(g := self.inverse_metric(a, b))

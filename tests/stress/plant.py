@@ -41,7 +41,7 @@ PLANTS = {
     "scalar": _metric("(2 + 2 * (p < q))", "(6 + 6 * (p < q))", "numpy"),
     "scalar_in_derivation": _metric("(2 + 2 * (p < q))", "(6 + 6 * (p < q))", "derivation"),
     "scalar_in_4d": _in_4d("(g * (1 + (b < d)),", "(g * (2 + (b < d)),"),
-    "gaussian": _metric("return self._half(self.scalar_curvature())", "return self.scalar_curvature()"),
+    "gaussian": _metric("return self.half(self.scalar_curvature())", "return self.scalar_curvature()"),
     "sectional": _metric("divide(bending, self", "divide(bending * 2, self", "numpy"),
     "einstein": _in_4d("[(self.ricci(a, b), 1),", "[(self.ricci(a, b), 2),"),
     "schouten": _in_4d("(self.ricci(a, b), 2 * n - 2)", "(self.ricci(a, b), 2 * n)"),

@@ -17,7 +17,7 @@ from geomattn.derive.manifolds.conclusion import (
 )
 from geomattn.derive.manifolds.curvature_steps import CurvatureSteps
 from geomattn.derive.manifolds.map_steps import MapSteps, written_out
-from geomattn.derive.manifolds.metric_steps import MetricSteps, is_family
+from geomattn.derive.manifolds.metric_steps import MetricSteps, is_family, log_density
 from geomattn.derive.manifolds.notation import Notation
 from geomattn.derive.manifolds.sample import Sample, assignments, with_values
 from geomattn.derive.manifolds.workings import Workings
@@ -106,10 +106,10 @@ def _steps(
     return [*work.steps, verdict_step(work, verdict, witness, given), check_step(work, verdict, witness)]
 
 
-def _notation(manifold: Any, anatomy: Anatomy, arrays: list[Any] | None) -> Notation:
+def _notation(manifold: Manifold, anatomy: Anatomy, arrays: list[Any] | None) -> Notation:
     names = [*setting_of(manifold).symbols, *setting_of(manifold).functions]
-    if is_family(manifold) and manifold._density is not None:
-        names += [*manifold._density.log.free_symbols, *manifold._density.support]
+    if density := log_density(manifold):
+        names += density.symbols
     has_weights = hasattr(anatomy.function, "weights") or bool(
         arrays and sp.Tuple(*arrays[0].flat).has(SoftmaxWeight)
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import sympy as sp
@@ -14,7 +14,11 @@ from geomattn.derive.manifolds.sample import listed
 from geomattn.derive.manifolds.sheet import is_trivial, size
 from geomattn.derive.manifolds.workings import LONGEST_STEP, OMISSIONS, SHORT, Instances, TooLong, Workings
 from geomattn.derive.steps import Definition, Label, Step
+from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
+
+if TYPE_CHECKING:
+    from geomattn.families.family import Family, LogDensity
 
 _LARGEST_INVERTED = 3
 _LONGEST_DENSITY = 60
@@ -27,9 +31,20 @@ _EXPECTATIONS = {
 }
 
 
-def is_family(manifold: Any) -> bool:
-    """Without importing the families, which are slow to load."""
-    return hasattr(type(manifold), "amari_chentsov")
+def is_family(manifold: Manifold) -> bool:
+    if type(manifold) is Manifold:  # which saves loading the families
+        return False
+    from geomattn.families.family import Family
+
+    return isinstance(manifold, Family)
+
+
+def log_density(manifold: Manifold) -> LogDensity | None:
+    if not is_family(manifold):
+        return None
+    from geomattn.families.family import log_density_of
+
+    return log_density_of(cast("Family", manifold))
 
 
 class MetricSteps:
@@ -186,15 +201,14 @@ class MetricSteps:
 
     def _family(self) -> None:
         work, say = self.work, self.notation.say
-        family: Any = work.manifold
+        family, density = cast("Family", work.manifold), log_density(work.manifold)
         sentence, equations = (*chart(work), *say("They select a distribution $p$")), []
-        if family._density is not None and size(family._density.log) <= _LONGEST_DENSITY:
-            variables = list(family._density.support)
+        if density is not None and size(density.formula) <= _LONGEST_DENSITY:
             sentence += say(
                 r" of {xs}. Its log-density $\ell$ and the scores $\ell_{,a} = \partial_a \ell$ are",
-                xs=listed(variables),
+                xs=listed(density.variables),
             )
-            equations = self._scores(family)
+            equations = self._scores(density)
         else:
             sentence += say(r", with the log-density $\ell$.")
         work.steps.append(Step(sentence, equations=equations, heading="The family"))
@@ -206,14 +220,10 @@ class MetricSteps:
             heading=_HEADING,
         )
 
-    def _scores(self, family: Any) -> list[Definition]:
-        from geomattn.families.series import Side
-
-        log, label, outward = family._density.log, self.notation.name(r"\ell"), family._chart.outward
-        definitions = [Definition(label, outward(log.replace(Side, sp.sign)))]
-        for a, (x, twin) in enumerate(zip(family.coordinates, family._chart.coordinates)):
-            score = outward(log.diff(twin).replace(Side, sp.sign))
-            definitions.append(
-                Definition(self.notation.derivative(label, [a]), score, stands_for=sp.Derivative(label, x))
-            )
+    def _scores(self, density: LogDensity) -> list[Definition]:
+        label = self.notation.name(r"\ell")
+        definitions = [Definition(label, density.formula)]
+        for a, x in enumerate(self.work.manifold.coordinates):
+            name = self.notation.derivative(label, [a])
+            definitions.append(Definition(name, density.score(a), stands_for=sp.Derivative(label, x)))
         return definitions
