@@ -11,7 +11,8 @@ import sympy as sp
 from geomattn.exact import Element, Field, elimination
 from geomattn.exact.definite import leading_minors, lowest_eigenvalue
 from geomattn.exact.zero import vanishes
-from geomattn.families.region import NoStructure, Point, sign_at, value_at
+from geomattn.families.region import NoStructure
+from geomattn.geometry.substitution import ExactPoint, sign_at, value_at
 
 _ADDITIVE = (sp.log, sp.loggamma, sp.polygamma)
 
@@ -33,7 +34,7 @@ def collected(expr: sp.Expr) -> sp.Expr:
     return sp.Add(rest, *map(mul, slopes, markers))
 
 
-def is_indefinite(matrix: sp.Matrix, point: Point) -> bool:
+def is_indefinite(matrix: sp.Matrix, point: ExactPoint) -> bool:
     """Whether a symmetric matrix plainly has a negative eigenvalue at the point, at whatever scale."""
     values = matrix.applyfunc(lambda entry: value_at(entry, point, digits=40))
     if not all(value.is_number and value.is_finite for value in values):

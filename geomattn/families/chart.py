@@ -6,18 +6,16 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import sympy as sp
-from sympy.core.function import AppliedUndef, UndefinedFunction
+from sympy.core.function import UndefinedFunction
 
 from geomattn.errors import GeomattnError
-from geomattn.exact.real import as_real, real_twin
-from geomattn.exact.zero import vanishes
+from geomattn.exact.real import real_twin
 from geomattn.families.algebra import is_indefinite
-from geomattn.families.region import NoStructure, Point, Range, Region, describe, sign_at
-from geomattn.geometry.domain import Domain, find_symbol
-from geomattn.geometry.maps import read_vector
-from geomattn.program.constant import exact
+from geomattn.families.region import NoStructure, Region
+from geomattn.geometry.arguments import read_exact_point, read_parameters
+from geomattn.geometry.domain import Range, read_domain
+from geomattn.geometry.substitution import ExactPoint, describe
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Chart:
     real: dict[sp.Symbol, sp.Symbol]
     region: Region
     declared: frozenset[sp.Symbol]
-    values: Point
+    values: ExactPoint
     functions: tuple[tuple[UndefinedFunction, sp.Lambda], ...] = ()
     # That of a log-partition function, if the region alone does not keep it semidefinite.
     hessian: sp.ImmutableMatrix | None = None
@@ -51,7 +49,7 @@ class Chart:
                 raise GeomattnError(
                     f"two different symbols are named {name}. They only look alike; use one throughout."
                 )
-        real, given = real_symbols(symbols, whole), Domain(domain, symbols)
+        real, given = real_symbols(symbols, whole), read_domain(domain, symbols)
         ranges, conditions = {}, []
         for symbol in symbols:
             ends = [end.xreplace(real) for end in given.range(symbol)]
@@ -81,79 +79,44 @@ class Chart:
             expr = expr.replace(function, formula)
         return expr.doit() if self.functions else expr
 
+    def defined_region(self) -> Region:
+        if not self.functions:
+            return self.region
+        return Region(self.region.ranges, map(self.defined, self.region.conditions))
+
     def outward(self, expr: Any) -> Any:
         """In the user's symbols, with the values that parameters have been given."""
         return self.defined(expr).xreplace({twin: symbol for symbol, twin in self.real.items()} | self.values)
 
     def domain(self, kept: Iterable[sp.Symbol]) -> tuple[dict[sp.Symbol, Range], bool]:
         """The ranges that speak only of these of the user's symbols, and whether ranges say all."""
-        ranges, complete = self.region.as_domain(self.coordinates)
+        ranges, complete = self.region.as_ranges(self.coordinates)
         pairs, wanted = self.outward(sp.Tuple(*ranges.items())), set(kept)
         return {
             symbol: tuple(ends) for symbol, ends in pairs if ends.free_symbols | {symbol} <= wanted
         }, complete
 
-    def limits(self) -> list[sp.Expr]:
-        """Expressions that are all positive just inside the region."""
-        ends = [(symbol - low, high - symbol) for symbol, (low, high) in self.region.ranges.items()]
-        return [
-            *(gap for pair in ends for gap in pair if not gap.has(sp.oo, -sp.oo)),
-            *self.region.conditions,
-        ]
-
     def given(self, parameters: Mapping[Any, Any] | None) -> Chart:
         """The same, with values for some parameters."""
-        if not isinstance(parameters, Mapping | None) and np.size(parameters):
-            raise GeomattnError(f"parameters must map names to values, but got {parameters!r:.60}.")
-        values = dict(self.values)
-        for key, given in parameters.items() if isinstance(parameters, Mapping) else ():
-            symbol = find_symbol(key, self.parameters, "parameters")
-            value = exact(given, f"parameter {symbol}")
-            if value.free_symbols:
-                raise GeomattnError(f"parameter {symbol} must be a number, but got {value}.")
-            if values.setdefault(symbol, value) != value:
-                raise GeomattnError(f"parameter {symbol} is already {values[symbol]} here, not {value}.")
+        values = read_parameters(parameters, self.parameters, self.values)
         self.check(values, "parameters")
         return replace(self, values=values)
 
-    def point(self, point: Any, name: str) -> Point:
+    def point(self, point: Any, name: str) -> ExactPoint:
         """A point inside the region, with the values of the parameters. It may hold the user's symbols."""
-        if hasattr(point, "items"):
-            named = {find_symbol(key, self.coordinates, name): value for key, value in point.items()}
-            if len(named) < len(point):
-                raise GeomattnError(f"{name} names one coordinate twice. Give each one value.")
-            point = [named[symbol] for symbol in self.coordinates if symbol in named]
-        vector = read_vector(point, name, self.real)
-        if len(vector) != len(self.coordinates):
-            names = ", ".join(map(str, self.coordinates))
-            raise GeomattnError(
-                f"{name} has {len(vector)} entries, but needs {len(self.coordinates)}: {names}."
-            )
+        entries = read_exact_point(point, name, self.coordinates, self.real)
         given = {symbol: self.values[twin] for symbol, twin in self.real.items() if twin in self.values}
-        values = {x: entry.xreplace(given) for x, entry in zip(self.coordinates, vector.exact)} | self.values
+        values = {x: entry.xreplace(given) for x, entry in zip(self.coordinates, entries)} | self.values
         self.check(values, name)
         return {twin: symbol for symbol, twin in self.real.items()} | values
 
-    def check(self, values: Point, name: str) -> None:
-        for limit in map(self.defined, self.limits()):
-            if not limit.has(AppliedUndef) and _is_broken(limit, values):
-                raise GeomattnError(
-                    f"{name}: {describe(values)} is outside the family's domain, where {limit} > 0. "
-                    "Stay inside it."
-                )
+    def check(self, values: ExactPoint, name: str) -> None:
+        self.defined_region().check_inside(values, name)
         if self.hessian is not None and is_indefinite(self.hessian, values):
             raise GeomattnError(
-                f"{name}: {describe(values)} is outside the family's domain, as the log-partition function "
+                f"{name}: {describe(values)} is outside the domain, as the log-partition function "
                 "is not convex there. Keep to where it is."
             )
-
-
-def _is_broken(limit: sp.Expr, values: Point) -> bool:
-    """Whether ``limit > 0`` fails at these values, whatever real numbers their symbols stand for."""
-    if (sign := sign_at(limit, values)) is not None:
-        return sign <= 0
-    value = limit.xreplace(values)
-    return vanishes(value, undecided=False) or bool(as_real(value).is_nonpositive)
 
 
 def real_symbols(

@@ -10,17 +10,19 @@ from typing import Any
 import sympy as sp
 
 from geomattn.errors import GeomattnError, suggestion
-from geomattn.families.decoder import InsideDomain
 from geomattn.geometry.algebra import Algebra
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold, setting_of
+from geomattn.geometry.maps import Map
 from geomattn.geometry.quantities import Quantities
 from geomattn.geometry.quantity_table import QUANTITIES, Quantity
 from geomattn.geometry.site import site_of
+from geomattn.geometry.sources import Source
 from geomattn.geometry.symmetry import antisymmetric, components, no_symmetry, riemann_symmetry, symmetric
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.lazy import lazy, without_caches
+from geomattn.numeric.jet import Jet
 
 _SHARED = ("christoffel_first_kind", "christoffel", "riemann", "scalar_curvature", "gaussian_curvature")
 _NAMES = (*_SHARED, "ricci", "sectional_curvature")
@@ -81,11 +83,21 @@ class _ShiftedGeometry(Geometry):
         return self.dot((self.inverse_metric(b, d), self.ricci(b, d)) for b, d in pairs)
 
 
-class ShiftedMetric(InsideDomain):
-    """After the point, two maps: the metric, and the tensor S that is taken from its Christoffel symbols."""
+class ShiftedMetric(Source):
+    """A family's metric, and the tensor S that is taken from its Christoffel symbols."""
+
+    def __init__(self, metric: Source, shift: Map) -> None:
+        super().__init__(*metric.maps, shift)
+        self._metric, self.broken_condition = metric, metric.broken_condition
 
     def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Geometry:
-        return _ShiftedGeometry(dimension, algebra, *ingredients[1:])
+        return _ShiftedGeometry(dimension, algebra, *ingredients)
+
+    def conditions(self, ingredients: Sequence[Jet]) -> list[Any]:
+        return self._metric.conditions(ingredients[:1])
+
+    def condition_count(self, shapes: Sequence[tuple[int, ...]]) -> int:
+        return self._metric.condition_count(shapes[:1])
 
 
 class AlphaConnection:

@@ -24,14 +24,16 @@ from geomattn.families.family import Family
 from geomattn.families.integrated import Integrated
 from geomattn.families.models import Components, Exponential, Finite, Known, Model
 from geomattn.families.numerical import Quadrature, UnconfirmedMassError
-from geomattn.families.region import FAR, NoStructure, Region, sign_at
+from geomattn.families.region import NoStructure, Region
 from geomattn.families.scipy_source import ScipySource
 from geomattn.families.scipy_stats import is_scipy, read_scipy
 from geomattn.families.segments import singularities
 from geomattn.families.sources import FormulaSource
 from geomattn.families.supports import read_density
 from geomattn.families.sympy_limit import STEPS_PER_PRODUCT, Exhausted, within_steps
+from geomattn.geometry.draws import FAR
 from geomattn.geometry.maps import is_function, read_coordinates, read_vector, symbols_in
+from geomattn.geometry.substitution import sign_at
 from geomattn.program.constant import exact
 
 _METHODS = ("auto", "exact", "quadrature")

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
@@ -13,10 +15,40 @@ from geomattn.errors import GeomattnError
 from geomattn.families.algebra import is_indefinite
 from geomattn.families.chart import Chart
 from geomattn.families.models import Components
-from geomattn.families.region import NoStructure, Point, describe
+from geomattn.families.region import NoStructure
 from geomattn.families.segments import is_concave_between
+from geomattn.geometry.maps import Map, compose
+from geomattn.geometry.sources import GivenMetric, PulledBackMetric, Source, leading_minors
+from geomattn.geometry.substitution import ExactPoint, describe
+from geomattn.numeric.jet import Jet
 
 _CHECKED_POINTS = 6
+# Added to a metric's diagonal, so that one that is only semidefinite has positive minors.
+_SLACK = 2.0**-200
+
+
+class _Semidefinite(Source):
+    """A source that refuses the points at which its last ingredient, a Hessian, has a negative eigenvalue."""
+
+    broken_condition = "the distribution is outside the family's domain"
+
+    def conditions(self, ingredients: Sequence[Jet]) -> list[Any]:
+        hessian = ingredients[-1].truncated(0)
+        return leading_minors(hessian + _SLACK * np.eye(len(hessian)))
+
+    def condition_count(self, shapes: Sequence[tuple[int, ...]]) -> int:
+        return shapes[-1][0]
+
+
+class ConvexHessian(_Semidefinite, GivenMetric):
+    """The Hessian of a log-partition function as the metric, at the points where that is convex."""
+
+    def after(self, chart: Map) -> Source:
+        return _PulledBackHessian(chart, compose(self.maps[0], chart))
+
+
+class _PulledBackHessian(_Semidefinite, PulledBackMetric):
+    """The same, pulled back along a map."""
 
 
 def where_convex(psi: sp.Expr, metric: Components, chart: Chart) -> Chart:
@@ -41,9 +73,9 @@ def where_convex(psi: sp.Expr, metric: Components, chart: Chart) -> Chart:
     return replace(chart, hessian=hessian)
 
 
-def require_convex_between(psi: sp.Expr, chart: Chart, p: Point, q: Point) -> None:
+def require_convex_between(psi: sp.Expr, chart: Chart, p: ExactPoint, q: ExactPoint) -> None:
     """The natural parameters of one family form a convex set, so it holds the segment from p to q."""
-    psi, conditions = chart.defined(psi), [chart.defined(c) for c in chart.region.conditions]
+    psi, conditions = chart.defined(psi), chart.defined_region().conditions
     if not _is_plainly_convex(psi, chart) and is_concave_between(psi, conditions, p, q):
         raise GeomattnError(
             f"p and q belong to no one family: the log-partition function {psi} is not finite and convex all "

@@ -16,8 +16,10 @@ from geomattn.exact.atoms import plain, rebuild
 from geomattn.exact.survey import KINKED
 from geomattn.exact.zero import vanishes
 from geomattn.families.ends import moving_outcomes
-from geomattn.families.region import FAR, NoStructure, Point, Region, describe, value_at
+from geomattn.families.region import NoStructure, Region
 from geomattn.families.series import Side, exponentiate
+from geomattn.geometry.draws import FAR
+from geomattn.geometry.substitution import ExactPoint, describe, value_at
 
 _MOST_OUTCOMES = 256
 _MASS_MARGIN = sp.Rational(1, 10**11)
@@ -36,7 +38,7 @@ class Support:
     def free_symbols(self) -> set[sp.Symbol]:
         return sp.Tuple(self.low, self.high, *(self.values or ())).free_symbols
 
-    def xreplace(self, rule: Point) -> Support:
+    def xreplace(self, rule: ExactPoint) -> Support:
         values = self.values and tuple(value.xreplace(rule) for value in self.values)
         return Support(self.low.xreplace(rule), self.high.xreplace(rule), self.discrete, values)
 
@@ -65,12 +67,12 @@ class Density:
                 finite.append(variable)
         return finite
 
-    def outcomes(self) -> list[Point]:
+    def outcomes(self) -> list[ExactPoint]:
         """The values that the finite variables take together, if there are few enough to list."""
-        outcomes: list[Point] = [{}]
+        outcomes: list[ExactPoint] = [{}]
         for variable in self.finite_variables:
             support = self.support[variable]
-            extended: list[Point] = []
+            extended: list[ExactPoint] = []
             for outcome in outcomes:
                 low, high = support.low.xreplace(outcome), support.high.xreplace(outcome)
                 if support.values is None and not (low.is_Integer and high.is_Integer):
@@ -83,7 +85,7 @@ class Density:
             outcomes = extended
         return outcomes
 
-    def given(self, outcome: Point) -> Density:
+    def given(self, outcome: ExactPoint) -> Density:
         """The unnormalised density of the other variables, at these values of some."""
         log = self.log.xreplace(outcome).replace(
             lambda node: isinstance(node, Side) and not node.has(*self.support),
@@ -293,7 +295,7 @@ def _split_log(argument: sp.Expr, variables: set[sp.Symbol], region: Region) -> 
         elif power.is_even:
             terms.append(power * sp.log(base**2) / 2)
         else:
-            sign = region.sign(base)
+            sign = region.assume_sign(base)
             terms.append(power * sp.log(sign * base))
             rest *= sign
     if not rest.free_symbols and rest < 0:

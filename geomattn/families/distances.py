@@ -14,11 +14,12 @@ from geomattn.exact import Field
 from geomattn.exact.zero import vanishes
 from geomattn.families.algebra import determinant, inverse_and_minors, lowest_terms
 from geomattn.families.lines import arc_length, measures
-from geomattn.families.region import NoStructure, Point, Region
+from geomattn.families.region import NoStructure, Region
 from geomattn.families.segments import may_vanish_between, singularities
+from geomattn.geometry.substitution import ExactPoint
 
 # From two points, each with the values of any parameters, to their distance.
-Distance = Callable[[Point, Point], sp.Expr]
+Distance = Callable[[ExactPoint, ExactPoint], sp.Expr]
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Space:
         """A formula that holds between two points if none of these is zero on the segment that joins them."""
         factors = dict.fromkeys(factor for zero in zeros for factor in self.region.unproved_factors(zero))
 
-        def checked(p: Point, q: Point) -> sp.Expr:
+        def checked(p: ExactPoint, q: ExactPoint) -> sp.Expr:
             for factor in factors:
                 if may_vanish_between(factor, p, q, self.region):
                     raise NoClosedFormError(
@@ -72,7 +73,7 @@ def find_distance(space: Space) -> Distance:
     raise NoStructure
 
 
-def _gap(exprs: Sequence[sp.Expr], p: Point, q: Point) -> sp.Matrix:
+def _gap(exprs: Sequence[sp.Expr], p: ExactPoint, q: ExactPoint) -> sp.Matrix:
     return sp.Matrix([expr.xreplace(q) - expr.xreplace(p) for expr in exprs])
 
 
@@ -80,7 +81,7 @@ def _euclidean(space: Space) -> Distance | None:
     if space.metric.has(*space.coordinates):
         return None
 
-    def distance(p: Point, q: Point) -> sp.Expr:
+    def distance(p: ExactPoint, q: ExactPoint) -> sp.Expr:
         gap = _gap(space.coordinates, p, q)
         return sp.sqrt(gap.dot(space.metric.xreplace(p) * gap))
 
@@ -128,7 +129,7 @@ def _on_simplex(space: Space, masses: Sequence[sp.Expr]) -> Distance | None:
     if scale is None:
         return None
 
-    def distance(p: Point, q: Point) -> sp.Expr:
+    def distance(p: ExactPoint, q: ExactPoint) -> sp.Expr:
         overlap = sp.Add(*(sp.sqrt(mass.xreplace(p) * mass.xreplace(q)) for mass in masses))
         return 2 * sp.sqrt(scale.xreplace(p)) * sp.acos(overlap)
 
@@ -159,7 +160,7 @@ def _half_plane(space: Space) -> Distance | None:
 def _hyperbolic(m: sp.Expr, s: sp.Expr, a: sp.Expr, b: sp.Expr, c: sp.Expr) -> Distance:
     (radius_squared,) = lowest_terms([b - c**2 / a])
 
-    def distance(p: Point, q: Point) -> sp.Expr:
+    def distance(p: ExactPoint, q: ExactPoint) -> sp.Expr:
         dm, ds = _gap([m, s], p, q)
         ratios = [(entry / radius_squared).xreplace(p) for entry in (a, b, c)]
         chord = ratios[0] * dm**2 + ratios[1] * ds**2 + 2 * ratios[2] * dm * ds
@@ -189,7 +190,7 @@ def _covariances(space: Space) -> Distance | None:
     if scale is None:
         return None
 
-    def distance(p: Point, q: Point) -> sp.Expr:
+    def distance(p: ExactPoint, q: ExactPoint) -> sp.Expr:
         pencil = (inverse.xreplace(p) * matrix.xreplace(q)).charpoly()
         if n <= 2:
             eigenvalues = sp.roots(pencil, multiple=True)
@@ -218,7 +219,7 @@ def _line(space: Space) -> Distance | None:
     if length is None:
         return None
 
-    def distance(p: Point, q: Point) -> sp.Expr:
+    def distance(p: ExactPoint, q: ExactPoint) -> sp.Expr:
         if not length.xreplace(p).free_symbols and not measures(length, metric, x, p):
             raise NoClosedFormError(
                 "the formula that was found for this distance fails at p. Use `distance`."

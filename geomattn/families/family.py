@@ -15,8 +15,7 @@ from geomattn.errors import GeomattnError, NoClosedFormError, QuadratureWarning
 from geomattn.families.algebra import collected
 from geomattn.families.chart import Chart
 from geomattn.families.connection import SHIFT, AlphaConnection, ShiftedMetric
-from geomattn.families.convexity import require_convex_between, where_convex
-from geomattn.families.decoder import Decoded, FamilyMetric, Limits
+from geomattn.families.convexity import ConvexHessian, require_convex_between, where_convex
 from geomattn.families.density import Density
 from geomattn.families.distances import Distance, Space, find_distance
 from geomattn.families.divergences import off_centre_divergence
@@ -32,8 +31,10 @@ from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold, from_setting, setting_of
 from geomattn.geometry.maps import ExpressionMap
+from geomattn.geometry.margins import Margins
 from geomattn.geometry.quantities import Point
 from geomattn.geometry.setting import Parameters, Setting
+from geomattn.geometry.sources import GivenMetric
 from geomattn.geometry.symmetry import symmetric
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.lazy import lazy
@@ -75,14 +76,15 @@ class Family(Manifold):
         """Make the setting: the metric, within the chart's region."""
         chart, entries = self._chart, self._as_map(self._metric)
         kept = set(entries.coordinates).union(*(entry.free_symbols for entry in entries.expressions.flat))
-        users = {twin: symbol for symbol, twin in chart.real.items()}
-        limits = [limit.xreplace(users) for limit in chart.limits() if limit.has(*chart.coordinates)]
-        limits = [limit for limit in limits if limit.free_symbols <= kept]
-        margins = ExpressionMap(object_array(limits, (len(limits),)), entries.coordinates)
-        self._limits = Limits(margins, 0 if chart.hessian is None else len(chart.coordinates))
-        ranges, complete = replace(chart, values={}).domain(kept)
-        source = (FamilyMetric if complete else Decoded)(self._limits, entries)
-        self._stand_on(Setting(source, entries.coordinates, ranges, work_limit))
+        bare = replace(chart, values={}, functions=())
+        ranges, complete = bare.domain(kept)
+        conditions = [] if complete else [c for c in chart.region.conditions if c.has(*chart.coordinates)]
+        positive = [(c, f"{c} > 0") for c in map(bare.outward, conditions) if c.free_symbols <= kept]
+        source = GivenMetric(entries) if chart.hessian is None else ConvexHessian(entries)
+        margins = [Margins.of(positive, entries.coordinates)] if positive else []
+        setting = Setting(source, entries.coordinates, ranges, work_limit, margins)
+        setting.needs_a_point = True
+        self._stand_on(setting)
 
     def _stand_on(self, setting: Setting) -> None:
         super().__init__(setting, setting.coordinates)
@@ -128,7 +130,7 @@ class Family(Manifold):
         if self._divergence is not None:
             formula, region = self._divergence
             both = first | {twin: second[symbol] for symbol, twin in self._primed.items()}
-            if region.violated(both) is None:
+            if region.admits(both):
                 return chart.defined(formula).xreplace(both)
         if not all(value.is_number for value in (*first.values(), *second.values())):
             raise NoClosedFormError(
@@ -265,8 +267,8 @@ class Family(Manifold):
 
     def _shifted(self, scale: sp.Expr) -> Setting:
         own, shift = setting_of(self), self._as_map(self._skewness, scale)
-        source = ShiftedMetric(self._limits, own.source.maps[-1], shift)
-        setting = Setting(source, own.coordinates, own.domain.ranges, own.work_limit)
+        source = ShiftedMetric(own.source, shift)
+        setting = Setting(source, own.coordinates, own.domain.ranges, own.work_limit, own.margins)
         values = {s: self._chart.values[t] for s, t in self._chart.real.items() if t in self._chart.values}
         return setting.with_values(own.values | values)
 
@@ -323,9 +325,8 @@ class Family(Manifold):
     def _distance(self) -> Distance:
         chart, n = self._chart, self.dimension
         metric = sp.Matrix(n, n, lambda a, b: chart.defined(self._metric[min(a, b), max(a, b)]))
-        region = Region(chart.region.ranges, map(chart.defined, chart.region.conditions))
         masses = [chart.defined(mass) for mass in getattr(self._model, "probabilities", ())]
-        space = Space(metric, chart.coordinates, region, masses)
+        space = Space(metric, chart.coordinates, chart.defined_region(), masses)
         try:
             return self._bounded(lambda: find_distance(space))
         except NoStructure:

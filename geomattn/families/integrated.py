@@ -12,10 +12,11 @@ from geomattn.families.chart import Chart
 from geomattn.families.density import Density
 from geomattn.families.models import Components, Primed, sorted_indices
 from geomattn.families.numerical import Quadrature
-from geomattn.families.region import NoStructure, Region, value_at
+from geomattn.families.region import NoStructure, Region
 from geomattn.families.series import Side, exponentiate
 from geomattn.families.sources import FormulaSource
 from geomattn.families.sympy_limit import within_steps
+from geomattn.geometry.substitution import value_at
 
 _MOST_STEPS = 1_000_000
 _CHECKED_POINTS = 6

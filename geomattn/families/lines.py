@@ -8,8 +8,9 @@ from contextlib import suppress
 import sympy as sp
 
 from geomattn.exact.atoms import plain
-from geomattn.families.region import NoStructure, Point, Region, value_at
+from geomattn.families.region import NoStructure, Region
 from geomattn.families.sympy_limit import within_steps
+from geomattn.geometry.substitution import ExactPoint, value_at
 
 _MOST_STEPS = 500_000
 # Antiderivatives with these in them can jump, or are no formula.
@@ -26,7 +27,7 @@ def arc_length(metric: sp.Expr, x: sp.Symbol, region: Region) -> sp.Expr | None:
     return None
 
 
-def measures(length: sp.Expr, metric: sp.Expr, x: sp.Symbol, point: Point) -> bool:
+def measures(length: sp.Expr, metric: sp.Expr, x: sp.Symbol, point: ExactPoint) -> bool:
     """Whether ``length`` is real at the point, and its slope there is ±√g."""
     slope = length.replace(sp.Abs, lambda argument: sp.sqrt(argument**2, evaluate=False)).diff(x)
     square, expected = (value_at(expr, point, digits=30) for expr in (slope**2, metric))
@@ -61,7 +62,7 @@ def _rationalised(metric: sp.Expr, x: sp.Symbol, region: Region) -> sp.Expr:
     odd = [base for base, power in powers if power.is_odd and base.has(y)]
     if len(odd) > 2 or any(sp.degree(base, y) != 1 for base in odd):
         raise NoStructure
-    sign = region.copy().sign(scale)
+    sign = region.copy().assume_sign(scale)
     a, b = [*odd, sp.S.One, sp.S.One][:2]
     root = sp.Mul(*(base ** (power // 2) for base, power in powers)) * b
     if not odd:

@@ -12,8 +12,9 @@ from geomattn.families.chart import Chart
 from geomattn.families.density import not_normalised
 from geomattn.families.differences import central
 from geomattn.families.quadrature import EPSILON, Array, Estimate, Function, Measure, expectations
-from geomattn.families.region import Point, describe
 from geomattn.families.sources import Source
+from geomattn.geometry.domain import check_whole
+from geomattn.geometry.substitution import ExactPoint, describe
 
 _MASS_TOLERANCE = 1e-7
 _WORST_ERROR = 1e-3
@@ -34,7 +35,7 @@ class Quadrature:
         self.symbols = (*chart.coordinates, *chart.parameters)
         self._ends = np.array([chart.region.ranges[symbol] for symbol in chart.coordinates], dtype=float)
 
-    def values(self, point: Point) -> Array:
+    def values(self, point: ExactPoint) -> Array:
         """A point with its parameters, as floats."""
         for symbol in self.symbols:
             if not point.get(symbol, symbol).is_number:
@@ -42,8 +43,7 @@ class Quadrature:
                     f"quadrature needs numbers, but {symbol} is {point.get(symbol, 'missing')}. Give a "
                     "numerical point, and values for the rest in parameters."
                 )
-            if symbol.is_integer and not point[symbol].is_integer:
-                raise GeomattnError(f"{symbol} is {point[symbol]}, but must be a whole number.")
+        check_whole(point)
         return np.array([point[symbol] for symbol in self.symbols], dtype=float)
 
     def check(self, values: Array) -> None:

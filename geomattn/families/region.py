@@ -6,39 +6,33 @@ sign from the ranges of the symbols where it can, and otherwise records it as a 
 
 from __future__ import annotations
 
-import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import copy
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 import sympy as sp
-from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import plain
+from geomattn.geometry.domain import Domain, Range
+from geomattn.geometry.draws import typical
+from geomattn.geometry.substitution import sign_at, value_at
 
-Range = tuple[sp.Expr, sp.Expr]
-Point = dict[sp.Symbol, sp.Expr]
-
-FAR = (sp.Integer(10**3), sp.Integer(10**9))
-_CANDIDATES = 240
 _MOST_CONDITIONS = 64
-_SPREADS = (sp.S.One, sp.Rational(1, 4), sp.Rational(1, 32), sp.Integer(16))
 
 
 class NoStructure(Exception):
     """This route finds no closed form. Never reaches the user: the next route is tried."""
 
 
-class Region:
-    """A box of open ranges, cut down by conditions ``expr > 0``."""
+class Region(Domain):
+    """A domain that a derivation cuts down as it goes. Every symbol has a range, whose ends are numbers."""
 
     def __init__(self, ranges: Mapping[sp.Symbol, Range], conditions: Iterable[sp.Expr] = ()) -> None:
-        self.ranges = dict(ranges)
-        self.conditions = list(conditions)
-        self._positive = {symbol: _through_positive(symbol, *ends) for symbol, ends in self.ranges.items()}
+        super().__init__(ranges, ranges, conditions)
 
     def copy(self) -> Region:
-        return Region(self.ranges, self.conditions)
+        return copy.copy(self)
 
     def doubled(self, primed: Mapping[sp.Symbol, sp.Symbol]) -> Region:
         """The region of pairs of points, the second in the symbols that ``primed`` names."""
@@ -49,26 +43,14 @@ class Region:
         """For each symbol whose range is positive, one that SymPy knows to be."""
         return {s: sp.Dummy(positive=True) for s, (low, _) in self.ranges.items() if low.is_nonnegative}
 
-    def samples(self, count: int, spreads: Sequence[sp.Expr] = _SPREADS) -> list[Point]:
-        """Up to ``count`` rational points of the region, the same at every call."""
-        inside = (point for point in self._candidates(spreads) if self.violated(point) is None)
-        return list(islice(inside, count))
-
-    def violated(self, point: Point) -> sp.Expr | None:
-        """A condition that fails at the point. One that the point leaves symbolic does not count."""
-        for condition in self.conditions:
-            if sign_at(condition, point) in (0, -1):
-                return condition
-        return None
-
-    def sign(self, expr: sp.Expr) -> int:
+    def assume_sign(self, expr: sp.Expr) -> int:
         """The sign of ``expr``: proved, or else taken at a sample and recorded as a condition."""
         sign, unknown = self._split(expr)
         if unknown == 1:
             return sign
         for point in self.samples(3):
             if side := sign_at(unknown, point):
-                self.conditions.append(side * unknown)
+                self.conditions += (side * unknown,)
                 return sign * side
         raise NoStructure
 
@@ -90,9 +72,9 @@ class Region:
         sign, unknown = self._split(expr)
         if unknown == 1 and sign > 0:
             return
-        self.conditions.append(sign * unknown)
+        self.conditions += (sign * unknown,)
         if not self.samples(1):
-            self.conditions.pop()
+            self.conditions = self.conditions[:-1]
             raise NoStructure
 
     def narrowed(self, declared: Iterable[sp.Symbol], what: str, advice: str = "") -> Region:
@@ -124,7 +106,7 @@ class Region:
             region.require(condition)
         return region
 
-    def as_domain(self, coordinates: Sequence[sp.Symbol]) -> tuple[dict[sp.Symbol, Range], bool]:
+    def as_ranges(self, coordinates: Sequence[sp.Symbol]) -> tuple[dict[sp.Symbol, Range], bool]:
         """Ranges whose ends may depend on other symbols, as a manifold takes them, and whether they say all.
 
         A condition that is linear in a coordinate becomes an end of that coordinate's range.
@@ -165,8 +147,7 @@ class Region:
         return norm != 0 and norm.is_rational_function() and not self.unproved_factors(norm)
 
     def _beyond(self, bound: sp.Expr, end: sp.Expr, sign: int) -> bool:
-        gap = (sign * (bound - end)).xreplace(self._positive)
-        return bool(gap.is_nonnegative)
+        return bool(self.swept(sign * (bound - end)).is_nonnegative)
 
     def _split(self, expr: sp.Expr) -> tuple[int, sp.Expr]:
         """A sign and an expression whose product has the sign of ``expr``, wherever that is not zero."""
@@ -188,90 +169,14 @@ class Region:
         for sign in () if proved else (1, -1):
             if sign * expr in self.conditions:
                 return sign
-        if self._takes_both_signs(expr):
-            return 0
-        shifted = expr.xreplace(self._positive)
-        for form in (lambda e: e, sp.factor):
-            shifted = form(shifted)
-            if sign := known_sign(shifted):
-                return sign
-        return 0
+        return 0 if self._takes_both_signs(expr) else self.sign_on_ranges(expr, strict=True) or 0
 
     def _takes_both_signs(self, expr: sp.Expr) -> bool:
         """A quick way to see that no proof is worth seeking."""
         if len(expr.free_symbols) < 3:
             return False
-        return len({value_at(expr, point).is_positive for point in islice(self._candidates(), 8)}) > 1
-
-    def _candidates(self, spreads: Sequence[sp.Expr] = _SPREADS) -> Iterator[Point]:
-        generator = random.Random(0)
-        for index in range(_CANDIDATES):
-            spread = spreads[index % len(spreads)]
-            point = {}
-            for symbol, (low, high) in self.ranges.items():
-                share = sp.Rational(generator.randrange(13, 90), 101)
-                # Positive values come first, so that an undeclared scale is taken to be positive.
-                side = 1 if index < len(spreads) else generator.choice((1, -1))
-                if low.is_finite and high.is_finite:
-                    value = low + (high - low) * (share * spread if spread <= 1 else 1 - share / spread)
-                elif low.is_finite or high.is_finite:
-                    step = (1 + 2 * share) * (spread if spread > 1 or side < 0 else 1)
-                    value = low + step if low.is_finite else high - step
-                else:
-                    value = side * 2 * share * spread
-                point[symbol] = sp.ceiling(value) if symbol.is_integer else value
-            yield point
-
-
-def value_at(expr: sp.Expr, point: Point, digits: int = 20) -> sp.Expr:
-    """The value at a point. An undefined function gets a fixed positive stand-in."""
-    if expr.has(AppliedUndef):
-        expr = expr.replace(
-            lambda node: isinstance(node, AppliedUndef), lambda node: 1 / (2 + sp.exp(sp.Add(*node.args)))
-        ).doit()
-    if not expr.is_rational_function(*point):
-        # An exact power such as (3/7)^(45/101) would have SymPy factor large integers.
-        point = {
-            symbol: value.evalf(2 * digits) if value.is_number else value for symbol, value in point.items()
-        }
-    value = expr.xreplace(point)
-    return value if value.is_Rational else value.evalf(digits)
-
-
-def sign_at(expr: sp.Expr, point: Point) -> int | None:
-    """±1; 0 if the value is zero or not real; None if it holds symbols. Rounding shows by not repeating."""
-    before = sp.S.Zero
-    for digits in (20, 40, 200, 400):
-        value = value_at(expr, point, digits)
-        if not value.is_number:
-            return None
-        if not value.is_real:
-            return 0
-        is_exact = value.is_Rational and (value != 0 or expr.is_rational_function())
-        if is_exact or abs(value - before) < abs(value) / 10**6:
-            return int(sp.sign(value))
-        before = value
-    return 0
-
-
-def known_sign(expr: sp.Expr) -> int:
-    """±1 if the assumptions of its symbols prove a sign, and else 0."""
-    return 1 if expr.is_positive else -1 if expr.is_negative else 0
-
-
-def describe(point: Mapping[sp.Symbol, object]) -> str:
-    """A point as text for a message."""
-    return ", ".join(f"{symbol} = {value}" for symbol, value in point.items())
-
-
-def _through_positive(symbol: sp.Symbol, low: sp.Expr, high: sp.Expr) -> sp.Expr:
-    """The range as the image of a positive symbol, so that SymPy's sign rules can see it."""
-    positive = sp.Dummy(positive=True)
-    if low.is_finite and high.is_finite:
-        return (low + high * positive) / (1 + positive)
-    if low.is_finite or high.is_finite:
-        return low + positive if low.is_finite else high - positive
-    return symbol
+        points = filter(None, map(self.sample, islice(typical(), 8)))
+        return len({value_at(expr, point).is_positive for point in points}) > 1
 
 
 def _depends(symbols: set[sp.Symbol], on: sp.Symbol, ranges: Mapping[sp.Symbol, Range]) -> bool:

@@ -12,7 +12,7 @@ import sympy as sp
 
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.families.quadrature import Function
-from geomattn.families.region import Range
+from geomattn.geometry.domain import Range
 from geomattn.program.constant import as_array, exact
 
 _EXAMPLE = "as in `lambda k, s: scipy.stats.gamma(k, scale=s)`"

@@ -10,8 +10,10 @@ import sympy as sp
 from flint import arb
 
 from geomattn.errors import GeomattnError
-from geomattn.families.region import Point, Region, known_sign, sign_at
+from geomattn.families.region import Region
+from geomattn.geometry.domain import evident_sign
 from geomattn.geometry.maps import ExpressionMap
+from geomattn.geometry.substitution import ExactPoint, sign_at
 from geomattn.numeric.balls import Balls, precision
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import object_array
@@ -42,7 +44,7 @@ def singularities(expr: sp.Expr) -> list[sp.Expr]:
     return [zero for zero in dict.fromkeys(found) if zero.free_symbols]
 
 
-def may_vanish_between(factor: sp.Expr, p: Point, q: Point, region: Region) -> bool:
+def may_vanish_between(factor: sp.Expr, p: ExactPoint, q: ExactPoint, region: Region) -> bool:
     """False if the factor is proved to have no zero on the segment, whose ends lie in the region."""
     moving = [symbol for symbol in sp.ordered(factor.free_symbols) if p[symbol] != q[symbol]]
     if factor in region.conditions or -factor in region.conditions:
@@ -56,7 +58,7 @@ def may_vanish_between(factor: sp.Expr, p: Point, q: Point, region: Region) -> b
     if along.free_symbols - {_SHARE}:
         ratio = sp.Dummy(nonnegative=True)
         inside = sp.factor(along.xreplace({_SHARE: ratio / (1 + ratio)}))
-        return not (known_sign(inside) and known_sign(factor.xreplace(q)))
+        return not (evident_sign(inside) and evident_sign(factor.xreplace(q)))
     poly = along.as_poly(_SHARE)
     if poly is not None and all(coefficient.is_Rational for coefficient in poly.coeffs()):
         return poly.is_zero or bool(poly.count_roots(0, 1))
@@ -69,7 +71,9 @@ def may_vanish_between(factor: sp.Expr, p: Point, q: Point, region: Region) -> b
     return not _holds_throughout(judge)
 
 
-def is_concave_between(function: sp.Expr, conditions: Sequence[sp.Expr], p: Point, q: Point) -> bool:
+def is_concave_between(
+    function: sp.Expr, conditions: Sequence[sp.Expr], p: ExactPoint, q: ExactPoint
+) -> bool:
     """True if on the segment the function's slope is proved to fall, or a condition to be negative."""
     along = [_along(expr, p, q) for expr in (function, *conditions)]
     if sp.Tuple(*along).free_symbols != {_SHARE}:
@@ -86,7 +90,7 @@ def is_concave_between(function: sp.Expr, conditions: Sequence[sp.Expr], p: Poin
     return _holds_throughout(judge) is False
 
 
-def _along(expr: sp.Expr, p: Point, q: Point) -> sp.Expr:
+def _along(expr: sp.Expr, p: ExactPoint, q: ExactPoint) -> sp.Expr:
     return expr.xreplace({x: p[x] + _SHARE * (q[x] - p[x]) for x in expr.free_symbols})
 
 

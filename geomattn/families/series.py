@@ -113,7 +113,7 @@ class Expansion:
         factored = sp.factor(expr) if expr.is_Add else expr
         if factored.is_Mul or factored.is_Pow:
             return self.logarithm(factored)
-        sign = self.region.sign(expr)
+        sign = self.region.assume_sign(expr)
         if expr.is_Rational:
             primes = sp.factorrat(abs(expr), limit=1000).items()
             return sign, {self.one: sp.Add(*(power * sp.log(prime) for prime, power in primes))}

@@ -13,8 +13,8 @@ from geomattn.families.density import Density, centres, refuse_undefined
 from geomattn.families.ends import require_vanishing
 from geomattn.families.logarithms import NUMPY_FUNCTIONS, overflow_free
 from geomattn.families.quadrature import Array, Estimate, Measure, survey
-from geomattn.families.region import describe
 from geomattn.families.series import Side
+from geomattn.geometry.substitution import describe
 
 Scores = Callable[[Array], Estimate]
 

@@ -132,7 +132,7 @@ def _binomial(terms: Series, expansion: Expansion) -> tuple[sp.Expr, sp.Expr]:
         raise NoStructure
     (first, a), (second, b) = terms.items()
     power = sp.cancel(second[0] - first[0])
-    sign = expansion.region.sign(power)
+    sign = expansion.region.assume_sign(power)
     scale = sp.cancel(expansion.complement * (b / a) ** sign)
     if expansion.complement < 0 and scale != 1:
         raise NoStructure

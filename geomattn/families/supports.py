@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
@@ -11,8 +10,8 @@ import sympy as sp
 from geomattn.errors import GeomattnError
 from geomattn.families.density import Density, Support
 from geomattn.families.stats import Integers
+from geomattn.geometry.domain import read_end
 from geomattn.geometry.maps import read_coordinates
-from geomattn.parsing import parse_bound
 from geomattn.program.constant import exact
 
 _NAMED_INTEGERS = {sp.S.Naturals0: 0, sp.S.Naturals: 1, sp.S.Integers: -sp.oo}
@@ -66,18 +65,10 @@ def _read(variable: sp.Symbol, given: Any, discrete: bool, symbols: Sequence[sp.
             f"{field} is {given!r:.60}; expected (low, high), a range, a set of values, or a SymPy "
             "Interval, Range or FiniteSet."
         )
-    low, high = (_end(end, side, field, symbols) for end, side in zip(given, (-1, 1)))
+    low, high = (read_end(end, side, field, symbols) for end, side in zip(given, (-1, 1)))
     discrete = discrete or isinstance(given, Integers)
     if (high - low).is_extended_negative or (low == high and (low.is_infinite or not discrete)):
         raise GeomattnError(f"{field} is empty: from {low} to {high}. Give the lower end first.")
     if discrete and any(end.is_number and end.is_finite and not end.is_Integer for end in (low, high)):
         raise GeomattnError(f"{field} is discrete, so its ends must be whole numbers, not {low} and {high}.")
     return Support(low, high, discrete)
-
-
-def _end(end: Any, side: int, field: str, symbols: Sequence[sp.Symbol]) -> sp.Expr:
-    if isinstance(end, str):
-        return parse_bound(end, symbols, field=field)
-    if end is None or (isinstance(end, float | sp.Expr) and end in (math.inf, -math.inf)):
-        return sp.oo if (side if end is None else end) > 0 else -sp.oo
-    return exact(end, field)

@@ -46,7 +46,8 @@ class Analysis:
     def meets_its_conditions(self) -> bool:
         """The metric has a formula for a negative variance or weight too, which means nothing."""
         setting, source = self.setting, self.setting.source
-        if not (source.condition_count(setting.shapes) or isinstance(source, Weights)):
+        has_margins = setting.needs_a_point and setting.margins
+        if not (source.condition_count(setting.shapes) or has_margins or isinstance(source, Weights)):
             return True
         if any(function not in setting.values for function in setting.functions):
             return True  # a stand-in may break a condition that other functions meet

@@ -13,7 +13,9 @@ from geomattn.geometry.setting import Setting
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.columns import OnPoints
 from geomattn.numeric.jet import Jet
-from geomattn.program.constant import object_array
+from geomattn.program.constant import exact, object_array
+
+_ROUNDING = 1e-12
 
 
 class Bounds:
@@ -22,7 +24,7 @@ class Bounds:
     def __init__(self, setting: Setting) -> None:
         for name in (*setting.symbols, *setting.functions):
             Arithmetic(setting.values).parameter(name)
-        self.coordinates = setting.coordinates
+        self._setting, self.coordinates = setting, setting.coordinates
         self.ranges = [setting.domain.range(symbol, setting.values) for symbol in setting.coordinates]
         ends = np.array(self.ranges, dtype=object).T
         self._fixed = np.array([[float(end) if end.is_number else np.nan for end in side] for side in ends])
@@ -34,7 +36,7 @@ class Bounds:
             lambda floats, x: [moving(Jet.variables(floats, 0, x)).value], setting.dimension, {}
         )
         self._margins = setting.margins_in_floats() if setting.margins else None
-        self._meanings = [f"{low} < {x} < {high}" for x, (low, high) in zip(self.coordinates, self.ranges)]
+        self._meanings = [setting.domain.meaning(symbol, setting.values) for symbol in self.coordinates]
         self._meanings += [meaning for each in setting.margins for meaning in each.meanings]
 
     def ends(self, points: np.ndarray) -> np.ndarray:
@@ -50,7 +52,17 @@ class Bounds:
         """For each point, whether each coordinate is strictly between its ends, and then each condition."""
         low, high = self.ends(points)
         between = (low < points) & (points < high)
-        return np.hstack([between, np.concatenate(self._margins(points)).T > 0]) if self._margins else between
+        if self._margins is None:
+            return between
+        margins = np.concatenate(self._margins(points)).T
+        positive = margins > 0
+        # Floats round 1 − p to zero where a softmax saturates.
+        in_doubt = (~positive & (margins > -_ROUNDING)).any(axis=1) & np.isfinite(points).all(axis=1)
+        for row in np.flatnonzero(in_doubt):
+            point = dict(zip(self.coordinates, (exact(x, "a point") for x in points[row])))
+            balls = self._setting.margins_at(self._setting.values | point)
+            positive[row] = [ball.is_finite() and not ball <= 0 for ball, _ in balls]
+        return np.hstack([between, positive])
 
     def describe(self, column: int) -> str:
         return self._meanings[column]

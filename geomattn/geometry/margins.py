@@ -18,6 +18,8 @@ from geomattn.numeric.symbolic import Symbolic
 from geomattn.program.constant import object_array
 
 _FORMULA_BUDGET = 3000
+# A pullback is built at once, though its map may be a whole network.
+_PULLED_BACK_BUDGET = 400
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Margins:
 
     function: Map
     meanings: tuple[str, ...]
+    budget: int = _FORMULA_BUDGET
 
     @classmethod
     def of(cls, positive: Sequence[tuple[sympy.Expr, str]], coordinates: Sequence[sympy.Symbol]) -> Margins:
@@ -36,15 +39,15 @@ class Margins:
     def of_ranges(
         cls, domain: Domain, symbols: Iterable[sympy.Symbol], coordinates: Sequence[sympy.Symbol]
     ) -> Margins:
-        positive = []
-        for symbol in symbols:
-            low, high = domain.range(symbol)
-            meaning = f"{low} < {symbol} < {high} on the manifold that was pulled back"
-            positive += [(gap, meaning) for gap in (symbol - low, high - symbol) if not gap.has(sympy.oo)]
+        positive = [
+            (gap, f"{domain.meaning(symbol)} on the manifold that was pulled back")
+            for symbol in symbols
+            for gap in domain.gaps(symbol)
+        ]
         return cls.of(positive, coordinates)
 
     def after(self, chart: Map) -> Margins:
-        return Margins(compose(self.function, chart), self.meanings)
+        return Margins(compose(self.function, chart), self.meanings, _PULLED_BACK_BUDGET)
 
     def at(self, arithmetic: Arithmetic, point: Any) -> Any:
         return self.function(Jet.variables(arithmetic, 0, point)).value
@@ -54,10 +57,6 @@ class Margins:
         try:
             with np.errstate(all="ignore"):
                 point = object_array(coordinates, (len(coordinates),))
-                return list(self.at(Symbolic(budget=_FORMULA_BUDGET), point))
+                return list(self.at(Symbolic(budget=self.budget), point))
         except GeomattnError:
             return None
-
-
-def outside_error(point: str, meaning: str) -> GeomattnError:
-    return GeomattnError(f"the point {point} is outside the domain, where {meaning}. Stay inside it.")

@@ -12,10 +12,9 @@ import sympy
 from geomattn.errors import GeomattnError, WorkLimitError
 from geomattn.exact import Element
 from geomattn.exact.work import NUMBER_WORK
+from geomattn.geometry.arguments import read_exact_point
 from geomattn.geometry.closed_form import ClosedForm, closed_form_at, to_sympy
-from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.lambdify import evaluator
-from geomattn.geometry.maps import read_vector
 from geomattn.geometry.quantity_table import Quantity, plane_at
 from geomattn.geometry.rank import (
     Witness,
@@ -33,24 +32,12 @@ from geomattn.program.constant import Constant, object_array
 _NUMBER_TERMS = 1000
 
 
-def in_coordinate_order(given: Any, coordinates: Sequence[sympy.Symbol], name: str) -> Any:
-    """The values of a mapping from coordinates, as a list. Anything else stays as it is."""
-    if not hasattr(given, "items"):
-        return given
-    named = {find_symbol(key, coordinates, name): value for key, value in given.items()}
-    if len(named) < len(given):
-        raise GeomattnError(f"{name} names one coordinate twice. Give each one value.")
-    return [named[symbol] for symbol in coordinates if symbol in named]
-
-
 def read_point(point: object, setting: Setting) -> tuple[sympy.Expr, ...]:
     """A point from a sequence, or from a mapping of coordinates to values."""
-    point = in_coordinate_order(point, setting.coordinates, "the point")
-    vector = read_vector(point, "the point", [*setting.coordinates, *setting.symbols])
-    if len(vector) != setting.dimension:
-        names = ", ".join(map(str, setting.coordinates[:8]))
-        raise GeomattnError(f"the point has {len(vector)} entries, but needs {setting.dimension}: {names}.")
-    entries = tuple(entry.xreplace(setting.values) for entry in vector.exact)
+    given = read_exact_point(
+        point, "the point", setting.coordinates, [*setting.coordinates, *setting.symbols]
+    )
+    entries = tuple(entry.xreplace(setting.values) for entry in given)
     setting.check_point(entries)
     return entries
 

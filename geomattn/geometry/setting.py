@@ -14,10 +14,12 @@ from flint import arb
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.work import read_work_limit
+from geomattn.geometry.arguments import read_parameters
 from geomattn.geometry.curvature import Geometry
-from geomattn.geometry.domain import SAMPLES, Domain, find_symbol
+from geomattn.geometry.domain import Domain, outside_error, read_domain
+from geomattn.geometry.draws import SAMPLES, searching
 from geomattn.geometry.maps import ExpressionMap, Map
-from geomattn.geometry.margins import Margins, outside_error
+from geomattn.geometry.margins import Margins
 from geomattn.geometry.sources import Source
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Arithmetic, MissingParameterError
@@ -50,9 +52,12 @@ class Setting:
         Each undefined function, with the arguments of each of its calls.
     restriction
         A sentence that a flat verdict must add, if this chart covers only part of what the user asked about.
+    needs_a_point
+        Whether the metric has no formula unless a sample meets the margins, as for a family's decoder.
     """
 
     restriction = ""
+    needs_a_point = False
 
     def __init__(
         self,
@@ -70,7 +75,7 @@ class Setting:
         self.symbols = tuple(sorted((x for x in unknowns if x.is_Symbol), key=sympy.default_sort_key))
         self.functions = _calls_by_function(x for x in unknowns if not x.is_Symbol)
         _refuse_look_alikes(self.coordinates, self.symbols)
-        self.domain = Domain(domain, [*self.symbols, *self.coordinates])
+        self.domain = read_domain(domain, [*self.symbols, *self.coordinates])
         self.margins: tuple[Margins, ...] = ()
         self.values: Values = {}
         for each in margins:
@@ -82,7 +87,7 @@ class Setting:
             if self.domain.sign(formula) == -1:
                 raise GeomattnError(f"no point has {meaning}. Change the map, or one of the domains.")
         before, self.domain = self.domain, self.domain.where(formulas or ())
-        if formulas is None or self.domain.positive != before.positive:
+        if formulas is None or self.domain.conditions != before.conditions:
             self.margins += (margins,)
 
     def pulled_back(
@@ -94,12 +99,10 @@ class Setting:
     ) -> Setting:
         """In new coordinates, where they land in this domain. ``domain`` has the ``carried`` ranges."""
         left = [s for s in dict.fromkeys([*self.coordinates, *self.domain.ranges]) if s not in carried]
-        own = (
-            [] if self.source.checks_its_domain else [Margins.of_ranges(self.domain, left, self.coordinates)]
-        )
+        own = [Margins.of_ranges(self.domain, left, self.coordinates)]
         margins = [each.after(chart) for each in (*self.margins, *own)]
         setting = Setting(self.source.after(chart), coordinates, domain, self.work_limit, margins)
-        setting.restriction = self.restriction
+        setting.restriction, setting.needs_a_point = self.restriction, self.needs_a_point
         return setting.with_values(self.values)
 
     def where(self, positive: sympy.Expr) -> Setting:
@@ -126,22 +129,9 @@ class Setting:
 
     def given(self, parameters: Mapping[Any, Any] | None) -> Setting:
         """The same, with values for some parameters."""
-        if parameters is None or (isinstance(parameters, Mapping) and not parameters):
+        values = read_parameters(parameters, [*self.symbols, *self.functions], self.values, self._function)
+        if values is self.values:
             return self
-        if not isinstance(parameters, Mapping):
-            raise GeomattnError(f"parameters must map names to values, but got {parameters!r:.60}.")
-        values = dict(self.values)
-        for key, given in parameters.items():
-            name = find_symbol(key, [*self.symbols, *self.functions], "parameters")
-            value = (
-                self._function(name, given) if name in self.functions else exact(given, f"parameter {name}")
-            )
-            if value.free_symbols:
-                raise GeomattnError(f"parameter {name} must be a number, but got {value}.")
-            if values.setdefault(name, value) != value:
-                raise GeomattnError(
-                    f"parameter {name} is already {values[name]} on this manifold, not {value}."
-                )
         self.domain.check(values)
         return self.with_values(values)
 
@@ -174,9 +164,9 @@ class Setting:
         self.domain.check(values)
         if self.margins and all(x.is_number for x in point):
             with contextlib.suppress(MissingParameterError):
-                for margin, meaning in self._margins_at(values):
+                for margin, meaning in self.margins_at(values):
                     if margin < 0:
-                        raise outside_error(str(tuple(point)), meaning)
+                        raise outside_error(f"the point {tuple(point)}", meaning)
 
     def check_points(self, points: np.ndarray) -> None:
         """The same for rows of floats."""
@@ -189,7 +179,8 @@ class Setting:
     def margins_in_floats(self) -> OnPoints:
         return OnPoints(partial(_all_margins, self.margins), self.dimension, self.values)
 
-    def _margins_at(self, values: Values) -> list[tuple[arb, str]]:
+    def margins_at(self, values: Values) -> list[tuple[arb, str]]:
+        """Each margin at an exact point, as a ball, with its meaning."""
         with precision(_MARGIN_BITS):
             try:
                 arrays = self._around_zeros(values, partial(_all_margins, self.margins))
@@ -200,16 +191,16 @@ class Setting:
     def samples(self, count: int = SAMPLES, point: Sequence[sympy.Expr] | None = None) -> Iterator[Values]:
         """Values for every coordinate, parameter and undefined function; the same ones on each call."""
         for number in range(count):
-            values = self.domain.sample(number, self.values, self.symbols)
+            values = self.domain.sample(searching(number, self.symbols), self.values)
             if values is None:
                 continue
             if point is not None:
                 others = sorted({s for x in point for s in x.free_symbols} - set(values), key=str)
-                values |= Domain(None, others).sample(number, {}, others) or {}
+                values |= Domain(others, {}).sample(searching(number, others)) or {}
                 values |= {symbol: x.xreplace(values) for symbol, x in zip(self.coordinates, point)}
             for place, (name, calls) in enumerate(self.functions.items()):
                 values.setdefault(name, stand_in_function(len(calls[0]), number + place))
-            margins = [margin for margin, _ in self._margins_at(values)] if self.margins else []
+            margins = [margin for margin, _ in self.margins_at(values)] if self.margins else []
             if all(margin > 0 if point is None else not margin < 0 for margin in margins):
                 yield values
 

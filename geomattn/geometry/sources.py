@@ -26,8 +26,6 @@ class Source:
     image: tuple[int, ...] = ()
     # Whether the second ingredient is a covariance that may fail to be positive definite.
     has_unchecked_covariance = False
-    # Whether the ``conditions`` of a pullback keep it inside the domain.
-    checks_its_domain = False
     # What it means that one of the ``conditions`` fails.
     broken_condition = "the covariance is not positive definite"
 

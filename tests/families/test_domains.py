@@ -7,6 +7,8 @@ from scipy import integrate, special
 
 import geomattn as ga
 from geomattn.families import NoClosedFormError
+from geomattn.geometry.bounds import Bounds
+from geomattn.geometry.manifold import setting_of
 from tests.families.oracle import LINE, POSITIVE, family
 
 CUBIC = "t^2/2 + t^3/300"
@@ -125,3 +127,22 @@ def test_a_disguised_zero_is_not_divided_by(use, zero):
 @pytest.mark.parametrize("zero", ZEROS)
 def test_an_outcome_whose_probability_is_a_disguised_zero(zero):
     assert ga.fisher_rao(["p", "1 - p", zero], "p").metric[0, 0].subs("p", sp.S.Half) == 4
+
+
+def test_a_decoder_that_never_lands_in_the_family_has_no_metric():
+    with pytest.raises(ga.GeomattnError, match="no point"):
+        _ = family("normal").pullback(["u", "sin(v) - 2"], "u v").metric
+
+
+def test_a_saturated_softmax_is_still_inside_the_simplex():
+    shares = [f"exp({x})/(1 + exp(u) + exp(v))" for x in "uv"]
+    pulled = family("categorical", 3).pullback(shares, "u v")
+    # In floats the third probability is 1 − p − q = 0 here.
+    assert Bounds(setting_of(pulled)).inside(np.array([[40.0, 39], [600, 0]])).all()
+    assert pulled.lambdify("gaussian_curvature")([40, 39]) == pytest.approx(0.25)
+
+
+def test_a_point_on_the_edge_of_a_pulled_back_domain_is_not_inside():
+    pulled = family("categorical", 3).pullback(["u^2", "v^2"], "u v")
+    inside = Bounds(setting_of(pulled)).inside(np.array([[0.5, 0.5], [0.5, 0], [0.9, 0.9]]))
+    assert inside.all(axis=1).tolist() == [True, False, False]

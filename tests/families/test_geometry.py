@@ -137,5 +137,5 @@ def test_a_scipy_family_decodes_an_attention_output():
 @pytest.mark.parametrize("method", ["exact", "quadrature"])
 def test_a_decoder_must_stay_in_the_domain(method):
     pulled = ga.fisher_rao(NORMAL, "m s", support={"x": LINE}, method=method).pullback(["u", "v - 1"], "u v")
-    with pytest.raises(ga.GeomattnError, match="outside the family's domain"):
+    with pytest.raises(ga.GeomattnError, match=r"outside the domain, where .* < [sv] < oo"):
         pulled.lambdify("metric")([0, 0.5])

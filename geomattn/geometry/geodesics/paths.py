@@ -11,11 +11,11 @@ import sympy
 
 from geomattn.arrays import as_floats, vector
 from geomattn.errors import GeodesicError, GeomattnError
+from geomattn.geometry.arguments import in_coordinate_order
 from geomattn.geometry.geodesics.connection import Connection
 from geomattn.geometry.geodesics.flow import Curve
 from geomattn.geometry.geodesics.geodesic import Geodesic
 from geomattn.geometry.maps import is_function, vector_map
-from geomattn.geometry.point import in_coordinate_order
 from geomattn.numeric.floats import Floats
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant
