@@ -82,10 +82,10 @@ class _FieldArithmetic(Arithmetic):
         super().__init__()
         self.field = field
 
-    def rational(self, number: sympy.Rational) -> Any:
+    def rational(self, number: sympy.Rational) -> Element:
         return self.field.element(number)
 
-    def scalar_function(self, name: str) -> Callable[[Any], Any]:
+    def scalar_function(self, name: str) -> Callable[[Element], Element]:
         return {"reciprocal": lambda element: 1 / element}[name]
 
     def converted(self, jet: Jet) -> Jet:

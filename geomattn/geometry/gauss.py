@@ -8,11 +8,14 @@ from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from typing import Any
 
-from geomattn.exact.elimination import determinant, minors, without
+from geomattn.exact.elimination import Scalar, determinant, minors, without
 from geomattn.geometry.algebra import Algebra, divide, is_zero
 from geomattn.geometry.curvature import DETERMINANT_UP_TO, Geometry
 from geomattn.geometry.symmetry import components, riemann_symmetry, symmetric
 from geomattn.lazy import lazy
+
+# A vector or matrix of scalars, in whatever container their arithmetic uses.
+Array = Any
 
 _CROSS_PRODUCT_UP_TO = 3
 
@@ -21,24 +24,24 @@ class MapGeometry(Geometry):
     """The geometry of a metric that comes from a map μ, with that map's values and derivatives."""
 
     def __init__(
-        self, dimension: int, algebra: Algebra, entry: Callable[[int, int], Any], image: Any
+        self, dimension: int, algebra: Algebra, entry: Callable[[int, int], Scalar], image: Array
     ) -> None:
         super().__init__(dimension, algebra, entry)
         self._image = image
 
     @components(symmetric(0, 1))
-    def _image_function(self, *by: int) -> Any:
+    def _image_function(self, *by: int) -> Array:
         return self.algebra.partial(self._image_function(*by[:-1]), by[-1]) if by else self._image
 
     @components(symmetric(0, 1))
-    def derivative(self, *by: int) -> Any:
+    def derivative(self, *by: int) -> Array:
         """μ, ∂_a μ or ∂_a∂_b μ, as a vector."""
         return self.algebra.value(self._image_function(*by))
 
-    def output(self, i: int) -> Any:
+    def output(self, i: int) -> Scalar:
         return self.derivative()[i]
 
-    def jacobian(self, i: int, a: int) -> Any:
+    def jacobian(self, i: int, a: int) -> Scalar:
         return self.derivative(a)[i]
 
 
@@ -48,7 +51,7 @@ class Embedding(MapGeometry):
     ``precision`` is that space's metric Σ⁻¹ as a matrix or its diagonal, or None for the identity.
     """
 
-    def __init__(self, dimension: int, algebra: Algebra, image: Any, precision: Any = None) -> None:
+    def __init__(self, dimension: int, algebra: Algebra, image: Array, precision: Array = None) -> None:
         super().__init__(dimension, algebra, lambda a, b: None, image)
         self._precision = None if precision is None else algebra.value(precision)
         self.outputs = image.shape[0]
@@ -57,31 +60,31 @@ class Embedding(MapGeometry):
             precision is None and 2 <= self.outputs - 1 == dimension <= _CROSS_PRODUCT_UP_TO
         )
 
-    def _lowered(self, vector: Any) -> Any:
+    def _lowered(self, vector: Array) -> Array:
         if self._precision is None:
             return vector
         return self._precision @ vector if len(self._precision.shape) == 2 else vector * self._precision
 
-    def inner(self, left: Any, right: Any) -> Any:
+    def inner(self, left: Array, right: Array) -> Scalar:
         """⟨left, right⟩ = leftᵀ Σ⁻¹ right"""
         return self.algebra.tidy(self.algebra.inner(left, self._lowered(right)))
 
     @components()
-    def squared_length(self) -> Any:
+    def squared_length(self) -> Scalar:
         return self.inner(self.derivative(), self.derivative())
 
     @components(symmetric(0, 1))
-    def metric(self, a: int, b: int) -> Any:
+    def metric(self, a: int, b: int) -> Scalar:
         """g_ab = ⟨∂_a μ, ∂_b μ⟩"""
         return self.inner(self.derivative(a), self.derivative(b))
 
     @components(symmetric(1, 2))
-    def christoffel_first_kind(self, a: int, b: int, c: int) -> Any:
+    def christoffel_first_kind(self, a: int, b: int, c: int) -> Scalar:
         """Γ_abc = ⟨∂_a μ, ∂_b∂_c μ⟩"""
         return self.inner(self.derivative(a), self.derivative(b, c))
 
     @components()
-    def determinant(self) -> Any:
+    def determinant(self) -> Scalar:
         if self._has_one_normal:
             return self.dot(zip(self.normal, self.normal))
         if self.algebra.is_exact or self.dimension > self.outputs:
@@ -91,13 +94,13 @@ class Embedding(MapGeometry):
             product = squared_length * product
         return product
 
-    def degeneracy(self) -> Any:
+    def degeneracy(self) -> Scalar:
         if self.dimension <= DETERMINANT_UP_TO:
             return super().degeneracy()
         return sum(abs(divide(1, squared_length)) for _, squared_length in self._frame)
 
     @components(riemann_symmetry)
-    def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Any:
+    def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Scalar:
         """R_abcd = ⟨II_ac, II_bd⟩ − ⟨II_ad, II_bc⟩"""
         if self._has_one_normal:
             h = self.normal_component
@@ -109,14 +112,14 @@ class Embedding(MapGeometry):
             return super().riemann_lowered(a, b, c, d)
         return self._gauss(self.normal_part, a, b, c, d)
 
-    def second_derivatives(self, a: int, b: int, c: int, d: int) -> Any:
+    def second_derivatives(self, a: int, b: int, c: int, d: int) -> Scalar:
         return self._gauss(self.derivative, a, b, c, d)
 
-    def _gauss(self, form: Callable[[int, int], Any], a: int, b: int, c: int, d: int) -> Any:
+    def _gauss(self, form: Callable[[int, int], Array], a: int, b: int, c: int, d: int) -> Scalar:
         return self.inner(form(a, c), form(b, d)) - self.inner(form(a, d), form(b, c))
 
     @components()
-    def scalar_curvature(self) -> Any:
+    def scalar_curvature(self) -> Scalar:
         if self.algebra.is_exact or self.dimension <= 3:
             return super().scalar_curvature()
         # |tr II|² − |II|² takes n³ vector operations, where Riemann has n⁴ components.
@@ -127,15 +130,15 @@ class Embedding(MapGeometry):
         ]
         return self.dot((term, 2) for term in terms)
 
-    def sectional_curvature(self, x: Sequence[Any], y: Sequence[Any]) -> Any:
+    def sectional_curvature(self, x: Sequence[Scalar], y: Sequence[Scalar]) -> Scalar:
         if self.algebra.is_exact or self.dimension <= 3:
             return super().sectional_curvature(x, y)
 
         # Three normal vectors are enough, where Riemann has n⁴ components.
-        def along(vector: Sequence[Any], of: Callable[[int], Any]) -> Any:
+        def along(vector: Sequence[Scalar], of: Callable[[int], Array]) -> Array:
             return reduce(operator.add, (of(a) * vector[a] for a in self.axes if not is_zero(vector[a])))
 
-        def form(left: Sequence[Any], right: Sequence[Any]) -> Any:
+        def form(left: Sequence[Scalar], right: Sequence[Scalar]) -> Array:
             second = along(left, lambda a: along(right, lambda b: self.derivative(a, b)))
             return self._perpendicular(second, self._frame)
 
@@ -144,30 +147,30 @@ class Embedding(MapGeometry):
         return divide(bending, inner(s, s) * inner(t, t) - inner(s, t) * inner(s, t))
 
     @lazy
-    def normal(self) -> list[Any]:
+    def normal(self) -> list[Scalar]:
         minor = minors([[self.jacobian(i, a) for i in range(self.outputs)] for a in self.axes], self.algebra)
         return [minor(tuple(self.axes), without(self.outputs, i)) * (-1) ** i for i in range(self.outputs)]
 
     @components(symmetric(0, 1))
-    def normal_component(self, a: int, b: int) -> Any:
+    def normal_component(self, a: int, b: int) -> Scalar:
         return self.dot((self.normal[i], self.derivative(a, b)[i]) for i in range(self.outputs))
 
     @lazy
-    def _frame(self) -> list[tuple[Any, Any]]:
+    def _frame(self) -> list[tuple[Array, Scalar]]:
         """Orthogonal tangent vectors, with their squared lengths: Gram-Schmidt, which needs no root."""
-        frame: list[tuple[Any, Any]] = []
+        frame: list[tuple[Array, Scalar]] = []
         for a in self.axes:
             vector = self._perpendicular(self.derivative(a), frame)
             frame.append((vector, self.inner(vector, vector)))
         return frame
 
-    def _perpendicular(self, vector: Any, frame: list[tuple[Any, Any]]) -> Any:
+    def _perpendicular(self, vector: Array, frame: list[tuple[Array, Scalar]]) -> Array:
         for direction, squared_length in frame:
             vector = vector - direction * divide(self.inner(direction, vector), squared_length)
         return vector
 
     @components(symmetric(0, 1))
-    def normal_part(self, a: int, b: int) -> Any:
+    def normal_part(self, a: int, b: int) -> Array:
         """II_ab = ∂_a∂_b μ − Γ^c_ab ∂_c μ"""
         if not self.algebra.is_exact:
             return self._perpendicular(self.derivative(a, b), self._frame)
@@ -177,20 +180,20 @@ class Embedding(MapGeometry):
         return vector
 
     @components()
-    def _shape_operator(self, a: int, b: int) -> Any:
+    def _shape_operator(self, a: int, b: int) -> Array:
         """II^a_b, as a vector."""
         raised = [(c, g) for c in self.axes if not is_zero(g := self.inverse_metric(a, c))]
         terms = [self.normal_part(c, b) * g for c, g in raised]
         return sum(terms[1:], terms[0])
 
-    def second_fundamental_form(self, a: int, b: int, i: int) -> Any:
+    def second_fundamental_form(self, a: int, b: int, i: int) -> Scalar:
         if self._has_one_normal:
             return self.algebra.tidy(divide(self.normal_component(a, b) * self.normal[i], self.determinant()))
         return self.algebra.tidy(self.normal_part(a, b)[i])
 
-    def normal_form(self, vector: Sequence[Any] | None) -> tuple[Callable[[int, int], Any], Any]:
+    def normal_form(self, vector: Sequence[Scalar] | None) -> tuple[Callable[[int, int], Scalar], Scalar]:
         """⟨II_ab, v⟩, and ⟨v, v⟩ for the normal part of v. On a hypersurface v may be left out."""
-        precision: Any = self._precision
+        precision: Array = self._precision
         outputs = range(self.outputs)
         is_full = precision is not None and len(precision.shape) == 2
         rows = [[precision[i, j] for j in outputs] for i in outputs] if is_full else []
@@ -207,13 +210,13 @@ class Embedding(MapGeometry):
             squared_length = self.dot([*zip(lowered, vector), *tangential])
 
         @cache
-        def form(a: int, b: int) -> Any:
+        def form(a: int, b: int) -> Scalar:
             second = self.derivative(a, b) if vector is None else self.normal_part(a, b)
             return self.dot((lowered[i], second[i]) for i in outputs)
 
         return form, squared_length
 
-    def mean_curvature(self, i: int) -> Any:
+    def mean_curvature(self, i: int) -> Scalar:
         """H = g^ab II_ab / n"""
         trace = self.dot(
             (g * (1 + (a < b)), self.second_fundamental_form(a, b, i))

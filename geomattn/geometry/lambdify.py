@@ -13,6 +13,7 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError, SingularPointWarning, import_extra, suggestion
+from geomattn.exact.elimination import Scalar
 from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.maps import ExpressionMap
 from geomattn.geometry.quantity_table import QUANTITIES, Quantity
@@ -33,9 +34,10 @@ MAX_COMPONENTS = 2**20
 
 
 class _Formula:
-    """A quantity's independent components, then the gauges ℓ², g_00, g_11, ..., then the conditions.
+    """What a `Task` computes for a quantity: its independent components, the gauges, and the conditions.
 
-    The last gauges only show that the point is regular, which the components alone may not.
+    A *gauge* is a scalar that sets the scale of an error. Here they are ℓ², g_00, g_11, ..., and then some
+    that only show the point to be regular, which the components alone may not.
     """
 
     def __init__(self, setting: Setting, quantity: Quantity, plane: Constant | None) -> None:
@@ -45,7 +47,7 @@ class _Formula:
         self.is_analytic = setting.regularity.is_analytic
         self.plane = plane and ExpressionMap(plane.exact, setting.coordinates)
 
-    def __call__(self, arithmetic: Arithmetic, point: Any) -> list[Any]:
+    def __call__(self, arithmetic: Arithmetic, point: Any) -> list[Scalar]:
         n = point.shape[0]
         if self.quantity.name == "output":
             output = self.source.maps[0](Jet.variables(arithmetic, 0, point)).value
@@ -82,7 +84,7 @@ def _floor(quantity: Quantity, index: Index, dimension: int) -> list[tuple[int, 
     powers = [
         (1 + a, 0.5 if kind == "l" else -0.5) for a, kind in zip(index, quantity.indices) if kind != "o"
     ]
-    return powers + [(0, -quantity.curvature_units / 2)] * bool(quantity.curvature_units)
+    return [*powers, (0, -quantity.curvature_units / 2)] if quantity.curvature_units else powers
 
 
 def evaluator(
@@ -108,7 +110,7 @@ def evaluator(
 
 
 class Lambdified:
-    """Call it on points of shape ``(..., n)``. A tensor's axes come after the batch axes."""
+    """A quantity as a function of points of shape ``(..., n)``. A tensor's axes come after the batch axes."""
 
     def __init__(
         self, setting: Setting, quantity: Quantity, plane: Constant | None, backend: str, digits: int | None
@@ -136,7 +138,7 @@ class Lambdified:
         self._evaluator = evaluator(setting, computed, plane, compiled=backend == "numba")
         self._zeros = Zeros(setting, computed, plane)
 
-    def __call__(self, points: Any, *more: Any) -> Any:
+    def __call__(self, points: object, *more: object) -> Any:
         if more:
             raise GeomattnError(
                 "the coordinates go in one array, along its last axis: call f([u, v]), or "
@@ -164,7 +166,7 @@ class Lambdified:
                 values += 0.0  # no negative zeros
         return values.reshape(array.shape[:-1] + self._shape)[()]
 
-    def _read(self, points: Any) -> np.ndarray:
+    def _read(self, points: object) -> np.ndarray:
         n = self._setting.dimension
         array = as_array(points, "points")
         if array.shape[-1:] != (n,):

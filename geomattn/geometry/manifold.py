@@ -36,6 +36,8 @@ from geomattn.geometry.verdict import Verdict
 from geomattn.lazy import lazy
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from geomattn.derive import Derivation
 
 
@@ -68,10 +70,10 @@ class Manifold(Quantities):
 
     def __init__(
         self,
-        metric: Any,
-        coordinates: Any,
+        metric: object,
+        coordinates: object,
         *,
-        domain: Mapping[Any, Any] | None = None,
+        domain: Mapping[Any, object] | None = None,
         work_limit: float | None = None,
     ) -> None:
         if not isinstance(metric, Setting):  # which is how `from_setting` and subclasses make one
@@ -108,7 +110,7 @@ class Manifold(Quantities):
         setting = self._setting.given(parameters)
         return self if setting is self._setting else from_setting(setting)
 
-    def at(self, point: Any, parameters: Parameters = None) -> Point:
+    def at(self, point: object, parameters: Parameters = None) -> Point:
         """The same quantities at one point $x$, exact, without the closed form.
 
         >>> Manifold([[1, 0], [0, "1 + a*u^2"]], "u v").at([0, 0]).gaussian_curvature
@@ -139,7 +141,7 @@ class Manifold(Quantities):
             )
         return rank.lower
 
-    def reduced(self, *, at: Any = None, parameters: Parameters = None) -> Manifold:
+    def reduced(self, *, at: object = None, parameters: Parameters = None) -> Manifold:
         r"""A chart on the image of a rank-deficient map: $\operatorname{rank} g$ of the coordinates.
 
         The others are frozen at the point ``at``, or else at the origin if the rank is full there.
@@ -165,7 +167,9 @@ class Manifold(Quantities):
             raise degenerate_error(setting, witness, where=f" at {point}")
         return from_setting(analysis.chart_at(witness.kept, dict(zip(self.coordinates, point))))
 
-    def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Manifold:
+    def pullback(
+        self, map: object, coordinates: object, *, domain: Mapping[Any, object] | None = None
+    ) -> Manifold:
         r"""The metric $\partial_a \phi^i\, g_{ij}(\phi)\, \partial_b \phi^j$ along a map $\phi$ into $x$.
 
         ``map`` is a callable or a list of formulas in the new coordinates. A change of chart is one.
@@ -191,7 +195,7 @@ class Manifold(Quantities):
         parameters: Parameters = None,
         backend: str = "numpy",
         digits: int | None = None,
-        plane: Any = None,
+        plane: object = None,
     ) -> Callable[[Any], Any]:
         r"""A quantity as a function of points of shape ``(..., n)``; a tensor adds trailing axes.
 
@@ -237,7 +241,7 @@ class Manifold(Quantities):
         return field.lambdify(parameters=parameters, backend=backend, digits=digits)
 
     def derivation(
-        self, *, title: str | None = None, at: Any = None, parameters: Parameters = None
+        self, *, title: str | None = None, at: object = None, parameters: Parameters = None
     ) -> Derivation:
         r"""The steps from the map or metric to $R$ and the verdict, with numbers ``at`` a point.
 
@@ -248,7 +252,7 @@ class Manifold(Quantities):
 
         return derive_manifold(self, title=title, at=at, parameters=parameters)
 
-    def plot(self, *arguments: Any, **options: Any) -> Any:
+    def plot(self, *arguments: Any, **options: Any) -> Figure:
         """Draw the curvature $R$ over a slice; ``geomattn.plot.curvature`` has the options.
 
         >>> figure = Manifold([[1, 0], [0, "1 + u^2"]], "u v").plot(resolution=8)
@@ -517,7 +521,7 @@ class Manifold(Quantities):
         self._site.analysis.require_regular()
         return connection
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if isinstance(getattr(type(self), name, None), lazy) and not name.startswith("_"):
             raise AttributeError(f"a manifold is immutable, so {name} cannot be set. Build another one.")
         super().__setattr__(name, value)

@@ -153,7 +153,7 @@ class ComputedNumber(sympy.AtomicExpr):
         number._digits, number._column = digits, column
         return number
 
-    def __getnewargs__(self) -> tuple[Any, ...]:
+    def __getnewargs__(self) -> tuple[Digits, int]:
         return self._digits, self._column
 
     def _hashable_content(self) -> tuple[int, int]:
@@ -168,8 +168,8 @@ class ComputedNumber(sympy.AtomicExpr):
             )
         return sympy.Float(value, precision=bits)
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: object) -> str:
         return f"{self.evalf(15)}…" if float(self) >= 0 else f"({self.evalf(15)}…)"
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: object) -> str:
         return rf"\left({sympy.latex(self.evalf(15))}\ldots\right)"

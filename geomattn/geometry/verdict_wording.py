@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.exact import Element
 from geomattn.exact.real import as_real
 from geomattn.exact.work import NAMING_WORK
 from geomattn.geometry.closed_form import closed_form
@@ -25,7 +25,7 @@ def flat_scope(setting: Setting, witness: Witness) -> str:
         scope += f", with {format_values(setting.values)}"
     if setting.parameters:
         scope += f", for all values of {abridged(setting.parameters)} that keep that rank"
-    left_out = ["the kinks"] * setting.regularity.has_kinks
+    left_out = ["the kinks"] if setting.regularity.has_kinks else []
     if rank == setting.dimension <= 4:
         left_out += [f"{factor} = 0" for factor in _singular_factors(setting)]
     return scope + (f"; not at {' or '.join(left_out)}." if left_out else ".") + setting.restriction
@@ -43,7 +43,7 @@ def _singular_factors(setting: Setting) -> list[sympy.Expr]:
     return [base for base in dict(factors) if sympy.count_ops(base) <= 8 and _may_vanish(base)]
 
 
-def _factors(element: Any) -> list[tuple[sympy.Expr, sympy.Expr]]:
+def _factors(element: Element) -> list[tuple[sympy.Expr, sympy.Expr]]:
     product = element.to_sympy() if element.size <= 200 else sympy.S.One
     return [factor.as_base_exp() for factor in sympy.Mul.make_args(product)]
 
@@ -55,7 +55,7 @@ def _may_vanish(factor: sympy.Expr) -> bool:
     return bool(real.free_symbols) and not factor.has(sympy.sign) and not real.is_nonzero
 
 
-def abridged(items: Sequence[Any]) -> str:
+def abridged(items: Sequence[object]) -> str:
     return ", ".join(map(str, items if len(items) <= 12 else [*items[:3], "…", items[-1]]))
 
 

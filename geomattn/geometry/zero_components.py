@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Sequence
-from typing import Any
 
 import sympy
 
@@ -88,5 +87,5 @@ class Zeros:
             return closed_form(self._setting, extra=extra, work_limit=self._limit)
         return closed_form_at(self._setting, point, self._quantity.order, extra=extra, work_limit=self._limit)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return without_caches(self)

@@ -77,7 +77,8 @@ class TorchJet(NamedTuple):
         self, function: Callable[[Tensor], Tensor], bound: Callable[[Tensor], Tensor] | None = None
     ) -> TorchJet:
         """Apply a linear map. ``bound`` is the map with its coefficients made positive, if they are not."""
-        return TorchJet(*map(function, self[:3]), self.size.apply(bound or function))  # type: ignore[call-arg]
+        value, first, second = map(function, self[:3])
+        return TorchJet(value, first, second, self.size.apply(bound or function))
 
     def dot(self, other: TorchJet) -> TorchJet:
         return self.times(other).linear(lambda part: part.sum(-1, keepdim=True))

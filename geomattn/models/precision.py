@@ -17,8 +17,8 @@ CASTS = {
     Tensor.float: torch.float32,
     Tensor.half: torch.float16,
     Tensor.bfloat16: torch.bfloat16,
-    Tensor.cdouble: torch.complex128,
-    Tensor.cfloat: torch.complex64,
+    Tensor.cdouble: torch.complex128,  # type: ignore[attr-defined]
+    Tensor.cfloat: torch.complex64,  # type: ignore[attr-defined]
     Tensor.chalf: torch.complex32,
 }
 # These pick rows out of a large table, so it is their result that is converted.

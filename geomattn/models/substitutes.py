@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -57,12 +57,13 @@ def _pivots(matrix: Tensor) -> Tensor:
 
 
 def _det(A: Tensor) -> Tensor:
-    return math.prod(_pivots(A).unbind(-1))
+    return cast(Tensor, math.prod(_pivots(A).unbind(-1)))
 
 
 def _slogdet(A: Tensor) -> tuple[Tensor, Tensor]:
     pivots = _pivots(A)
-    return torch.return_types.linalg_slogdet((pivots.detach().sign().prod(-1), pivots.abs().log().sum(-1)))
+    pair = pivots.detach().sign().prod(-1), pivots.abs().log().sum(-1)
+    return torch.return_types.linalg_slogdet(pair)  # type: ignore[attr-defined]
 
 
 def _logdet(input: Tensor) -> Tensor:

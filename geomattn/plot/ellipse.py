@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 _MARKER_AREA = 24
 
 
-def plot_ellipse(samples: Any, *, weights: Any = None, radii: Any = (1, 2), ax: Axes | None = None) -> Axes:
+def plot_ellipse(
+    samples: object, *, weights: object = None, radii: object = (1, 2), ax: Axes | None = None
+) -> Axes:
     r"""Draw samples, the ellipses $(x - \mu)^T \Sigma^{-1} (x - \mu) = r^2$ and the principal axes.
 
     Each axis runs one standard deviation from the mean.

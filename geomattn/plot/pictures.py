@@ -18,6 +18,7 @@ from geomattn.plot.window import Window
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.cm import ScalarMappable
     from matplotlib.figure import Figure
 
 MAX_PANELS = 8
@@ -29,9 +30,9 @@ _ALONG_GEODESIC = np.linspace(0, 1, 200)
 
 def curvature(
     manifold: Manifold,
-    ranges: Any = None,
+    ranges: object = None,
     *,
-    at: Any = None,
+    at: object = None,
     parameters: Parameters = None,
     quantity: str = "scalar_curvature",
     geodesics: Any = (),
@@ -90,9 +91,9 @@ def curvature(
 
 def surface(
     manifold: Manifold,
-    ranges: Any = None,
+    ranges: object = None,
     *,
-    at: Any = None,
+    at: object = None,
     parameters: Parameters = None,
     quantity: str = "scalar_curvature",
     outputs: Sequence[int] | None = None,
@@ -122,9 +123,9 @@ def surface(
 
 def compare(
     manifolds: Mapping[str, Manifold],
-    ranges: Any = None,
+    ranges: object = None,
     *,
-    at: Any = None,
+    at: object = None,
     quantity: str = "scalar_curvature",
     surfaces: bool = False,
     resolution: int | None = None,
@@ -171,8 +172,10 @@ def _draw(panels: Sequence[Any], titles: Sequence[Any], colours: Colours, ax: An
 
 
 class _Heatmap:
+    """A curvature sampled over a window, to draw as colours with any geodesics on top."""
+
     def __init__(
-        self, sampler: Sampler, ranges: Any, at: Any, resolution: int | None, geodesics: Any = ()
+        self, sampler: Sampler, ranges: object, at: object, resolution: int | None, geodesics: Any = ()
     ) -> None:
         self.paths = _read_geodesics(sampler.manifold, geodesics)
         self.window = Window(sampler, ranges, at, np.concatenate(self.paths) if self.paths else None)
@@ -185,7 +188,7 @@ class _Heatmap:
         offsets = np.delete(path - self.window.centre, self.window.axes, axis=1)
         return bool((np.abs(offsets) <= 1e-6 * np.ptp(path, axis=0).max()).all())
 
-    def draw(self, ax: Any, colours: Any) -> None:
+    def draw(self, ax: Any, colours: ScalarMappable) -> None:
         window = self.window
         ax.imshow(
             np.nan_to_num(self.values, nan=np.nan, posinf=1e300, neginf=-1e300),
@@ -206,7 +209,7 @@ class _Heatmap:
         ax.set_ylabel(symbol_text(window.coordinates[window.axes[1]]), **PLAIN)
 
 
-def _read_geodesics(manifold: Any, geodesics: Any) -> list[np.ndarray]:
+def _read_geodesics(manifold: Manifold, geodesics: Any) -> list[np.ndarray]:
     paths = []
     for given in geodesics if np.iterable(geodesics) else [geodesics]:
         is_pair = bool(np.iterable(given)) and len(given) == 2 and np.iterable(given[0])
@@ -221,8 +224,10 @@ def _read_geodesics(manifold: Any, geodesics: Any) -> list[np.ndarray]:
 
 
 class _Surface:
+    """The image of a window in three dimensions, to draw in the colours of its curvature."""
+
     def __init__(
-        self, sampler: Sampler, ranges: Any, at: Any, resolution: int | None, outputs: Any = None
+        self, sampler: Sampler, ranges: object, at: object, resolution: int | None, outputs: object = None
     ) -> None:
         source = sampler.setting.source
         if not isinstance(source, Gaussian | VaryingGaussian | Weights):
@@ -254,7 +259,7 @@ class _Surface:
             self.labels = [f"{name} {i}" if i < size else "" for i in outputs]
         self.image = image.T.reshape(3, *self.values.shape)
 
-    def draw(self, ax: Any, colours: Any) -> None:
+    def draw(self, ax: Any, colours: ScalarMappable) -> None:
         values, image = self.values, self.image
         cells = (values[1:, 1:] + values[1:, :-1] + values[:-1, 1:] + values[:-1, :-1]) / 4
         faces = colours.to_rgba(np.ma.masked_invalid(cells))

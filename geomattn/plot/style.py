@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import sympy
 from sympy.printing.pretty.pretty_symbology import greek_unicode
 
 from geomattn.arrays import as_floats
@@ -43,7 +44,7 @@ def check_axes(ax: Any, *, solid: bool = False) -> None:
         raise GeomattnError(f"ax must be matplotlib axes from {made}, but got {ax!r:.60}.")
 
 
-def symbol_text(symbol: Any) -> str:
+def symbol_text(symbol: sympy.Symbol) -> str:
     return greek_unicode.get(symbol.name, symbol.name)
 
 
@@ -75,7 +76,7 @@ def set_title(ax: Any, title: object, notes: Sequence[str]) -> None:
 class Colours:
     """Red above zero, blue below it, and grey where there is no value."""
 
-    def __init__(self, scale: str, limit: Any) -> None:
+    def __init__(self, scale: str, limit: object) -> None:
         if not isinstance(scale, str) or scale not in SCALES:
             raise GeomattnError(f"there is no scale {scale!r}. {suggestion(scale, SCALES)}")
         if limit is not None and ((size := as_floats("limit", limit)).shape or size <= 0):

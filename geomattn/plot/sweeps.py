@@ -26,10 +26,10 @@ _STRENGTHS = np.arange(41) / 40
 
 def against_parameter(
     manifold: Manifold,
-    parameter: Any,
-    values: Any = None,
+    parameter: object,
+    values: object = None,
     *,
-    at: Any = None,
+    at: object = None,
     parameters: Parameters = None,
     quantity: str = "scalar_curvature",
     title: str | None = None,
@@ -78,7 +78,7 @@ def against_depth(
     build: Callable[[int], Manifold],
     depths: Iterable[int] = (1, 2, 4, 8, 16, 32),
     *,
-    at: Any = None,
+    at: object = None,
     quantity: str = "scalar_curvature",
     title: str | None = None,
     ax: Axes | None = None,
@@ -132,7 +132,7 @@ def against_depth(
 
 
 def _sweep(
-    build: Callable[[Any], Manifold], steps: Sequence[Any], at: Any, quantity: str, swept: Any = None
+    build: Callable[[Any], Manifold], steps: Sequence[Any], at: object, quantity: str, swept: object = None
 ) -> tuple[list[tuple[str, np.ndarray]], list[str]]:
     """A label and the curvatures for each point, and notes for the title."""
     first = next(iter(at), None) if np.iterable(at) and not isinstance(at, Mapping) else None
@@ -149,11 +149,13 @@ def _sweep(
         reduced |= sampler.is_reduced
     if np.isnan(table).all():
         raise GeomattnError("the metric is singular there at every step. Choose another point for at.")
-    labels = [", ".join([f"{x:.4g}" for x in point[:4]] + ["…"] * (len(point) > 4)) for point in points]
+    labels = [
+        ", ".join([f"{x:.4g}" for x in point[:4]] + (["…"] if len(point) > 4 else [])) for point in points
+    ]
     notes = [
         parameter_text(sampler, but=swept),
-        "of the image, where the rank drops" * reduced,
-        "gaps: singular" * bool(np.isnan(table).any()),
+        "of the image, where the rank drops" if reduced else "",
+        "gaps: singular" if np.isnan(table).any() else "",
     ]
     return [(f"at ({label})", row) for label, row in zip(labels, table)], [note for note in notes if note]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -22,9 +21,12 @@ _MOST_NAMED = 4
 
 
 class Window:
-    """``shown`` are points that a default range widens to include."""
+    """The rectangle of two coordinates that a picture covers, with the others held still.
 
-    def __init__(self, sampler: Sampler, ranges: Any, at: Any, shown: np.ndarray | None = None) -> None:
+    ``shown`` are points that a default range widens to include.
+    """
+
+    def __init__(self, sampler: Sampler, ranges: object, at: object, shown: np.ndarray | None = None) -> None:
         self.sampler, self.coordinates = sampler, sampler.setting.coordinates
         if len(self.coordinates) < 2:
             raise GeomattnError(
@@ -45,7 +47,7 @@ class Window:
                     high = high if shown[:, axis].max() <= high else shown[:, axis].max() + margin
                 self.limits[side] = (low, high)
 
-    def _read_ranges(self, ranges: Any) -> dict[int, tuple[float, float] | None]:
+    def _read_ranges(self, ranges: object) -> dict[int, tuple[float, float] | None]:
         if ranges is None:
             return {}
         if isinstance(ranges, str):
@@ -131,20 +133,20 @@ class Window:
         return [note for note in notes if note]
 
 
-def parameter_text(sampler: Sampler, but: Any = None) -> str:
+def parameter_text(sampler: Sampler, but: object = None) -> str:
     values = {name: x for name, x in sampler.setting.values.items() if x.is_number and name != but}
     named = [f"{symbol_text(name)} = {float(value):.4g}" for name, value in values.items()]
     return ", ".join(named) if len(named) <= _MOST_NAMED else ""
 
 
-def read_range(ends: Any, name: str) -> tuple[float, float]:
+def read_range(ends: object, name: str) -> tuple[float, float]:
     pair = as_floats(name, ends)
     if pair.shape != (2,) or not pair[0] < pair[1]:
         raise GeomattnError(f"{name} must be a pair (low, high) with low < high, but got {ends!r:.60}.")
     return float(pair[0]), float(pair[1])
 
 
-def read_place(sampler: Sampler, at: Any) -> np.ndarray:
+def read_place(sampler: Sampler, at: object) -> np.ndarray:
     """A point from all its coordinates, or from a mapping that names some of them."""
     coordinates = sampler.setting.coordinates
     if at is None or isinstance(at, Mapping):

@@ -95,6 +95,8 @@ class _Parts(NamedTuple):
 
 
 class _Flow:
+    """An equation of motion, solved in steps that stay in the domain. ``name`` is its subject in errors."""
+
     def __init__(
         self,
         connection: Connection,

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import sympy
@@ -65,7 +64,7 @@ class Geodesic:
         self,
         coordinates: tuple[sympy.Symbol, ...],
         bases: np.ndarray,
-        solution: Any,
+        solution: Callable[[np.ndarray], np.ndarray],
         ends: tuple[np.ndarray, np.ndarray],
         length: float,
         shares: np.ndarray | None = None,
@@ -76,10 +75,10 @@ class Geodesic:
         self._bases, self._solution = bases, solution
         self._shares = np.full(len(bases), 1 / len(bases)) if shares is None else shares
 
-    def __call__(self, times: Any) -> np.ndarray:
+    def __call__(self, times: object) -> np.ndarray:
         return self._states(times)[0]
 
-    def velocity(self, times: Any) -> np.ndarray:
+    def velocity(self, times: object) -> np.ndarray:
         r"""$\dot x(t)$.
 
         >>> import geomattn as ga
@@ -88,7 +87,7 @@ class Geodesic:
         """
         return self._states(times)[1]
 
-    def _states(self, times: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _states(self, times: object) -> tuple[np.ndarray, np.ndarray]:
         given = as_floats("times", times)
         if ((given < 0) | (given > 1)).any():
             raise GeomattnError(

@@ -18,7 +18,10 @@ _PERIODIC = ("sin", "cos")
 
 
 class Horizon:
-    """Samples cannot see a feature that lies between them, but the argument of some function heads for it."""
+    """A limit on a solver's step, from how fast the arguments of the map's functions change.
+
+    Samples cannot see a feature that lies between them, but the argument of some function heads for it.
+    """
 
     def __init__(self, setting: Setting) -> None:
         self._source, self._dimension = setting.source, setting.dimension

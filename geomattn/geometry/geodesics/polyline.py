@@ -22,8 +22,9 @@ _LEAST_PIECE = 1e-9
 
 
 class Polyline:
-    """``corners`` are relative to ``origin``, so that a short path keeps its digits.
+    """A path of straight pieces in the chart, with its energy.
 
+    ``corners`` are relative to ``origin``, so that a short path keeps its digits.
     The energy is NaN if the path leaves the domain, or the metric is not positive definite on it.
     """
 

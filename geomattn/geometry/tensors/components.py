@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 import sympy
+from numpy.typing import DTypeLike
 
 from geomattn.errors import GeomattnError, WorkLimitError
 from geomattn.exact.size import is_short
@@ -21,7 +23,10 @@ _SHOWN_COMPONENTS = 60
 
 
 class Components:
-    """``_component`` gives each independent component. ``_letter`` is LaTeX, and ``_name`` a user's name."""
+    """The side of a `Tensor` that is an array: indexing, comparison and display.
+
+    ``_component`` gives each independent component. ``_letter`` is LaTeX, and ``_name`` a user's name.
+    """
 
     coordinates: tuple[sympy.Symbol, ...]
     indices: str
@@ -36,38 +41,38 @@ class Components:
         entry = self._symmetry.entry(index, self._known, lambda first: self._component(first))
         return sympy.Integer(entry) if isinstance(entry, int) else entry
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> sympy.Expr | sympy.Array:
         parts = index if isinstance(index, tuple) else (index,)
         if len(parts) > len(self.shape):
             raise _TensorIndexError(f"this tensor has {len(self.shape)} indices, but got {len(parts)}.")
         positions = tuple(self._position(part, axis) for axis, part in enumerate(parts))
         if len(positions) == len(self.shape) and not any(isinstance(p, slice) for p in positions):
-            return self._entry(positions)
+            return self._entry(cast(Index, positions))
         return sympy.Array(np.asarray(self)[positions].tolist())
 
-    def _position(self, part: Any, axis: int) -> Any:
+    def _position(self, part: object, axis: int) -> int | slice:
         if isinstance(part, slice):
             return part
         if isinstance(part, str | sympy.Symbol) and self.indices[axis] in "ul":
             return self.coordinates.index(find_symbol(part, self.coordinates, "the index"))
         size = self.shape[axis]
-        if not hasattr(part, "__index__") or not -size <= part < size:
+        if not isinstance(part, SupportsIndex) or not -size <= operator.index(part) < size:
             raise _TensorIndexError(f"index {part!r} is out of range: axis {axis} runs from 0 to {size - 1}.")
-        return int(part) % size
+        return operator.index(part) % size
 
     def __len__(self) -> int:
         if not self.shape:
             raise _NoAxesError("a scalar has no length. Its formula is t[()].")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[sympy.Expr | sympy.Array]:
         return (self[a] for a in range(len(self)))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         array = object_array(map(self._entry, itertools.product(*map(range, self.shape))), self.shape)
         return array if dtype is None else array.astype(dtype)
 
-    def _sympy_(self) -> Any:
+    def _sympy_(self) -> sympy.Expr | sympy.Array:
         return sympy.Array(self.tolist()) if self.shape else self._entry(())
 
     def tolist(self) -> list[Any]:
@@ -110,7 +115,7 @@ class Components:
     def __hash__(self) -> int:
         return hash((self.coordinates, self.indices))
 
-    def _labels(self, index: Index, name: Callable[[Any], str]) -> list[str]:
+    def _labels(self, index: Index, name: Callable[[sympy.Symbol], str]) -> list[str]:
         return [name(self.coordinates[a]) if kind in "ul" else str(a) for a, kind in zip(index, self.indices)]
 
     def _latex_name(self, index: Index) -> str:
@@ -134,9 +139,10 @@ class Components:
         lines = [
             line(index, entry if is_short(entry) else None) for index, entry in entries[:_SHOWN_COMPONENTS]
         ]
-        return lines + [note.format(f"and {len(entries) - len(lines)} more")] * (len(entries) > len(lines))
+        left_out = len(entries) - len(lines)
+        return [*lines, note.format(f"and {left_out} more")] if left_out else lines
 
-    def _latex(self, printer: Any = None) -> str:
+    def _latex(self, printer: object = None) -> str:
         def line(index: Index, entry: sympy.Expr | None) -> str:
             shown = r"\text{(too long to show; index the tensor for it)}" if entry is None else latex(entry)
             return f"{self._latex_name(index)} &= {shown}"
@@ -163,8 +169,8 @@ class Components:
 
 
 class _TensorIndexError(GeomattnError, IndexError):
-    pass
+    """An index that the tensor does not have."""
 
 
 class _NoAxesError(GeomattnError, TypeError):
-    pass
+    """A scalar was used as a sequence."""

@@ -35,7 +35,7 @@ LETTERS = {
 _NO_CHART = (sympy.Dummy(),)
 
 
-def contract(notation: str, /, *, lazy: bool = False, **operands: Any) -> Any:
+def contract(notation: str, /, *, lazy: bool = False, **operands: object) -> Any:
     r"""Sums of products in index notation, such as $S^{ij} = Q^{ia} g_{ab} K^{jb}$.
 
     An index that appears twice, once upper and once lower, is summed. The others are the result's axes, in
@@ -67,7 +67,7 @@ def contract(notation: str, /, *, lazy: bool = False, **operands: Any) -> Any:
     return carry_out(notation, operands, None, lazy)
 
 
-def carry_out(notation: str, given: Mapping[str, Any], manifold: Located | None, lazy: bool) -> Any:
+def carry_out(notation: str, given: Mapping[str, object], manifold: Located | None, lazy: bool) -> Any:
     formula = parse_indexed(notation)
     operands = {plain_name(name): value for name, value in given.items()}
     tensors = {name: value for name, value in operands.items() if isinstance(value, Tensor)}
@@ -97,7 +97,9 @@ def carry_out(notation: str, given: Mapping[str, Any], manifold: Located | None,
     return kind(tensor._mapped(lambda entry: entry.xreplace(entries)).tolist())
 
 
-def _with_plain_symbols(arrays: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], dict[Any, Any]]:
+def _with_plain_symbols(
+    arrays: Mapping[str, np.ndarray],
+) -> tuple[dict[str, np.ndarray], dict[sympy.Symbol, sympy.Expr]]:
     """Entries of a ``MatrixSymbol`` or an ``IndexedBase`` as symbols, and the way back."""
     formulas = [e for array in arrays.values() for e in array.flat if isinstance(e, sympy.Expr)]
     found = {atom for formula in formulas for atom in formula.atoms(MatrixElement, sympy.Indexed)}
@@ -107,7 +109,7 @@ def _with_plain_symbols(arrays: Mapping[str, np.ndarray]) -> tuple[dict[str, np.
     return changed, {symbol: atom for atom, symbol in symbols.items()}
 
 
-def _array(value: Any, name: str) -> np.ndarray:
+def _array(value: object, name: str) -> np.ndarray:
     if is_function(value):
         raise GeomattnError(f"{name} is a function. Make it a tensor first, with M.tensor.")
     return as_array(value, name, empty=False)

@@ -247,7 +247,7 @@ class Evaluation:
         entries = (sign * component(index) if sign else sympy.S.Zero for sign, index in related)
         return ExpressionMap(object_array(entries, shape), self.site.setting.coordinates)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
 
 

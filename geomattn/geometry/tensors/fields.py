@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import SupportsIndex
 
 import sympy
 
@@ -47,7 +47,7 @@ def read_field(components: object, indices: object, site: Site, name: str) -> Re
     return Given(function, indices, shape)
 
 
-def read_axes(axes: Iterable[Any], indices: str) -> list[int]:
+def read_axes(axes: Iterable[SupportsIndex], indices: str) -> list[int]:
     rank = len(indices)
     try:
         numbers = [operator.index(axis) for axis in axes]
@@ -61,7 +61,7 @@ def read_axes(axes: Iterable[Any], indices: str) -> list[int]:
     return [axis % rank for axis in numbers]
 
 
-def axes_to_move(axes: Sequence[Any], indices: str, kind: str) -> list[int]:
+def axes_to_move(axes: Sequence[SupportsIndex], indices: str, kind: str) -> list[int]:
     """Those named, which must be of this kind, or else all of this kind."""
     chosen = read_axes(axes, indices) or [axis for axis, own in enumerate(indices) if own == kind]
     for axis in chosen:

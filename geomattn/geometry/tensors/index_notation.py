@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
-from typing import Generic, TypeVar
+from typing import Generic
 
 import numpy as np
 import sympy
@@ -15,14 +15,12 @@ from geomattn.errors import GeomattnError, suggestion
 from geomattn.geometry.maps import ExpressionMap
 from geomattn.geometry.site import Site
 from geomattn.geometry.tensors import fields, operations
-from geomattn.geometry.tensors.recipes import Given, Labels, Partial, Product, Recipe, contracted
+from geomattn.geometry.tensors.recipes import Given, Labels, Partial, Product, Recipe, Value, contracted
 from geomattn.parsing.indices import Derivative, Factor, Formula, Group, Index, Term, written
 from geomattn.program.constant import Allow, Constant, float_array
 
 MAX_FLOATS = 2**28
 MAX_FLOAT_PRODUCTS = 2**40
-
-Value = TypeVar("Value", bound=np.ndarray | Recipe)
 
 
 class Reader(ABC, Generic[Value]):

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from fractions import Fraction
-from typing import Any
 
 import sympy
 
@@ -16,6 +15,7 @@ from geomattn.geometry.symmetry import Swaps, antisymmetric, symmetric
 from geomattn.geometry.tensors.recipes import (
     Given,
     InverseJacobian,
+    Labels,
     Named,
     Partial,
     Product,
@@ -53,11 +53,11 @@ def combination(terms: Sequence[tuple[Fraction, Recipe]]) -> Recipe:
     return Sum(flat, shared_symmetry([part for _, part in terms]))
 
 
-def _axes(tensor: Recipe) -> list[Any]:
+def _axes(tensor: Recipe) -> list[int]:
     return list(range(len(tensor.shape)))
 
 
-def _with(labels: list[Any], axis: int, label: Any) -> list[Any]:
+def _with(labels: Labels, axis: int, label: Hashable) -> Labels:
     return [*labels[:axis], label, *labels[axis + 1 :]]
 
 

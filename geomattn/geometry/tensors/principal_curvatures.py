@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import cast
 
 import mpmath
 import numpy as np
@@ -14,7 +14,9 @@ import sympy
 from flint import arb
 
 from geomattn.errors import GeomattnError
+from geomattn.exact.elimination import Scalar
 from geomattn.geometry.algebra import divide, is_zero
+from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.point import ComputedNumber, Digits, PointSite
 from geomattn.geometry.setting import Parameters
@@ -40,15 +42,14 @@ class _NormalForm(Recipe):
         super().__init__(indices, form.shape[: len(indices)], swaps, [form, *([normal] if normal else [])])
         self._normal = normal
 
-    def _form(self, frame: Frame) -> tuple[Callable[[int, int], Any], Any]:
+    def _form(self, frame: Frame) -> tuple[Callable[[int, int], Scalar], Scalar]:
         if self not in frame.known:
-            normal = self._normal and [
-                frame.component(self._normal, (i,)) for i in range(*self._normal.shape)
-            ]
-            frame.known[self] = frame.geometry.normal_form(normal)
+            given = self._normal
+            normal = None if given is None else [frame.component(given, (i,)) for i in range(*given.shape)]
+            frame.known[self] = cast(Embedding, frame.geometry).normal_form(normal)
         return frame.known[self]
 
-    def component(self, frame: Frame, index: Index) -> Any:
+    def component(self, frame: Frame, index: Index) -> Scalar:
         form, squared_length = self._form(frame)
         return form(*index) if index else squared_length
 
@@ -56,7 +57,7 @@ class _NormalForm(Recipe):
 class _InOrthonormalFrame(_NormalForm):
     """h for the unit normal in an orthonormal basis: a symmetric matrix with the same eigenvalues."""
 
-    def component(self, frame: Frame, index: Index) -> Any:
+    def component(self, frame: Frame, index: Index) -> Scalar:
         form, squared_length = self._form(frame)
         if (self, "basis") not in frame.known:
             frame.known[self, "basis"] = _orthogonal_basis(frame)
@@ -68,9 +69,10 @@ class _InOrthonormalFrame(_NormalForm):
         return divide(value, square.sqrt() if isinstance(square, arb) else square.apply("sqrt"))
 
 
-def _orthogonal_basis(frame: Frame) -> list[tuple[dict[int, Any], Any]]:
+def _orthogonal_basis(frame: Frame) -> list[tuple[dict[int, Scalar], Scalar]]:
     """Gram-Schmidt on the coordinate vectors: the components of each result, and its squared length."""
-    g, basis = frame.geometry.metric, []  # type: ignore[var-annotated]
+    g = frame.geometry.metric
+    basis: list[tuple[dict[int, Scalar], Scalar]] = []
     for a in frame.geometry.axes:
         shares = [divide(frame.dot((x[b], g(a, b)) for b in x), squared) for x, squared in basis]
         vector = {
@@ -82,7 +84,7 @@ def _orthogonal_basis(frame: Frame) -> list[tuple[dict[int, Any], Any]]:
 
 
 class PrincipalCurvatures:
-    """What ``principal_curvatures(lazy=True)`` gives: they can be had ``at`` a point, or lambdified."""
+    """Principal curvatures that are not computed yet. They can be had ``at`` a point, or lambdified."""
 
     def __init__(self, site: Site, normal: Recipe | None) -> None:
         self._site, self._normal = site, normal
@@ -133,7 +135,7 @@ class PrincipalCurvatures:
         parameters: Parameters = None,
         backend: str = "numpy",
         digits: int | None = None,
-    ) -> Callable[[Any], Any]:
+    ) -> Callable[[object], np.ndarray]:
         """A function from points ``(..., n)`` to curvatures ``(..., n)``, in ascending order."""
         fields.require_field(self._site, "function of points")
         evaluation = self._form(_InOrthonormalFrame, "ll").given(parameters)
@@ -162,14 +164,13 @@ class PrincipalCurvatures:
             values = None
         if values is not None:
             return sympy.Tuple(*(sorted(values, key=lambda x: x.evalf(50)) if is_numeric else values))
-        if not is_numeric:
+        if point is None or not is_numeric:
             raise GeomattnError(
                 "the principal curvatures are roots of a polynomial that does not split into quadratics, or "
                 "is too long to try. Use M.at(point) with numbers, or M.lambdify('principal_curvatures')."
             )
-        digits = Digits(
-            partial(_Eigenvalues(self._form(_InOrthonormalFrame, "ll"), "mpmath", None).precisely, point)
-        )
+        numbers = _Eigenvalues(self._form(_InOrthonormalFrame, "ll"), "mpmath", None)
+        digits = Digits(partial(numbers.precisely, point))
         return sympy.Tuple(*(ComputedNumber(digits, a) for a in range(setting.dimension)))
 
 
@@ -182,7 +183,7 @@ class _Eigenvalues:
         self._matrices = Lambdified(self._setting, self._quantity, None, backend, digits)
         self._backend, self._digits = backend, digits
 
-    def __call__(self, points: Any) -> np.ndarray:
+    def __call__(self, points: object) -> np.ndarray:
         n = self._setting.dimension
         matrices = self._matrices(points)
         rows, flat = np.asarray(points, dtype=object).reshape(-1, n), matrices.reshape(-1, n, n)
@@ -198,7 +199,7 @@ class _Eigenvalues:
             values[row] = self.precisely(rows[row], self._digits or max(17, mpmath.mp.dps))
         return values.reshape(matrices.shape[:-1])
 
-    def precisely(self, point: Any, digits: int) -> list[mpmath.mpf]:
+    def precisely(self, point: Iterable[object], digits: int) -> list[mpmath.mpf]:
         """With so many digits more that the largest curvature does not swamp the smallest."""
         extra, needed = -1, 10
         while extra < needed:

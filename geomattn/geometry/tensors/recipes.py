@@ -12,12 +12,14 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from geomattn.errors import GeomattnError
-from geomattn.exact.elimination import minors, without
+from geomattn.exact.elimination import Scalar, minors, without
 from geomattn.geometry.algebra import Algebra, divide, is_zero
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.maps import Map
@@ -34,6 +36,8 @@ MAX_DERIVATIVES = 6
 MAX_STEPS = 60
 
 Labels = Sequence[Hashable]
+# What index notation computes with.
+Value = TypeVar("Value", bound="np.ndarray | Recipe")
 
 
 class Recipe(ABC):
@@ -62,7 +66,7 @@ class Recipe(ABC):
             )
 
     @abstractmethod
-    def component(self, frame: Frame, index: Index) -> Any:
+    def component(self, frame: Frame, index: Index) -> Scalar:
         """An independent component, as a scalar of the frame's algebra."""
 
 
@@ -73,7 +77,7 @@ class Named(Recipe):
         super().__init__(quantity.indices, shape, quantity.symmetry)
         self.quantity = quantity
 
-    def component(self, frame: Frame, index: Index) -> Any:
+    def component(self, frame: Frame, index: Index) -> Scalar:
         return getattr(frame.geometry, self.quantity.name)(*index)
 
 
@@ -84,7 +88,7 @@ class Given(Recipe):
         super().__init__(indices, shape, swaps)
         self.function = function
 
-    def component(self, frame: Frame, index: Index) -> Any:
+    def component(self, frame: Frame, index: Index) -> Scalar:
         return frame.algebra.value(frame.fields[self][index])
 
 
@@ -101,7 +105,7 @@ class Sum(Recipe):
         super().__init__(parts[0].indices, parts[0].shape, swaps or shared, parts)
         self.terms = terms
 
-    def component(self, frame: Frame, index: Index) -> Any:
+    def component(self, frame: Frame, index: Index) -> Scalar:
         values = ((c, frame.component(part, index)) for c, part in self.terms)
         return frame.dot(
             (x if c.denominator == 1 else x / c.denominator, c.numerator) for c, x in values if not is_zero(x)
@@ -112,17 +116,16 @@ class Product(Recipe):
     """One or two factors with labelled axes, summed over the labels that are not ``kept``."""
 
     def __init__(self, factors: Sequence[tuple[Recipe, Labels]], kept: Labels) -> None:
-        axes = {
-            label: axis for part, labels in factors for label, *axis in zip(labels, part.indices, part.shape)
-        }
-        order = [*kept, *(label for label in axes if label not in kept)]
-        sizes: list[Any] = [axes[label][1] for label in order]
+        kinds = {label: kind for part, labels in factors for label, kind in zip(labels, part.indices)}
+        size_of = {label: size for part, labels in factors for label, size in zip(labels, part.shape)}
+        order = [*kept, *(label for label in kinds if label not in kept)]
+        sizes = [size_of[label] for label in order]
         swaps = no_symmetry
         for part, labels in factors:
             swaps |= part.swaps.moved(
                 {a: kept.index(label) for a, label in enumerate(labels) if label in kept}
             )
-        indices = "".join(str(axes[label][0]) for label in kept)
+        indices = "".join(kinds[label] for label in kept)
         super().__init__(indices, sizes[: len(kept)], swaps, [part for part, _ in factors])
         if math.prod(sizes) > MAX_PRODUCTS:
             raise GeomattnError(
@@ -132,7 +135,7 @@ class Product(Recipe):
         self._summed = [range(size) for size in sizes[len(kept) :]]
         self._factors = [(part, [order.index(label) for label in labels]) for part, labels in factors]
 
-    def component(self, frame: Frame, index: Index) -> Any:
+    def component(self, frame: Frame, index: Index) -> Scalar:
         (first, places), *others = self._factors
         pairs = []
         for summed in itertools.product(*self._summed):
@@ -157,7 +160,7 @@ class Partial(Recipe):
                 "M.tensor(t.tolist(), t.indices) starts afresh from the components of t."
             )
 
-    def component(self, frame: Frame, index: Index) -> Any:
+    def component(self, frame: Frame, index: Index) -> Scalar:
         algebra = frame.algebra
         return algebra.value(algebra.partial(frame.deeper.component(self._of, index[:-1]), index[-1]))
 
@@ -169,7 +172,7 @@ class InverseJacobian(Recipe):
         super().__init__("uo", jacobian.shape, no_symmetry, [jacobian])
         self._jacobian = jacobian
 
-    def component(self, frame: Frame, index: Index) -> Any:
+    def component(self, frame: Frame, index: Index) -> Scalar:
         axes = tuple(range(n := self.shape[0]))
         if self not in frame.known:
             rows = [[frame.component(self._jacobian, (i, a)) for a in axes] for i in axes]
@@ -208,13 +211,13 @@ class Frame:
         geometry: Geometry | None = None,
     ) -> None:
         self.algebra, self.fields = algebra, fields
-        self.known: dict[Any, Any] = {}
+        self.known: dict[Hashable, Any] = {}  # what a recipe keeps between its components
         self._source, self._dimension, self._ingredients = source, dimension, ingredients
         self._geometry = geometry
-        self._components: defaultdict[Recipe, dict[Index, Any]] = defaultdict(dict)
+        self._components: defaultdict[Recipe, dict[Index, Scalar]] = defaultdict(dict)
 
     @lazy
-    def geometry(self) -> Any:
+    def geometry(self) -> Geometry:
         return self._geometry or self._source.geometry(self._dimension, self.algebra, self._ingredients)
 
     @lazy
@@ -225,21 +228,21 @@ class Frame:
         algebra = JetScalars(getattr(self.algebra, "order", 0) + 1, self.algebra.is_exact)
         return Frame(self._source, self._dimension, algebra, self._ingredients, self.fields)
 
-    def component(self, recipe: Recipe, index: Index) -> Any:
+    def component(self, recipe: Recipe, index: Index) -> Scalar:
         known = self._components[recipe]
         if index in known:
             return known[index]
         return recipe.swaps.entry(index, known, functools.partial(recipe.component, self))
 
-    def dot(self, pairs: Any) -> Any:
+    def dot(self, pairs: Iterable[tuple[Scalar, Scalar]]) -> Scalar:
         return self.algebra.tidy(self.algebra.dot(pairs))
 
 
 def contracted(
-    factors: Sequence[tuple[Any, Labels]],
+    factors: Sequence[tuple[Value, Labels]],
     kept: Labels,
-    product: Callable[[Sequence[tuple[Any, Labels]], Labels], Any] = Product,
-) -> Any:
+    product: Callable[[Sequence[tuple[Value, Labels]], Labels], Value],
+) -> Value:
     """A product of many factors, two at a time, the pair with the smallest result first."""
     waiting = list(factors)
     sizes = {label: size for part, labels in factors for label, size in zip(labels, part.shape)}

@@ -253,7 +253,9 @@ class Tensor(Components):
         chosen = fields.read_axes(axes or range(len(self.shape)), self.indices)
         return self._derived(operations.symmetrised(self._recipe, chosen, sign))
 
-    def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Tensor:
+    def pullback(
+        self, map: object, coordinates: object, *, domain: Mapping[Any, object] | None = None
+    ) -> Tensor:
         r"""$\partial_a \phi^i\, \partial_b \phi^j\, T_{ij}(\phi)$, on the manifold ``M.pullback`` gives.
 
         ``coordinates`` may be that manifold itself. An upper index takes the inverse Jacobian, so it needs
@@ -286,7 +288,7 @@ class Tensor(Components):
         recipe = operations.pulled_back(there, Given(chart, "o", (size,)), len(symbols))
         return from_recipe(recipe, site, target)._called_like(self)
 
-    def at(self, point: Any, parameters: Parameters = None) -> Tensor | sympy.Expr:
+    def at(self, point: object, parameters: Parameters = None) -> Tensor | sympy.Expr:
         """The components $T(x)$ at one point, exact, without the closed form.
 
         >>> import geomattn as ga
@@ -388,7 +390,7 @@ class Tensor(Components):
         )
         return self._mapped(lambda entry: entry.subs(pairs, **options), self._manifold if keeps else None)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         try:
             pickle.dumps((self._manifold, self._site, self._made_by))
         except (pickle.PicklingError, AttributeError, TypeError):  # a map that is a lambda

@@ -256,3 +256,12 @@ def deep(manifold):
 def test_bad_input_is_refused_with_its_cause(misuse, message):
     with pytest.raises(ga.GeomattnError, match=message):
         misuse(spaces.sphere())
+
+
+def test_a_tensor_without_a_manifold_gains_no_metric_at_a_point():
+    polar, stretched = ga.Manifold([[1, 0], [0, "x^2"]], "x y"), ga.Manifold([[4, 0], [0, 1]], "x y")
+    total = (polar.metric + stretched.metric).at([3, 0])
+    assert total.tolist() == [[5, 0], [0, 10]] and total.manifold is None
+    with pytest.raises(ga.GeomattnError, match="no manifold"):
+        total.raised()
+    assert polar.metric.at([3, 0]).manifold.point == (3, 0)
