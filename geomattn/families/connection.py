@@ -31,7 +31,7 @@ _RICCI = replace(QUANTITIES["ricci"], symmetry=no_symmetry)
 SHIFT = Quantity("shift", "T", "lll", 0, symmetric(0, 1, 2), curvature_units=1, needs_inverse=False)
 
 
-class _ShiftedGeometry(Geometry):
+class ShiftedGeometry(Geometry):
     """The connection Γ − S for a symmetric tensor S. Its dual is Γ + S."""
 
     def __init__(self, dimension: int, algebra: Algebra, metric: Any, shift: Any) -> None:
@@ -51,7 +51,7 @@ class _ShiftedGeometry(Geometry):
         return self.algebra.tidy(super().christoffel_first_kind(a, b, c) + self.shift(a, b, c))
 
     @components(antisymmetric(2, 3))
-    def _curvature(self, a: int, b: int, c: int, d: int) -> Any:
+    def curvature(self, a: int, b: int, c: int, d: int) -> Any:
         """R_abcd = ∂_c Γ_adb − ∂_d Γ_acb + Γ*_ead Γ^e_bc − Γ*_eac Γ^e_bd"""
         value, partial = self.algebra.value, self.algebra.partial
         slopes = value(partial(self._shift[a, b, c], d)) - value(partial(self._shift[a, b, d], c))
@@ -67,11 +67,11 @@ class _ShiftedGeometry(Geometry):
     @components(riemann_symmetry)
     def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Any:
         """The part of R_abcd that is antisymmetric in ab: all that scalar and sectional curvature see."""
-        return self.half(self._curvature(a, b, c, d) - self._curvature(b, a, c, d))
+        return self.half(self.curvature(a, b, c, d) - self.curvature(b, a, c, d))
 
     @components(antisymmetric(2, 3))
     def riemann(self, a: int, b: int, c: int, d: int) -> Any:
-        return self.raised(a, lambda e: self._curvature(e, b, c, d))
+        return self.raised(a, lambda e: self.curvature(e, b, c, d))
 
     @components()
     def ricci(self, b: int, d: int) -> Any:
@@ -82,6 +82,19 @@ class _ShiftedGeometry(Geometry):
         pairs = itertools.product(self.axes, repeat=2)
         return self.dot((self.inverse_metric(b, d), self.ricci(b, d)) for b, d in pairs)
 
+    @components()
+    def kretschmann(self) -> Any:
+        """R_abcd R^abcd = R^a_bcd R_a^bcd, since here R_abcd is neither R_cdab nor −R_bacd."""
+        indices = itertools.product(self.axes, repeat=4)
+        return self.dot((self.riemann(*index), self._last_three_raised(*index)) for index in indices)
+
+    def _last_three_raised(self, a: int, b: int, c: int, d: int) -> Any:
+        return self.raised(b, lambda e: self._last_two_raised(a, e, c, d))
+
+    @components(antisymmetric(2, 3))
+    def _last_two_raised(self, a: int, b: int, c: int, d: int) -> Any:
+        return self.raised(c, lambda e: self.raised(d, lambda f: self.curvature(a, b, e, f)))
+
 
 class ShiftedMetric(Source):
     """A family's metric, and the tensor S that is taken from its Christoffel symbols."""
@@ -91,7 +104,7 @@ class ShiftedMetric(Source):
         self._metric, self.broken_condition = metric, metric.broken_condition
 
     def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Geometry:
-        return _ShiftedGeometry(dimension, algebra, *ingredients)
+        return ShiftedGeometry(dimension, algebra, *ingredients)
 
     def conditions(self, ingredients: Sequence[Jet]) -> list[Any]:
         return self._metric.conditions(ingredients[:1])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -17,25 +17,28 @@ from geomattn.errors import (
     NoClosedFormError,
     QuadratureWarning,
     SingularPointWarning,
-    suggestion,
 )
 from geomattn.families.chart import Chart
 from geomattn.families.density import Density
-from geomattn.families.estimates import NAMES, read_plane
+from geomattn.families.distances import Distance
+from geomattn.families.estimates import read_quantity
 from geomattn.families.family import Family
+from geomattn.families.models import Components
 from geomattn.families.numerical import Quadrature
 from geomattn.families.quadrature import Array
+from geomattn.families.region import Region
 from geomattn.families.sources import MappedSource
 from geomattn.geometry.manifold import setting_of
-from geomattn.geometry.maps import read_map_into
+from geomattn.geometry.maps import Map, read_map_into
 from geomattn.geometry.point import PointSite
 from geomattn.geometry.quantities import Point
-from geomattn.geometry.quantity_table import QUANTITIES, Quantity
+from geomattn.geometry.quantity_table import Quantity
 from geomattn.geometry.setting import Parameters, Setting
 from geomattn.geometry.site import Component
-from geomattn.geometry.sources import GivenMetric
+from geomattn.geometry.sources import Source
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.geometry.verdict import Verdict
+from geomattn.lazy import lazy
 from geomattn.numeric.floats import Floats
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant
@@ -55,14 +58,23 @@ def _refuse() -> NoReturn:
     )
 
 
-class _Opaque:
-    """Stands for the metric: it shows its shape and parameters, and refuses every exact computation."""
+class _ByQuadrature(Source):
+    """A metric that no map makes. Whatever asks for its maps, to prove or to write something, is refused."""
 
-    def __init__(self, dimension: int, parameters: list[sp.Symbol]) -> None:
-        self.shape, self.unknowns = (dimension, dimension), frozenset(parameters)
+    def __init__(self, parameters: Sequence[sp.Symbol]) -> None:
+        self._parameters = frozenset(parameters)
 
-    def __call__(self, x: Jet) -> Jet:
+    @lazy
+    def maps(self) -> tuple[Map, ...]:
         _refuse()
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return []
+
+    @property
+    def unknowns(self) -> frozenset[sp.Expr]:
+        return self._parameters
 
 
 class EstimatedFamily(Family):
@@ -73,11 +85,23 @@ class EstimatedFamily(Family):
     def __init__(self, quadrature: Quadrature, chart: Chart, density: Density | None = None) -> None:
         self._integrator, self._chart, self._density = quadrature, chart, density
         symbols, n = list(chart.real), len(chart.coordinates)
-        self._stand_on(Setting(GivenMetric(_Opaque(n, symbols[n:])), symbols[:n], chart.domain(symbols)[0]))
+        self._stand_on(Setting(_ByQuadrature(symbols[n:]), symbols[:n], chart.domain(symbols)[0]))
 
-    _quadrature = property(lambda self: self._integrator)  # type: ignore[assignment]
-    _skewness = _distance = property(lambda self: _refuse())  # type: ignore[assignment]
-    _divergence = None  # type: ignore[assignment]
+    @lazy
+    def _quadrature(self) -> Quadrature:
+        return self._integrator
+
+    @lazy
+    def _skewness(self) -> Components:
+        _refuse()
+
+    @lazy
+    def _distance(self) -> Distance:
+        _refuse()
+
+    @lazy
+    def _divergence(self) -> tuple[sp.Expr, Region] | None:
+        return None
 
     def at(self, point: Any, parameters: Parameters = None) -> Point:
         return _EstimatedPoint(_EstimatedSite(self.subs(parameters), point))
@@ -103,10 +127,7 @@ class EstimatedFamily(Family):
     ) -> Callable[[Any], Any]:
         if backend != "numpy" or digits is not None:
             raise GeomattnError('quadrature works in float64. Use backend="numpy", without digits.')
-        if not isinstance(quantity, str) or quantity not in NAMES:
-            raise GeomattnError(f"there is no quantity {quantity!r}. {suggestion(quantity, NAMES)}")
-        read_plane(quantity, plane, self.dimension)
-        return partial(_evaluate, self.subs(parameters), quantity, plane)
+        return partial(_evaluate, self.subs(parameters), *read_quantity(quantity, plane, setting_of(self)))
 
     def derivation(
         self, *, title: str | None = None, at: Any = None, parameters: Parameters = None
@@ -159,8 +180,10 @@ class _EstimatedSite(PointSite):
         self._family = family
 
     def components(self, quantity: Quantity, plane: Constant | None = None) -> Component:
-        estimate = self._family.estimate(quantity.name, self.point, plane=plane)
-        _warn(quantity.name, [_excess(self._family, quantity.name, self.point, *estimate)])
+        estimate = self._family.estimate(
+            quantity.name, self.point, plane=None if plane is None else plane.exact
+        )
+        _warn(quantity.name, [_excess(self._family, quantity, self.point, *estimate)])
         return lambda index: sp.Float(np.asarray(estimate.value)[index])
 
 
@@ -171,13 +194,13 @@ class _EstimatedPoint(Point):
         return f"<the quantities at {self.point}, by quadrature>"
 
 
-def _evaluate(family: Family, name: str, plane: Any, points: Any) -> Any:
-    n, array = family.dimension, Constant(points, "points").entries
+def _evaluate(family: Family, quantity: Quantity, plane: Array | None, points: object) -> Array:
+    name, n, array = quantity.name, family.dimension, Constant(points, "points").entries
     if array.shape[-1:] != (n,):
         raise GeomattnError(
             f"points has shape {array.shape}, but its last axis must hold the {n} coordinates."
         )
-    rows, shape = array.reshape(-1, n), (n,) * len(_indices(name))
+    rows, shape = array.reshape(-1, n), (n,) * len(quantity.indices)
     if len(rows) > _MOST_POINTS:
         raise GeomattnError(
             f"got {len(rows)} points, but quadrature takes at most {_MOST_POINTS} in one call: a curvature "
@@ -187,7 +210,7 @@ def _evaluate(family: Family, name: str, plane: Any, points: Any) -> Any:
     for row, point in enumerate(progress(list(rows), "quadrature")):
         try:
             values[row], error = family.estimate(name, point, plane=plane)
-            excesses.append(_excess(family, name, point, values[row], error))
+            excesses.append(_excess(family, quantity, point, values[row], error))
         except DegenerateMetricError:
             singular.append(point.tolist())
     if singular:
@@ -199,17 +222,13 @@ def _evaluate(family: Family, name: str, plane: Any, points: Any) -> Any:
     return values.reshape(array.shape[:-1] + shape)[()]
 
 
-def _indices(name: str) -> str:
-    return "lll" if name == "amari_chentsov" else QUANTITIES[name].indices
-
-
-def _excess(family: Family, name: str, point: Any, value: Any, error: Any) -> float:
+def _excess(family: Family, quantity: Quantity, point: object, value: Array, error: Array) -> float:
     """The largest error that is past the accuracy promise, or zero."""
+    name, units = quantity.name, quantity.curvature_units
     diagonal = np.diag(value if name == "metric" else family.estimate("metric", point).value)
-    units = 1 if name == "amari_chentsov" else QUANTITIES[name].curvature_units
     with np.errstate(all="ignore"):
         floor = np.asarray(0.0 if name == "determinant" else max(1.0, diagonal.sum()) ** (-units / 2))
-        for kind in _indices(name):
+        for kind in quantity.indices:
             floor = np.multiply.outer(floor, diagonal ** (0.5 if kind == "l" else -0.5))
     return float(np.where(error > _PROMISE * np.maximum(np.abs(value), floor), error, 0.0).max())
 

@@ -19,7 +19,7 @@ from geomattn.families.convexity import ConvexHessian, require_convex_between, w
 from geomattn.families.density import Density
 from geomattn.families.distances import Distance, Space, find_distance
 from geomattn.families.divergences import off_centre_divergence
-from geomattn.families.estimates import estimate, read_plane
+from geomattn.families.estimates import estimate
 from geomattn.families.models import Components, Exponential, Model
 from geomattn.families.numerical import Quadrature
 from geomattn.families.quadrature import Estimate
@@ -33,6 +33,7 @@ from geomattn.geometry.manifold import Manifold, from_setting, setting_of
 from geomattn.geometry.maps import ExpressionMap
 from geomattn.geometry.margins import Margins
 from geomattn.geometry.quantities import Point
+from geomattn.geometry.quantity_table import read_plane
 from geomattn.geometry.setting import Parameters, Setting
 from geomattn.geometry.sources import GivenMetric
 from geomattn.geometry.symmetry import symmetric
@@ -197,7 +198,8 @@ class Family(Manifold):
         array([[1., 0.],
                [0., 2.]])
         """
-        return estimate(self._quadrature, self._chart.given(parameters), quantity, point, alpha, plane, to)
+        quadrature, chart = self._quadrature, self._chart.given(parameters)
+        return estimate(quadrature, chart, setting_of(self), quantity, point, alpha=alpha, plane=plane, to=to)
 
     def subs(self, parameters: Parameters) -> Family:
         r"""The family in which some parameters have values: $p(x; \theta, a)$ at a given $a$.
@@ -251,7 +253,7 @@ class Family(Manifold):
         array([[[0.25]]])
         """
         if isinstance(quantity, str) and quantity == "amari_chentsov":
-            read_plane(quantity, plane, self.dimension)
+            read_plane("amari_chentsov", plane, setting_of(self))
             return Lambdified(self.subs(parameters)._shifted(sp.S.One), SHIFT, None, backend, digits)
         return super().lambdify(quantity, parameters=parameters, backend=backend, digits=digits, plane=plane)
 

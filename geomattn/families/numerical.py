@@ -91,9 +91,11 @@ class Quadrature:
                 "metric: hold that constant."
             )
 
-    def jet(self, values: Array, order: int, *, second: bool = True) -> list[Estimate]:
-        """``score_moments`` and its derivatives by finite differences, their axes last."""
+    def jet(self, values: Array, order: int, derivatives: int) -> list[Estimate]:
+        """``score_moments`` and up to two ``derivatives`` by finite differences, their axes last."""
         n, centre = self._dimension, self.score_moments(values, order)
+        if not derivatives:
+            return [centre]
         lengths = np.sqrt(np.diag((centre if order == 2 else self.score_moments(values, 2)).value))
         natural = np.minimum(self.room(values) / 32, _STEP / np.maximum(lengths, 1e-300))
         steps = np.minimum(natural, np.maximum(np.abs(values[:n]), 1.0) / 32)
@@ -113,7 +115,7 @@ class Quadrature:
 
         lines = [line(axis) for axis in range(n)]
         slopes = np.stack([central(value, 1, error) for value, error in lines], axis=-1) / steps
-        if not second:
+        if derivatives == 1:
             return [centre, Estimate(*slopes)]
         bends = np.empty((*slopes.shape, n))
         for axis, (value, error) in enumerate(lines):
@@ -133,7 +135,8 @@ class Quadrature:
         return all(np.allclose(np.sqrt(np.diag(end)), lengths, rtol=0.1, atol=0) for end in ends)
 
     def require_regular(self, metric: Estimate, values: Array) -> None:
-        lengths = np.sqrt(np.outer(np.diag(metric.value), np.diag(metric.value)))
+        roots = np.sqrt(np.diag(metric.value))
+        lengths = np.outer(roots, roots)
         if not lengths.all() or (
             np.linalg.eigvalsh(metric.value / lengths)[0] <= 4 * len(lengths) * (metric.error / lengths).max()
         ):

@@ -11,6 +11,7 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError, MissingQuantityError, suggestion
+from geomattn.exact.zero import vanishes
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.maps import read_vector
 from geomattn.geometry.setting import Setting
@@ -133,9 +134,15 @@ def read_plane(quantity: str, given: Any, setting: Setting) -> Constant | None:
             f"{setting.dimension} each, one for each coordinate."
         )
     plane = Constant([vector.exact.tolist() for vector in vectors], "the plane")
-    if plane.rank_bound(setting.values) < 2:
+    if plane.rank_bound(setting.values) < 2 or (not plane.free_symbols and _are_parallel(*plane.exact)):
         raise GeomattnError("the two vectors are parallel, so they span no plane. Give independent ones.")
     return plane
+
+
+def _are_parallel(x: Sequence[sympy.Expr], y: Sequence[sympy.Expr]) -> bool:
+    """Also where a zero is disguised, as log 6 − log 2 − log 3 is."""
+    minors = (x[a] * y[b] - x[b] * y[a] for a in range(len(x)) for b in range(a))
+    return all(vanishes(minor, undecided=False) for minor in minors)
 
 
 def plane_at(

@@ -70,8 +70,8 @@ class Setting:
         self.source = source
         self.coordinates = tuple(coordinates)
         self.work_limit = read_work_limit(work_limit)
-        self.shapes = [function.shape for function in source.maps]
-        unknowns = {unknown for function in source.maps for unknown in function.unknowns}
+        self.shapes = source.shapes
+        unknowns = source.unknowns
         self.symbols = tuple(sorted((x for x in unknowns if x.is_Symbol), key=sympy.default_sort_key))
         self.functions = _calls_by_function(x for x in unknowns if not x.is_Symbol)
         _refuse_look_alikes(self.coordinates, self.symbols)

@@ -6,6 +6,8 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import sympy
+
 from geomattn.exact import definite
 from geomattn.exact.elimination import symmetric_inverse
 from geomattn.geometry.algebra import Algebra
@@ -31,6 +33,15 @@ class Source:
 
     def __init__(self, *maps: Map) -> None:
         self.maps = maps
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [function.shape for function in self.maps]
+
+    @property
+    def unknowns(self) -> frozenset[sympy.Expr]:
+        """The parameters, and the calls of undefined functions, that the metric is made with."""
+        return frozenset().union(*(function.unknowns for function in self.maps))
 
     def order(self, metric_order: int, *, exact: bool = False) -> int:
         """The derivatives of the ingredients needed for this many of the metric."""

@@ -180,3 +180,40 @@ def test_a_divergence_without_a_closed_form():
     assert float(value) == pytest.approx(1998, rel=1e-12)
     with pytest.raises(NoClosedFormError, match="Give numbers"):
         family("logistic").kl_divergence(["m", 1], [0, 1])
+
+
+def test_estimates_for_a_connection_agree_with_its_closed_form():
+    density = "log(p) - k*log(s) + (k - 1)*log(x) - (x/s)^p - loggamma(k/p)"
+    gamma, point = ga.fisher_rao(density, "k p s", support={"x": (0, "inf")}), [3, 2, 1]
+    metric, riemann = gamma.lambdify("metric")(point), gamma.alpha_connection(0.3).lambdify("riemann")(point)
+    lowered, inverse = np.einsum("ae,ebcd->abcd", metric, riemann), np.linalg.inv(metric)
+    expected = {
+        "riemann": riemann,
+        "riemann_lowered": lowered,
+        "kretschmann": np.einsum("abcd,aefg,be,cf,dg", lowered, riemann, inverse, inverse, inverse),
+    }
+    for name, value in expected.items():
+        found = gamma.estimate(name, point, alpha=0.3)
+        assert (abs(found.value - value) <= found.error).all()
+        assert np.max(found.error) < 1e-2 * np.abs(value).max()
+
+
+def test_an_inverse_whose_determinant_would_overflow():
+    value, _ = family("normal").estimate("inverse_metric", [0, 1e-100])
+    np.testing.assert_allclose(np.diag(value), [1e-200, 5e-201], rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda family: family.riemann,
+        lambda family: family.rank(),
+        lambda family: family.volume_element,
+        lambda family: family.exp([0, 1], [1, 0]),
+        lambda family: family.gradient("m").at([0, 1]).tolist(),
+        lambda family: family.alpha_connection(1),
+    ],
+)
+def test_quadrature_gives_no_formula_proof_or_geodesic(use):
+    with pytest.raises(NoClosedFormError, match="only by quadrature"):
+        use(numerical(oracle.NORMAL, "m s", LINE))
