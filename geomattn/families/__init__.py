@@ -1,7 +1,11 @@
 """Families of distributions as manifolds, under the Fisher-Rao metric."""
 
 from geomattn.errors import NoClosedFormError, QuadratureWarning
-from geomattn.families.catalogue import (
+from geomattn.families.alpha_connection import AlphaConnection
+from geomattn.families.construct import fisher_rao
+from geomattn.families.family import Family
+from geomattn.families.quadrature import Estimate
+from geomattn.families.standard_families import (
     bernoulli,
     beta,
     categorical,
@@ -18,10 +22,6 @@ from geomattn.families.catalogue import (
     student_t,
     weibull,
 )
-from geomattn.families.connection import AlphaConnection
-from geomattn.families.construct import fisher_rao
-from geomattn.families.family import Family
-from geomattn.families.quadrature import Estimate
 
 __all__ = [
     "AlphaConnection", "Estimate", "Family", "NoClosedFormError", "QuadratureWarning", "bernoulli", "beta",

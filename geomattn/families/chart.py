@@ -11,7 +11,7 @@ from sympy.core.function import UndefinedFunction
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.real import real_twin
-from geomattn.families.algebra import is_indefinite
+from geomattn.families.field_algebra import is_indefinite
 from geomattn.families.region import NoStructure, Region
 from geomattn.geometry.arguments import read_exact_point, read_parameters
 from geomattn.geometry.domain import Range, read_domain

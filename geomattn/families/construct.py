@@ -14,22 +14,22 @@ import sympy as sp
 from geomattn.errors import GeomattnError, NoClosedFormError, QuadratureWarning, WorkLimitError, suggestion
 from geomattn.exact import DEFAULT_WORK_LIMIT
 from geomattn.exact.work import read_work_limit
-from geomattn.families import stats
 from geomattn.families.chart import Chart, real_symbols
 from geomattn.families.convexity import where_convex
 from geomattn.families.density import Density, check_mass, prepare, restrict_to_real
-from geomattn.families.ends import moving_outcomes
-from geomattn.families.estimated import EstimatedFamily
+from geomattn.families.exact_moments import Components, Exponential, Finite, Known, Model
 from geomattn.families.family import Family
-from geomattn.families.integrated import Integrated
-from geomattn.families.models import Components, Exponential, Finite, Known, Model
-from geomattn.families.numerical import Quadrature, UnconfirmedMassError
+from geomattn.families.float_density import FormulaSource
+from geomattn.families.moving_ends import moving_outcomes
+from geomattn.families.quadrature_family import EstimatedFamily
+from geomattn.families.quadrature_moments import Quadrature, UnconfirmedMassError
+from geomattn.families.read_log_density import read_density
+from geomattn.families.read_scipy import is_scipy, read_scipy
+from geomattn.families.read_sympy_stats import is_random_variable, read_random_variable, required_positive
 from geomattn.families.region import NoStructure, Region
-from geomattn.families.scipy_source import ScipySource
-from geomattn.families.scipy_stats import is_scipy, read_scipy
+from geomattn.families.scipy_density import ScipySource
 from geomattn.families.segments import singularities
-from geomattn.families.sources import FormulaSource
-from geomattn.families.supports import read_density
+from geomattn.families.sympy_integrals import Integrated
 from geomattn.families.sympy_limit import STEPS_PER_PRODUCT, Exhausted, within_steps
 from geomattn.geometry.draws import FAR
 from geomattn.geometry.maps import is_function, read_coordinates, read_vector, symbols_in
@@ -107,12 +107,12 @@ def fisher_rao(
         return _from_scipy(distribution, coordinates, domain)
 
     def build(distribution: Any, support: Any) -> Family:
-        is_from_library, positive = stats.is_random_variable(distribution), []
+        is_from_library, positive = is_random_variable(distribution), []
         if is_from_library:
             accept("a sympy.stats variable", 'method="exact"', 'method="quadrature"')
             variable = distribution
-            distribution, support = stats.read_random_variable(variable)
-            positive = stats.required_positive(variable)
+            distribution, support = read_random_variable(variable)
+            positive = required_positive(variable)
             if support is None:
                 accept("a variable with few values", 'method="exact"')
                 return _from_table(distribution, coordinates, domain, limit)

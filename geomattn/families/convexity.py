@@ -12,9 +12,9 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
-from geomattn.families.algebra import is_indefinite
 from geomattn.families.chart import Chart
-from geomattn.families.models import Components
+from geomattn.families.exact_moments import Components
+from geomattn.families.field_algebra import is_indefinite
 from geomattn.families.region import NoStructure
 from geomattn.families.segments import is_concave_between
 from geomattn.geometry.maps import Map, compose

@@ -15,9 +15,9 @@ from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import plain, rebuild
 from geomattn.exact.survey import KINKED
 from geomattn.exact.zero import vanishes
-from geomattn.families.ends import moving_outcomes
+from geomattn.families.monomials import Side, exponentiate
+from geomattn.families.moving_ends import moving_outcomes
 from geomattn.families.region import NoStructure, Region
-from geomattn.families.series import Side, exponentiate
 from geomattn.geometry.draws import FAR
 from geomattn.geometry.substitution import ExactPoint, describe, value_at
 

@@ -12,8 +12,8 @@ import sympy as sp
 from geomattn.errors import GeomattnError, NoClosedFormError
 from geomattn.exact import Field
 from geomattn.exact.zero import vanishes
-from geomattn.families.algebra import determinant, inverse_and_minors, lowest_terms
-from geomattn.families.lines import arc_length, measures
+from geomattn.families.arc_length import arc_length, measures
+from geomattn.families.field_algebra import determinant, inverse_and_minors, lowest_terms
 from geomattn.families.region import NoStructure, Region
 from geomattn.families.segments import may_vanish_between, singularities
 from geomattn.geometry.substitution import ExactPoint

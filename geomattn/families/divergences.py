@@ -5,9 +5,9 @@ from __future__ import annotations
 import sympy as sp
 
 from geomattn.families.density import Density, kinks
-from geomattn.families.models import Primed
+from geomattn.families.exact_moments import Primed
+from geomattn.families.monomials import Side
 from geomattn.families.region import NoStructure, Region
-from geomattn.families.series import Side
 
 
 def off_centre_divergence(density: Density, primed: Primed, region: Region) -> sp.Expr:

@@ -12,20 +12,20 @@ from typing import Any, cast
 import sympy as sp
 
 from geomattn.errors import GeomattnError, NoClosedFormError, QuadratureWarning
-from geomattn.families.algebra import collected
+from geomattn.families.alpha_connection import SHIFT, AlphaConnection, ShiftedMetric
 from geomattn.families.chart import Chart
-from geomattn.families.connection import SHIFT, AlphaConnection, ShiftedMetric
 from geomattn.families.convexity import ConvexHessian, require_convex_between, where_convex
 from geomattn.families.density import Density
 from geomattn.families.distances import Distance, Space, find_distance
 from geomattn.families.divergences import off_centre_divergence
-from geomattn.families.estimates import estimate
-from geomattn.families.models import Components, Exponential, Model
-from geomattn.families.numerical import Quadrature
+from geomattn.families.exact_moments import Components, Exponential, Model
+from geomattn.families.field_algebra import collected
+from geomattn.families.float_density import FormulaSource
+from geomattn.families.monomials import Side
 from geomattn.families.quadrature import Estimate
+from geomattn.families.quadrature_geometry import estimate
+from geomattn.families.quadrature_moments import Quadrature
 from geomattn.families.region import NoStructure, Region
-from geomattn.families.series import Side
-from geomattn.families.sources import FormulaSource
 from geomattn.families.sympy_limit import STEPS_PER_PRODUCT, within_steps
 from geomattn.geometry.domain import find_symbol
 from geomattn.geometry.lambdify import Lambdified

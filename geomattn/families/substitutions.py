@@ -10,9 +10,9 @@ import sympy as sp
 
 from geomattn.exact.zero import vanishes
 from geomattn.families.density import Density, centres, restrict_to_real
-from geomattn.families.laws import Piece, gamma_product, gaussian, power_series
+from geomattn.families.known_integrals import Piece, gamma_product, gaussian, power_series
+from geomattn.families.monomials import Expansion, Series, UnknownSum, add, exponentiate, tidy
 from geomattn.families.region import NoStructure, Region
-from geomattn.families.series import Expansion, Series, UnknownSum, add, exponentiate, tidy
 
 Attempt = Callable[[Region], list[Piece]]
 

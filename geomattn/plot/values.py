@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
-from geomattn.geometry.bounds import Bounds
+from geomattn.geometry.float_domain import FloatDomain
 from geomattn.geometry.manifold import Manifold, analysis_of, from_setting, setting_of
 from geomattn.geometry.quantity_table import find_quantity
 from geomattn.geometry.rank import restricted, witness_at
@@ -45,7 +45,7 @@ class Sampler:
             raise GeomattnError(f"cannot draw the quantity {quantity!r}. {suggestion(quantity, LABELS)}")
         self.manifold, self.quantity = manifold.subs(parameters), quantity
         self.setting = setting_of(self.manifold)
-        self.bounds = Bounds(self.setting)
+        self.bounds = FloatDomain(self.setting)
         verdict = self.manifold.flatness()
         self.is_flat = verdict.status == "flat"
         self.by_quadrature = getattr(manifold, "method", None) == "quadrature"

@@ -7,7 +7,7 @@ from scipy import integrate, special
 
 import geomattn as ga
 from geomattn.families import NoClosedFormError
-from geomattn.geometry.bounds import Bounds
+from geomattn.geometry.float_domain import FloatDomain
 from geomattn.geometry.manifold import setting_of
 from tests.families.oracle import LINE, POSITIVE, family
 
@@ -138,11 +138,11 @@ def test_a_saturated_softmax_is_still_inside_the_simplex():
     shares = [f"exp({x})/(1 + exp(u) + exp(v))" for x in "uv"]
     pulled = family("categorical", 3).pullback(shares, "u v")
     # In floats the third probability is 1 − p − q = 0 here.
-    assert Bounds(setting_of(pulled)).inside(np.array([[40.0, 39], [600, 0]])).all()
+    assert FloatDomain(setting_of(pulled)).inside(np.array([[40.0, 39], [600, 0]])).all()
     assert pulled.lambdify("gaussian_curvature")([40, 39]) == pytest.approx(0.25)
 
 
 def test_a_point_on_the_edge_of_a_pulled_back_domain_is_not_inside():
     pulled = family("categorical", 3).pullback(["u^2", "v^2"], "u v")
-    inside = Bounds(setting_of(pulled)).inside(np.array([[0.5, 0.5], [0.5, 0], [0.9, 0.9]]))
+    inside = FloatDomain(setting_of(pulled)).inside(np.array([[0.5, 0.5], [0.5, 0], [0.9, 0.9]]))
     assert inside.all(axis=1).tolist() == [True, False, False]

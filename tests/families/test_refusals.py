@@ -68,7 +68,7 @@ def test_other_bad_input(distribution, coordinates, options, reason):
 
 
 def test_a_density_too_slow_to_integrate_is_refused(monkeypatch):
-    monkeypatch.setattr("geomattn.families.scipy_source._SLOWEST_SECONDS", -1)
+    monkeypatch.setattr("geomattn.families.scipy_density._SLOWEST_SECONDS", -1)
     with pytest.raises(ga.GeomattnError, match="would take minutes"):
         ga.fisher_rao(stats.norm(), "loc")
 

@@ -17,7 +17,9 @@ from geomattn.program.constant import Constant
 from geomattn.program.traced import Traced
 
 
-class Connection(Protocol):
+class ScoreTransport(Protocol):
+    """A connection as a head uses it: to score keys that are carried to their queries."""
+
     def _scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
         """qᵀUk of shape (..., m, n), for m queries at ``targets`` and n keys at ``sources``."""
 

@@ -11,7 +11,7 @@ from geomattn import ops
 from geomattn.attention.gate import check_input
 from geomattn.attention.scores import read_scale
 from geomattn.attention.sequence import mix, require_tokens, softmax_rows
-from geomattn.attention.transport.connections import Connection, Flat, Sandwich
+from geomattn.attention.transport.connections import Flat, Sandwich, ScoreTransport
 from geomattn.attention.transport.forms import in_the_plane
 from geomattn.attention.transport.frames import TokenFrames
 from geomattn.attention.transport.generators import rope_generator
@@ -310,7 +310,7 @@ def _read_gate(gate: Constant, width: int) -> Constant:
     return Constant(gate.entries.reshape(width, 1), gate.name)
 
 
-def _connection(transport: Any, size: int, options: dict[str, Any]) -> Connection:
+def _connection(transport: Any, size: int, options: dict[str, Any]) -> ScoreTransport:
     if not isinstance(transport, str) or transport not in _TRANSPORTS:
         raise GeomattnError(f"transport {transport!r} is not known. {suggestion(transport, _TRANSPORTS)}")
     build, known = _TRANSPORTS[transport]

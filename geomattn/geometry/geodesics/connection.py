@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from geomattn.errors import GeomattnError
-from geomattn.geometry.bounds import Bounds, format_floats
+from geomattn.geometry.float_domain import FloatDomain, format_floats
 from geomattn.geometry.geodesics.horizon import Horizon
 from geomattn.geometry.lambdify import evaluator
 from geomattn.geometry.quantity_table import QUANTITIES
@@ -45,7 +45,7 @@ class Connection:
                 f"{setting.dimension}. Take a slice with origin and directions."
             )
         self.coordinates, self.dimension = setting.coordinates, setting.dimension
-        self.bounds = Bounds(setting)
+        self.bounds = FloatDomain(setting)
         self.horizon = Horizon(setting)
         self.metric = _Pointwise(setting, "metric", self.bounds)
         self.christoffel = _Pointwise(setting, "christoffel", self.bounds)
@@ -64,7 +64,7 @@ class Connection:
 class _Pointwise(Evaluator):
     """A symmetric tensor at points of shape (m, n)."""
 
-    def __init__(self, setting: Setting, name: str, bounds: Bounds) -> None:
+    def __init__(self, setting: Setting, name: str, bounds: FloatDomain) -> None:
         quantity = QUANTITIES[name]
         super().__init__(evaluator(setting, quantity, None).task)
         self._bounds, self._shape = bounds, quantity.shape(setting)

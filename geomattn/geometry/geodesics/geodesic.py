@@ -10,7 +10,7 @@ import sympy
 
 from geomattn.arrays import as_floats
 from geomattn.errors import GeomattnError
-from geomattn.geometry.bounds import format_floats
+from geomattn.geometry.float_domain import format_floats
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.symmetry import Index
 from geomattn.typeset import latex

@@ -8,10 +8,10 @@ from functools import cache, partial
 
 import sympy as sp
 
-from geomattn.families.algebra import inverse_and_minors, lowest_terms
 from geomattn.families.density import Density
+from geomattn.families.field_algebra import inverse_and_minors, lowest_terms
+from geomattn.families.monomials import Expansion, Monomial, Series, exponentiate, tidy
 from geomattn.families.region import NoStructure, Region
-from geomattn.families.series import Expansion, Monomial, Series, exponentiate, tidy
 
 Change = dict[sp.Symbol, sp.Expr]
 

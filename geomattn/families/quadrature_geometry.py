@@ -12,10 +12,10 @@ from itertools import combinations_with_replacement, permutations
 import numpy as np
 
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.families.alpha_connection import SHIFT, ShiftedGeometry
 from geomattn.families.chart import Chart
-from geomattn.families.connection import SHIFT, ShiftedGeometry
-from geomattn.families.numerical import Quadrature
 from geomattn.families.quadrature import Array, Estimate
+from geomattn.families.quadrature_moments import Quadrature
 from geomattn.geometry.algebra import Algebra
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.quantity_table import Quantity, find_quantity, read_plane

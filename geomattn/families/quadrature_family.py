@@ -21,13 +21,13 @@ from geomattn.errors import (
 from geomattn.families.chart import Chart
 from geomattn.families.density import Density
 from geomattn.families.distances import Distance
-from geomattn.families.estimates import read_quantity
+from geomattn.families.exact_moments import Components
 from geomattn.families.family import Family
-from geomattn.families.models import Components
-from geomattn.families.numerical import Quadrature
+from geomattn.families.float_density import MappedSource
 from geomattn.families.quadrature import Array
+from geomattn.families.quadrature_geometry import read_quantity
+from geomattn.families.quadrature_moments import Quadrature
 from geomattn.families.region import Region
-from geomattn.families.sources import MappedSource
 from geomattn.geometry.manifold import setting_of
 from geomattn.geometry.maps import Map, read_map_into
 from geomattn.geometry.point import PointSite
@@ -132,7 +132,7 @@ class EstimatedFamily(Family):
     def derivation(
         self, *, title: str | None = None, at: Any = None, parameters: Parameters = None
     ) -> Derivation:
-        from geomattn.derive.estimates import derive_estimates
+        from geomattn.derive.quadrature_family import derive_estimates
 
         return derive_estimates(self.subs(parameters), title, at)
 

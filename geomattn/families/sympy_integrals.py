@@ -10,11 +10,11 @@ import sympy as sp
 from geomattn.errors import GeomattnError
 from geomattn.families.chart import Chart
 from geomattn.families.density import Density
-from geomattn.families.models import Components, Primed, sorted_indices
-from geomattn.families.numerical import Quadrature
+from geomattn.families.exact_moments import Components, Primed, sorted_indices
+from geomattn.families.float_density import FormulaSource
+from geomattn.families.monomials import Side, exponentiate
+from geomattn.families.quadrature_moments import Quadrature
 from geomattn.families.region import NoStructure, Region
-from geomattn.families.series import Side, exponentiate
-from geomattn.families.sources import FormulaSource
 from geomattn.families.sympy_limit import within_steps
 from geomattn.geometry.substitution import value_at
 

@@ -18,7 +18,7 @@ from geomattn.program.constant import exact, object_array
 _ROUNDING = 1e-12
 
 
-class Bounds:
+class FloatDomain:
     """The open range of each coordinate, and the further conditions. Every parameter must have a value."""
 
     def __init__(self, setting: Setting) -> None:

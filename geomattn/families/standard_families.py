@@ -12,7 +12,7 @@ from geomattn.errors import GeomattnError
 from geomattn.families.construct import fisher_rao, from_log_density
 from geomattn.families.distances import symmetric_matrix
 from geomattn.families.family import Family
-from geomattn.families.stats import gaussian_log_density, simplex
+from geomattn.families.read_sympy_stats import gaussian_log_density, simplex
 from geomattn.program.constant import exact
 
 _LINE, _POSITIVE, _UNIT = (-sp.oo, sp.oo), (0, sp.oo), (0, 1)

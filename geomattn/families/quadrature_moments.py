@@ -10,9 +10,9 @@ import numpy as np
 from geomattn.errors import DegenerateMetricError, GeomattnError
 from geomattn.families.chart import Chart
 from geomattn.families.density import not_normalised
-from geomattn.families.differences import central
+from geomattn.families.finite_differences import central
+from geomattn.families.float_density import Source
 from geomattn.families.quadrature import EPSILON, Array, Estimate, Function, Measure, expectations
-from geomattn.families.sources import Source
 from geomattn.geometry.domain import check_whole
 from geomattn.geometry.substitution import ExactPoint, describe
 

@@ -11,11 +11,11 @@ import sympy as sp
 from numpy.typing import NDArray
 
 from geomattn.errors import GeomattnError
-from geomattn.families.differences import slope_beside_kinks
-from geomattn.families.ends import moving_outcomes, require_vanishing
+from geomattn.families.finite_differences import slope_beside_kinks
+from geomattn.families.float_density import Scores
+from geomattn.families.moving_ends import moving_outcomes, require_vanishing
 from geomattn.families.quadrature import EPSILON, Array, Estimate, Function, Measure
-from geomattn.families.scipy_stats import Member
-from geomattn.families.sources import Scores
+from geomattn.families.read_scipy import Member
 from geomattn.program.constant import as_array
 
 _QUANTILES = np.array([0.02, 0.2, 0.4, 0.6, 0.8, 0.98])

@@ -11,12 +11,11 @@ import sympy as sp
 
 from geomattn.exact import Element, Field
 from geomattn.exact.zero import vanishes
-from geomattn.families import series
-from geomattn.families.algebra import solve
 from geomattn.families.density import Density, check_mass
-from geomattn.families.laws import Piece
+from geomattn.families.field_algebra import solve
+from geomattn.families.known_integrals import Piece
+from geomattn.families.monomials import Monomial, exponentiate, multiplied
 from geomattn.families.region import NoStructure, Region
-from geomattn.families.series import Monomial, exponentiate
 from geomattn.families.substitutions import recognise
 from geomattn.families.sympy_limit import within_steps
 from geomattn.lazy import lazy, without_caches
@@ -219,7 +218,7 @@ def _moments(piece: Piece, monomials: list[Monomial], order: int, region: Region
     products: dict[tuple[int, ...], Monomial] = {(): monomials[0]}
     for length in range(1, order + 1):
         for index in sorted_indices(len(monomials), length):
-            products[index] = series.product(products[index[:-1]], monomials[index[-1]])
+            products[index] = multiplied(products[index[:-1]], monomials[index[-1]])
     means = {monomial: piece.moment(monomial, region) for monomial in dict.fromkeys(products.values())}
     return {index: means[monomial] for index, monomial in products.items() if len(index) == order}
 

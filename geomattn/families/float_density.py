@@ -10,10 +10,10 @@ import sympy as sp
 
 from geomattn.errors import GeomattnError
 from geomattn.families.density import Density, centres, refuse_undefined
-from geomattn.families.ends import require_vanishing
-from geomattn.families.logarithms import NUMPY_FUNCTIONS, overflow_free
+from geomattn.families.monomials import Side
+from geomattn.families.moving_ends import require_vanishing
+from geomattn.families.overflow_free import NUMPY_FUNCTIONS, overflow_free
 from geomattn.families.quadrature import Array, Estimate, Measure, survey
-from geomattn.families.series import Side
 from geomattn.geometry.substitution import describe
 
 Scores = Callable[[Array], Estimate]

@@ -9,7 +9,7 @@ import sympy as sp
 
 from geomattn.errors import GeomattnError
 from geomattn.families.density import Density, Support
-from geomattn.families.stats import Integers
+from geomattn.families.read_sympy_stats import Integers
 from geomattn.geometry.domain import read_end
 from geomattn.geometry.maps import read_coordinates
 from geomattn.program.constant import exact
