@@ -14,7 +14,7 @@ from geomattn.errors import GeomattnError
 from geomattn.families.family import Family, log_density_of
 
 
-def derive_estimates(family: Family, title: str | None, at: Any) -> Derivation:
+def derive_by_quadrature(family: Family, title: str | None, at: Any) -> Derivation:
     if at is None:
         raise GeomattnError("this family is known only by quadrature, so it needs a point. Pass at=.")
     density, point = log_density_of(family), dict(zip(family.coordinates, family.at(at).point))

@@ -19,15 +19,15 @@ from geomattn.families.convexity import where_convex
 from geomattn.families.density import Density, check_mass, prepare, restrict_to_real
 from geomattn.families.exact_moments import Components, Exponential, Finite, Known, Model
 from geomattn.families.family import Family
-from geomattn.families.float_density import FormulaSource
+from geomattn.families.float_density import FormulaDensity
 from geomattn.families.moving_ends import moving_outcomes
-from geomattn.families.quadrature_family import EstimatedFamily
+from geomattn.families.quadrature_family import QuadratureFamily
 from geomattn.families.quadrature_moments import Quadrature, UnconfirmedMassError
 from geomattn.families.read_log_density import read_density
 from geomattn.families.read_scipy import is_scipy, read_scipy
 from geomattn.families.read_sympy_stats import is_random_variable, read_random_variable, required_positive
 from geomattn.families.region import NoStructure, Region
-from geomattn.families.scipy_density import ScipySource
+from geomattn.families.scipy_density import ScipyDensity
 from geomattn.families.segments import singularities
 from geomattn.families.sympy_integrals import Integrated
 from geomattn.families.sympy_limit import STEPS_PER_PRODUCT, Exhausted, within_steps
@@ -228,11 +228,11 @@ def _from_scipy(distribution: Any, coordinates: Any, domain: Any) -> Family:
         for gap in (chart.real[symbol] - low, high - chart.real[symbol]):
             restrict_to_real(sp.S.Zero if gap.has(sp.oo) else sp.log(gap), region)
     chart = chart.restricted(region, "scipy.stats")
-    quadrature = Quadrature(ScipySource(freeze, chart.coordinates), chart)
+    quadrature = Quadrature(ScipyDensity(freeze, chart.coordinates), chart)
     ends = chart.region.ranges.values()
     inside = member is not None and all(low < x < high for x, (low, high) in zip(member, ends))
     _try_somewhere(quadrature, chart.region, [np.array(member)] if inside else [])
-    return EstimatedFamily(quadrature, chart)
+    return QuadratureFamily(quadrature, chart)
 
 
 def from_log_density(
@@ -274,13 +274,13 @@ def from_log_density(
             continue
         chart = chart.restricted(region, "the closed form", ', or use method="quadrature"')
         return Family(model, chart, metric, limit, density)
-    quadrature = Quadrature(FormulaSource(density, chart.coordinates, chart.parameters), chart)
+    quadrature = Quadrature(FormulaDensity(density, chart.coordinates, chart.parameters), chart)
     _try_somewhere(quadrature, chart.region, [])
     if method == "exact":
         raise NoClosedFormError(
             'no closed form was found for the Fisher information of this density. Use method="quadrature".'
         )
-    return EstimatedFamily(quadrature, chart, density)
+    return QuadratureFamily(quadrature, chart, density)
 
 
 def _attempt(route: Callable[[Region], Model], region: Region, limit: float) -> tuple[Model, Components]:
@@ -300,7 +300,7 @@ def _routes(density: Density, chart: Chart) -> Iterator[Callable[[Region], Model
     if len(density.support) > 1:
         return
     # These two routes take the density to be normalised, so quadrature checks that first.
-    quadrature = Quadrature(FormulaSource(density, chart.coordinates, chart.parameters), chart)
+    quadrature = Quadrature(FormulaDensity(density, chart.coordinates, chart.parameters), chart)
     try:
         for point in chart.region.samples(_CHECKED_POINTS):
             quadrature.check(quadrature.values(point))

@@ -13,7 +13,7 @@ from geomattn.exact import Element, Field
 from geomattn.exact.zero import vanishes
 from geomattn.families.density import Density, check_mass
 from geomattn.families.field_algebra import solve
-from geomattn.families.known_integrals import Piece
+from geomattn.families.known_integrals import KnownPiece
 from geomattn.families.monomials import Monomial, exponentiate, multiplied
 from geomattn.families.region import NoStructure, Region
 from geomattn.families.substitutions import recognise
@@ -143,7 +143,7 @@ class Known:
         check_mass(mass, region, "sums" if discrete else "integrates", rounding=1e-12)
 
     @lazy
-    def _parts(self) -> list[tuple[sp.Expr, list[Piece]]]:
+    def _parts(self) -> list[tuple[sp.Expr, list[KnownPiece]]]:
         return [
             (part.log, recognise(part, self._region, by_outcome=self._is_mixed)) for part in self._densities
         ]
@@ -156,7 +156,7 @@ class Known:
         return {index: sp.Add(*(part[index] for part in parts)) for index in parts[0]}
 
     def _cumulants(
-        self, log: sp.Expr, pieces: list[Piece], order: int, region: Region, work_limit: float
+        self, log: sp.Expr, pieces: list[KnownPiece], order: int, region: Region, work_limit: float
     ) -> Components:
         """Scores are centred here, so the derivatives of the normalising constant are never needed."""
         scores, count = [log.diff(coordinate) for coordinate in self._coordinates], len(self._coordinates)
@@ -207,13 +207,13 @@ def _partial(element: Element, axes: Sequence[int]) -> Element:
     return element
 
 
-def _weights(pieces: list[Piece], region: Region) -> list[sp.Expr]:
+def _weights(pieces: list[KnownPiece], region: Region) -> list[sp.Expr]:
     """The share of the mass in each piece."""
     ratios = [exponentiate(piece.log_mass - pieces[0].log_mass) for piece in pieces]
     return [ratio / sp.Add(*ratios) for ratio in ratios]
 
 
-def _moments(piece: Piece, monomials: list[Monomial], order: int, region: Region) -> Components:
+def _moments(piece: KnownPiece, monomials: list[Monomial], order: int, region: Region) -> Components:
     """The mean of each product of ``order`` monomials."""
     products: dict[tuple[int, ...], Monomial] = {(): monomials[0]}
     for length in range(1, order + 1):

@@ -20,7 +20,7 @@ from geomattn.families.distances import Distance, Space, find_distance
 from geomattn.families.divergences import off_centre_divergence
 from geomattn.families.exact_moments import Components, Exponential, Model
 from geomattn.families.field_algebra import collected
-from geomattn.families.float_density import FormulaSource
+from geomattn.families.float_density import FormulaDensity
 from geomattn.families.monomials import Side
 from geomattn.families.quadrature import Estimate
 from geomattn.families.quadrature_geometry import estimate
@@ -351,7 +351,7 @@ class Family(Manifold):
                 f"this family comes from a {self.method}, so it has no density to integrate. "
                 "Use `at`, which is exact."
             )
-        return Quadrature(FormulaSource(self._density, chart.coordinates, chart.parameters), chart)
+        return Quadrature(FormulaDensity(self._density, chart.coordinates, chart.parameters), chart)
 
 
 class LogDensity:

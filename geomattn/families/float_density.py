@@ -19,7 +19,7 @@ from geomattn.geometry.substitution import describe
 Scores = Callable[[Array], Estimate]
 
 
-class Source(Protocol):
+class FloatDensity(Protocol):
     """A family whose members can be evaluated. ``values`` lists the coordinates, then the parameters."""
 
     def measure(self, values: Array) -> Measure: ...
@@ -28,7 +28,7 @@ class Source(Protocol):
         """∂ log p / ∂θ_a as a function of x. ``room`` is how far each coordinate may move."""
 
 
-class FormulaSource:
+class FormulaDensity:
     """A symbolic log-density of one variable, with its exact scores."""
 
     def __init__(self, density: Density, coordinates: Sequence[sp.Symbol], parameters: Sequence[sp.Symbol]):
@@ -58,7 +58,7 @@ class FormulaSource:
         self._guard_values = _compile([x, *symbols], self._guards)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FormulaSource, self._arguments
+        return FormulaDensity, self._arguments
 
     def measure(self, values: Array) -> Measure:
         low, high = self._ends(*values)
@@ -89,21 +89,21 @@ class FormulaSource:
         return lambda x: Estimate(self._scores(x, *values), 0.0)
 
 
-class MappedSource:
+class MappedDensity:
     """A family whose own coordinates are a function of new ones.
 
     ``chart`` gives, for the new values, the old values, the Jacobian, and the room of the old coordinates.
     """
 
-    def __init__(self, source: Source, chart: Callable[[Array], tuple[Array, Array, Array]]) -> None:
-        self._source, self._chart = source, chart
+    def __init__(self, density: FloatDensity, chart: Callable[[Array], tuple[Array, Array, Array]]) -> None:
+        self._density, self._chart = density, chart
 
     def measure(self, values: Array) -> Measure:
-        return self._source.measure(self._chart(values)[0])
+        return self._density.measure(self._chart(values)[0])
 
     def scores(self, values: Array, room: Array) -> Scores:
         image, jacobian, inner_room = self._chart(values)
-        inner = self._source.scores(image, inner_room)
+        inner = self._density.scores(image, inner_room)
 
         def scores(x: Array) -> Estimate:
             value, error = inner(x)

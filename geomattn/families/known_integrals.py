@@ -19,7 +19,7 @@ _MOST_LOWERED = 8
 
 
 @dataclass(frozen=True)
-class Piece:
+class KnownPiece:
     """A part of the support, in variables in which the density is a known one."""
 
     change: Change
@@ -29,7 +29,7 @@ class Piece:
     moment: Callable[[Monomial, Region], sp.Expr]
 
 
-def gamma_product(change: Change, expansion: Expansion, log_density: Series) -> Piece:
+def gamma_product(change: Change, expansion: Expansion, log_density: Series) -> KnownPiece:
     """A piece whose density, Jacobian included, is one of
 
     - u^A e^(−u) on (0, ∞), with integral Γ(A + 1);
@@ -85,10 +85,10 @@ def gamma_product(change: Change, expansion: Expansion, log_density: Series) -> 
     moment(expansion.one, expansion.region)
     log_mass = constant + sp.Add(*(sign * sp.loggamma(a) for (sign, _), a in zip(gammas, arguments)))
     rebuilt = partial(Expansion, bases=expansion.bases, complement=expansion.complement)
-    return Piece(change, rebuilt, log_mass, moment)
+    return KnownPiece(change, rebuilt, log_mass, moment)
 
 
-def gaussian(log_density: sp.Expr, variables: Sequence[sp.Symbol], region: Region) -> Piece:
+def gaussian(log_density: sp.Expr, variables: Sequence[sp.Symbol], region: Region) -> KnownPiece:
     """A density exp(c + b·x − ½ xᵀPx) on all of space, with moments by Stein's identity."""
     expansion, n = Expansion(region, plain=variables), len(variables)
     series = expansion(log_density)
@@ -117,12 +117,12 @@ def gaussian(log_density: sp.Expr, variables: Sequence[sp.Symbol], region: Regio
 
     centred = sp.symbols(f"y:{n}", cls=sp.Dummy, real=True)
     change = {x: centre + y for x, centre, y in zip(variables, mean, centred)}
-    return Piece(
+    return KnownPiece(
         change, partial(Expansion, plain=centred), log_mass, lambda m, _: central(tuple(map(int, m)))
     )
 
 
-def power_series(density: Density, region: Region) -> Piece:
+def power_series(density: Density, region: Region) -> KnownPiece:
     """A mass function h(k) Π a_i^k_i whose sum F(a) is known; its moments are derivatives of F.
 
     - h = 1 / k! sums to e^a;
@@ -154,7 +154,7 @@ def power_series(density: Density, region: Region) -> Piece:
         return free[slot] * (raw(lower).diff(free[slot]) + log_sum.diff(free[slot]) * raw(lower))
 
     values = dict(zip(free, rates))
-    return Piece(
+    return KnownPiece(
         change,
         partial(Expansion, plain=counts),
         constant + log_sum.xreplace(values),

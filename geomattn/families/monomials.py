@@ -184,10 +184,10 @@ def add(parts: Iterable[Series]) -> Series:
 def multiply(left: Series, right: Series) -> Series:
     if len(left) * len(right) > _MOST_TERMS:
         raise NoStructure
-    return _collect((product(m, n), a * b) for m, a in left.items() for n, b in right.items())
+    return _collect((multiplied(m, n), a * b) for m, a in left.items() for n, b in right.items())
 
 
-def product(left: Monomial, right: Monomial) -> Monomial:
+def multiplied(left: Monomial, right: Monomial) -> Monomial:
     sums = (p + q for p, q in zip(left, right))
     return tuple(p if p.is_Atom else sp.cancel(p) for p in sums)
 

@@ -23,7 +23,7 @@ from geomattn.families.density import Density
 from geomattn.families.distances import Distance
 from geomattn.families.exact_moments import Components
 from geomattn.families.family import Family
-from geomattn.families.float_density import MappedSource
+from geomattn.families.float_density import MappedDensity
 from geomattn.families.quadrature import Array
 from geomattn.families.quadrature_geometry import read_quantity
 from geomattn.families.quadrature_moments import Quadrature
@@ -77,8 +77,8 @@ class _ByQuadrature(Source):
         return self._parameters
 
 
-class EstimatedFamily(Family):
-    """Results whose estimated error is past the accuracy promise come with a `QuadratureWarning`."""
+class QuadratureFamily(Family):
+    """A family with no closed form. A result with an error past the accuracy promise gives a warning."""
 
     method = "quadrature"
 
@@ -104,7 +104,7 @@ class EstimatedFamily(Family):
         return None
 
     def at(self, point: Any, parameters: Parameters = None) -> Point:
-        return _EstimatedPoint(_EstimatedSite(self.subs(parameters), point))
+        return _QuadraturePoint(_QuadratureSite(self.subs(parameters), point))
 
     def flatness(self, parameters: Parameters = None) -> Verdict:
         self.subs(parameters)
@@ -132,9 +132,9 @@ class EstimatedFamily(Family):
     def derivation(
         self, *, title: str | None = None, at: Any = None, parameters: Parameters = None
     ) -> Derivation:
-        from geomattn.derive.quadrature_family import derive_estimates
+        from geomattn.derive.quadrature_family import derive_by_quadrature
 
-        return derive_estimates(self.subs(parameters), title, at)
+        return derive_by_quadrature(self.subs(parameters), title, at)
 
     def __repr__(self) -> str:
         return (
@@ -150,12 +150,12 @@ class EstimatedFamily(Family):
             {*self.parameters, *(x for x in function.unknowns if x.is_Symbol)},
             {**inherited, **(domain or {})},
         )
-        source = MappedSource(self._quadrature.source, _Located(self, function, chart))
-        return EstimatedFamily(Quadrature(source, chart), chart)
+        density = MappedDensity(self._quadrature.density, _Landing(self, function, chart))
+        return QuadratureFamily(Quadrature(density, chart), chart)
 
 
 @dataclass(frozen=True)
-class _Located:
+class _Landing:
     """Where a map from ``chart`` lands in a family: the values there, the Jacobian, and the room."""
 
     family: Family
@@ -171,7 +171,7 @@ class _Located:
         return image, np.stack([jet.derivative(a) for a in range(n)], axis=1), quadrature.room(image)
 
 
-class _EstimatedSite(PointSite):
+class _QuadratureSite(PointSite):
     """One point of a family, where quantities are floats."""
 
     def __init__(self, family: Family, point: Any) -> None:
@@ -187,7 +187,7 @@ class _EstimatedSite(PointSite):
         return lambda index: sp.Float(np.asarray(estimate.value)[index])
 
 
-class _EstimatedPoint(Point):
+class _QuadraturePoint(Point):
     """The quantities at one point, as floats."""
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""The geometry of a family from quadrature, each result with an estimate of its error."""
+"""The moments of the scores and the KL divergence by quadrature, each with an estimate of its error."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from geomattn.errors import DegenerateMetricError, GeomattnError
 from geomattn.families.chart import Chart
 from geomattn.families.density import not_normalised
 from geomattn.families.finite_differences import central
-from geomattn.families.float_density import Source
+from geomattn.families.float_density import FloatDensity
 from geomattn.families.quadrature import EPSILON, Array, Estimate, Function, Measure, expectations
 from geomattn.geometry.domain import check_whole
 from geomattn.geometry.substitution import ExactPoint, describe
@@ -30,8 +30,8 @@ class UnconfirmedMassError(GeomattnError):
 class Quadrature:
     """Moments of the scores and their derivatives. ``values`` lists the coordinates, then the parameters."""
 
-    def __init__(self, source: Source, chart: Chart) -> None:
-        self.source, self._dimension = source, len(chart.coordinates)
+    def __init__(self, density: FloatDensity, chart: Chart) -> None:
+        self.density, self._dimension = density, len(chart.coordinates)
         self.symbols = (*chart.coordinates, *chart.parameters)
         self._ends = np.array([chart.region.ranges[symbol] for symbol in chart.coordinates], dtype=float)
 
@@ -48,12 +48,12 @@ class Quadrature:
 
     def check(self, values: Array) -> None:
         """Refuse a density that does not come to 1 here."""
-        self._expect(self.source.measure(values), lambda x: np.empty((0, len(x))), values)
+        self._expect(self.density.measure(values), lambda x: np.empty((0, len(x))), values)
 
     def score_moments(self, values: Array, order: int) -> Estimate:
         """E[∂_a log p ∂_b log p …] with ``order`` factors."""
         indices = np.array(list(combinations_with_replacement(range(self._dimension), order)))
-        measure, scores = self.source.measure(values), self.source.scores(values, self.room(values))
+        measure, scores = self.density.measure(values), self.density.scores(values, self.room(values))
 
         def rows(x: Array) -> Array:
             value, error = scores(x)
@@ -147,7 +147,7 @@ class Quadrature:
 
     def divergence(self, first: Array, second: Array) -> Estimate:
         """E[log p − log q] under p."""
-        p, q = self.source.measure(first), self.source.measure(second)
+        p, q = self.density.measure(first), self.density.measure(second)
         self.check(second)
         if not p.is_circular and (q.low > p.low or q.high < p.high):
             raise GeomattnError(

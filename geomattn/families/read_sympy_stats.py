@@ -1,4 +1,4 @@
-"""Distributions from ``sympy.stats`` and ``scipy.stats``, read into this package's terms."""
+"""Distributions from ``sympy.stats``, read into this package's terms."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A SciPy family as a source for quadrature. It has no formula, so its scores are finite differences."""
+"""A SciPy family as a density for quadrature. It has no formula, so its scores are finite differences."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _SLOWEST_SECONDS = 3e-4
 _REACH = 1e150
 
 
-class ScipySource:
+class ScipyDensity:
     """``member`` takes one float for each coordinate."""
 
     def __init__(self, member: Callable[..., Member], coordinates: Sequence[sp.Symbol]) -> None:

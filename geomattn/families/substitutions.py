@@ -10,24 +10,24 @@ import sympy as sp
 
 from geomattn.exact.zero import vanishes
 from geomattn.families.density import Density, centres, restrict_to_real
-from geomattn.families.known_integrals import Piece, gamma_product, gaussian, power_series
+from geomattn.families.known_integrals import KnownPiece, gamma_product, gaussian, power_series
 from geomattn.families.monomials import Expansion, Series, UnknownSum, add, exponentiate, tidy
 from geomattn.families.region import NoStructure, Region
 
-Attempt = Callable[[Region], list[Piece]]
+Attempt = Callable[[Region], list[KnownPiece]]
 
 _U = sp.Dummy("u", positive=True)
 _MOST_CENTRES = 3
 
 
-def recognise(density: Density, region: Region, *, by_outcome: bool = False) -> list[Piece]:
+def recognise(density: Density, region: Region, *, by_outcome: bool = False) -> list[KnownPiece]:
     """Split the support into pieces with known moments. The region gains the conditions they need.
 
     Only ``by_outcome`` may the values of finite variables be listed, a piece for each.
     """
     if not density.support:
         restrict_to_real(density.log, region)
-        return [Piece({}, Expansion, density.log, lambda *_: sp.S.One)]
+        return [KnownPiece({}, Expansion, density.log, lambda *_: sp.S.One)]
     for attempt in _attempts(density, by_outcome):
         trial = region.copy()
         try:
@@ -67,7 +67,7 @@ def _attempts(density: Density, by_outcome: bool) -> Iterator[Attempt]:
             yield partial(_composed, attempt, x, chart)
 
 
-def _by_outcome(density: Density, region: Region) -> list[Piece]:
+def _by_outcome(density: Density, region: Region) -> list[KnownPiece]:
     """The pieces of the other variables at each outcome of the finite ones."""
     return [
         replace(piece, change=piece.change | outcome)
@@ -89,11 +89,11 @@ def _on_the_line(log_density: sp.Expr, x: sp.Symbol) -> Iterator[Attempt]:
         yield partial(_positive, log_density, x, [centre + _U, centre - _U], 1)
 
 
-def _composed(attempt: Attempt, x: sp.Symbol, chart: sp.Expr, region: Region) -> list[Piece]:
+def _composed(attempt: Attempt, x: sp.Symbol, chart: sp.Expr, region: Region) -> list[KnownPiece]:
     return [replace(piece, change={x: chart.xreplace(piece.change)}) for piece in attempt(region)]
 
 
-def _simplex(density: Density, region: Region) -> list[Piece]:
+def _simplex(density: Density, region: Region) -> list[KnownPiece]:
     variables = list(density.support)
     for index, support in enumerate(density.support.values()):
         if (support.low, support.high) != (0, 1 - sp.Add(*variables[:index])):
@@ -105,7 +105,7 @@ def _simplex(density: Density, region: Region) -> list[Piece]:
 
 def _positive(
     log_density: sp.Expr, x: sp.Symbol, charts: list[sp.Expr], complement: int, region: Region
-) -> list[Piece]:
+) -> list[KnownPiece]:
     """A piece for each chart x(u), where u runs over (0, ∞), or over (0, 1) if the complement is 1 − u."""
     expansion, pieces = Expansion(region, bases=[_U], complement=complement), []
 

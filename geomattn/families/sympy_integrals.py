@@ -11,7 +11,7 @@ from geomattn.errors import GeomattnError
 from geomattn.families.chart import Chart
 from geomattn.families.density import Density
 from geomattn.families.exact_moments import Components, Primed, sorted_indices
-from geomattn.families.float_density import FormulaSource
+from geomattn.families.float_density import FormulaDensity
 from geomattn.families.monomials import Side, exponentiate
 from geomattn.families.quadrature_moments import Quadrature
 from geomattn.families.region import NoStructure, Region
@@ -59,7 +59,7 @@ class Integrated:
 
     def _quadrature(self) -> Quadrature:
         chart = self._chart
-        return Quadrature(FormulaSource(self._density, chart.coordinates, chart.parameters), chart)
+        return Quadrature(FormulaDensity(self._density, chart.coordinates, chart.parameters), chart)
 
     def _means(self, integrands: list[sp.Expr], region: Region) -> list[sp.Expr]:
         ((variable, support),) = self._density.support.items()

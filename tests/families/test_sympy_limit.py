@@ -103,8 +103,8 @@ def test_a_search_that_is_cut_short_leaves_sympy_able_to_integrate():
     script = """
 import contextlib, geomattn as ga, sympy as sp
 from sympy.integrals import meijerint
-from geomattn.families import NoClosedFormError, integrated
-integrated._MOST_STEPS = 30_000
+from geomattn.families import NoClosedFormError, sympy_integrals
+sympy_integrals._MOST_STEPS = 30_000
 with contextlib.suppress(NoClosedFormError):
     mixture = "log(w*exp(-x) + 2*(1 - w)*exp(-2*x))"
     ga.fisher_rao(mixture, "w", support={"x": (0, "inf")}, domain={"w": (0, 1)}, method="exact")
