@@ -10,6 +10,7 @@ import sympy as sp
 from flint import arb
 
 from geomattn.errors import GeomattnError
+from geomattn.exact.singularities import singularity
 from geomattn.families.region import Region
 from geomattn.geometry.domain import evident_sign
 from geomattn.geometry.maps import ExpressionMap
@@ -22,26 +23,13 @@ _SHARE = sp.Dummy("share", real=True)
 _MOST_PIECES = 400
 # Off the middle, so that a cut does not fall on a round number such as a removable singularity.
 _CUT = 0.4871
-_SINGULAR_WHERE_ZERO: dict[tuple[type, ...], Callable[..., sp.Expr]] = {
-    (sp.log, sp.Abs, sp.sign, sp.gamma, sp.loggamma, sp.coth, sp.csch): lambda x: x,
-    (sp.Heaviside,): lambda x, *_: x,
-    (sp.polygamma,): lambda _, x: x,
-    (sp.tan, sp.sec): sp.cos,
-    (sp.cot, sp.csc): sp.sin,
-    (sp.asin, sp.acos, sp.acosh, sp.atanh): lambda x: 1 - x**2,
-    (sp.Max, sp.Min): lambda *xs: sp.Mul(*(x - y for i, x in enumerate(xs) for y in xs[:i])),
-    (sp.Pow,): lambda base, power: sp.S.One if power.is_Integer and power > 0 else base,
-}
 
 
 def singularities(expr: sp.Expr) -> list[sp.Expr]:
     """Expressions whose zeros are the poles, branch points and kinks of ``expr``."""
-    found = (
-        zero(*node.args)
-        for kinds, zero in _SINGULAR_WHERE_ZERO.items()
-        for node in sp.ordered(expr.atoms(*kinds))
-    )
-    return [zero for zero in dict.fromkeys(found) if zero.free_symbols]
+    found = (singularity(node) for node in sp.ordered(expr.atoms(sp.Function, sp.Pow, sp.Max, sp.Min)))
+    zeros = (each.zero for each in found if each is not None)
+    return [zero for zero in dict.fromkeys(zeros) if zero is not None and zero.free_symbols]
 
 
 def may_vanish_between(factor: sp.Expr, p: ExactPoint, q: ExactPoint, region: Region) -> bool:

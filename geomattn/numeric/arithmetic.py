@@ -39,7 +39,7 @@ class Arithmetic:
     def rational(self, number: sympy.Rational) -> Any:
         raise NotImplementedError
 
-    def scalar_function(self, name: str) -> Callable[[Any], Any]:
+    def scalar_function(self, name: str) -> Callable[..., Any]:
         raise NotImplementedError
 
     def parameter(self, symbol: Any) -> Any:

@@ -79,7 +79,7 @@ class Balls(Numeric):
             return self.array(self.rational(number.args[0]).zeta())
         raise GeomattnError(f"cannot enclose the constant {number} in a ball. Give it as a decimal.")
 
-    def scalar_function(self, name: str) -> Callable[[Any], Any]:
+    def scalar_function(self, name: str) -> Callable[..., Any]:
         return {"peak": _keep_either, "side": ball_side, "choose": _choose}.get(name) or function(name).ball
 
     def matmul(self, left: Any, right: Any) -> Any:

@@ -92,7 +92,7 @@ class _Interpreter:
             return self.known[arguments[1:]][int(arguments[0])]
         if head is sympy.Piecewise:
             earlier, last = cases(expression)
-            return reduce(lambda rest, case: where(*map(self, case), rest), earlier, self(last))
+            return reduce(lambda rest, case: where(self(case[0]), self(case[1]), rest), earlier, self(last))
         if head is sympy.polygamma and arguments[0].is_Integer and arguments[0] >= 0:
             return self(arguments[1]).apply(f"polygamma{arguments[0]}")
         if head in _COMPOUNDS:

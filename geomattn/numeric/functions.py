@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cache
 from typing import Any
 
@@ -14,9 +15,31 @@ from flint import acb, arb
 from geomattn.exact.atoms import Sigmoid
 
 
+class Smooth(Enum):
+    """For which real arguments a function surely stays one analytic function."""
+
+    ALWAYS = auto()
+    OFF_POLES = auto()
+    IF_FINITE = auto()  # atan(1/u) jumps at 0
+    IF_POSITIVE = auto()
+    IN_A_RANGE = auto()
+    BETWEEN_KINKS = auto()
+
+
+class Pace(Enum):
+    """Where a function changes quickly."""
+
+    NEAR_ZERO = auto()  # within a few units of it
+    EXPONENTIAL = auto()  # the same, and further out it needs more bits
+    AT_EVERY_SCALE = auto()  # as its argument nears zero
+    PERIODIC = auto()
+
+
 @dataclass(frozen=True)
 class Function:
-    """``derivative(x, y)`` is f'(x) as a jet, given the jets x and y = f(x). A kink has None.
+    """All that is known of one elementary function.
+
+    ``derivative(x, y)`` is f'(x) as a jet, given the jets x and y = f(x). A kink has None.
 
     ``reach(x)`` is a distance over which the slope keeps its size, and ``slope(x)`` a bound on it
     for a function whose derivative has zeros. ``ulps`` bounds the rounding error of ``floats``,
@@ -31,9 +54,10 @@ class Function:
     slope: Callable[[Any], Any] | None = None
     ulps: float = 4.0
     wide: bool = True
-
-
-KINKS = ("abs", "relu", "sign", "step")
+    smooth: Smooth = Smooth.ALWAYS
+    pace: Pace = Pace.NEAR_ZERO
+    is_positive: bool = False
+    keeps_positive: bool = False
 
 
 def _special(name: str, *leading: int) -> Callable[[Any], Any]:
@@ -108,23 +132,77 @@ def _on_positives(x: Any) -> Any:
 
 _FUNCTIONS = {
     "reciprocal": Function(
-        lambda x: 1 / x, _ball_reciprocal, lambda x: 1 / x, lambda x, y: -(y * y), np.abs, ulps=1
+        lambda x: 1 / x,
+        _ball_reciprocal,
+        lambda x: 1 / x,
+        lambda x, y: -(y * y),
+        np.abs,
+        ulps=1,
+        smooth=Smooth.OFF_POLES,
+        pace=Pace.AT_EVERY_SCALE,
+        keeps_positive=True,
     ),
-    "exp": Function(np.exp, arb.exp, sympy.exp, lambda x, y: y),
-    "log": Function(np.log, _ball_log, sympy.log, lambda x, y: 1 / x, np.abs),
-    "expm1": Function(np.expm1, arb.expm1, lambda x: sympy.exp(x) - 1, lambda x, y: x.apply("exp")),
+    "exp": Function(np.exp, arb.exp, sympy.exp, lambda x, y: y, pace=Pace.EXPONENTIAL, is_positive=True),
+    "log": Function(
+        np.log,
+        _ball_log,
+        sympy.log,
+        lambda x, y: 1 / x,
+        np.abs,
+        smooth=Smooth.IF_POSITIVE,
+        pace=Pace.AT_EVERY_SCALE,
+    ),
+    "expm1": Function(
+        np.expm1, arb.expm1, lambda x: sympy.exp(x) - 1, lambda x, y: x.apply("exp"), pace=Pace.EXPONENTIAL
+    ),
     "log1p": Function(
-        np.log1p, _ball_log1p, lambda x: sympy.log(1 + x), lambda x, y: 1 / (1 + x), lambda x: np.abs(1 + x)
+        np.log1p,
+        _ball_log1p,
+        lambda x: sympy.log(1 + x),
+        lambda x, y: 1 / (1 + x),
+        lambda x: np.abs(1 + x),
+        smooth=Smooth.IF_POSITIVE,
+        keeps_positive=True,
     ),
-    "sqrt": Function(np.sqrt, arb.sqrt, sympy.sqrt, lambda x, y: 0.5 / y, np.abs, ulps=1),
-    "sin": Function(np.sin, arb.sin, sympy.sin, lambda x, y: x.apply("cos"), slope=lambda x: 1.0),
-    "cos": Function(np.cos, arb.cos, sympy.cos, lambda x, y: -x.apply("sin"), slope=lambda x: 1.0),
-    "sinh": Function(np.sinh, arb.sinh, sympy.sinh, lambda x, y: x.apply("cosh")),
-    "cosh": Function(np.cosh, arb.cosh, sympy.cosh, lambda x, y: x.apply("sinh"), slope=np.cosh),
+    "sqrt": Function(
+        np.sqrt,
+        arb.sqrt,
+        sympy.sqrt,
+        lambda x, y: 0.5 / y,
+        np.abs,
+        ulps=1,
+        smooth=Smooth.IF_POSITIVE,
+        pace=Pace.AT_EVERY_SCALE,
+        keeps_positive=True,
+    ),
+    "sin": Function(
+        np.sin, arb.sin, sympy.sin, lambda x, y: x.apply("cos"), slope=lambda x: 1.0, pace=Pace.PERIODIC
+    ),
+    "cos": Function(
+        np.cos, arb.cos, sympy.cos, lambda x, y: -x.apply("sin"), slope=lambda x: 1.0, pace=Pace.PERIODIC
+    ),
+    "sinh": Function(np.sinh, arb.sinh, sympy.sinh, lambda x, y: x.apply("cosh"), pace=Pace.EXPONENTIAL),
+    "cosh": Function(
+        np.cosh,
+        arb.cosh,
+        sympy.cosh,
+        lambda x, y: x.apply("sinh"),
+        slope=np.cosh,
+        pace=Pace.EXPONENTIAL,
+        is_positive=True,
+    ),
     # Not 1 - y² and y (1 - y), which lose every digit once y saturates.
-    "tanh": Function(np.tanh, arb.tanh, sympy.tanh, lambda x, y: (1 / x.apply("cosh")) ** 2),
+    "tanh": Function(
+        np.tanh, arb.tanh, sympy.tanh, lambda x, y: (1 / x.apply("cosh")) ** 2, pace=Pace.EXPONENTIAL
+    ),
     "sigmoid": Function(
-        _sigmoid, lambda x: 1 / (1 + (-x).exp()), Sigmoid, lambda x, y: y * (-x).apply("sigmoid"), ulps=6
+        _sigmoid,
+        lambda x: 1 / (1 + (-x).exp()),
+        Sigmoid,
+        lambda x, y: y * (-x).apply("sigmoid"),
+        ulps=6,
+        pace=Pace.EXPONENTIAL,
+        is_positive=True,
     ),
     "softplus": Function(
         lambda x: np.logaddexp(0, x),
@@ -132,8 +210,20 @@ _FUNCTIONS = {
         lambda x: sympy.log(1 + sympy.exp(x)),
         lambda x, y: x.apply("sigmoid"),
         ulps=8,
+        smooth=Smooth.IF_FINITE,
+        pace=Pace.EXPONENTIAL,
+        is_positive=True,
     ),
-    "sign": Function(np.sign, _ball_sign, sympy.sign, None, np.abs, ulps=0),
+    "sign": Function(
+        np.sign,
+        _ball_sign,
+        sympy.sign,
+        None,
+        np.abs,
+        ulps=0,
+        smooth=Smooth.BETWEEN_KINKS,
+        pace=Pace.AT_EVERY_SCALE,
+    ),
     "step": Function(
         lambda x: np.heaviside(x, 0),
         lambda x: _ball_relu(_ball_sign(x)),
@@ -141,17 +231,57 @@ _FUNCTIONS = {
         None,
         np.abs,
         ulps=0,
+        smooth=Smooth.BETWEEN_KINKS,
+        pace=Pace.AT_EVERY_SCALE,
     ),
-    "abs": Function(np.abs, abs, sympy.Abs, None, lambda x: np.inf, lambda x: 1.0, ulps=0),
+    "abs": Function(
+        np.abs,
+        abs,
+        sympy.Abs,
+        None,
+        lambda x: np.inf,
+        lambda x: 1.0,
+        ulps=0,
+        smooth=Smooth.BETWEEN_KINKS,
+        pace=Pace.AT_EVERY_SCALE,
+    ),
     "relu": Function(
-        _on_positives, _ball_relu, lambda x: sympy.Max(x, 0), None, lambda x: np.inf, lambda x: 1.0, ulps=0
+        _on_positives,
+        _ball_relu,
+        lambda x: sympy.Max(x, 0),
+        None,
+        lambda x: np.inf,
+        lambda x: 1.0,
+        ulps=0,
+        smooth=Smooth.BETWEEN_KINKS,
+        pace=Pace.AT_EVERY_SCALE,
     ),
-    "atan": Function(np.arctan, arb.atan, sympy.atan, lambda x, y: 1 / (1 + x * x)),
-    "asin": Function(np.arcsin, arb.asin, sympy.asin, lambda x, y: (1 - x * x) ** -0.5, _to_unit),
-    "acos": Function(np.arccos, arb.acos, sympy.acos, lambda x, y: -((1 - x * x) ** -0.5), _to_unit),
-    "asinh": Function(np.arcsinh, arb.asinh, sympy.asinh, lambda x, y: (1 + x * x) ** -0.5),
-    "acosh": Function(np.arccosh, arb.acosh, sympy.acosh, lambda x, y: (x * x - 1) ** -0.5, _to_unit),
-    "atanh": Function(np.arctanh, arb.atanh, sympy.atanh, lambda x, y: 1 / (1 - x * x), _to_unit),
+    "atan": Function(np.arctan, arb.atan, sympy.atan, lambda x, y: 1 / (1 + x * x), smooth=Smooth.IF_FINITE),
+    "asin": Function(
+        np.arcsin, arb.asin, sympy.asin, lambda x, y: (1 - x * x) ** -0.5, _to_unit, smooth=Smooth.IN_A_RANGE
+    ),
+    "acos": Function(
+        np.arccos,
+        arb.acos,
+        sympy.acos,
+        lambda x, y: -((1 - x * x) ** -0.5),
+        _to_unit,
+        smooth=Smooth.IN_A_RANGE,
+    ),
+    "asinh": Function(
+        np.arcsinh, arb.asinh, sympy.asinh, lambda x, y: (1 + x * x) ** -0.5, smooth=Smooth.IF_FINITE
+    ),
+    "acosh": Function(
+        np.arccosh,
+        arb.acosh,
+        sympy.acosh,
+        lambda x, y: (x * x - 1) ** -0.5,
+        _to_unit,
+        smooth=Smooth.IN_A_RANGE,
+    ),
+    "atanh": Function(
+        np.arctanh, arb.atanh, sympy.atanh, lambda x, y: 1 / (1 - x * x), _to_unit, smooth=Smooth.IN_A_RANGE
+    ),
     "erf": Function(
         _special("erf"),
         arb.erf,
@@ -169,6 +299,7 @@ _FUNCTIONS = {
         lambda x: 1 / (1 + np.abs(x)),
         ulps=64,
         wide=False,
+        is_positive=True,
     ),
     "gamma": Function(
         _special("gamma"),
@@ -179,6 +310,8 @@ _FUNCTIONS = {
         lambda x: _special("gamma")(x) * (np.abs(np.log(x)) + 1 / x),
         ulps=64,
         wide=False,
+        smooth=Smooth.OFF_POLES,
+        keeps_positive=True,
     ),
     "loggamma": Function(
         _special("gammaln"),
@@ -189,6 +322,7 @@ _FUNCTIONS = {
         lambda x: np.abs(np.log(x)) + 1 / x,
         ulps=64,
         wide=False,
+        smooth=Smooth.IF_POSITIVE,
     ),
 }
 
@@ -209,6 +343,7 @@ def _polygamma(order: int) -> Function:
         _on_positives,
         ulps=64,
         wide=False,
+        smooth=Smooth.OFF_POLES,
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import sympy
 
 from geomattn.numeric.expressions import Numeric
+from geomattn.numeric.functions import Pace, function, is_elementary
 from geomattn.program.constant import Constant, object_array
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
@@ -18,7 +19,6 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "mul": operator.mul,
     "neg": operator.neg,
 }
-_EXPONENTIALS = ("exp", "sigmoid", "softplus", "sinh", "cosh", "tanh")
 _LEAVES = ("input", "rational", "irrational")
 # Past these sizes whole-array operations beat one operation for each scalar.
 _MAX_NODES = 40_000
@@ -145,7 +145,7 @@ class Graph(Numeric):
     def irrational(self, number: sympy.Expr) -> Any:
         return self.array(self.node("irrational", number))
 
-    def scalar_function(self, name: str) -> Callable[[Any], Any]:
+    def scalar_function(self, name: str) -> Callable[..., Any]:
         special: dict[str, Callable[..., Node]] = {"side": self._side, "choose": self._choose}
         return special.get(name) or (lambda node: node.apply(name))
 
@@ -194,7 +194,7 @@ class ScalarCode:
             slots[node] = free.pop()
             self.steps.append((node.operation, slots[node], [slots[a] for a in node.arguments]))
         self.outputs = [slots[node] for node in outputs]
-        self.exponents = list(dict.fromkeys(n.arguments[0] for n in inner if n.operation in _EXPONENTIALS))
+        self.exponents = list(dict.fromkeys(n.arguments[0] for n in inner if _is_exponential(n.operation)))
 
     def bind(self, arithmetic: Any) -> Callable[[Sequence[Any]], list[Any]]:
         """The program as a function from scalars of an arithmetic to such scalars."""
@@ -224,6 +224,10 @@ class ScalarCode:
             return [slots[slot] for slot in self.outputs]
 
         return run
+
+
+def _is_exponential(operation: str) -> bool:
+    return is_elementary(operation) and function(operation).pace is Pace.EXPONENTIAL
 
 
 def _unpacked(name: str, sources: list[int]) -> tuple[Any, int | None]:

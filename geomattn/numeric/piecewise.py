@@ -8,22 +8,9 @@ import sympy
 from sympy.logic.boolalg import Boolean
 
 from geomattn.errors import GeomattnError
-from geomattn.exact.atoms import Sigmoid, SoftmaxWeight, rebuild
-
-_EVERYWHERE = (
-    *(
-        sympy.exp,
-        sympy.sin,
-        sympy.cos,
-        sympy.sinh,
-        sympy.cosh,
-        sympy.tanh,
-        sympy.atan,
-        sympy.asinh,
-        sympy.erf,
-    ),
-    *(sympy.Abs, sympy.sign, sympy.Heaviside, Sigmoid, SoftmaxWeight, sympy.core.function.AppliedUndef),
-)
+from geomattn.exact.atoms import rebuild
+from geomattn.exact.real import as_real
+from geomattn.exact.singularities import Kind, singularity
 
 
 def indicator(condition: Boolean) -> sympy.Expr:
@@ -82,20 +69,14 @@ def _real_where_unused(branch: sympy.Expr, used: sympy.Expr) -> sympy.Expr:
     def guarded(x: sympy.Expr, harmless: sympy.Expr) -> sympy.Expr:
         return x if x.is_number else used * x + (1 - used) * harmless
 
-    def is_positive(x: sympy.Expr) -> bool:
-        return bool(
-            x.xreplace({s: sympy.Dummy(real=True) for s in x.free_symbols if not s.is_real}).is_positive
-        )
-
     def rule(node: sympy.Basic) -> sympy.Basic:
+        found = singularity(node)
+        if found is None or found.kind is Kind.KINK:
+            return node
         if isinstance(node, sympy.Pow | sympy.log):
-            is_whole_power = node.is_Pow and node.exp.is_Integer and node.exp > 0
-            if is_whole_power or is_positive(node.args[0]):
-                return node
-            return node.func(guarded(node.args[0], sympy.S.One), *node.args[1:])
-        if isinstance(node, sympy.Function) and not isinstance(node, _EVERYWHERE):
-            harmless = sympy.Integer(2) if isinstance(node, sympy.acosh) else sympy.S.Half
-            return node.func(*(guarded(x, harmless) for x in node.args))
-        return node
+            x, *rest = node.args
+            return node if as_real(x).is_positive else node.func(guarded(x, sympy.S.One), *rest)
+        harmless = sympy.Integer(2) if isinstance(node, sympy.acosh) else sympy.S.Half
+        return node.func(*(guarded(x, harmless) for x in node.args))
 
     return rebuild(branch, rule)

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 
 from geomattn.numeric.arithmetic import Arithmetic
-from geomattn.numeric.functions import KINKS
+from geomattn.numeric.functions import Smooth, function
 from geomattn.program.constant import Constant
 
 
@@ -19,13 +19,6 @@ class _Sign(IntEnum):
     UNKNOWN = 0
     NOT_NEGATIVE = 1
     POSITIVE = 2
-
-
-_POSITIVE = ("exp", "cosh", "sigmoid", "softplus", "erfc")
-# These have several branches over the complex numbers. Which real arguments stay on one?
-_ONE_BRANCH_IF_FINITE = ("atan", "asinh", "softplus")
-_ONE_BRANCH_IF_POSITIVE = ("sqrt", "log", "log1p", "loggamma")
-_NEVER_SURELY_ONE_BRANCH = ("asin", "acos", "acosh", "atanh")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,18 +96,18 @@ class Regularity(Arithmetic):
         return _Entries(shape, _Sign.NOT_NEGATIVE)
 
     def apply(self, name: str, part: _Entries) -> _Entries:
-        is_positive = part.sign is _Sign.POSITIVE
-        if part.varies:
-            self.has_kinks |= name in KINKS
-            self.has_root_of_kink |= name in ("sqrt", "log", "log1p") and part.has_kinks and not is_positive
-            self.is_analytic &= not (
-                name in (*KINKS, *_NEVER_SURELY_ONE_BRANCH)
-                or (name in (*_ONE_BRANCH_IF_FINITE, *_ONE_BRANCH_IF_POSITIVE) and part.has_poles)
-                or (name in _ONE_BRANCH_IF_POSITIVE and not is_positive)
-            )
-        meets_poles = ("gamma" in name or name == "reciprocal") and part.varies and not is_positive
-        positive = name in _POSITIVE or (is_positive and name in ("sqrt", "reciprocal", "gamma"))
-        has_kinks = part.has_kinks or (name in KINKS and part.varies)
+        rule, is_positive = function(name), part.sign is _Sign.POSITIVE
+        kinks = part.varies and rule.smooth is Smooth.BETWEEN_KINKS
+        needs_positive = rule.smooth is Smooth.IF_POSITIVE
+        self.has_kinks |= kinks
+        self.has_root_of_kink |= needs_positive and part.has_kinks and not is_positive
+        self.is_analytic &= not part.varies or (
+            rule.smooth in (Smooth.ALWAYS, Smooth.OFF_POLES)
+            or (not part.has_poles and (rule.smooth is Smooth.IF_FINITE or (needs_positive and is_positive)))
+        )
+        meets_poles = rule.smooth is Smooth.OFF_POLES and part.varies and not is_positive
+        positive = rule.is_positive or (is_positive and rule.keeps_positive)
+        has_kinks = part.has_kinks or kinks
         return _Entries(
             part.shape, _Sign(2 * positive), part.varies, part.has_poles or meets_poles, has_kinks
         )

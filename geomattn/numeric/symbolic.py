@@ -34,7 +34,7 @@ class Symbolic(Arithmetic):
     def rational(self, number: sympy.Rational) -> Any:
         return number
 
-    def scalar_function(self, name: str) -> Callable[[Any], Any]:
+    def scalar_function(self, name: str) -> Callable[..., Any]:
         if name == "side":
             return lambda x, *derivatives: sympy.sign(x)
         return blend if name == "choose" else function(name).symbolic

@@ -8,12 +8,14 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from geomattn.errors import GeomattnError
+from geomattn.exact import linear
 from geomattn.program.moves import read_axes
 from geomattn.program.operations import total
 from geomattn.program.traced import Traced
 
-# A matrix that depends on the input is inverted by its adjugate, which loses about a digit for each row.
+# The most rows of a matrix that is inverted. If it depends on the input, each row costs about a digit.
 MAX_VARYING_SYSTEM = 32
+MAX_CONSTANT_SYSTEM = 128
 
 Labels = list[Hashable]
 
@@ -112,8 +114,8 @@ def adjugate_and_determinant(matrix: Traced) -> tuple[Traced, Traced]:
     size = _side(matrix)
     if size > MAX_VARYING_SYSTEM:
         raise GeomattnError(
-            f"a matrix that depends on the input may have {MAX_VARYING_SYSTEM} rows to be inverted, but this "
-            f"has {size}. Solve a smaller system."
+            f"a matrix of {size} rows is past the limit for an inverse: {MAX_VARYING_SYSTEM} if it varies, "
+            f"and else {MAX_CONSTANT_SYSTEM}. Invert a constant one beforehand, and multiply by that."
         )
     adjugate, diagonal = matrix.like(np.eye(size)).broadcast_to(matrix.shape), np.arange(size)
     for count in range(1, size + 1):
@@ -125,6 +127,10 @@ def adjugate_and_determinant(matrix: Traced) -> tuple[Traced, Traced]:
 
 
 def inverse(matrix: Traced) -> Traced:
+    if matrix.constant is not None and matrix.ndim == 2 and _side(matrix) <= MAX_CONSTANT_SYSTEM:
+        if (entries := linear.inverse(matrix.constant.exact)) is None:
+            raise GeomattnError("the matrix is singular, so it has no inverse. Check its entries.")
+        return matrix.like(entries)
     adjugate, determinant = adjugate_and_determinant(matrix)
     return adjugate / determinant[..., None, None]
 

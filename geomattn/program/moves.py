@@ -87,7 +87,7 @@ def read_axes(axes: object, ndim: int) -> tuple[int, ...]:
         ) from None
 
 
-def read_shape(shape: object) -> Shape:
+def read_shape(shape: Any) -> Shape:
     sizes = shape if isinstance(shape, Sequence | np.ndarray) else [shape]
     return tuple(x if isinstance(x, sympy.Expr) and not x.is_number else operator.index(x) for x in sizes)
 
@@ -131,7 +131,8 @@ def _indexed(shape: Shape, index: tuple[Any, ...]) -> Shape:
     items = [
         x for item in whole for x in ([slice(None)] * (len(shape) - used) if item is Ellipsis else [item])
     ]
-    sizes, result = iter(shape), []
+    sizes = iter(shape)
+    result: list[object] = []
     for item in items:
         size = 1 if item is None else next(sizes)
         if not _takes_all(item) and (is_symbolic((size,)) or not isinstance(item, int | slice)):

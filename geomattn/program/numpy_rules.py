@@ -141,7 +141,7 @@ def _of_two(function: Callable[..., Traced]) -> Rule:
     return rule
 
 
-# These are methods too.
+# These are methods too. NumPy also calls such as `exp` on the entries of an array of objects.
 _METHODS: dict[str, Rule] = {
     **{name: functools.partial(Traced.apply, name=ours) for name, ours in _FUNCTIONS.items()},
     "sum": operations.total,
@@ -274,7 +274,7 @@ def _checked(name: str, rule: Rule) -> Rule:
         result = rule(*arguments, **(options and _without_harmless(name, rule, options)))
         if out is None:
             return result
-        if not isinstance(out, Traced):
+        if not (isinstance(out, Traced) or out.dtype == object):
             result.refuse_conversion()
         out[...] = result
         return out
@@ -283,4 +283,6 @@ def _checked(name: str, rule: Rule) -> Rule:
 
 
 RULES = {name: _checked(name, rule) for name, rule in (_METHODS | _OTHERS).items()}
-RULES |= {f".{name}": RULES[name] for name in _METHODS}
+Traced.rules.update(RULES)
+for _name in [*_METHODS, *(name for name in _OTHERS if name.startswith("."))]:
+    setattr(Traced, _name.lstrip("."), RULES[_name])

@@ -28,6 +28,8 @@ def lifted(*arrays: object) -> list[Traced]:
 
 def reduced(x: Traced, along: Callable[[Traced, int], Traced], axis: Axes, keepdims: bool) -> Traced:
     """A reduction along one axis, over any number of axes."""
+    if keepdims not in (True, False):
+        raise GeomattnError(f"keepdims must be True or False, but is {keepdims!r:.40}. Give options by name.")
     axes = read_axes(axis, x.ndim)
     result = functools.reduce(along, sorted(axes, reverse=True), x)
     return (
@@ -36,7 +38,7 @@ def reduced(x: Traced, along: Callable[[Traced, int], Traced], axis: Axes, keepd
 
 
 def total(
-    x: Traced, axis: Axes = None, *, keepdims: bool = False, initial: object = None, where: object = None
+    x: Traced, axis: Axes = None, keepdims: bool = False, *, initial: object = None, where: object = None
 ) -> Traced:
     terms = x if where is None else x.like(where).broadcast_to(x.shape).where(x, 0)
     result = reduced(terms, Traced.sum_along, axis, keepdims)
@@ -49,7 +51,7 @@ def _count(x: Traced, axis: Axes, keepdims: bool, where: object) -> Traced | int
     return total(x.like(where).broadcast_to(x.shape).where(1, 0), axis, keepdims=keepdims)
 
 
-def mean(x: Traced, axis: Axes = None, *, keepdims: bool = False, where: object = None) -> Traced:
+def mean(x: Traced, axis: Axes = None, keepdims: bool = False, *, where: object = None) -> Traced:
     return total(x, axis, keepdims=keepdims, where=where) / _count(x, axis, keepdims, where)
 
 

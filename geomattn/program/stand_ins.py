@@ -39,7 +39,7 @@ def _as_traced(entries: object, dtype: object = None, *, copy: bool | None = Non
 _ON_TRACED: dict[str, dict[str, Function]] = {
     "numpy": {
         "array": functools.partial(_as_traced, copy=True),
-        **dict.fromkeys(("asarray", "asanyarray", "ascontiguousarray"), _as_traced),
+        **{name: functools.partial(_as_traced) for name in ("asarray", "asanyarray", "ascontiguousarray")},
     },
     "scipy.special": {name: RULES[name] for name in ("softmax", "log_softmax", "logsumexp", "softplus")},
     "math": {name: RULES[name] for name in ("exp", "log1p", "sqrt", "sin", "cos", "tan", "tanh", "erf")}

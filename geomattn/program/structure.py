@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import sympy
@@ -16,6 +17,8 @@ import sympy
 from geomattn.program.constant import Constant, object_array
 from geomattn.program.recognition import lines_up, reduction_of, unshaped
 from geomattn.program.steps import Parameters, Primitive, Program, Step
+
+T = TypeVar("T")
 
 _LINEAR = (Primitive.MOVE, Primitive.ADD, Primitive.NEGATE, Primitive.SUM, Primitive.BOUNDED)
 # Past this many entries, the exact rank of several matrices side by side is not worth its cost.
@@ -224,7 +227,7 @@ class Structure:
     # Backwards: how much of each step its users see
 
     def _width(self, step: Step) -> int:
-        bounds = [self.images[step].hull]
+        bounds: list[int | None] = [self.images[step].hull]
         if step.primitive is Primitive.BOUNDED and step.option.rank:
             bounds.append(step.option.rank(self.parameters))
         if bounds[0] and step.shape and self._rows(step) == 1 and step is not self.program.output:
@@ -280,7 +283,7 @@ def _bilinear(left: _Image, right: _Image) -> _Image:
     return _Image(span if left.hull and right.hull else min(span, left.hull + right.hull), span)
 
 
-def _only(options: set) -> object:
+def _only(options: set[T]) -> T | None:
     return options.pop() if len(options) == 1 else None
 
 

@@ -28,14 +28,14 @@ class Tracer(Recorder):
 
     def __init__(self) -> None:
         super().__init__()
-        self._constants: dict[tuple[bytes, Shape], Constant] = {}
+        self._constants: dict[tuple[bytes, np.dtype, Shape], Constant] = {}
         # Whether a library asked for plain numbers. See stand_ins.py.
         self.was_converted = self.has_stand_ins = False
 
     def constant(self, array: np.ndarray) -> Constant:
-        if array.dtype.kind != "f":
+        if array.dtype.kind not in "fib":
             return Constant(array, "an array in the map")
-        key = array.astype(float).tobytes(), array.shape
+        key = array.tobytes(), array.dtype, array.shape
         if key not in self._constants:
             self._constants[key] = Constant(array, "an array in the map")
         return self._constants[key]
@@ -51,8 +51,11 @@ class _Entries(NamedTuple):
 class Traced:
     """An array that depends on a map's input. Like NumPy's it can be changed, and a slice is a view."""
 
-    # For each NumPy function or method that can be traced, by name, the same on traced arrays.
+    # For each NumPy function that can be traced, by name, the same on traced arrays. numpy_rules.py fills
+    # this in, and adds the methods that share a function's rule.
     rules: ClassVar[dict[str, Callable[..., Any]]] = {}
+    sum: ClassVar[Callable[..., Traced]]
+    mean: ClassVar[Callable[..., Traced]]
     dtype = np.dtype(float)
     _op_priority = 100.0  # so that a SymPy symbol times this is traced too
 
@@ -239,7 +242,7 @@ class Traced:
     def __setitem__(self, index: object, value: object) -> None:
         new = self.like(value)
         if isinstance(index, Traced) and index.is_boolean and index.shape == self.shape and not new.ndim:
-            index, new = ..., index.where(new, self)
+            new, index = index.where(new, self), ...
         shape = self[index].shape
         new = new.reshape(new.shape[-len(shape) :] if shape else ()) if new.ndim > len(shape) else new
         root, own = self._view_of_root()
@@ -481,13 +484,6 @@ class Traced:
 
     # What other libraries see
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        """NumPy's methods. It also calls such as ``exp`` on the entries of an array of objects."""
-        rule = None if name.startswith("_") else self.rules.get(f".{name}")
-        if rule is None:
-            raise AttributeError(f"an array in a map has no {name}")
-        return functools.partial(rule, self)
-
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **options: Any) -> Any:
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
         return self._by_rule(name, [self.like(inputs[0]), *inputs[1:]], options)
@@ -509,6 +505,7 @@ class Traced:
             return np.array(self.constant.entries, dtype=dtype)
         if not self.tracer.has_stand_ins or np.dtype(dtype or object) != object:
             self.refuse_conversion()
+        self.tracer.was_converted = True
         return object_array(self.reshape(-1), self.shape)
 
     def __float__(self) -> float:

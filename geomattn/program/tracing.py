@@ -6,19 +6,16 @@ import contextlib
 import linecache
 import traceback
 from collections.abc import Callable, Sequence
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from geomattn.errors import GeomattnError
 from geomattn.program.moves import Shape
-from geomattn.program.numpy_rules import RULES
 from geomattn.program.operations import Fixed
 from geomattn.program.recognition import recognised
 from geomattn.program.stand_ins import is_users, standing_in
 from geomattn.program.steps import Primitive, Program, StatedBounds
 from geomattn.program.traced import Traced, Tracer
-
-Traced.rules.update(RULES)
 
 
 def trace(function: Callable[..., object], *shapes: Shape) -> Program:
@@ -52,7 +49,9 @@ def _with_stand_ins_if_needed(function: Callable[..., object], inputs: Sequence[
             with replaced:
                 return function(*(x.copy() for x in inputs))
         except Exception as error:
-            met = {id(frame.f_globals): frame.f_globals for frame, _ in _users_frames(error)}
+            seen = [frame.f_globals for frame, _ in _users_frames(error)]
+            seen += [vars(x) for each in seen for x in list(each.values()) if isinstance(x, ModuleType)]
+            met = {id(each): each for each in seen}
             is_stuck = tracer.has_stand_ins and met.keys() <= namespaces.keys()
             if not tracer.was_converted or (is_stuck and allocators):
                 raise

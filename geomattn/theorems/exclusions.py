@@ -6,21 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import sympy as sp
-from sympy.core.function import AppliedUndef
 
-from geomattn.exact.atoms import Sigmoid, SoftmaxWeight
 from geomattn.exact.real import as_real
+from geomattn.exact.singularities import Kind, singularity
 from geomattn.exact.size import is_short
 from geomattn.exact.zero import nonzero_value, proves_zero
 
 _MOST_NODES_NAMED = 24
 _MOST_NODES_EXAMINED = 400
 _HIGHEST_DEGREE = 50
-_REAL_EVERYWHERE = (
-    *(sp.exp, sp.sin, sp.cos, sp.sinh, sp.cosh, sp.tanh, sp.sech, sp.atan, sp.asinh, sp.erf, sp.erfc),
-    *(sp.Abs, sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.re, sp.im, sp.conjugate, sp.Piecewise),
-    *(Sigmoid, SoftmaxWeight, AppliedUndef),
-)
 
 
 class Exclusion(NamedTuple):
@@ -100,22 +94,16 @@ def _parts(expressions: Iterable[sp.Basic], seen: set[sp.Basic]) -> Iterator[sp.
 
 
 def _of(part: sp.Basic) -> Iterator[Exclusion]:
-    if part.is_Pow:
-        base, exponent = part.args
-        if exponent.is_integer:
-            if not exponent.is_nonnegative:
-                yield Exclusion(-base if base.could_extract_minus_sign() else base, "= 0")
-        elif not (
-            exponent.is_positive and is_short(base, _MOST_NODES_NAMED) and as_real(base).is_nonnegative
-        ):
-            yield Exclusion(base, "≤ 0")
-    elif isinstance(part, sp.log):
-        yield Exclusion(part.args[0], "≤ 0")
-    elif isinstance(part, sp.tan | sp.sec):
-        yield Exclusion(sp.cos(part.args[0]), "= 0")
-    elif isinstance(part, sp.cot | sp.csc):
-        yield Exclusion(sp.sin(part.args[0]), "= 0")
-    elif isinstance(part, sp.coth | sp.csch | sp.DiracDelta):
-        yield Exclusion(part.args[0], "= 0")
-    elif isinstance(part, sp.Function) and not isinstance(part, _REAL_EVERYWHERE):
+    kind, zero = singularity(part) or (Kind.KINK, None)
+    if kind is Kind.OTHER:
         yield Exclusion(part, "has no real value")
+    elif kind is Kind.POLE and zero is not None:
+        yield Exclusion(-zero if part.is_Pow and zero.could_extract_minus_sign() else zero, "= 0")
+    elif kind is Kind.BRANCH and not _is_root_of_a_square(part):
+        yield Exclusion(zero, "≤ 0")
+
+
+def _is_root_of_a_square(part: sp.Basic) -> bool:
+    """Or of anything else that is never negative."""
+    is_root = part.is_Pow and part.exp.is_positive
+    return bool(is_root and is_short(part.base, _MOST_NODES_NAMED) and as_real(part.base).is_nonnegative)

@@ -32,7 +32,9 @@ def differences(function, point, step=1e-4):
     """The Jacobian, and the Christoffel symbols of the first kind."""
 
     def first(at):
-        return np.array([forward(function, at + e) - forward(function, at - e) for e in step * np.eye(2)]) / (2 * step)
+        return np.array([forward(function, at + e) - forward(function, at - e) for e in step * np.eye(2)]) / (
+            2 * step
+        )
 
     second = np.array([first(point + e) - first(point - e) for e in step * np.eye(2)]) / (2 * step)
     return first(point).T, np.einsum("ai,bci->abc", first(point), second)
@@ -56,8 +58,13 @@ def test_formulas_and_exact_values_are_numpys(function):
     for point in POINTS[:3]:
         expected = pytest.approx(differences(function, point)[0], rel=1e-5, abs=1e-6)
         assert np.array(manifold.at(point).jacobian, dtype=float) == expected
-    entry, values = manifold.jacobian[0, 1], dict(zip(manifold.coordinates, map(sympy.Rational, map(str, point))))
-    assert float(entry.xreplace(values)) == pytest.approx(differences(function, point)[0][0, 1], rel=1e-5, abs=1e-6)
+    entry, values = (
+        manifold.jacobian[0, 1],
+        dict(zip(manifold.coordinates, map(sympy.Rational, map(str, point)))),
+    )
+    assert float(entry.xreplace(values)) == pytest.approx(
+        differences(function, point)[0][0, 1], rel=1e-5, abs=1e-6
+    )
 
 
 @every
@@ -67,7 +74,9 @@ def test_a_plain_call_is_numpys(function):
         return function(q)
 
     with np.errstate(all="ignore"):
-        assert np.ravel(wrapped(POINTS[0])) == pytest.approx(forward(function, POINTS[0]), rel=1e-11, abs=1e-14)
+        assert np.ravel(wrapped(POINTS[0])) == pytest.approx(
+            forward(function, POINTS[0]), rel=1e-11, abs=1e-14
+        )
 
 
 @pytest.mark.parametrize("function", SMOOTH.values(), ids=SMOOTH)
@@ -75,7 +84,9 @@ def test_a_maximum_that_cancels_leaves_no_kink(function):
     assert not setting_of(ga.output_manifold(function, "u v")).regularity.has_kinks
 
 
-@pytest.mark.parametrize("name", [name for name in SMOOTH if "mask" in name or name.startswith(("stable", "mixed"))])
+@pytest.mark.parametrize(
+    "name", [name for name in SMOOTH if "mask" in name or name.startswith(("stable", "mixed"))]
+)
 def test_a_softmax_by_hand_is_kept_whole(name):
     steps = trace(SMOOTH[name], (2,)).steps
     assert sum(step.primitive is Primitive.SOFTMAX for step in steps) == 1
@@ -104,12 +115,19 @@ def test_sort_and_sparsemax_at_every_length(count):
 
 
 def test_writes_through_random_views_are_numpys():
-    moves = [lambda a: a.T, lambda a: a[::-1], lambda a: a[1:], lambda a: a.reshape(-1), lambda a: a[[0]], np.copy]
+    moves = [
+        lambda a: a.T,
+        lambda a: a[::-1],
+        lambda a: a[1:],
+        lambda a: a.reshape(-1),
+        lambda a: a[[0]],
+        np.copy,
+    ]
     moves += [lambda a: a[None], lambda a: a[0] if a.ndim > 1 else a, lambda a: a]
     for seed in range(150):
 
         def function(q, seed=seed):
-            random, arrays = np.random.default_rng(seed), [np.outer(V @ [q[0], q[1], 1], [1, 2, 3])]
+            random, arrays = np.random.default_rng(seed), [np.outer(V[:, :2] @ q, [1, 2, 3])]
             for _ in range(8):
                 array = arrays[random.integers(len(arrays))]
                 if random.random() < 0.6 and len(array) > 1:
@@ -129,7 +147,11 @@ def test_a_branch_says_nothing_of_the_other_side():
         return [x[0], x[1], np.where(x[0] > 0, np.log(x[0]), x[0] * x[1])]
 
     formulas = [u, v, sympy.Piecewise((sympy.log(u), u > 0), (u * v, True))]
-    for given in (half_curved, formulas, lambda x: [e.xreplace({u: x[0], v: x[1]}) for e in sympy.Matrix(formulas)]):
+    for given in (
+        half_curved,
+        formulas,
+        lambda x: [e.xreplace({u: x[0], v: x[1]}) for e in sympy.Matrix(formulas)],
+    ):
         manifold = ga.output_manifold(given, "u v")
         assert manifold.flatness().status == "curved"
         assert [manifold.gaussian_curvature.subs({u: a, v: 1}) for a in (-1, 2)] == [sympy.Rational(-1, 9), 0]
@@ -215,8 +237,8 @@ def test_stand_ins_are_gone_afterwards_even_on_failure():
         (lambda q: max(q[0], 0), "cannot branch"),
         (lambda q: float(q[0]), "plain numbers"),
         (lambda q: q.astype(np.float32), "dtype"),
-        (lambda q: q.round(), "has no round"),
-        (lambda q: np.sum(q, 0, np.float16), "failed"),
+        (lambda q: q.round(), "no attribute 'round'"),
+        (lambda q: np.sum(q, 0, np.float16), "by name"),
         (lambda q: np.sin(q + np.array([0, -np.inf])), "is a mask"),
         (lambda q: ops.softmax(np.where(q > 0, q, -np.inf)), "same at every point"),
         (lambda q: ops.softmax(q, mask=[False, False]), "fully masked"),

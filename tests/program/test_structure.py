@@ -69,7 +69,10 @@ def test_a_bound_follows_the_parameters():
     alpha = sympy.Symbol("alpha")
     head = ga.Head(normal(4, 6), normal(4, 9), gate=normal(9, 6), gate_strength=alpha)
     manifold = ga.output_manifold(head, names(6), work_limit=1)
-    assert (manifold.flatness({"alpha": 0}).method, manifold.flatness({"alpha": 1}).status) == ("hull", "curved")
+    assert (manifold.flatness({"alpha": 0}).method, manifold.flatness({"alpha": 1}).status) == (
+        "hull",
+        "curved",
+    )
 
 
 def test_a_users_own_bounds_are_trusted_inside_other_maps():
@@ -96,31 +99,36 @@ def random_map(seed):
         matrix = random.integers(-2, 3, (rows, inner)) @ random.integers(-2, 3, (inner, columns)) / 4
         return matrix + pick([0, 0, 1]) * random.integers(-2, 3, columns) / 2
 
+    def next_array(x, y, axis):
+        rules = [
+            lambda: x @ constant(x.shape[-1], pick([2, 3, 6])),
+            lambda: x @ constant(pick([2, 3, 6]), x.shape[-1]).T * 2,
+            lambda: constant(pick([2, 3, 6]), len(x)) @ x,
+            lambda: ops.softmax(x, axis),
+            lambda: ops.softmax(x @ constant(x.shape[-1], 3) + 1, mask=pick([None, [1, 0, 1]])),
+            lambda: x - x.mean(axis, keepdims=True),
+            lambda: x - np.atleast_1d(x.mean(-1))[:1],
+            lambda: (x * x + 1) / (x * x + 1).sum(axis, keepdims=True),
+            lambda: x / np.sqrt((x * x).sum(axis, keepdims=True) + 1),
+            lambda: x * pick([x[..., :1], y, 2, 0, constant(1, x.shape[-1])[0]]),
+            lambda: x + pick([y, -y, 1, y[..., :1]]),
+            lambda: np.tanh(x),
+            lambda: np.where(pick([y > 0, np.arange(x.shape[-1]) % 2]), x, y),
+            lambda: pick([x.T, x[::-1], x[..., ::-1], x[:2], x.reshape(-1), x.reshape(x.shape[::-1])]),
+            lambda: np.concatenate([x, pick([x, -x, np.sin(x), x * 0 + 1])], axis)[:8, ...],
+            lambda: np.atleast_1d(x.sum(axis)),
+            lambda: np.atleast_2d(x) @ np.atleast_2d(y).T @ np.atleast_2d(y),
+        ]
+        return pick(rules)()
+
     def function(q):
         arrays = [q, q.reshape(2, 3)]
         for _ in range(random.integers(2, 8)):
             x, axis = pick(arrays[-2:] + arrays), pick([0, -1])
-            y = pick([a for a in arrays if a.shape[-1] == x.shape[-1] and a.shape[:-1] in ((), (1,), x.shape[:-1])])
-            rules = [
-                lambda: x @ constant(x.shape[-1], pick([2, 3, 6])),
-                lambda: x @ constant(pick([2, 3, 6]), x.shape[-1]).T * 2,
-                lambda: constant(pick([2, 3, 6]), len(x)) @ x,
-                lambda: ops.softmax(x, axis),
-                lambda: ops.softmax(x @ constant(x.shape[-1], 3) + 1, mask=pick([None, [1, 0, 1]])),
-                lambda: x - x.mean(axis, keepdims=True),
-                lambda: x - np.atleast_1d(x.mean(-1))[:1],
-                lambda: (x * x + 1) / (x * x + 1).sum(axis, keepdims=True),
-                lambda: x / np.sqrt((x * x).sum(axis, keepdims=True) + 1),
-                lambda: x * pick([x[..., :1], y, 2, 0, constant(1, x.shape[-1])[0]]),
-                lambda: x + pick([y, -y, 1, y[..., :1]]),
-                lambda: np.tanh(x),
-                lambda: np.where(pick([y > 0, np.arange(x.shape[-1]) % 2]), x, y),
-                lambda: pick([x.T, x[::-1], x[..., ::-1], x[:2], x.reshape(-1), x.reshape(x.shape[::-1])]),
-                lambda: np.concatenate([x, pick([x, -x, np.sin(x), x * 0 + 1])], axis)[:8, ...],
-                lambda: np.atleast_1d(x.sum(axis)),
-                lambda: np.atleast_2d(x) @ np.atleast_2d(y).T @ np.atleast_2d(y),
-            ]
-            arrays.append(pick(rules)())
+            y = pick(
+                [a for a in arrays if a.shape[-1] == x.shape[-1] and a.shape[:-1] in ((), (1,), x.shape[:-1])]
+            )
+            arrays.append(next_array(x, y, axis))
         return arrays[-1].reshape(-1)
 
     return function

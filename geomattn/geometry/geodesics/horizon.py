@@ -9,12 +9,8 @@ import numpy as np
 from geomattn.geometry.setting import Setting
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.columns import OnPoints
-from geomattn.numeric.functions import KINKS
+from geomattn.numeric.functions import Pace, function
 from geomattn.numeric.jet import Jet
-
-# These change at every scale as their argument nears zero. The others change within a few units of it.
-_SCALE_FREE = ("reciprocal", "log", "sqrt", *KINKS)
-_PERIODIC = ("sin", "cos")
 
 
 class Horizon:
@@ -50,10 +46,11 @@ class Horizon:
 
 
 def _time_allowed(name: str, value: np.ndarray, rate: np.ndarray) -> np.ndarray:
-    if name in _PERIODIC:
+    pace = Pace.NEAR_ZERO if name == "softmax" else function(name).pace
+    if pace is Pace.PERIODIC:
         return 2 / np.abs(rate)
     if name == "softmax":
         peak = np.expand_dims(value.argmax(axis=-2), -2)
         value, rate = (x - np.take_along_axis(x, peak, axis=-2) for x in (value, rate))
-    change = np.abs(value) * (1 + 1e-6) if name in _SCALE_FREE else 8 + np.abs(value) / 2
+    change = np.abs(value) * (1 + 1e-6) if pace is Pace.AT_EVERY_SCALE else 8 + np.abs(value) / 2
     return np.where(value * rate < 0, change / np.abs(rate), np.inf)
