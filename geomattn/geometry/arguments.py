@@ -14,14 +14,19 @@ from geomattn.geometry.substitution import ExactPoint
 from geomattn.program.constant import exact
 
 
+def by_coordinate(
+    pairs: Iterable[tuple[object, object]], coordinates: Sequence[sympy.Symbol], name: str
+) -> dict[sympy.Symbol, object]:
+    """The values that a mapping's items give to coordinates, in the coordinates' order."""
+    found = [(find_symbol(key, coordinates, name), value) for key, value in pairs]
+    if len(named := dict(found)) < len(found):
+        raise GeomattnError(f"{name} names one coordinate twice. Give each one value.")
+    return {symbol: named[symbol] for symbol in coordinates if symbol in named}
+
+
 def in_coordinate_order(given: object, coordinates: Sequence[sympy.Symbol], name: str) -> object:
     """The values of a mapping, in the order of the coordinates that it names. Anything else as it is."""
-    if not hasattr(given, "items"):
-        return given
-    pairs = [(find_symbol(key, coordinates, name), value) for key, value in given.items()]
-    if len(named := dict(pairs)) < len(pairs):
-        raise GeomattnError(f"{name} names one coordinate twice. Give each one value.")
-    return [named[symbol] for symbol in coordinates if symbol in named]
+    return [*by_coordinate(given.items(), coordinates, name).values()] if hasattr(given, "items") else given
 
 
 def read_exact_point(

@@ -8,6 +8,7 @@ import numpy as np
 
 from geomattn.arrays import as_floats, require_count
 from geomattn.errors import GeomattnError
+from geomattn.geometry.arguments import by_coordinate
 from geomattn.geometry.domain import find_symbol
 from geomattn.plot.style import symbol_text
 from geomattn.plot.values import Sampler
@@ -150,8 +151,9 @@ def read_place(sampler: Sampler, at: object) -> np.ndarray:
     """A point from all its coordinates, or from a mapping that names some of them."""
     coordinates = sampler.setting.coordinates
     if at is None or isinstance(at, Mapping):
-        axes = [coordinates.index(find_symbol(key, coordinates, "at")) for key in at or {}]
-        values = as_floats("at", list(at.values())) if at else np.empty(0)
+        named = by_coordinate(at.items() if at else (), coordinates, "at")
+        axes = [coordinates.index(symbol) for symbol in named]
+        values = as_floats("at", list(named.values())) if named else np.empty(0)
     else:
         axes, values = list(range(len(coordinates))), as_floats("at", at)
     if values.shape != (len(axes),):

@@ -241,6 +241,7 @@ def test_a_stack_that_stays_flat_is_drawn_on_a_linear_axis():
         (lambda: SADDLE.plot((0, np.inf)), "ranges"),
         (lambda: SADDLE.plot("u v u w"), "has two"),
         (lambda: SADDLE.plot(at=[1]), "one number for each"),
+        (lambda: SADDLE.plot(at={"u": 0, SADDLE.coordinates[0]: 1}), "twice"),
         (lambda: SADDLE.plot(quantity="scalar"), "scalar_curvature"),
         (lambda: SADDLE.plot(resolution=10**6), "2001"),
         (lambda: SADDLE.plot(scale="logs"), "'log'"),

@@ -352,10 +352,10 @@ class Tensor(Components):
             for label, (entry, index) in (shown or {self._letter: (0, ())}).items()
         ]
 
-    def _mapped(self, change: Callable[[sympy.Expr], sympy.Expr], home: Located | None = None) -> Tensor:
+    def _mapped(self, change: Callable[[sympy.Expr], sympy.Expr], manifold: Located | None = None) -> Tensor:
         changed = {index: change(self._entry(index)) for index in independent(self.shape, self._symmetry)}
         tensor = Tensor(
-            None, self.coordinates, self.indices, symmetry=self._symmetry, shape=self.shape, home=home
+            None, self.coordinates, self.indices, symmetry=self._symmetry, shape=self.shape, home=manifold
         )
         tensor._known = changed
         return tensor._called_like(self)

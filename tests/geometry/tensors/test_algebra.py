@@ -265,3 +265,13 @@ def test_a_tensor_without_a_manifold_gains_no_metric_at_a_point():
     with pytest.raises(ga.GeomattnError, match="no manifold"):
         total.raised()
     assert polar.metric.at([3, 0]).manifold.point == (3, 0)
+
+
+def test_evaluating_a_tensor_builds_no_manifold(monkeypatch):
+    polar = ga.Manifold([[1, 0], [0, "x^2"]], "x y")
+    gradient, unattached = polar.gradient("a*y"), polar.metric.subs({"x": "2*y"})
+    monkeypatch.delattr(ga.Manifold, "__init__")
+    assert gradient.tolist() == [0, a / x**2] and not gradient.vanishes()
+    assert gradient.at([2, 0], {"a": 3}).tolist() == [0, sp.Rational(3, 4)]
+    assert gradient.lambdify(parameters={"a": 3})([2, 0]).tolist() == [0, 0.75]
+    assert (2 * unattached).lambdify()([0, 3]).tolist() == [[2, 0], [0, 72]]
