@@ -14,8 +14,8 @@ import numpy as np
 
 from geomattn.errors import GeomattnError
 from geomattn.files import write_atomically
+from geomattn.models.scan_csv import read_table, write_table
 from geomattn.models.schema import ARRAYS, CURVATURES, FORMAT_VERSION, REASONS, check_version
-from geomattn.models.table import read_table, write_table
 
 if TYPE_CHECKING:
     from geomattn.models.result import Scan

@@ -43,6 +43,7 @@ SAVED_FORMS = {
     "title and header": "Keys of layer 2; head 6\n\nx,y\n" + CLEAN,
     "title with a number": "Layer 2,\nx 1,x 2\n" + CLEAN,
     "row labels": "token,x,y\nthe,0.5,-1.25\ncat,2,0\nsat,-3,1e-3\n",
+    "commas and spaces in labels": "Paris, France;1/2;-5 / 4\nRome, Italy;2;0\nOslo, Norway;-3;1e-3\n",
     "a mark among the labels": 'token,x,y\nthe,0.5,-1.25\n",",2,0\nsat,-3,1e-3\n',
     "a label that starts with a digit": "2nd,0.5,-1.25\ncat,2,0\nsat,-3,1e-3\n",
     "empty margins": ",,,\n,0.5,-1.25,\n,2,0,\n,-3,1e-3,\n",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import itertools
 import re
 from collections import Counter
@@ -16,7 +15,7 @@ import numpy as np
 from geomattn.cli.spec.toml_json import read_float
 from geomattn.cli.spec.typos import PLACEHOLDERS
 from geomattn.errors import GeomattnError
-from geomattn.files import read_text
+from geomattn.files import delimiters_in, read_cells, read_text
 from geomattn.parsing.tokens import excerpt, plain_name, plain_signs
 
 MAX_CELLS = 2**20
@@ -54,7 +53,7 @@ def read_csv(path: Path, names: Sequence[str] = ()) -> np.ndarray:
         _check_order(header[-len(rows[0].cells) :], names)
         _check_decimal_marks(rows, delimiter)
         entries = [[_entry(cell, row.line) for cell in row.cells] for row in rows]
-    except (GeomattnError, csv.Error) as error:
+    except GeomattnError as error:
         raise GeomattnError(f"{path}: {error}") from None
     exact = any(isinstance(entry, Fraction) for row in entries for entry in row)
     return np.array(entries, dtype=object if exact else float)
@@ -67,14 +66,11 @@ def _split(text: str) -> tuple[str, list[_Row]]:
         if not _NO_DATA.match(line)
     ]
     # Titles and headers hold commas and spaces of their own, so the last line chooses the delimiter.
-    sample = re.sub(r'"[^"]*"', "", lines[-1][1] if lines else "")
-    delimiter = next((mark for mark in ";\t|," if mark in sample), " ")
+    delimiter = next(iter(delimiters_in(lines[-1][1] if lines else "")), " ")
     rows = []
     for number, line in lines:
         line = " ".join(line.split()) if delimiter == " " else line
-        cells = [
-            cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        ]
+        ((_, cells),) = read_cells([line], delimiter, number)
         used = max((i + 1 for i, cell in enumerate(cells) if cell), default=0)
         if used:
             rows.append(_Row(number, cells[:used], len(cells) - used))

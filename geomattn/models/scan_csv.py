@@ -7,14 +7,14 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from geomattn.errors import GeomattnError
-from geomattn.files import decode
+from geomattn.files import decode, delimiters_in, read_cells
 from geomattn.models.schema import ARRAYS, CURVATURES, FORMAT_VERSION, NUMBERS, check_version
 
 if TYPE_CHECKING:
@@ -128,7 +128,7 @@ def read_table(content: bytes) -> dict[str, Any]:
                 )
             order.append(places[place])
 
-    arrays: dict[str, Any] = {}
+    arrays: dict[str, object] = {}
     for name in NUMBERS:
         read = _Row.count if name == "rank" else _Row.number
         arrays[name] = np.reshape([read(row, name, mark) for row in order], shape)
@@ -150,37 +150,30 @@ def _name(place: tuple[int, ...]) -> str:
 
 
 def _heading(cell: str) -> str:
-    return re.sub(r"[\s_-]+", "_", cell.strip().lower())
+    return re.sub(r"[\s_-]+", "_", cell.lower())
 
 
 def _rows(text: str) -> Iterator[_Row]:
     """The rows under the header, which is the first line that names the three columns of a place."""
     lines = io.StringIO(text, newline="").readlines()
-    try:
-        for start, line in enumerate(lines[:100]):
-            for delimiter in ",;\t|":
-                dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
-                header = [_heading(cell) for cell in next(csv.reader([line], **dialect), [])]
-                if set(_PLACE) <= set(header):
-                    yield from _under(header, csv.reader(lines[start + 1 :], **dialect), start + 1)
-                    return
-    except csv.Error as error:
-        raise ValueError(error) from error
+    for number, line in enumerate(lines[:100], 1):
+        for delimiter in delimiters_in(line):
+            ((_, cells),) = read_cells([line], delimiter, number)
+            if set(_PLACE) <= set(header := list(map(_heading, cells))):
+                return _under(header, read_cells(lines[number:], delimiter, number + 1))
     raise GeomattnError("there is no header with layer, head and position, so this is not a saved scan.")
 
 
-def _under(header: list[str], reader: Any, offset: int) -> Iterator[_Row]:
+def _under(header: list[str], rows: Iterable[tuple[int, list[str]]]) -> Iterator[_Row]:
     if faulty := [name for name in COLUMNS if header.count(name) != 1]:
         raise GeomattnError(f"the header must have one column each for {', '.join(faulty)}. Save it again.")
     columns = {name: header.index(name) for name in COLUMNS}
-    for cells in reader:
-        if any(cell.strip() for cell in cells[len(header) :]):
-            raise GeomattnError(
-                f"line {offset + reader.line_num} has more cells than the header. Save it again."
-            )
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise GeomattnError(f"line {line} has more cells than the header. Save it again.")
         cells += [""] * (len(header) - len(cells))
-        named = {name: cells[index].strip() for name, index in columns.items()}
+        named = {name: cells[index] for name, index in columns.items()}
         # Blank lines, notes, totals and repeated headers have neither a token nor a place.
         is_entry = named["token"].startswith('"') or all(named[name][:1].isdigit() for name in _PLACE)
         if is_entry:
-            yield _Row(offset + reader.line_num, named)
+            yield _Row(line, named)
