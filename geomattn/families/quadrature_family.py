@@ -39,6 +39,7 @@ from geomattn.geometry.sources import Source
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.geometry.verdict import Verdict
 from geomattn.lazy import lazy
+from geomattn.numeric.accuracy import PROMISE, allowed_error
 from geomattn.numeric.floats import Floats
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant
@@ -47,7 +48,6 @@ from geomattn.progress import progress
 if TYPE_CHECKING:
     from geomattn.derive import Derivation
 
-_PROMISE = 1e-9
 _MOST_POINTS = 2500
 
 
@@ -230,7 +230,7 @@ def _excess(family: Family, quantity: Quantity, point: object, value: Array, err
         floor = np.asarray(0.0 if name == "determinant" else max(1.0, diagonal.sum()) ** (-units / 2))
         for kind in quantity.indices:
             floor = np.multiply.outer(floor, diagonal ** (0.5 if kind == "l" else -0.5))
-    return float(np.where(error > _PROMISE * np.maximum(np.abs(value), floor), error, 0.0).max())
+    return float(np.where(error > allowed_error(np.abs(value), floor, PROMISE), error, 0.0).max())
 
 
 def _warn(name: str, excesses: list[float]) -> None:
@@ -238,7 +238,7 @@ def _warn(name: str, excesses: list[float]) -> None:
         where = f" at {np.count_nonzero(excesses)} of {len(excesses)} points" * (len(excesses) > 1)
         warnings.warn(
             f"{name} comes from quadrature, and its estimated error, up to {max(excesses):.1g}, is past the "
-            f"usual relative {_PROMISE:g}{where}. `estimate` gives the error at each point.",
+            f"usual relative {PROMISE:g}{where}. `estimate` gives the error at each point.",
             QuadratureWarning,
             stacklevel=4,
         )

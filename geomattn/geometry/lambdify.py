@@ -22,9 +22,9 @@ from geomattn.geometry.symmetry import Index
 from geomattn.geometry.zero_components import Zeros
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
+from geomattn.numeric.computation import Computation
 from geomattn.numeric.evaluator import ConditionFailed, Evaluator
 from geomattn.numeric.jet import Jet
-from geomattn.numeric.task import Task
 from geomattn.program.constant import Constant, as_array, float_array, object_array
 from geomattn.progress import progress
 
@@ -34,9 +34,9 @@ MAX_COMPONENTS = 2**20
 
 
 class _Formula:
-    """What a `Task` computes for a quantity: its independent components, the gauges, and the conditions.
+    """A quantity's `Computation`: its independent components, then the scales, then the conditions.
 
-    A *gauge* is a scalar that sets the scale of an error. Here they are ℓ², g_00, g_11, ..., and then some
+    The scales are ℓ², g_00, g_11, ..., and then some
     that only show the point to be regular, which the components alone may not.
     """
 
@@ -76,7 +76,7 @@ class _Formula:
 
 
 def _floor(quantity: Quantity, index: Index, dimension: int) -> list[tuple[int, float]]:
-    """Powers of the gauges with the component's own units: what its error is compared with near zero."""
+    """Powers of the scales with the component's own units: what its error is compared with near zero."""
     if quantity.name == "output":
         return [(0, 0.5)]
     if quantity.name == "determinant":
@@ -98,7 +98,7 @@ def evaluator(
             "components. Ask for scalar_curvature or sectional_curvature, or take a slice."
         )
     formula = _Formula(setting, quantity, plane)
-    task = Task(
+    computation = Computation(
         formula,
         setting.dimension,
         setting.values,
@@ -106,7 +106,7 @@ def evaluator(
         largest_floor=quantity.largest_floor,
         conditions=0 if quantity.name == "output" else setting.source.condition_count(setting.shapes),
     )
-    return Evaluator(task, compiled=compiled)
+    return Evaluator(computation, compiled=compiled)
 
 
 class Lambdified:
@@ -183,7 +183,7 @@ class Lambdified:
         return self._evaluator.floats(rows)
 
     def _in_mpmath(self, rows: np.ndarray) -> np.ndarray:
-        digits, count = self._digits or mpmath.mp.dps, len(self._evaluator.task.floors)
+        digits, count = self._digits or mpmath.mp.dps, self._evaluator.computation.count
         values = np.full((len(rows), count), mpmath.nan, dtype=object)
         for row, point in enumerate(progress(list(_numbers(rows).exact), "points")):
             self._setting.check_point(point)

@@ -13,6 +13,7 @@ import numpy as np
 
 from geomattn.arrays import require_count, require_shapes
 from geomattn.errors import GeomattnError, import_extra
+from geomattn.numeric.accuracy import allowed_error
 from geomattn.progress import progress as shown
 
 if TYPE_CHECKING:
@@ -158,7 +159,8 @@ def _geometry(derivatives: Derivatives, points: torch.Tensor, tolerance: float) 
     curvatures, roundings = _scalar_curvature(jacobians, hessians)
     curvature, error = curvatures[0], _spread(curvatures) + roundings[0]
     squared_length = torch.maximum(stretches[:, 0] ** 2, values[0].square().sum(1)).clamp(min=1)
-    accurate = resolved & (error <= tolerance * torch.maximum(curvature.abs(), 1 / squared_length))
+    allowed = allowed_error(curvature.abs(), 1 / squared_length, tolerance, torch.maximum)
+    accurate = resolved & (error <= allowed)
     passed = torch.stack([finite, smooth, full_rank, accurate & error.isfinite()])
     known = passed.all(0)
     return (

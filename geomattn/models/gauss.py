@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from geomattn.models.jets import TorchJet, pairs
+from geomattn.numeric.accuracy import allowed_error
 
 ROUNDING = 2 * torch.finfo(torch.float64).eps
 TOLERANCE = 1e-6
@@ -91,7 +92,8 @@ def scalar_curvature(output: TorchJet, factor: Tensor | None) -> Curvature:
 
     length = torch.maximum(stretches[..., 0], parts[..., 0, :].norm(dim=-1)).clamp_min(1.0)
     regular = rank == dimension
-    reliable = regular & scalar.isfinite() & (error <= TOLERANCE * torch.maximum(scalar.abs(), length**-2))
+    allowed = allowed_error(scalar.abs(), length**-2, TOLERANCE, torch.maximum)
+    reliable = regular & scalar.isfinite() & (error <= allowed)
     scalar = scalar.masked_fill(scalar.abs() <= error, 0.0).masked_fill(~reliable, torch.nan)
     condition = (stretches[..., 0] / stretches[..., -1]).square().masked_fill(~regular, torch.nan)
     return Curvature(scalar, error, rank, condition)

@@ -12,11 +12,12 @@ import numpy as np
 from flint import arb
 
 from geomattn.lazy import lazy, without_caches
+from geomattn.numeric.accuracy import TARGET, allowed_error
 from geomattn.numeric.balls import PRECISIONS, Balls, BallsAround, ball, precision
 from geomattn.numeric.bounded import Bounded, BoundedFloats
+from geomattn.numeric.computation import Computation
 from geomattn.numeric.graph import Graph, ScalarCode, TooLargeToTrace
-from geomattn.numeric.kernel import build_kernel
-from geomattn.numeric.task import TOLERANCE, Task
+from geomattn.numeric.numpy_loop import Kernel, build_kernel
 from geomattn.program.constant import object_array
 from geomattn.progress import progress
 
@@ -46,32 +47,32 @@ ZeroProof = Callable[[Sequence[int]], Collection[int]]
 
 
 class Evaluator:
-    """Runs a task. Where no precision up to the cap settles a point, its values are NaN."""
+    """Runs a computation at points. Where no precision up to the cap settles a point, its values are NaN."""
 
-    def __init__(self, task: Task, *, compiled: bool = False) -> None:
-        self.task = task
+    def __init__(self, computation: Computation, *, compiled: bool = False) -> None:
+        self.computation = computation
         self._compiled = compiled
 
     @lazy
-    def _program(self) -> ScalarCode | None:
-        graph = Graph(self.task.parameters)
+    def _code(self) -> ScalarCode | None:
+        graph = Graph(self.computation.parameters)
         try:
-            return ScalarCode(
-                [graph.like(x) for x in self.task.compute(graph, graph.inputs(self.task.dimension))]
-            )
+            scalars = self.computation.compute(graph, graph.inputs(self.computation.dimension))
+            return ScalarCode([graph.like(x) for x in scalars])
         except (TooLargeToTrace, ZeroDivisionError):
             return None
 
     @lazy
-    def _kernel(self) -> Any:
-        return self._program and build_kernel(self._program, self.task, compiled=self._compiled)
+    def _kernel(self) -> Kernel | None:
+        code = self._code
+        return None if code is None else build_kernel(code, self.computation, compiled=self._compiled)
 
     @lazy
     def _exponents(self) -> Callable[[Any], list[arb]]:
-        """The arguments of the program's exponentials at a point, roughly."""
+        """The arguments of the code's exponentials at a point, roughly."""
         with precision(_WORD):
-            return ScalarCode(self._program.exponents if self._program else []).bind(
-                Balls(self.task.parameters)
+            return ScalarCode(self._code.exponents if self._code else []).bind(
+                Balls(self.computation.parameters)
             )
 
     @lazy
@@ -80,16 +81,16 @@ class Evaluator:
 
     def floats(self, points: np.ndarray) -> np.ndarray:
         """Values of shape (points, results), for points of shape (points, dimension)."""
-        values = np.full((len(points), len(self.task.floors)), np.nan)
+        values = np.full((len(points), self.computation.count), np.nan)
         pending = np.arange(len(points))
         with np.errstate(all="ignore"):
             if len(points) > _FEW_POINTS and self._kernel:
                 pending = np.flatnonzero(~self._kernel(points, values))
                 values[pending] = np.nan
             is_wider = np.finfo(np.longdouble).eps < np.finfo(float).eps
-            dtypes = [np.float64, np.longdouble] if is_wider else [np.float64]
-            for dtype in dtypes[-1:] if len(pending) < _SHORT_ARRAY and self._program else dtypes:
-                if len(pending) > (_FEW_POINTS if self._program else 0):
+            dtypes: list[type[np.floating]] = [np.float64, np.longdouble] if is_wider else [np.float64]
+            for dtype in dtypes[-1:] if len(pending) < _SHORT_ARRAY and self._code else dtypes:
+                if len(pending) > (_FEW_POINTS if self._code else 0):
                     pending = self._in_bounded_floats(dtype, points, pending, values)
         for index in progress(pending.tolist(), "points that need more precision"):
             point = points[index].tolist()
@@ -107,7 +108,7 @@ class Evaluator:
         bits = math.ceil(digits * math.log2(10))
         results, zeros = None, None
         for attempt, scalars in enumerate(self._balls(lambda balls: balls.expressions_of(point), extra=bits)):
-            results = scalars[: len(self.task.floors)]
+            results = scalars[: self.computation.count]
             vague = [place for place, x in enumerate(results) if x.rel_accuracy_bits() < bits + 4]
             if (
                 attempt
@@ -132,15 +133,15 @@ class Evaluator:
         return PRECISIONS[0] + _WORD * int(min(bits, _LARGEST_GUESS) // _WORD)
 
     def _in_bounded_floats(
-        self, dtype: Any, points: np.ndarray, pending: np.ndarray, values: np.ndarray
+        self, dtype: type[np.floating], points: np.ndarray, pending: np.ndarray, values: np.ndarray
     ) -> np.ndarray:
-        arithmetic = BoundedFloats(self.task.parameters, dtype)
-        run = self._program.bind(arithmetic) if self._program else None
+        arithmetic = BoundedFloats(self.computation.parameters, dtype)
+        run = self._code.bind(arithmetic) if self._code else None
 
         def settle(indices: np.ndarray) -> np.ndarray:
             point = arithmetic.decimals(np.ascontiguousarray(points[indices].T))
             try:
-                scalars = run(point) if run else self.task.compute(arithmetic, point)  # type: ignore[arg-type]
+                scalars = run(point) if run else self.computation.compute(arithmetic, point)  # type: ignore[arg-type]
             except ZeroDivisionError:
                 return indices
             scalars = [arithmetic.rational(x) if isinstance(x, int) else x for x in scalars]
@@ -158,53 +159,54 @@ class Evaluator:
         return np.concatenate(failed)
 
     def _settled(self, scalars: list[Bounded], count: int) -> np.ndarray:
-        task = self.task
-        gauges = scalars[len(task.floors) :]
+        results, scales, conditions = self.computation.split(scalars)
         good = np.ones(count, dtype=bool)
-        for gauge in gauges:
-            good &= np.isfinite(gauge.radius)
-        for condition in gauges[len(gauges) - task.conditions :]:
+        for scale in scales:
+            good &= np.isfinite(scale.radius)
+        for condition in conditions:
             good &= condition.value > condition.radius
-        for result, powers in zip(scalars, task.floors):
+        for result, powers in zip(results, self.computation.floors):
             floor: Any = 1.0
             for k, power in powers:
-                floor = floor * np.maximum(gauges[k].size - np.sign(power) * gauges[k].radius, 0) ** power
-            floor = np.minimum(np.nan_to_num(floor, nan=0, posinf=0), task.largest_floor)
-            good &= (result.radius <= TOLERANCE * np.maximum(result.size, floor)) & np.isfinite(result.value)
+                floor = floor * np.maximum(scales[k].size - np.sign(power) * scales[k].radius, 0) ** power
+            floor = np.minimum(np.nan_to_num(floor, nan=0, posinf=0), self.computation.largest_floor)
+            good &= (result.radius <= allowed_error(result.size, floor, TARGET)) & np.isfinite(result.value)
         return good
 
     def _balls(
         self, point: Callable[[Balls], Any], *, first: int = PRECISIONS[0], extra: int = 0
     ) -> Iterator[list[arb]]:
-        """The task's scalars at each precision that shows the point to be regular."""
+        """The computation's scalars at each precision that shows the point to be regular."""
         # A traced elimination has fixed its pivots, and one of them may vanish at a regular point.
-        routes = [_Route.TRACED] * bool(self._program)
-        routes += [_Route.JETS] * (not self._program or self.task.dimension > 4)
+        routes = [_Route.TRACED] if self._code else []
+        if not self._code or self.computation.dimension > 4:
+            routes.append(_Route.JETS)
         for route in routes:
             for bits in (first, *(higher for higher in PRECISIONS if higher > first)):
                 with precision(bits + extra):
                     try:
                         scalars = self._ball_route(bits + extra, route)(point)
                     except ZeroDivisionError:
-                        routes += [_Route.AROUND] * (_Route.AROUND not in routes)
+                        if _Route.AROUND not in routes:
+                            routes.append(_Route.AROUND)
                         break
-                conditions = scalars[len(scalars) - self.task.conditions :]
+                conditions = self.computation.split(scalars)[2]
                 if all(x.is_finite() for x in scalars) and all(x > 0 for x in conditions):
                     yield scalars
 
     def _ball_route(self, bits: int, route: _Route) -> Callable[[Any], list[Any]]:
         if (bits, route) not in self._ball_routes:
-            arithmetic = (BallsAround if route is _Route.AROUND else Balls)(self.task.parameters)
-            run = self._program.bind(arithmetic) if route is _Route.TRACED and self._program else None
+            arithmetic = (BallsAround if route is _Route.AROUND else Balls)(self.computation.parameters)
+            run = self._code.bind(arithmetic) if route is _Route.TRACED and self._code else None
 
             def scalars_at(point: Callable[[Balls], Any]) -> list[Any]:
                 if run:
                     scalars = run(point(arithmetic))
                 else:
-                    coordinates = object_array(point(arithmetic), (self.task.dimension,))
-                    scalars = [arb(x) for x in arithmetic.run(self.task.compute, coordinates)]
+                    coordinates = object_array(point(arithmetic), (self.computation.dimension,))
+                    scalars = [arb(x) for x in arithmetic.run(self.computation.compute, coordinates)]
                     arithmetic.forget_matrices()
-                if any(x <= 0 for x in scalars[len(scalars) - self.task.conditions :]):
+                if any(x <= 0 for x in self.computation.split(scalars)[2]):
                     raise ConditionFailed([float(x) for x in point(arithmetic)])
                 return scalars
 
@@ -213,20 +215,21 @@ class Evaluator:
 
     def _as_floats(self, scalars: list[arb]) -> list[float] | None:
         """None unless each result is right to a float's last digit, or negligible beside its floor."""
-        task = self.task
-        gauges = scalars[len(task.floors) :]
-        for result, powers in zip(scalars, task.floors):
+        results, scales, _ = self.computation.split(scalars)
+        largest = arb(self.computation.largest_floor)
+        for result, powers in zip(results, self.computation.floors):
             if result.rel_accuracy_bits() < _FLOAT_BITS:
                 with precision(_WORD):
                     floor = arb(1)
                     for k, power in powers:
-                        floor *= (gauges[k].abs_lower() if power > 0 else gauges[k].abs_upper()) ** power
-                    floor = floor.abs_lower().min(arb(task.largest_floor)) if floor.is_finite() else arb(0)
-                    if not result.rad() < (floor * arb(2) ** -_FLOAT_BITS).max(arb(2) ** -1075):
+                        floor *= (scales[k].abs_lower() if power > 0 else scales[k].abs_upper()) ** power
+                    floor = floor.abs_lower().min(largest) if floor.is_finite() else arb(0)
+                    allowed = allowed_error(result.abs_lower(), floor, 2.0**-_FLOAT_BITS, arb.max)
+                    if not result.rad() < allowed.max(arb(2) ** -1075):
                         return None
-        return [0.0 if result.contains(0) else float(result) for result in scalars[: len(task.floors)]]
+        return [0.0 if result.contains(0) else float(result) for result in results]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
 
 

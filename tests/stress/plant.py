@@ -77,7 +77,7 @@ PLANTS = {
     "chart": Plant("geometry/rank.py", "dropped.get(c, 0) for", "0 for", "reduced", "rank_deficient"),
     "domain": Plant("geometry/setting.py", "(*self.margins, *own)", "self.margins", "numpy", "pullback"),
     "kink": _jets("raise ZeroDivisionError  # exactly on a kink", "return arb(0)", "numpy", "kinks"),
-    "numba": Plant("numeric/compiled.py", "1 / 2 + r * (1 / 6", "1 / 2 + r * (1 / 5", "numba"),
+    "numba": Plant("numeric/numba_loop.py", "1 / 2 + r * (1 / 6", "1 / 2 + r * (1 / 5", "numba"),
 }
 _CASES = 20_000
 _MOST_TRIES = 300

@@ -25,9 +25,9 @@ from geomattn.geometry.rank import witness_at
 from geomattn.geometry.sources import GivenMetric, PulledBackMetric
 from geomattn.geometry.symmetry import Index
 from geomattn.geometry.verdict import Verdict
+from geomattn.numeric.accuracy import PROMISE
 from geomattn.numeric.balls import PRECISIONS, precision
 
-TOLERANCE = 1e-9
 # A quantity that is said to vanish has no size to compare with.
 _ZERO = 1e-50
 _CHECKED_POINTS = 4
@@ -79,7 +79,7 @@ class _Claim(NamedTuple):
     def in_balls(self) -> tuple[arb, arb]:
         """The sum, and the size that an error in it is compared with."""
         terms = [arb(str(term.evalf(20))) for term in self.terms if not term.is_zero]
-        return sum(terms, arb(0)), sum(map(abs, terms), arb(0 if terms else _ZERO / TOLERANCE))
+        return sum(terms, arb(0)), sum(map(abs, terms), arb(0 if terms else _ZERO / PROMISE))
 
 
 class _Formulas:
@@ -181,7 +181,7 @@ class _Check:
                 paths = ShortPaths(setting_of(sample.manifold), sample.values, bits, self.basis)
                 found = [arb(_MEASUREMENTS[c.name].take(paths, *self.vectors.values())) for c in claims]
                 said = [claim.in_balls() for claim in claims]
-                wrong = [i for i, (x, size) in enumerate(said) if not abs(found[i] - x) < TOLERANCE * size]
+                wrong = [i for i, (x, size) in enumerate(said) if not abs(found[i] - x) < PROMISE * size]
                 if not wrong:
                     self.checked.update(claim.name for claim in claims)
                     return ""
@@ -197,7 +197,7 @@ class _Check:
 
 
 def _has_settled(coarse: arb, fine: arb, size: arb | int = 0) -> bool:
-    return bool(abs(coarse - fine) < (abs(fine) + size) * TOLERANCE / 1000)
+    return bool(abs(coarse - fine) < (abs(fine) + size) * PROMISE / 1000)
 
 
 def _failure(sample: Sample, claim: _Claim, measured: arb) -> FailedCheckError:
@@ -229,7 +229,7 @@ def check_step(work: Workings, verdict: Verdict, witness: Sample | None) -> Step
         value, claims = check.claims(sample)
         obstacle = check.obstacle(sample, claims + (proof if is_proved_here and not rows else []))
         point = work.notation.name("x_0") if is_wide else shown_point(list(sample.point.values()))
-        rows.append([point, rounded(value), "not checked" if obstacle else residual_bound(0, TOLERANCE)])
+        rows.append([point, rounded(value), "not checked" if obstacle else residual_bound(0, PROMISE)])
         notes += (
             [say(" At {point} nothing is checked: {why}.", point=point, why=obstacle)] if obstacle else []
         )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,23 +15,13 @@ from geomattn.geometry.lambdify import evaluator
 from geomattn.geometry.quantity_table import QUANTITIES
 from geomattn.geometry.setting import Setting
 from geomattn.lazy import lazy
-from geomattn.numeric.estimate import NoEstimate, with_estimate
+from geomattn.numeric.codegen import PointFunction, point_function
+from geomattn.numeric.error_estimate import NoEstimate, with_estimate
 from geomattn.numeric.evaluator import ConditionFailed, Evaluator
-from geomattn.numeric.graph import ScalarCode
 
 MAX_DIMENSION = 16
 # From about this many points on, one NumPy call for each step beats one Python step for each point.
 _MANY_POINTS = 120
-_FORMS = {
-    "add": "{0} + {1}",
-    "sub": "{0} - {1}",
-    "mul": "{0} * {1}",
-    "neg": "-{0}",
-    "reciprocal": "1.0 / {0}",
-    "abs": "abs({0})",
-    "maximum": "{0} if {0} > {1} else {1}",
-    "minimum": "{0} if {0} < {1} else {1}",
-}
 
 
 class Connection:
@@ -66,7 +55,7 @@ class _Pointwise(Evaluator):
 
     def __init__(self, setting: Setting, name: str, bounds: FloatDomain) -> None:
         quantity = QUANTITIES[name]
-        super().__init__(evaluator(setting, quantity, None).task)
+        super().__init__(evaluator(setting, quantity, None).computation)
         self._bounds, self._shape = bounds, quantity.shape(setting)
         columns = {index: column for column, index in enumerate(quantity.independent(setting))}
         indices = itertools.product(*map(range, self._shape))
@@ -74,12 +63,12 @@ class _Pointwise(Evaluator):
         self._missing = (math.nan,) * len(columns)
 
     @lazy
-    def _at_one_point(self) -> Callable[..., Any] | None:
-        if self._program is None:
+    def _at_one_point(self) -> PointFunction | None:
+        if self._code is None:
             return None
         try:
-            program = with_estimate(self._program, self.task, checks_range=True)
-            return _as_python(program, self.task.dimension, len(self._missing))
+            code = with_estimate(self._code, self.computation, checks_range=True)
+            return point_function(code, self.computation.dimension, len(self._missing))
         except (NoEstimate, OverflowError):
             return None
 
@@ -105,30 +94,10 @@ class _Pointwise(Evaluator):
         except ConditionFailed:
             return np.full((len(points), len(self._missing)), np.nan)
 
-    def _row(self, quick: Callable[..., Any], point: list[float]) -> Any:
+    def _row(self, quick: PointFunction, point: list[float]) -> tuple[float, ...] | None:
         try:
             return quick(*point)
         except ValueError:  # the root or logarithm of a negative number, which no precision mends
             return self._missing
         except ArithmeticError:
             return None
-
-
-def _as_python(program: ScalarCode, dimension: int, count: int) -> Callable[..., Any]:
-    """A function of floats that gives the results, or None where the error estimate rejects them.
-
-    Only slot numbers, floats and the names of operations enter the code: none of a user's text.
-    """
-    names = [f"s{slot}" for slot in range(program.slots)]
-    for slot, (kind, value) in enumerate(program.leaves):
-        names[slot] = f"x{value}" if kind == "input" else f"({float(value)!r})"
-    lines = [f"def at({', '.join(f'x{a}' for a in range(dimension))}):"]
-    for operation, target, sources in program.steps:
-        form = _FORMS.get(operation, f"math.{operation}({{0}})")
-        lines.append(f"{names[target]} = {form.format(*(names[source] for source in sources))}")
-    outputs = [names[slot] for slot in program.outputs]
-    lines.append(f"if {' and '.join(f'{margin} >= 0.0' for margin in outputs[count:])}:")
-    lines.append(f"    return {', '.join(outputs[:count])},")
-    scope: dict[str, Any] = {"math": math}
-    exec("\n    ".join(lines), scope)
-    return scope["at"]

@@ -1,4 +1,4 @@
-"""A traced program and its error estimate as one Numba loop, run on several threads."""
+"""Scalar code with its error estimate as one Numba loop, run on several threads."""
 
 from __future__ import annotations
 
@@ -6,35 +6,25 @@ import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from geomattn.numeric.codegen import loop_function
 from geomattn.numeric.graph import ScalarCode
-from geomattn.numeric.task import Task
 
-_FORMS = {
-    "add": "{} + {}",
-    "sub": "{} - {}",
-    "mul": "{} * {}",
-    "neg": "-{}",
-    "reciprocal": "1.0 / {}",
-    "abs": "abs({})",
-    "exp": "exp({})",
-    "maximum": "larger({}, {})",
-    "minimum": "smaller({}, {})",
-}
 # Past this the compiler takes longer than the loop would save.
 _MAX_STEPS = 8000
 _BLOCK = 16384
 
+_Builder = Callable[..., ir.Value]
+
 
 @intrinsic
-def _power_of_two(context: Any, exponent: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _power_of_two(context: object, exponent: object) -> tuple[object, _Builder]:
+    def build(context: object, builder: ir.IRBuilder, types: object, arguments: list[ir.Value]) -> ir.Value:
         whole = builder.sext(builder.fptosi(arguments[0], ir.IntType(32)), ir.IntType(64))
         biased = builder.add(whole, ir.Constant(ir.IntType(64), 1023))
         return builder.bitcast(builder.shl(biased, ir.Constant(ir.IntType(64), 52)), ir.DoubleType())
@@ -58,48 +48,29 @@ def _exp(x: float) -> float:
 
 
 @intrinsic
-def _larger(context: Any, left: Any, right: Any) -> Any:
+def _larger(context: object, left: object, right: object) -> tuple[object, _Builder]:
     return numba.float64(numba.float64, numba.float64), _choice(">")
 
 
 @intrinsic
-def _smaller(context: Any, left: Any, right: Any) -> Any:
+def _smaller(context: object, left: object, right: object) -> tuple[object, _Builder]:
     return numba.float64(numba.float64, numba.float64), _choice("<")
 
 
-def _choice(comparison: str) -> Callable[..., Any]:
+def _choice(comparison: str) -> _Builder:
     """A select instruction: thousands of Python conditionals would each be a branch to compile."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def build(context: object, builder: ir.IRBuilder, types: object, arguments: list[ir.Value]) -> ir.Value:
         return builder.select(builder.fcmp_ordered(comparison, *arguments), *arguments)
 
     return build
 
 
-def _source(program: ScalarCode, count: int) -> str:
-    """Only slot numbers, floats and the names of operations enter this code: none of a user's text."""
-    names = {
-        slot: f"points[{value}, i]" if kind == "input" else f"({float(value)!r})"
-        for slot, (kind, value) in enumerate(program.leaves)
-    }
-    lines = []
-    for number, (operation, target, sources) in enumerate(program.steps):
-        form = _FORMS.get(operation, f"math.{operation}({{}})")
-        lines.append(f"v{number} = {form.format(*(names[source] for source in sources))}")
-        names[target] = f"v{number}"
-    lines += [f"values[{column}, i] = {names[slot]}" for column, slot in enumerate(program.outputs[:count])]
-    lines.append("good[i] = " + " & ".join(f"({names[slot]} >= 0.0)" for slot in program.outputs[count:]))
-    return "def loop(points, values, good):\n    for i in range(len(good)):\n        " + "\n        ".join(
-        lines
-    )
-
-
-def compile_kernel(program: ScalarCode, task: Task) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
-    if len(program.steps) > _MAX_STEPS:
+def compile_kernel(code: ScalarCode, count: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
+    if len(code.steps) > _MAX_STEPS:
         return None
-    scope: dict[str, Any] = {"math": math, "exp": _exp, "larger": _larger, "smaller": _smaller}
-    exec(_source(program, len(task.floors)), scope)
-    loop = numba.njit("void(f8[:, ::1], f8[:, ::1], b1[::1])", nogil=True, error_model="numpy")(scope["loop"])
+    function = loop_function(code, count, {"exp": _exp, "maximum": _larger, "minimum": _smaller})
+    loop = numba.njit("void(f8[:, ::1], f8[:, ::1], b1[::1])", nogil=True, error_model="numpy")(function)
 
     def kernel(points: np.ndarray, values: np.ndarray) -> np.ndarray:
         good = np.empty(len(points), dtype=bool)

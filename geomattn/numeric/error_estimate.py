@@ -1,4 +1,4 @@
-"""Adds a cheap error estimate to a traced program, as more straight-line code.
+"""Adds a cheap error estimate to scalar code, as more steps.
 
 Each value v gets a magnitude m ≥ |v|, with error at most roundings · ε · Tᵈ · m. The count of roundings
 and the power d are known when the code is built, and T, the largest exponent at a point, is applied once
@@ -11,12 +11,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
-from typing import Any
+from typing import SupportsFloat
 
 import numpy as np
 
+from geomattn.numeric.accuracy import TARGET, allowed_error
+from geomattn.numeric.computation import Computation, Floor
 from geomattn.numeric.graph import Graph, Node, ScalarCode
-from geomattn.numeric.task import TOLERANCE, Task
 
 _EPSILON = 2.0**-53
 # The most that roundings · ε · Tᵈ may be. Products of two errors are bounded with it.
@@ -28,7 +29,7 @@ _SMALLEST = 1e-280
 
 
 class NoEstimate(Exception):
-    """The program holds a function or a constant that has no rule here."""
+    """The code holds a function or a constant that has no rule here."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class _Rules:
             raise NoEstimate
         return self.leaf(self.graph.like(number), float(number) != number, -1 if number < 0 else 1)
 
-    def irrational(self, number: Any) -> dict[tuple[()], _Estimate]:
+    def irrational(self, number: SupportsFloat) -> dict[tuple[()], _Estimate]:
         nearest = self.rational(Fraction(float(number)))
         return {(): self.leaf(nearest.value, 1, nearest.sign)}
 
@@ -197,46 +198,45 @@ class _Rules:
         return reduce(lambda x, y: self.graph.node(name, x, y), dict.fromkeys(nodes))
 
 
-def with_estimate(program: ScalarCode, task: Task, *, checks_range: bool) -> ScalarCode:
-    """A program that gives the results, and then margins that are all positive where those are good.
+def with_estimate(code: ScalarCode, computation: Computation, *, checks_range: bool) -> ScalarCode:
+    """Code that gives the results, and then margins that are all positive where those are good.
 
     Without ``checks_range`` the caller must watch for underflow and overflow itself.
     """
     rules = _Rules()
-    graph, count = rules.graph, len(task.floors)
-    scalars = program.bind(rules)([rules.leaf(node) for node in graph.inputs(task.dimension)])
-    gauges = scalars[count:]
+    graph = rules.graph
+    scalars = code.bind(rules)([rules.leaf(node) for node in graph.inputs(computation.dimension)])
+    results, scales, conditions = computation.split(scalars)
     growth = rules.extreme("maximum", [graph.like(1), *rules.exponents])
 
     def unit(x: _Estimate) -> Node:
         return (growth if x.depth else graph.like(1)) * (x.roundings * _EPSILON)
 
-    def floor(powers: Any) -> Node:
+    def larger(*nodes: Node) -> Node:
+        return rules.extreme("maximum", list(nodes))
+
+    def floor(powers: Floor) -> Node:
         product = graph.like(1)
         for k, power in powers:
-            gauge = gauges[k]
-            bound = (
-                gauge.upper
-                if power < 0
-                else rules.extreme("maximum", [gauge.size * 2 - gauge.upper, graph.like(0)])
-            )
+            scale = scales[k]
+            bound = scale.upper if power < 0 else larger(scale.size * 2 - scale.upper, graph.like(0))
             base = bound if power == int(power) else bound.apply("sqrt")
             for _ in range(round(abs(power) * (1 if power == int(power) else 2))):
                 product = product / base if power < 0 else product * base
         return (
             product
-            if task.largest_floor == np.inf
-            else rules.extreme("minimum", [product, graph.like(task.largest_floor)])
+            if computation.largest_floor == np.inf
+            else rules.extreme("minimum", [product, graph.like(computation.largest_floor)])
         )
 
     margins = [
-        rules.extreme("maximum", [x.size, floor(powers)]) * TOLERANCE - unit(x) * x.magnitude
-        for x, powers in zip(scalars, task.floors)
+        allowed_error(x.size, floor(powers), TARGET, larger) - unit(x) * x.magnitude
+        for x, powers in zip(results, computation.floors)
         if x.value.rational != 0
     ]
-    # Each gauge must be finite: a result may use only the derivatives of a logarithm, or fold to a constant.
-    margins += [_LARGEST - x.size for x in gauges if x.value.rational is None]
-    margins += [x.value - unit(x) * x.magnitude for x in gauges[len(gauges) - task.conditions :]]
+    # Each scale must be finite: a result may use only the derivatives of a logarithm, or fold to a constant.
+    margins += [_LARGEST - x.size for x in scales if x.value.rational is None]
+    margins += [x.value - unit(x) * x.magnitude for x in conditions]
     everything = [*scalars, *(x for x, _ in rules.arguments)]
     worst = growth * (max(x.roundings for x in everything) * _EPSILON)
     margins.append(_SLACK - worst)
@@ -247,4 +247,4 @@ def with_estimate(program: ScalarCode, task: Task, *, checks_range: bool) -> Sca
             rules.extreme("minimum", [m for m in rules.small if m.rational is None] + [graph.like(1)])
             - _SMALLEST
         )
-    return ScalarCode([*(x.value for x in scalars[:count]), *margins])
+    return ScalarCode([*(x.value for x in results), *margins])

@@ -1,17 +1,16 @@
-"""A traced program and its error estimate as NumPy calls, on chunks that stay in the cache."""
+"""Scalar code with its error estimate as NumPy calls, on chunks that stay in the cache."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from geomattn.lazy import lazy
-from geomattn.numeric.estimate import NoEstimate, with_estimate
+from geomattn.numeric.computation import Computation
+from geomattn.numeric.error_estimate import NoEstimate, with_estimate
 from geomattn.numeric.graph import ScalarCode
-from geomattn.numeric.task import Task
 from geomattn.progress import progress
 
 _NUMPY_NAMES = {"add": "add", "sub": "subtract", "mul": "multiply", "neg": "negative"}
@@ -23,31 +22,31 @@ _MOST_FLOATS = 2**23
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def build_kernel(program: ScalarCode, task: Task, *, compiled: bool) -> Kernel | None:
-    """None if the program needs a rule that the cheap estimate lacks."""
+def build_kernel(code: ScalarCode, computation: Computation, *, compiled: bool) -> Kernel | None:
+    """None if the code needs a rule that the cheap estimate lacks."""
     try:
         if compiled:
-            from geomattn.numeric.compiled import compile_kernel
+            from geomattn.numeric.numba_loop import compile_kernel
 
-            kernel = compile_kernel(with_estimate(program, task, checks_range=True), task)
+            kernel = compile_kernel(with_estimate(code, computation, checks_range=True), computation.count)
             if kernel is not None:
                 return kernel
-        return _NumpyKernel(program, task)
+        return _NumpyKernel(code, computation)
     except (NoEstimate, OverflowError):
         return None
 
 
 class _NumpyKernel:
-    def __init__(self, program: ScalarCode, task: Task) -> None:
-        self._program, self._task = program, task
-        self._unchecked = with_estimate(program, task, checks_range=False)
+    def __init__(self, code: ScalarCode, computation: Computation) -> None:
+        self._code, self._computation = code, computation
+        self._unchecked = with_estimate(code, computation, checks_range=False)
         self._chunk = max(64, min(_CHUNK, _MOST_FLOATS // self._unchecked.slots))
         # A constant past the range of floats fails here, and not in use.
         self._idle = {1: _Workspace(self._unchecked, 1)}
 
     @lazy
     def _checked(self) -> ScalarCode:
-        return with_estimate(self._program, self._task, checks_range=True)
+        return with_estimate(self._code, self._computation, checks_range=True)
 
     def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         good = np.empty(len(points), dtype=bool)
@@ -69,15 +68,15 @@ class _NumpyKernel:
 
 
 class _Workspace:
-    """A program bound to arrays of its own, so that running it allocates nothing."""
+    """Code bound to arrays of its own, so that running it allocates nothing."""
 
-    def __init__(self, program: ScalarCode, size: int) -> None:
-        memory = np.empty(program.slots * (size + 8) + 8)
+    def __init__(self, code: ScalarCode, size: int) -> None:
+        memory = np.empty(code.slots * (size + 8) + 8)
         aligned = memory[-memory.ctypes.data % 64 // 8 :]
         stride = (size + 7) // 8 * 8 + 8 * (size % 8 == 0)
-        slots: list[Any] = [aligned[i * stride : i * stride + size] for i in range(program.slots)]
+        slots: list[np.ndarray] = [aligned[i * stride : i * stride + size] for i in range(code.slots)]
         self._inputs = []
-        for slot, (kind, value) in enumerate(program.leaves):
+        for slot, (kind, value) in enumerate(code.leaves):
             if kind == "input":
                 self._inputs.append((slots[slot], value))
             else:
@@ -86,9 +85,9 @@ class _Workspace:
             partial(
                 getattr(np, _NUMPY_NAMES.get(name, name)), *(slots[s] for s in sources), out=slots[target]
             )
-            for name, target, sources in program.steps
+            for name, target, sources in code.steps
         ]
-        self._outputs = [slots[slot] for slot in program.outputs]
+        self._outputs = [slots[slot] for slot in code.outputs]
 
     def run(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         for slot, column in self._inputs:
