@@ -5,17 +5,8 @@ expression or an object array of them. Any other call runs in float64. Leading a
 """
 
 from geomattn.bilinear.compatibility import inner_product, verify_metric_properties
-from geomattn.bilinear.forms import (
-    bilinear_form,
-    bilinear_form_batch,
-    flat,
-    lower_index,
-    quadratic_form,
-    raise_index,
-    sharp,
-)
-from geomattn.bilinear.kernel import MercerReport, exponential_kernel, mercer_check
-from geomattn.bilinear.measures import angle, length, mahalanobis_distance
+from geomattn.bilinear.lengths import angle, length, mahalanobis_distance
+from geomattn.bilinear.mercer import MercerReport, exponential_kernel, mercer_check
 from geomattn.bilinear.metrics import (
     antisymmetric_part,
     diagonal_metric,
@@ -26,9 +17,18 @@ from geomattn.bilinear.metrics import (
     scaled_euclidean_metric,
     symmetric_part,
 )
+from geomattn.bilinear.pairing import (
+    bilinear_form,
+    bilinear_form_batch,
+    flat,
+    lower_index,
+    quadratic_form,
+    raise_index,
+    sharp,
+)
 from geomattn.bilinear.validity import ValidityReport, validity_report
 from geomattn.bilinear.weights import attention_weights, entropy, free_energy, softmax_jacobian
-from geomattn.bilinear.worked import WorkedScore, worked_example
+from geomattn.bilinear.worked_score import WorkedScore, worked_example
 
 __all__ = [
     "MercerReport",

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from geomattn.arrays import as_arrays, as_floats, is_exact, require_shapes, vector
-from geomattn.bilinear.forms import bilinear_form
 from geomattn.bilinear.metrics import scaled_euclidean_metric, symmetric_part
+from geomattn.bilinear.pairing import bilinear_form
 from geomattn.bilinear.validity import validity_report
 from geomattn.errors import GeomattnError, suggestion
 

@@ -14,9 +14,9 @@ from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import SoftmaxWeight
 from geomattn.exact.branches import Branches
 from geomattn.exact.element import Element, constant, dot, from_powers, total
-from geomattn.exact.forms import Form, combine
+from geomattn.exact.exponent_forms import Form, combine
+from geomattn.exact.generator_choice import KINKED, REAL_PARTS, Softmax, Survey
 from geomattn.exact.ring import Generator, GeneratorMissing, Ring
-from geomattn.exact.survey import KINKED, REAL_PARTS, Softmax, Survey
 
 # Each function from the cosine and the sine of its argument, circular or hyperbolic.
 _FROM_COSINE_AND_SINE: dict[type, Callable[[Element, Element], Element]] = {

@@ -13,9 +13,9 @@ from geomattn.errors import GeomattnError, WorkLimitError, suggestion
 from geomattn.exact.atoms import restructure
 from geomattn.exact.branches import Branches, RootTooCoarse, Signs
 from geomattn.exact.convert import Converter
-from geomattn.exact.element import Element, constant, dot, total
+from geomattn.exact.element import Element, constant, dot
+from geomattn.exact.generator_choice import Survey
 from geomattn.exact.ring import GeneratorMissing, Ring
-from geomattn.exact.survey import Survey
 from geomattn.exact.work import DEFAULT_WORK_LIMIT, Work, read_work_limit
 
 _GENERATORS = ("auto", "exponentials", "weights")
@@ -138,22 +138,9 @@ class Field:
                 f"{expr} needs a generator that this field lacks. List it in the field's `expressions`."
             ) from None
 
-    def sum(self, elements: Iterable[Element | Fraction | int]) -> Element:
-        """The sum, brought to a common denominator once."""
-        return total(self._ring, map(self._own, elements))
-
     def dot(self, xs: Iterable[Element | Fraction | int], ys: Iterable[Element | Fraction | int]) -> Element:
         """Σ x y, brought to a common denominator once."""
         return dot(self._ring, zip(map(self._own, xs), map(self._own, ys), strict=True))
-
-    def sqrt(self, element: Element) -> Element | None:
-        """The root that is not negative, or None if it is not real or needs a new generator."""
-        try:
-            return self._converter.branches.power(self._own(element), Fraction(1, 2))
-        except WorkLimitError:
-            raise
-        except (GeneratorMissing, GeomattnError):
-            return None
 
     def _own(self, value: Any) -> Element:
         if isinstance(value, Element) and value.ring is self._ring:

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from flint import fmpq, fmpq_mat, fmpz_mat
 
-from geomattn.exact.forms import Form, Monomial, combine, scaled
+from geomattn.exact.exponent_forms import Form, Monomial, combine, scaled
 
 Coordinates = dict[Form, dict[Form, int]]
 """Each vector as an integer combination of basis vectors."""

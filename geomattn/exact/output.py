@@ -10,9 +10,9 @@ from operator import add, attrgetter
 import sympy as sp
 from flint import fmpq, fmpq_mpoly
 
-from geomattn.exact.assembly import canonical, power, product, ranked_sum, rational
 from geomattn.exact.atoms import plain
 from geomattn.exact.ring import Generator, Powers, Ring, is_number
+from geomattn.exact.sympy_nodes import canonical, power, product, ranked_sum, rational
 
 Spelling = Callable[[Generator], sp.Expr]
 

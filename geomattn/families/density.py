@@ -13,7 +13,7 @@ from sympy.utilities.iterables import connected_components
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import plain, rebuild
-from geomattn.exact.survey import KINKED
+from geomattn.exact.generator_choice import KINKED
 from geomattn.exact.zero import vanishes
 from geomattn.families.monomials import Side, exponentiate
 from geomattn.families.moving_ends import moving_outcomes

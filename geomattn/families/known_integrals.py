@@ -10,7 +10,7 @@ import sympy as sp
 
 from geomattn.families.density import Density
 from geomattn.families.field_algebra import inverse_and_minors, lowest_terms
-from geomattn.families.monomials import Expansion, Monomial, Series, exponentiate, tidy
+from geomattn.families.monomials import Expansion, Monomial, Series, exponentiate, pruned
 from geomattn.families.region import NoStructure, Region
 
 Change = dict[sp.Symbol, sp.Expr]
@@ -40,7 +40,7 @@ def gamma_product(change: Change, expansion: Expansion, log_density: Series) -> 
     """
     count, rest = expansion.count, dict(log_density)
     constant = rest.pop(expansion.one, sp.S.Zero)
-    rest = tidy(rest)
+    rest = pruned(rest)
     exponents = [rest.pop(expansion.unit(count + slot), sp.S.Zero) for slot in range(count)]
     free = sp.symbols(f"a:{count}", cls=sp.Dummy)
     decays = expansion.complement > 0 and rest == {expansion.unit(0): -1} and exponents[1] == 0
@@ -140,7 +140,7 @@ def power_series(density: Density, region: Region) -> KnownPiece:
     rates = [exponentiate(series.pop(expansion.unit(slot), sp.S.Zero)) for slot in range(len(counts))]
     for slot, function in enumerate(functions, len(counts)):
         weights[function.args[0]] = series.pop(expansion.unit(slot), sp.S.Zero)
-    if tidy(series):
+    if pruned(series):
         raise NoStructure
     free = sp.symbols(f"a:{len(counts)}", cls=sp.Dummy)
     highs = [sp.expand(s.high.xreplace(change) - s.low) for s in density.support.values()]

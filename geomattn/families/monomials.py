@@ -109,7 +109,7 @@ class Expansion:
                 raise NoStructure
             return (sign if expr.exp.is_odd else 1), multiply(self(expr.exp), series)
         if self._varies(expr):
-            return self._logarithm_of_sum(tidy(self(expr)))
+            return self._logarithm_of_sum(pruned(self(expr)))
         factored = sp.factor(expr) if expr.is_Add else expr
         if factored.is_Mul or factored.is_Pow:
             return self.logarithm(factored)
@@ -159,7 +159,7 @@ class Expansion:
         return tuple(p + low + more for p, low, more in zip(first, lowest, found.values())), scale
 
     def _exponential(self, series: Series) -> Series:
-        series = tidy(series)
+        series = pruned(series)
         scale = exponentiate(series.pop(self.one, sp.S.Zero))
         powers = [series.pop(self.unit(self.count + slot), sp.S.Zero) for slot in range(self.count)]
         if series:
@@ -192,7 +192,7 @@ def multiplied(left: Monomial, right: Monomial) -> Monomial:
     return tuple(p if p.is_Atom else sp.cancel(p) for p in sums)
 
 
-def tidy(series: Series) -> Series:
+def pruned(series: Series) -> Series:
     """The series with coefficients in lowest terms, and without those that are zero."""
     reduced = {monomial: c if c.is_Atom else sp.cancel(c) for monomial, c in series.items()}
     return {monomial: c for monomial, c in reduced.items() if c != 0}

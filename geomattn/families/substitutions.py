@@ -11,7 +11,7 @@ import sympy as sp
 from geomattn.exact.zero import vanishes
 from geomattn.families.density import Density, centres, restrict_to_real
 from geomattn.families.known_integrals import KnownPiece, gamma_product, gaussian, power_series
-from geomattn.families.monomials import Expansion, Series, UnknownSum, add, exponentiate, tidy
+from geomattn.families.monomials import Expansion, Series, UnknownSum, add, exponentiate, pruned
 from geomattn.families.region import NoStructure, Region
 
 Attempt = Callable[[Region], list[KnownPiece]]
@@ -115,7 +115,7 @@ def _positive(
     for chart in charts:
         try:
             series = in_chart(chart)
-            powers = tidy({monomial: c for monomial, c in series.items() if monomial[0] != 0})
+            powers = pruned({monomial: c for monomial, c in series.items() if monomial[0] != 0})
             if len(powers) == 1 and complement > 0:
                 # The density decays as exp(−b u^c): take b u^c as the variable.
                 ((monomial, scale),) = powers.items()

@@ -1,7 +1,7 @@
 """Reading text files and their tables, and writing any file."""
 
 from geomattn.files.delimited import delimiters_in, read_cells
-from geomattn.files.reading import decode, read_text, unreadable
+from geomattn.files.text import decode, read_text, unreadable
 from geomattn.files.writing import check_writable, write_atomically
 
 __all__ = [

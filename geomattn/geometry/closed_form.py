@@ -11,7 +11,7 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.exact import Element, Field
-from geomattn.exact.survey import KINKED
+from geomattn.exact.generator_choice import KINKED
 from geomattn.geometry.algebra import Algebra, ExactAlgebra
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.gauss import Embedding

@@ -11,7 +11,7 @@ import sympy
 from geomattn.errors import GeomattnError
 from geomattn.geometry.analysis import Analysis
 from geomattn.geometry.geodesics import navigation
-from geomattn.geometry.geodesics.connection import Connection
+from geomattn.geometry.geodesics.connection import LeviCivita
 from geomattn.geometry.geodesics.geodesic import Geodesic, geodesic_equations
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import ExpressionMap, read_coordinates, read_map_into, symbols_in
@@ -516,8 +516,8 @@ class Manifold(Quantities):
         return navigation.holonomy_angle(self.subs(parameters)._connection, loop)
 
     @lazy
-    def _connection(self) -> Connection:
-        connection = Connection(self._setting)
+    def _connection(self) -> LeviCivita:
+        connection = LeviCivita(self._setting)
         self._site.analysis.require_regular()
         return connection
 

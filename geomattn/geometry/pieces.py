@@ -11,7 +11,7 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import restructure
-from geomattn.exact.survey import KINKED
+from geomattn.exact.generator_choice import KINKED
 from geomattn.exact.work import QUICK_WORK
 from geomattn.exact.zero import NOT_FINITE, vanishes
 from geomattn.geometry.closed_form import closed_form, formulas, may_have_kinks

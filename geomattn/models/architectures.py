@@ -35,13 +35,13 @@ def architecture_of(model_type: object) -> Architecture:
     return ARCHITECTURES[model_type]
 
 
-def exact(tensor: Tensor) -> Tensor:
+def in_float64(tensor: Tensor) -> Tensor:
     return tensor.detach().cpu().double()
 
 
 def _affine(linear: Any) -> tuple[Tensor, Tensor]:
-    weight = exact(linear.weight)
-    return weight, weight.new_zeros(len(weight)) if linear.bias is None else exact(linear.bias)
+    weight = in_float64(linear.weight)
+    return weight, weight.new_zeros(len(weight)) if linear.bias is None else in_float64(linear.bias)
 
 
 def _by_head(weight: Tensor, bias: Tensor, head_size: int) -> Projection:
@@ -56,7 +56,7 @@ def _read_gpt2(block: Any, rotation: Rotation | None) -> AttentionLayer:
     attention, norm = block.attn, block.ln_1
     size = attention.head_dim
     # GPT-2 stores its matrices transposed, and queries, keys and values side by side.
-    fused = zip(exact(attention.c_attn.weight).T.chunk(3), exact(attention.c_attn.bias).chunk(3))
+    fused = zip(in_float64(attention.c_attn.weight).T.chunk(3), in_float64(attention.c_attn.bias).chunk(3))
     query, key, value = (_by_head(weight, bias, size) for weight, bias in fused)
     scale = size**-0.5 if attention.scale_attn_weights else 1.0
     if attention.scale_attn_by_inverse_layer_idx:
@@ -65,9 +65,9 @@ def _read_gpt2(block: Any, rotation: Rotation | None) -> AttentionLayer:
         query,
         key,
         value,
-        *_output(exact(attention.c_proj.weight).T, exact(attention.c_proj.bias), size),
+        *_output(in_float64(attention.c_proj.weight).T, in_float64(attention.c_proj.bias), size),
         scale=scale,
-        norm=Norm(exact(norm.weight), norm.eps, exact(norm.bias), centred=True),
+        norm=Norm(in_float64(norm.weight), norm.eps, in_float64(norm.bias), centred=True),
     )
 
 
@@ -94,7 +94,7 @@ def _read_llama(
         if norm is None:
             return None
         epsilon = norm.eps if hasattr(norm, "eps") else norm.variance_epsilon
-        return Norm(gain_offset + exact(norm.weight), epsilon)
+        return Norm(gain_offset + in_float64(norm.weight), epsilon)
 
     gate: Projection | None
     if gate_in_query:  # Each head has its query rows, then its gate rows.

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from geomattn.errors import GeomattnError
-from geomattn.models.architectures import exact
+from geomattn.models.architectures import in_float64
 from geomattn.models.layer import AttentionLayer, Rotation
 from geomattn.models.loading import LanguageModel, uncompiled
 from geomattn.models.precision import Precision
@@ -92,12 +92,16 @@ def observe(
                 return
             with mode.paused():
                 total = result[0] if isinstance(result, tuple) else result
-                inputs, heads, total = (exact(part[0]) for part in (seen["inputs"], seen["heads"], total))
+                inputs, heads, total = (
+                    in_float64(part[0]) for part in (seen["inputs"], seen["heads"], total)
+                )
                 if not (inputs.isfinite().all() and total.isfinite().all()):
                     raise GeomattnError(
                         f"the model gives NaN or infinity by layer {index}. Check its weights."
                     )
-                rotation = Rotation(*(exact(part[0]) for part in seen["angles"])) if seen["angles"] else None
+                rotation = (
+                    Rotation(*(in_float64(part[0]) for part in seen["angles"])) if seen["angles"] else None
+                )
                 seen.clear()
                 visit(Observation(index, _read(model, index, block, rotation), inputs, heads, total))
             waiting.remove(index)

@@ -14,7 +14,7 @@ import torch
 import transformers
 
 from geomattn.errors import GeomattnError
-from geomattn.models.architectures import Architecture, architecture_of, exact
+from geomattn.models.architectures import Architecture, architecture_of, in_float64
 from geomattn.models.checkpoint import NOT_A_WEIGHT, local_folder, safetensors_files, stored_type
 from geomattn.models.result import checked_index
 
@@ -47,7 +47,9 @@ class LanguageModel:
         digest = hashlib.sha256(self.body.config.model_type.encode())
         for name, weight in self.body.named_parameters():
             if not name.startswith("pooler."):  # random wherever the checkpoint has none
-                digest.update(exact(weight.flatten()[:: weight.numel() // 2048 * 2 + 1]).numpy().tobytes())
+                digest.update(
+                    in_float64(weight.flatten()[:: weight.numel() // 2048 * 2 + 1]).numpy().tobytes()
+                )
         return digest.hexdigest()
 
     def tokenize(self, text: object) -> list[int]:

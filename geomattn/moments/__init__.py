@@ -13,7 +13,7 @@ from geomattn.moments.generating import (
 )
 from geomattn.moments.head import head_hessian, head_jacobian
 from geomattn.moments.kinds import KindReport, matrix_kinds
-from geomattn.moments.rank import CPDecomposition, RankOneReport, cp_decomposition, rank_one_test
+from geomattn.moments.outer_products import CPDecomposition, RankOneReport, cp_decomposition, rank_one_test
 from geomattn.moments.tensors import (
     central_moment,
     cokurtosis,

@@ -12,8 +12,8 @@ import sympy
 from flint import fmpq
 
 from geomattn.errors import WorkLimitError
-from geomattn.exact.assembly import linear_combination
 from geomattn.exact.atoms import restructure
+from geomattn.exact.sympy_nodes import linear_combination
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.functions import function
 from geomattn.numeric.jet import Jet

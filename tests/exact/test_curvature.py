@@ -34,8 +34,8 @@ def ricci_and_scalar(field, g):
         lowered = [(g[e][b].diff(c) + g[e][c].diff(b) - g[b][c].diff(e)) / 2 for e in axes]
         gamma.update({(a, b, c): field.dot(inverse[a], lowered) for a in axes})
     ricci = [
-        field.sum(gamma[a, b, d].diff(a) - gamma[a, a, b].diff(d) for a in axes)
-        + field.sum(gamma[a, a, e] * gamma[e, b, d] - gamma[a, d, e] * gamma[e, a, b] for a, e in pairs)
+        sum(gamma[a, b, d].diff(a) - gamma[a, a, b].diff(d) for a in axes)
+        + sum(gamma[a, a, e] * gamma[e, b, d] - gamma[a, d, e] * gamma[e, a, b] for a, e in pairs)
         for b, d in pairs
     ]
     return ricci, field.dot([inverse[b][d] for b, d in pairs], ricci)

@@ -265,14 +265,6 @@ def test_signs_resolve_kinks_and_roots():
     assert convert(Abs(x) + Max(x, 0) + sqrt(1 - cos(y) ** 2), signs=signs).to_sympy() == sin(y) - x
 
 
-def test_square_roots_within_the_field():
-    field = Field([x], [p, sqrt(1 + x**2)])
-    assert field.sqrt(field.element(4 * p**2 * (1 + x**2))).to_sympy() == 2 * p * sqrt(1 + x**2)
-    assert field.sqrt(field.element(x**2)) is None
-    assert field.sqrt(field.element(2 + x**2)) is None
-    assert field.sqrt(-field.one) is None
-
-
 def test_arithmetic_with_numbers():
     field = Field([x], [])
     e = field.element(x)
@@ -280,7 +272,7 @@ def test_arithmetic_with_numbers():
         ((1 - e) / 2 + Fraction(1, 3) * e**-2 - 3 / e).to_sympy().equals((1 - x) / 2 + 1 / (3 * x**2) - 3 / x)
     )
     assert field.dot([e, 2], [1 / e, Fraction(1, 2)]) == 2
-    assert not field.sum([e, 1, -e, -1])
+    assert not sum([e, 1, -e, -1])
     with pytest.raises(ZeroDivisionError):
         e / (e - e)
     with pytest.raises(TypeError):

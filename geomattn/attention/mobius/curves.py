@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.attention.mobius.entries import complex_entry, squared_modulus, standard_form
+from geomattn.attention.mobius.complex_numbers import complex_entry, squared_modulus, standard_form
 from geomattn.bilinear.signs import generic_signs
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import complex_vanishes

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import sympy
 
+from geomattn.attention.mobius.complex_numbers import complex_entry, rounded, standard_form
 from geomattn.attention.mobius.curves import Circle, Line, curve_of, hermitian_form
-from geomattn.attention.mobius.entries import complex_entry, rounded, standard_form
-from geomattn.attention.mobius.sphere import lift, point_array, project
+from geomattn.attention.mobius.riemann_sphere import lift, point_array, project
 from geomattn.bilinear.signs import sign
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import complex_vanishes

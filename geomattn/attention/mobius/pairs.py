@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.attention.mobius.entries import complex_entry
+from geomattn.attention.mobius.complex_numbers import complex_entry
 from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError
 from geomattn.program.constant import Constant, as_array, object_array

@@ -204,7 +204,7 @@ class Sheet:
         base, places = self._origins.get(label, (label, ()))
         key = base, tuple(sorted((*places, place)))
         if key not in self._derivatives:
-            self.set_derivative(*key, tidy(self._rule(label, place)))
+            self.set_derivative(*key, shortest_form(self._rule(label, place)))
         return self._derivatives[key]
 
     def _rule(self, label: Label, place: int) -> sp.Expr:
@@ -216,7 +216,7 @@ class Sheet:
             if self.roles.get(base) == "t" and power.is_negative and size(meaning) > _SHORTEST_NAMED:
                 # The quotient rule in terms of the quotient, which keeps the denominator's power low.
                 top, bottom = self.derivative(meaning / factor, place), self.derivative(base, place)
-                return tidy(top) * factor + power * label * bottom / base
+                return shortest_form(top) * factor + power * label * bottom / base
         if label not in self._softmaxes:
             return self._chain_rule(meaning, place)
         weights, logits, mark = self._softmaxes[label]
@@ -228,7 +228,7 @@ class Sheet:
         return label * (slopes[weights.index(label)] - mean)
 
 
-def tidy(expr: sp.Expr) -> sp.Expr:
+def shortest_form(expr: sp.Expr) -> sp.Expr:
     """The shortest of an expression and its expanded and factored forms, where those are cheap."""
     is_small = size(expr) <= _LONGEST_TIDIED and expr.has(sp.Add) and not expr.has(sp.Function)
     if is_small and expr.is_polynomial() is True and all(power.exp < 4 for power in expr.atoms(sp.Pow)):

@@ -13,7 +13,7 @@ import sympy as sp
 from geomattn.derive.layout import kind_of
 from geomattn.derive.manifolds.notation import Notation
 from geomattn.derive.manifolds.sample import Sample
-from geomattn.derive.manifolds.sheet import Sheet, is_trivial, size, tidy
+from geomattn.derive.manifolds.sheet import Sheet, is_trivial, shortest_form, size
 from geomattn.derive.steps import Component, Definition, Equation, Label, Prose, Step, rounded
 from geomattn.errors import GeomattnError
 from geomattn.exact.work import READABLE_WORK
@@ -176,7 +176,7 @@ class Workings:
         for index in indices:
             if staged is None:
                 raise TooLong
-            value = closed[index] if closed[index] == 0 else tidy(sp.S(staged(*index)))
+            value = closed[index] if closed[index] == 0 else shortest_form(sp.S(staged(*index)))
             if index in lengths and lengths[index] < size(value) and lengths[index] <= short // 2:
                 (value,) = self.sheet.named([closed[index]])
             values[index], total = value, total + (size(value) if value != 0 else 0)

@@ -24,8 +24,11 @@ MAX_DIMENSION = 16
 _MANY_POINTS = 120
 
 
-class Connection:
-    """Both tensors keep the float path's promise. They are NaN outside the domain and at singular points."""
+class LeviCivita:
+    """The metric of a manifold and its Christoffel symbols, as functions of points in floats.
+
+    Both keep the accuracy promise, and are NaN outside the domain and at singular points.
+    """
 
     def __init__(self, setting: Setting) -> None:
         if setting.dimension > MAX_DIMENSION:

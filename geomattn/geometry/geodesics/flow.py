@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geomattn.errors import GeodesicError
-from geomattn.geometry.geodesics.connection import Connection
+from geomattn.geometry.geodesics.connection import LeviCivita
 
 # The error of one step, as a length under the metric, beside the length of the vectors that are carried.
 TOLERANCE = 1e-11
@@ -27,7 +27,7 @@ Curve = Callable[[float], tuple[np.ndarray, np.ndarray]]
 
 
 def shoot(
-    connection: Connection,
+    connection: LeviCivita,
     bases: np.ndarray,
     states: np.ndarray,
     *,
@@ -56,7 +56,7 @@ def shoot(
     return flow.run(states, longest_step, tolerance, most_steps, dense)
 
 
-def transport(connection: Connection, curve: Curve, longest_step: float, name: str) -> np.ndarray:
+def transport(connection: LeviCivita, curve: Curve, longest_step: float, name: str) -> np.ndarray:
     """The matrix that carries a vector along the curve: V' = −Γ(x', V)."""
 
     def rates(time: float, state: np.ndarray) -> np.ndarray:
@@ -99,7 +99,7 @@ class _Flow:
 
     def __init__(
         self,
-        connection: Connection,
+        connection: LeviCivita,
         name: str,
         rates: Callable[[float, np.ndarray], np.ndarray],
         split: Callable[[float, np.ndarray], _Parts],

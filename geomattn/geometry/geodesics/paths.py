@@ -12,7 +12,7 @@ import sympy
 from geomattn.arrays import as_floats, vector
 from geomattn.errors import GeodesicError, GeomattnError
 from geomattn.geometry.arguments import in_coordinate_order
-from geomattn.geometry.geodesics.connection import Connection
+from geomattn.geometry.geodesics.connection import LeviCivita
 from geomattn.geometry.geodesics.flow import Curve
 from geomattn.geometry.geodesics.geodesic import Geodesic
 from geomattn.geometry.maps import is_function, vector_map
@@ -25,7 +25,7 @@ LONGEST_STEP = 1 / 8
 _MEETING = 1e-9
 
 
-def read_vectors(connection: Connection, given: Any, name: str, *, single: bool = False) -> np.ndarray:
+def read_vectors(connection: LeviCivita, given: Any, name: str, *, single: bool = False) -> np.ndarray:
     """Floats of shape (..., n), from numbers, formulas such as "pi/2", or a mapping of coordinates."""
     coordinates, n = connection.coordinates, connection.dimension
     given = in_coordinate_order(given, coordinates, name)
@@ -38,7 +38,7 @@ def read_vectors(connection: Connection, given: Any, name: str, *, single: bool 
     return array
 
 
-def read_points(connection: Connection, given: Any, name: str, *, single: bool = False) -> np.ndarray:
+def read_points(connection: LeviCivita, given: Any, name: str, *, single: bool = False) -> np.ndarray:
     """The same, for regular points strictly inside the domain."""
     points = read_vectors(connection, given, name, single=single)
     for point in points.reshape(-1, 1, connection.dimension):
@@ -70,7 +70,7 @@ class Path:
         return bool((np.abs(one - other) <= _MEETING * extent + 1e-15 * np.abs(one)).all())
 
 
-def read_path(connection: Connection, given: Any, name: str, *, closed: bool = False) -> Path:
+def read_path(connection: LeviCivita, given: Any, name: str, *, closed: bool = False) -> Path:
     """From corners, geodesics, formulas in t, or a function of t. Corners close themselves if ``closed``."""
     members = list(given) if isinstance(given, list | tuple) else [given]
     if members and all(isinstance(member, Geodesic) for member in members):
@@ -100,7 +100,7 @@ def _straight(start: np.ndarray, end: np.ndarray) -> Curve:
     return lambda time: ((1 - time) * start + time * end, end - start)
 
 
-def _along_geodesics(connection: Connection, geodesics: list[Geodesic], name: str) -> Path:
+def _along_geodesics(connection: LeviCivita, geodesics: list[Geodesic], name: str) -> Path:
     for geodesic in geodesics:
         if geodesic.coordinates != connection.coordinates:
             raise GeomattnError(
@@ -118,7 +118,7 @@ def _along_geodesics(connection: Connection, geodesics: list[Geodesic], name: st
     return path
 
 
-def _along_formulas(connection: Connection, given: Any, name: str) -> Path:
+def _along_formulas(connection: LeviCivita, given: Any, name: str) -> Path:
     formulas = None if is_function(given) else Constant(vector(given), name, ndim=1)
     symbols = [sympy.Symbol("t")] if formulas is None else sorted(formulas.free_symbols, key=str)
     if len(symbols) != 1:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from geomattn.geometry.geodesics.connection import Connection
+from geomattn.geometry.geodesics.connection import LeviCivita
 
 _MAX_ITERATIONS = 60
 _CONVERGED = 1e-7
@@ -28,7 +28,7 @@ class Polyline:
     The energy is NaN if the path leaves the domain, or the metric is not positive definite on it.
     """
 
-    def __init__(self, connection: Connection, origin: np.ndarray, corners: np.ndarray) -> None:
+    def __init__(self, connection: LeviCivita, origin: np.ndarray, corners: np.ndarray) -> None:
         self.connection, self.origin, self.corners = connection, origin, corners
         self.steps = np.diff(corners, axis=0)
         self._halved = np.insert(corners, range(1, len(corners)), corners[:-1] + self.steps / 2, axis=0)

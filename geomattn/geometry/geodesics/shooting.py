@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from geomattn.errors import GeodesicError
-from geomattn.geometry.geodesics.connection import Connection
+from geomattn.geometry.geodesics.connection import LeviCivita
 from geomattn.geometry.geodesics.flow import TOLERANCE, inner_products, shoot
 from geomattn.geometry.geodesics.geodesic import Geodesic
 from geomattn.geometry.geodesics.polyline import Polyline
@@ -28,7 +28,7 @@ _CONJUGATE_ERROR = 1e-6
 
 
 @np.errstate(all="ignore")
-def join(connection: Connection, start: np.ndarray, end: np.ndarray, via: np.ndarray | None) -> Geodesic:
+def join(connection: LeviCivita, start: np.ndarray, end: np.ndarray, via: np.ndarray | None) -> Geodesic:
     """The shortest geodesic that is found. With ``via``, the search starts only from that route."""
     waypoints = np.array([start, *(() if via is None else via), end]) - start
     marks = np.linspace(0, len(waypoints) - 1, _PIECES[0] * (len(waypoints) - 1) + 1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from geomattn.arrays import EPSILON, Array, apply, as_arrays, as_floats, is_exact, over_batch, require_shapes
-from geomattn.bilinear.forms import bilinear_form_batch
+from geomattn.bilinear.pairing import bilinear_form_batch
 from geomattn.bilinear.validity import (
     ValidityReport,
     default_tolerance,

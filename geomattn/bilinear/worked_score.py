@@ -8,8 +8,8 @@ from typing import Any
 import sympy
 
 from geomattn.arrays import as_arrays, require_shapes, vector
-from geomattn.bilinear.forms import lower_index
 from geomattn.bilinear.metrics import scaled_euclidean_metric
+from geomattn.bilinear.pairing import lower_index
 from geomattn.errors import GeomattnError
 from geomattn.exact.tidying import tidy
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 import sympy as sp
 from flint import fmpq
 
-from geomattn.exact.assembly import bare_exponential, linear_combination
+from geomattn.exact.sympy_nodes import bare_exponential, linear_combination
 
 Number = int | Fraction
 Monomial = tuple[tuple[int, int], ...]

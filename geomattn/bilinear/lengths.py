@@ -8,8 +8,8 @@ import numpy as np
 import sympy
 
 from geomattn.arrays import Array, apply, as_arrays, elementwise, finish, is_exact, require_shapes, vector
-from geomattn.bilinear.forms import pair
 from geomattn.bilinear.metrics import metric_inverse
+from geomattn.bilinear.pairing import pair
 from geomattn.bilinear.signs import signs
 from geomattn.bilinear.validity import require_metric
 from geomattn.errors import GeomattnError

@@ -8,7 +8,7 @@ import sympy as sp
 from flint import fmpq
 from sympy import Rational, exp, sqrt
 
-from geomattn.exact.assembly import product
+from geomattn.exact.sympy_nodes import product
 from geomattn.numeric.symbolic import Symbolic
 
 x, y = sp.symbols("x y")

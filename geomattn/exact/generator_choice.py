@@ -13,7 +13,7 @@ from sympy.core.function import AppliedUndef, ArgumentIndexError
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import Sigmoid, SoftmaxWeight
-from geomattn.exact.forms import ONE, Form, Forms, Monomial, combine, scaled
+from geomattn.exact.exponent_forms import ONE, Form, Forms, Monomial, combine, scaled
 from geomattn.exact.lattice import SMALL, Coordinates, full_lattice, related, short_relations
 from geomattn.exact.work import Work
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from geomattn.attention.mobius.entries import complex_entry, standard_form
+from geomattn.attention.mobius.complex_numbers import complex_entry, standard_form
 from geomattn.errors import GeomattnError
 from geomattn.exact.zero import complex_vanishes
 from geomattn.program.constant import as_array, is_plain

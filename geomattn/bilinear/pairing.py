@@ -24,7 +24,7 @@ def _v_also_named(alias: str) -> Callable[[Callable[..., Array]], Callable[..., 
     return decorate
 
 
-def contract(g: Array, v: Array) -> Array:
+def _applied(g: Array, v: Array) -> Array:
     """$g_{ab} v^b$ on converted arrays."""
     # With one form for the whole batch, this is a single matrix product.
     return v @ g.T if g.ndim == 2 else (g @ v[..., None])[..., 0]
@@ -32,7 +32,7 @@ def contract(g: Array, v: Array) -> Array:
 
 def pair(u: Array, v: Array, g: Array) -> Array:
     """$u^a g_{ab} v^b$ on converted arrays."""
-    return (u[..., None, :] @ contract(g, v)[..., None])[..., 0, 0]
+    return (u[..., None, :] @ _applied(g, v)[..., None])[..., 0, 0]
 
 
 @_v_also_named("v_upper")
@@ -51,7 +51,7 @@ def lower_index(v: Any, g: Any) -> Array:
     """
     v, g = as_arrays(v=vector(v), g=g)
     require_shapes(g=(g, "d d"), v=(v, "d"))
-    return finish(contract(g, v))
+    return finish(_applied(g, v))
 
 
 @_v_also_named("v_lower")
@@ -70,7 +70,7 @@ def raise_index(v: Any, g_inv: Any) -> Array:
     """
     v, g_inv = as_arrays(v=vector(v), g_inv=g_inv)
     require_shapes(g_inv=(g_inv, "d d"), v=(v, "d"))
-    return finish(contract(g_inv, v))
+    return finish(_applied(g_inv, v))
 
 
 def flat(v: Any, g: Any) -> Array:
@@ -95,7 +95,7 @@ def sharp(v: Any, g: Any) -> Array:
     v, form = as_arrays(v=vector(v), g=g)
     require_shapes(g=(form, "d d"), v=(v, "d"))
     # Floats go as they came, so that their own dtype decides what is singular.
-    return finish(contract(metric_inverse(form if form.dtype == object else g), v))
+    return finish(_applied(metric_inverse(form if form.dtype == object else g), v))
 
 
 def bilinear_form(u: Any, v: Any, g: Any) -> Any:
