@@ -15,9 +15,13 @@ from geomattn.exact.singularities import Kind, singularity
 
 def indicator(condition: Boolean) -> sympy.Expr:
     """1 where the condition holds, and 0 elsewhere."""
-    condition = condition.to_nnf(simplify=False)
     if condition in (sympy.true, sympy.false):
         return sympy.Integer(bool(condition))
+    if isinstance(condition, sympy.ITE):  # from a comparison with a Piecewise; one side may have no value
+        first, chosen, other = condition.args
+        return sympy.Piecewise((indicator(chosen), first), (indicator(other), True))
+    if isinstance(condition, sympy.Not):
+        return 1 - indicator(condition.args[0])
     if isinstance(condition, sympy.And):
         return math.prod(map(indicator, condition.args))
     if isinstance(condition, sympy.Or):
@@ -47,7 +51,7 @@ def without_piecewise(expression: sympy.Expr) -> sympy.Expr:
             return node
         earlier, result = cases(node)
         for holds, value in earlier:
-            result = blend(holds, value, result)
+            result = blend(without_piecewise(holds), value, result)
         return result
 
     return rebuild(expression, rule) if expression.has(sympy.Piecewise) else expression

@@ -253,3 +253,10 @@ def test_a_refusal_names_the_operation_and_the_users_line(function, cause):
     with pytest.raises(ga.GeomattnError, match=cause) as caught:
         ga.output_manifold(function, "u v")
     assert f"test_numpy_code.py, line {function.__code__.co_firstlineno}: (lambda q" in str(caught.value)
+
+
+def test_a_condition_may_hold_a_choice_whose_other_side_has_no_value():
+    inner = sympy.Piecewise((sympy.sqrt(v), v > 0), (u + v, True))
+    manifold = ga.output_manifold([u, v, sympy.Piecewise((v, inner > 0), (u * v, True))], "u v")
+    assert manifold.lambdify("gaussian_curvature")([0, -1]) == pytest.approx(-1 / 4)
+    assert manifold.gaussian_curvature.subs({u: 0, v: -1}) == sympy.Rational(-1, 4)

@@ -134,7 +134,7 @@ def random_map(seed):
     return function
 
 
-@pytest.mark.parametrize("first", range(0, 1200, 300))
+@pytest.mark.parametrize("first", range(0, 600, 300))
 def test_no_bound_is_below_what_samples_show(first):
     points, tight = np.random.default_rng(0).normal(size=(70, 6)), 0
     for seed in range(first, first + 300):

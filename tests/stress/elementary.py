@@ -173,6 +173,25 @@ def softmax(logits):
     return powers * (1 / powers.sum())
 
 
+def choose(gap, chosen, other):
+    """The branches are functions, as only one need have a value."""
+    return (chosen if _side(lifted(gap)) > 0 else other)() + gap * 0
+
+
+def _sorted(xs):
+    return np.array(sorted(xs, key=functools.cmp_to_key(lambda x, y: _side(lifted(x - y)))))
+
+
+def _sparsemax(logits):
+    falling = _sorted(logits)[::-1]
+    thresholds = [(falling[:count].sum() - 1) / count for count in range(1, len(logits) + 1)]
+    return relu(logits - [t for t, x in zip(thresholds, falling) if lifted(x - t).value > 0][-1])
+
+
+def _variance(x):
+    return (x - x.sum() / len(x)) @ (x - x.sum() / len(x)) / len(x)
+
+
 def _rms_norm(x, eps=1e-6):
     return x / sqrt(x @ x / len(x) + eps)
 
@@ -230,6 +249,12 @@ FUNCTIONS = {
     "min": lambda *xs: -functools.reduce(_larger, (-x for x in xs)),
     "rms_norm": _rms_norm,
     "layer_norm": lambda x: _rms_norm(x - x.sum() / len(x), 1e-5),
+    "by_hand": softmax, "sparsemax": _sparsemax, "sort": _sorted, "var": _variance, "dot": operator.matmul,
+    "std": lambda x: sqrt(_variance(x)),
+    "largest": lambda x: functools.reduce(_larger, x),
+    "clip": lambda x, low, high: -_larger(-_larger(x, low), -high),
+    "elu": lambda x: choose(x, lambda: x, lambda: exp(x) - 1),
+    "logsumexp": lambda x: log(exp(x).sum()),
     "array": np.array,
     "stack": np.array,
     "concatenate": np.concatenate,

@@ -20,14 +20,16 @@ _IN_TEXT = {
 }
 _IN_PYTHON = {
     "anywhere": "exp sin cos tanh sigmoid softplus silu gelu np.exp np.sin np.cos np.sinh np.cosh np.tanh "
-    "np.square np.negative np.positive",
-    "two_rivals": "np.add np.subtract np.multiply np.divide",
+    "np.square np.negative np.positive erf np.expm1 np.arctan",
+    "two_rivals": "np.add np.subtract np.multiply np.divide np.maximum np.minimum",
+    "two_logits": "np.logaddexp",
+    "clipped": "np.clip",
     "base_and_exponent": "np.power",
-    "equal_vectors": "np.matmul",
-    "positive": "log sqrt np.log np.sqrt",
-    "across_a_kink": "abs relu np.absolute",
-    "logits": "softmax",
-    "vector": "layer_norm rms_norm np.sum np.mean",
+    "equal_vectors": "np.matmul np.dot",
+    "positive": "log sqrt np.log np.sqrt np.log1p",
+    "across_a_kink": "abs relu np.absolute elu",
+    "logits": "softmax logsumexp sparsemax by_hand",
+    "vector": "layer_norm rms_norm np.sum np.mean np.var np.std np.max np.sort",
     "entries": "stack",
     "two_vectors": "concatenate",
 }
@@ -35,7 +37,16 @@ TEXT_RULES, PYTHON_RULES = (
     {name: rule for rule, names in table.items() for name in names.split()}
     for table in (_IN_TEXT, _IN_PYTHON)
 )
-_VECTOR_VALUED = ("softmax", "layer_norm", "rms_norm", "stack", "concatenate")
+_VECTOR_VALUED = (
+    "softmax",
+    "sparsemax",
+    "by_hand",
+    "np.sort",
+    "layer_norm",
+    "rms_norm",
+    "stack",
+    "concatenate",
+)
 
 
 class Grammar:
@@ -89,7 +100,18 @@ class Grammar:
         entry = f"[{self.pick(0, 1)}]" * (name in _VECTOR_VALUED)
         return f"{name}({getattr(self, self.rules[name])()}){entry}"
 
+    def choice(self):
+        """``where(gap, a, b)`` is a where gap > 0. A branch may have no value where it is not chosen."""
+        x = self.x()
+        partial = self.pick(f"log({x})", f"sqrt({x})", f"{x}^(3/2)", f"1/relu({x})")
+        return self.one_of(
+            "where({across_a_kink}, {inner}, {polynomial})", "where({affine}, {call}, {number})",
+            f"where({x}, {partial}, {{inner}})", f"where(1 - {x}, {{affine}}, {{x}}*{partial})",
+        )  # fmt: skip
+
     def kink(self):
+        if self.form != "text" and self.chance(0.25):
+            return self.choice()
         names = [name for name, rule in self.rules.items() if rule in ("across_a_kink", "rivals")]
         return self.call(self.pick("relu", "abs", self.pick(*names)))
 
@@ -159,6 +181,9 @@ class Grammar:
 
     def rivals(self):
         return self.one_of("{affine}, {number}", "{x}, {inner}", "{x}, {affine}, {number}", "{kink}, 0")
+
+    def clipped(self):
+        return self.one_of("{inner}, -1, 1", "{x}, 0, 2 + {x}^2")
 
     def two_rivals(self):
         return self.one_of("{affine}, {number}", "{x}, {inner}")

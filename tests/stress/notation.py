@@ -64,12 +64,20 @@ class _Reading:
 
 
 def _plain_name(name):
-    name = name.removeprefix("np.")
+    name = "largest" if name == "np.max" else name.removeprefix("np.")
     return _SYNONYMS.get(name, name)
 
 
 class InOracle(_Reading):
     number = staticmethod(lifted)
+
+    def _read(self, node):
+        match node:
+            case ast.Call(ast.Name("where"), [gap, chosen, other]):
+                return elementary.choose(
+                    self._read(gap), lambda: self._read(chosen), lambda: self._read(other)
+                )
+        return super()._read(node)
 
     def name(self, name):
         if name in ("I", "zoo", "nan", "oo"):
@@ -98,6 +106,7 @@ class InOracleIfUsed(InOracle):
 _OPERATIONS = ("negative", "positive", "add", "subtract", "multiply", "divide")
 _IN_SYMPY = elementary.compounds(vars(sympy)) | {
     "abs": sympy.Abs, "max": sympy.Max, "min": sympy.Min, "relu": lambda x: sympy.Max(x, 0),
+    "where": lambda gap, chosen, other: sympy.Piecewise((chosen, gap > 0), (other, True)),
     "erfc": sympy.erfc, "power": sympy.Pow,
     **{name: elementary.FUNCTIONS[name] for name in _OPERATIONS},
 }  # fmt: skip
@@ -131,6 +140,11 @@ class _InPython(_Reading):
     def call(self, name, *arguments):
         if all(isinstance(argument, sympy.Expr) for argument in arguments):
             return _InSymPy({}).call(name, *arguments)
+        if name == "where":
+            return np.where(arguments[0] > 0, *map(_as_written, arguments[1:]))
+        if name == "by_hand":
+            powers = np.exp(arguments[0] - arguments[0].max())
+            return powers / powers.sum()
         if name.startswith("np."):
             return getattr(np, name.removeprefix("np."))(*map(_as_written, arguments))
         return (abs if name == "abs" else getattr(ops, name))(*arguments)

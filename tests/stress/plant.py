@@ -65,11 +65,7 @@ PLANTS = {
     "aliases": _field("= 1 / number, lambda", "= 2 / number, lambda", "generators handover"),
     # A bound one too low.
     "hull_bound": Plant(
-        "attention/head.py",
-        "affine=True)\n        return None",
-        "affine=True) - 1\n        return None",
-        "verdict",
-        "small_head",
+        "program/structure.py", "hull = attended - ", "hull = attended - 1 - ", "verdict", "small_head"
     ),
     "rank_bound": Plant("geometry/rank.py", "upper = min(n, outputs)", "upper = min(n, outputs) - 1", "rank"),
     # A verdict or a value that reaches too far.
@@ -77,6 +73,13 @@ PLANTS = {
     "chart": Plant("geometry/rank.py", "dropped.get(c, 0) for", "0 for", "reduced", "rank_deficient"),
     "domain": Plant("geometry/setting.py", "(*self.margins, *own)", "self.margins", "numpy", "pullback"),
     "kink": _jets("raise ZeroDivisionError  # exactly on a kink", "return arb(0)", "numpy", "kinks"),
+    "choice": Plant(
+        "numeric/balls.py",
+        "chosen if holds > 0.5 else other if",
+        "other if holds > 0.5 else chosen if",
+        "numpy",
+        "kinks",
+    ),
     "numba": Plant("numeric/numba_loop.py", "1 / 2 + r * (1 / 6", "1 / 2 + r * (1 / 5", "numba"),
 }
 _CASES = 20_000

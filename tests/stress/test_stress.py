@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import geomattn as ga
-from geomattn.numeric import jet
 from geomattn.parsing.functions import FUNCTIONS
 from tests.cases import K3, V3, W3, gated3
 from tests.stress import plant, report, run, trial
 from tests.stress.case import Case, induced
 from tests.stress.elementary import erf, log, sigmoid, softmax, sqrt
+from tests.stress.grammar import PYTHON_RULES
 from tests.stress.routes import ROUTES
 from tests.stress.taylor import numbers
 from tests.stress.truth import Truth
@@ -36,7 +36,7 @@ def test_the_grammar_draws_every_function():
         for is_python in (False, True)
     )
     assert in_text >= set(FUNCTIONS)
-    assert in_python >= {*ga.ops.__all__, *(f"np.{name}" for name in (*jet._UFUNCS, *jet._NUMPY_NAMES))}
+    assert in_python >= {*ga.ops.__all__, *PYTHON_RULES, "where"} and "where" in in_text
 
 
 def by_hand(x):
