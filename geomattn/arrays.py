@@ -14,6 +14,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import sympy
 
 from geomattn.errors import GeomattnError
@@ -51,7 +52,7 @@ def as_floats(name: str, value: object) -> Array:
     return float_array(as_arrays(exact=False, masked=(), **{name: value})[0], name)
 
 
-def vector(value: Any) -> Any:
+def vector(value: object) -> object:
     """Mark a vector argument. SymPy writes one as a matrix, which would otherwise pass for a batch."""
     if isinstance(value, (sympy.MatrixBase, sympy.MatrixExpr)) and 1 in value.shape:
         return list(sympy.Matrix(value))
@@ -62,21 +63,22 @@ def is_exact(array: Array) -> bool:
     return array.dtype == object
 
 
-def rounding_unit(value: Any) -> float:
+def rounding_unit(value: object) -> float:
     """The spacing of the floats that `value` came in: float32 data is only that accurate."""
     name = str(getattr(value, "dtype", "")).rpartition(".")[2]
     return {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}.get(name, EPSILON)
 
 
 def _real_expressions(array: Array, name: str, symbols: Sequence[sympy.Symbol], allow: Allow) -> Array:
-    """A formula may hold i, as a characteristic function does, unless SymPy knows that it is not real."""
-    if any(issubclass(kind, sympy.Basic) for kind in entry_types(array)):
-        allow |= Allow.COMPLEX
-    entries = exact_array(array, name, symbols, allow=allow)
+    """A formula may hold i or ∞, as an integral's limit does, unless its value is known not to be real."""
+    has_formulas = any(issubclass(kind, sympy.Basic) for kind in entry_types(array))
+    lenient = allow | Allow.COMPLEX | Allow.NOT_FINITE if has_formulas else allow
+    entries = exact_array(array, name, symbols, allow=lenient)
     for index, entry in np.ndenumerate(entries):
-        if entry.is_Rational or entry is -sympy.oo:
+        if entry.is_Rational or (entry is -sympy.oo and Allow.MINUS_INFINITY in allow):
             continue
-        if entry.is_real is False or any(map(_is_pole, entry.atoms(sympy.Pow, sympy.log))):
+        is_unreal = entry.has(sympy.nan, sympy.zoo) or entry.is_infinite or entry.is_real is False
+        if is_unreal or any(map(_is_pole, entry.atoms(sympy.Pow, sympy.log))):
             raise bad_entry(entry_name(name, index), array[index])
     return entries
 
@@ -88,15 +90,15 @@ def _is_pole(part: sympy.Expr) -> bool:
     return bool(may_be) and vanishes(part.args[0], undecided=False)
 
 
-def require_count(name: str, value: Any, *, least: int = 1, most: int | None = None) -> int:
-    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not whole or int(value) < least or (most is not None and int(value) > most):
+def require_count(name: str, value: object, *, least: int = 1, most: int | None = None) -> int:
+    whole = int(value) if isinstance(value, numbers.Integral) and not isinstance(value, bool) else None
+    if whole is None or whole < least or (most is not None and whole > most):
         bounds = f"of at least {least}" if most is None else f"from {least} to {most}"
         raise GeomattnError(f"{name} is {value!r}; expected a whole number {bounds}.")
-    return int(value)
+    return whole
 
 
-def require_tolerance(tolerance: Any, default: float) -> float:
+def require_tolerance(tolerance: object, default: float) -> float:
     if tolerance is None:
         return default
     if not isinstance(tolerance, numbers.Real) or not 0 <= float(tolerance) < 1:
@@ -129,7 +131,7 @@ def require_shapes(**named: tuple[Array, str]) -> tuple[int, ...]:
         ) from None
 
 
-def over_batch(batch: tuple[int, ...], compute: Callable[[tuple[int, ...]], Any]) -> Any:
+def over_batch(batch: tuple[int, ...], compute: Callable[[tuple[int, ...]], object]) -> Any:
     """One result, or an object array of results with the batch's shape."""
     results = np.empty(batch, dtype=object)
     for index in np.ndindex(batch):
@@ -137,17 +139,17 @@ def over_batch(batch: tuple[int, ...], compute: Callable[[tuple[int, ...]], Any]
     return results[()]
 
 
-def elementwise(function: Callable[[Any], Any], array: Any) -> Array:
+def elementwise(function: Callable[[sympy.Expr], object], array: npt.ArrayLike) -> Array:
     return np.asarray(np.frompyfunc(function, 1, 1)(array), dtype=object)
 
 
-def apply(name: str, array: Any) -> Array:
+def apply(name: str, array: npt.ArrayLike) -> Array:
     """Apply ``exp``, ``log``, ``sqrt``, ``cos`` or ``sin`` in the arithmetic of `array`."""
     array = np.asarray(array)
     return elementwise(getattr(sympy, name), array) if is_exact(array) else getattr(np, name)(array)
 
 
-def finish(result: Any) -> Any:
+def finish(result: npt.ArrayLike) -> Any:
     """Tidy exact entries, and unwrap a result that has no axes."""
     result = np.asarray(result)
     return (elementwise(tidy, result) if is_exact(result) else result)[()]

@@ -15,7 +15,7 @@ from geomattn.errors import GeomattnError, suggestion
 _SCALES = {"euclidean": 1, "scaled": None}
 
 
-def inner_product(u: Any, v: Any, metric_type: str = "scaled") -> Any:
+def inner_product(u: object, v: object, metric_type: str = "scaled") -> Any:
     r"""The product $u \cdot v / \sqrt d$, or $u \cdot v$ if `metric_type` is ``"euclidean"``.
 
     Examples
@@ -30,7 +30,7 @@ def inner_product(u: Any, v: Any, metric_type: str = "scaled") -> Any:
     return bilinear_form(u, v, scaled_euclidean_metric(u.shape[-1], _SCALES[metric_type], exact=is_exact(u)))
 
 
-def verify_metric_properties(g: Any, tol: float = 1e-6) -> dict[str, bool | float]:
+def verify_metric_properties(g: object, tol: float = 1e-6) -> dict[str, bool | float]:
     r"""The findings of `validity_report` on one numeric matrix, under `attn_tensors`' keys.
 
     A valid metric has $g = g^T$ and $\lambda_{\min}(g) > 0$.

@@ -25,7 +25,7 @@ def _length(v: Array, g: Array) -> Array:
     return np.asarray(unit * np.sqrt(np.maximum(pair(v, v, g), 0)))
 
 
-def length(v: Any, g: Any) -> Any:
+def length(v: object, g: object) -> Any:
     r"""The length $\|v\| = \sqrt{v^a g_{ab} v^b}$.
 
     Parameters
@@ -45,7 +45,7 @@ def length(v: Any, g: Any) -> Any:
     return _length(v, form)[()]
 
 
-def angle(u: Any, v: Any, g: Any) -> Any:
+def angle(u: object, v: object, g: object) -> Any:
     r"""The angle $\theta \in [0, \pi]$ with $\cos\theta = u^a g_{ab} v^b / (\|u\| \|v\|)$.
 
     Parameters
@@ -77,7 +77,7 @@ def angle(u: Any, v: Any, g: Any) -> Any:
     return 2 * np.arctan2(_length(u - v, form), _length(u + v, form))
 
 
-def mahalanobis_distance(x: Any, y: Any, covariance: Any) -> Any:
+def mahalanobis_distance(x: object, y: object, covariance: object) -> Any:
     r"""The distance $\sqrt{(x - y)^T \Sigma^{-1} (x - y)}$.
 
     Parameters

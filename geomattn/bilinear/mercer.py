@@ -23,7 +23,7 @@ from geomattn.program.constant import entry_name, first_index
 _LARGEST_EXPONENT = float(np.log(np.finfo(float).max))
 
 
-def exponential_kernel(Q: Any, K: Any, g: Any) -> Array:
+def exponential_kernel(Q: object, K: object, g: object) -> Array:
     r"""The kernel $\exp(q^T g k)$ of every query with every key. Shapes are as in `bilinear_form_batch`.
 
     Examples
@@ -77,7 +77,7 @@ class MercerReport:
         return self.reason
 
 
-def mercer_check(g: Any, *, points: Any = None) -> Any:
+def mercer_check(g: object, *, points: object = None) -> Any:
     r"""Decide whether every Gram matrix of $\exp(q^T g k)$ is symmetric and positive semi-definite.
 
     That is so exactly when g is. Then each term of the exponential series is semi-definite by Schur's

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import sympy
 
@@ -32,7 +30,7 @@ def euclidean_metric(d: int, *, exact: bool = False) -> Array:
     return scaled_euclidean_metric(d, 1, exact=exact)
 
 
-def scaled_euclidean_metric(d: int, scale: Any = None, *, exact: bool = False) -> Array:
+def scaled_euclidean_metric(d: int, scale: object = None, *, exact: bool = False) -> Array:
     r"""The metric $g_{ab} = s\,\delta_{ab}$ of standard attention.
 
     Parameters
@@ -55,7 +53,7 @@ def scaled_euclidean_metric(d: int, scale: Any = None, *, exact: bool = False) -
     return diagonal_metric(np.repeat(factor[..., None], size, axis=-1))
 
 
-def diagonal_metric(diag: Any) -> Array:
+def diagonal_metric(diag: object) -> Array:
     r"""The form $g_{ab} = w_a \delta_{ab}$, a metric if every $w_a > 0$.
 
     Parameters
@@ -74,7 +72,7 @@ def diagonal_metric(diag: Any) -> Array:
     )
 
 
-def learned_metric(W: Any) -> Array:
+def learned_metric(W: object) -> Array:
     """The form $g = W^T W$: semi-definite always, a metric only if W has independent columns.
 
     Parameters
@@ -91,7 +89,7 @@ def learned_metric(W: Any) -> Array:
     return finish(W.mT @ W)
 
 
-def head_form(W_Q: Any, W_K: Any, *, scale: Any = 1) -> Array:
+def head_form(W_Q: object, W_K: object, *, scale: object = 1) -> Array:
     r"""The form $s\,W_Q W_K^T$ with which a head scores two tokens. It is rarely symmetric or invertible.
 
     Parameters
@@ -110,7 +108,7 @@ def head_form(W_Q: Any, W_K: Any, *, scale: Any = 1) -> Array:
     return finish(scale[..., None, None] * (W_Q @ W_K.mT))
 
 
-def symmetric_part(g: Any) -> Array:
+def symmetric_part(g: object) -> Array:
     """The part $(g + g^T)/2$ of a form of shape (..., d, d), which alone decides $v^T g v$.
 
     Examples
@@ -122,7 +120,7 @@ def symmetric_part(g: Any) -> Array:
     return finish((g + g.mT) / 2)
 
 
-def antisymmetric_part(g: Any) -> Array:
+def antisymmetric_part(g: object) -> Array:
     """The part $(g - g^T)/2$ of a form of shape (..., d, d), which tells the query from the key.
 
     Examples
@@ -134,7 +132,7 @@ def antisymmetric_part(g: Any) -> Array:
     return finish((g - g.mT) / 2)
 
 
-def metric_inverse(g: Any) -> Array:
+def metric_inverse(g: object) -> Array:
     r"""The inverse $g^{ab}$, with $g^{ac} g_{cb} = \delta^a_b$.
 
     Parameters
@@ -178,7 +176,7 @@ def _singular(form: Array, index: tuple[int, ...], tolerance: float) -> Degenera
     )
 
 
-def _square(g: Any) -> Array:
+def _square(g: object) -> Array:
     (g,) = as_arrays(g=g)
     require_shapes(g=(g, "d d"))
     return g

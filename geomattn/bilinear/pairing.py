@@ -15,7 +15,7 @@ def _v_also_named(alias: str) -> Callable[[Callable[..., Array]], Callable[..., 
 
     def decorate(function: Callable[..., Array]) -> Callable[..., Array]:
         @functools.wraps(function)
-        def call(*args: Any, **keywords: Any) -> Array:
+        def call(*args: object, **keywords: object) -> Array:
             first = (keywords.pop(alias),) if alias in keywords else ()
             return function(*first, *args, **keywords)
 
@@ -36,7 +36,7 @@ def pair(u: Array, v: Array, g: Array) -> Array:
 
 
 @_v_also_named("v_upper")
-def lower_index(v: Any, g: Any) -> Array:
+def lower_index(v: object, g: object) -> Array:
     """The covector $v_a = g_{ab} v^b$.
 
     Parameters
@@ -55,7 +55,7 @@ def lower_index(v: Any, g: Any) -> Array:
 
 
 @_v_also_named("v_lower")
-def raise_index(v: Any, g_inv: Any) -> Array:
+def raise_index(v: object, g_inv: object) -> Array:
     """The vector $v^a = g^{ab} v_b$, given the inverse metric. `sharp` takes the metric itself.
 
     Parameters
@@ -73,7 +73,7 @@ def raise_index(v: Any, g_inv: Any) -> Array:
     return finish(_applied(g_inv, v))
 
 
-def flat(v: Any, g: Any) -> Array:
+def flat(v: object, g: object) -> Array:
     r"""The covector $v^\flat = g v$, which `sharp` undoes. Shapes are as in `lower_index`.
 
     Examples
@@ -84,7 +84,7 @@ def flat(v: Any, g: Any) -> Array:
     return lower_index(v, g)
 
 
-def sharp(v: Any, g: Any) -> Array:
+def sharp(v: object, g: object) -> Array:
     r"""The vector $v^\sharp = g^{-1} v$, which `flat` undoes. A singular g is refused.
 
     Examples
@@ -98,7 +98,7 @@ def sharp(v: Any, g: Any) -> Array:
     return finish(_applied(metric_inverse(form if form.dtype == object else g), v))
 
 
-def bilinear_form(u: Any, v: Any, g: Any) -> Any:
+def bilinear_form(u: object, v: object, g: object) -> Any:
     """The score $u^a g_{ab} v^b$.
 
     Parameters
@@ -122,7 +122,7 @@ def bilinear_form(u: Any, v: Any, g: Any) -> Any:
     return finish(pair(u, v, g))
 
 
-def bilinear_form_batch(Q: Any, K: Any, g: Any) -> Array:
+def bilinear_form_batch(Q: object, K: object, g: object) -> Array:
     """The scores $S^{ij} = Q^{ia} g_{ab} K^{jb}$ of every query with every key.
 
     Parameters
@@ -145,7 +145,7 @@ def bilinear_form_batch(Q: Any, K: Any, g: Any) -> Array:
     return finish(Q @ g @ K.mT)
 
 
-def quadratic_form(v: Any, g: Any) -> Any:
+def quadratic_form(v: object, g: object) -> Any:
     """The squared length $v^a g_{ab} v^b$, for v of shape (..., d) and g of shape (..., d, d).
 
     Examples

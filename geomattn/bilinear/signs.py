@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import sympy
@@ -16,7 +15,7 @@ from geomattn.exact.zero import nonzero_value, vanishes
 from geomattn.program.constant import entry_name, first_index
 
 
-def sign(expression: Any) -> int | None:
+def sign(expression: sympy.Expr) -> int | None:
     """The sign, or None if it depends on the symbols' values."""
     if vanishes(expression):
         return 0
@@ -35,7 +34,7 @@ def _real_forms(expression: sympy.Expr) -> Iterator[sympy.Expr]:
     return (rewrite(real) for rewrite in (lambda same: same, tidy, sympy.factor))
 
 
-def generic_signs(array: Array, slack: Any = 0.0) -> Array:
+def generic_signs(array: Array, slack: Array | float = 0.0) -> Array:
     """As `signs`, but an entry such as −a², which no values make positive, counts as negative."""
     found = signs(array, slack)
     for index in map(tuple, np.argwhere(np.isnan(found)) if is_exact(array) else ()):
@@ -44,7 +43,7 @@ def generic_signs(array: Array, slack: Any = 0.0) -> Array:
     return found
 
 
-def signs(array: Any, slack: Any = 0.0) -> Array:
+def signs(array: Array, slack: Array | float = 0.0) -> Array:
     """Signs as floats: NaN where it depends on symbols, 0 for a float within `slack` of zero."""
     array = np.asarray(array)
     if is_exact(array):
@@ -52,7 +51,7 @@ def signs(array: Any, slack: Any = 0.0) -> Array:
     return np.where(np.abs(array) <= slack, 0.0, np.sign(array))
 
 
-def nonzero(array: Array, slack: Any = 0.0) -> Array:
+def nonzero(array: Array, slack: Array | float = 0.0) -> Array:
     """Which entries are not identically zero, or for floats are further than `slack` from it."""
     if is_exact(array):
         return ~elementwise(vanishes, array).astype(bool)

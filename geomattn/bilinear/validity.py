@@ -79,7 +79,7 @@ class ValidityReport:
         return self.reason
 
 
-def validity_report(g: Any, *, tolerance: float | None = None) -> Any:
+def validity_report(g: object, *, tolerance: float | None = None) -> Any:
     r"""Tell a metric from a semi-definite, indefinite or asymmetric form, with a witness vector.
 
     A metric has $g = g^T$, and $v^T g v > 0$ for every $v \ne 0$.
@@ -109,7 +109,7 @@ def validity_report(g: Any, *, tolerance: float | None = None) -> Any:
     return over_batch(batch, lambda index: report_on(form[index], tolerance))
 
 
-def default_tolerance(original: Any, form: Array) -> float:
+def default_tolerance(original: object, form: Array) -> float:
     """Rounding of the entries in their own dtype, plus that of the eigenvalue solver."""
     return 2 * rounding_unit(original) + 8 * form.shape[-1] * EPSILON
 
@@ -186,7 +186,7 @@ def report_on(form: Array, tolerance: float) -> ValidityReport:
     return ValidityReport(is_metric, entry, definiteness, signature, len(form) - nullity, witness, reason)
 
 
-def require_metric(name: str, original: Any, form: Array, *, singular: bool = False) -> None:
+def require_metric(name: str, original: object, form: Array, *, singular: bool = False) -> None:
     """Refuse a form known not to be symmetric and definite, or semi-definite if `singular`."""
     tolerance = default_tolerance(original, form)
     suspects = np.ones(form.shape[:-2], dtype=bool)

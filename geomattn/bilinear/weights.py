@@ -23,7 +23,7 @@ from geomattn.errors import GeomattnError
 from geomattn.program.constant import entry_name, first_index
 
 
-def _boltzmann_factors(scores: Any, temperature: Any) -> tuple[Array, Array, Array]:
+def _boltzmann_factors(scores: object, temperature: object) -> tuple[Array, Array, Array]:
     """exp((scores − shift) / T), the shift and T; the last two with an axis of length 1 for the keys."""
     scores, temperature = as_arrays(scores=vector(scores), temperature=temperature, masked=["scores"])
     require_shapes(scores=(scores, "n"), temperature=(temperature, ""))
@@ -40,7 +40,7 @@ def _boltzmann_factors(scores: Any, temperature: Any) -> tuple[Array, Array, Arr
         return np.exp((scores - shift) / temperature), shift, temperature
 
 
-def attention_weights(scores: Any, *, temperature: Any = 1) -> Array:
+def attention_weights(scores: object, *, temperature: object = 1) -> Array:
     r"""The weights $a_i = e^{s_i/T} / \sum_j e^{s_j/T}$, without overflow.
 
     Parameters
@@ -59,7 +59,7 @@ def attention_weights(scores: Any, *, temperature: Any = 1) -> Array:
     return factors / factors.sum(axis=-1, keepdims=True)
 
 
-def free_energy(scores: Any, *, temperature: Any = 1) -> Any:
+def free_energy(scores: object, *, temperature: object = 1) -> Any:
     r"""The free energy $F = -T \log \sum_i e^{s_i/T} = -\sum_i a_i s_i - T H(a)$.
 
     The arguments are those of `attention_weights`. The result has shape (...).
@@ -82,7 +82,7 @@ def _all_but_largest(terms: Array) -> Array:
     return np.partition(terms, -1, axis=-1)[..., :-1].sum(axis=-1, keepdims=True)
 
 
-def entropy(weights: Any) -> Any:
+def entropy(weights: object) -> Any:
     r"""The entropy $H = -\sum_i a_i \log a_i$ in nats, with $0 \log 0 = 0$.
 
     Parameters
@@ -112,7 +112,7 @@ def entropy(weights: Any) -> Any:
     return np.where(weights > 0.75, near_one, scipy.special.entr(weights)).sum(axis=-1)
 
 
-def softmax_jacobian(scores: Any, *, temperature: Any = 1) -> Array:
+def softmax_jacobian(scores: object, *, temperature: object = 1) -> Array:
     r"""The Jacobian $\partial a_i / \partial s_j = a_i (\delta_{ij} - a_j) / T$, with shape (..., n, n).
 
     The arguments are those of `attention_weights`.

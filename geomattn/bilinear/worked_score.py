@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import sympy
 
@@ -29,10 +28,10 @@ class WorkedScore:
     ('Add them up', 'S = q^a g_{ab} k^b', 4*sqrt(3)/3)
     """
 
-    steps: tuple[tuple[str, str, Any], ...]
+    steps: tuple[tuple[str, str, sympy.Basic], ...]
 
     @property
-    def score(self) -> Any:
+    def score(self) -> sympy.Expr:
         """The score $S = q^a g_{ab} k^b$, which is the value of the last step.
 
         >>> worked_example().score
@@ -53,7 +52,7 @@ class WorkedScore:
         )
 
 
-def worked_example(q: Any = (1, 2, 1), k: Any = (2, 1, 0), g: Any = None) -> WorkedScore:
+def worked_example(q: object = (1, 2, 1), k: object = (2, 1, 0), g: object = None) -> WorkedScore:
     r"""Work out $S = q^a g_{ab} k^b$ exactly. The defaults give $4/\sqrt 3$.
 
     Parameters

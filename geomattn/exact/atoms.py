@@ -6,11 +6,11 @@ Kept whole, they have overflow-free numerics, polynomial derivatives and readabl
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import mpmath
 import sympy as sp
 from sympy.core.function import ArgumentIndexError
+from sympy.printing.latex import LatexPrinter
 
 __all__ = ["Sigmoid", "SoftmaxWeight", "plain", "restructure"]
 
@@ -18,7 +18,7 @@ __all__ = ["Sigmoid", "SoftmaxWeight", "plain", "restructure"]
 class _Atom(sp.Function):
     """A function with values in (0, 1) at real arguments."""
 
-    def __new__(cls, *args: Any, **options: Any) -> sp.Expr:
+    def __new__(cls, *args: object, **options: object) -> sp.Expr:
         # Function.__new__ inspects a signature and builds a FiniteSet at every call.
         arguments = [sp.sympify(argument, strict=True) for argument in args]
         value = cls.eval(*arguments) if options.get("evaluate", True) else None
@@ -61,10 +61,10 @@ class Sigmoid(_Atom):
             raise ArgumentIndexError(self, argindex)
         return self * (1 - self)
 
-    def _eval_rewrite_as_exp(self, x: sp.Expr, **hints: Any) -> sp.Expr:
+    def _eval_rewrite_as_exp(self, x: sp.Expr, **hints: object) -> sp.Expr:
         return 1 / (1 + sp.exp(-x))
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: LatexPrinter, exp: str | None = None) -> str:
         power = "" if exp is None else f"^{{{exp}}}"
         return rf"\sigma{power}\left({printer._print(self.args[0])}\right)"
 
@@ -102,10 +102,10 @@ class SoftmaxWeight(_Atom):
             return self * (1 - self)
         return -self * SoftmaxWeight(argindex - 2, *self.logits)
 
-    def _eval_rewrite_as_exp(self, index: sp.Expr, *logits: sp.Expr, **hints: Any) -> sp.Expr:
+    def _eval_rewrite_as_exp(self, index: sp.Expr, *logits: sp.Expr, **hints: object) -> sp.Expr:
         return sp.exp(logits[int(index)]) / sp.Add(*map(sp.exp, logits))
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: LatexPrinter, exp: str | None = None) -> str:
         power = "" if exp is None else f"^{{{exp}}}"
         logits = ", ".join(printer._print(logit) for logit in self.logits)
         return rf"\operatorname{{softmax}}_{{{self.index}}}{power}\left({logits}\right)"

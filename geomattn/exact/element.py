@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from numbers import Rational
-from typing import Any
 
 import sympy as sp
 from flint import fmpq, fmpq_mpoly
@@ -81,7 +80,7 @@ class Element:
             self._inverse = from_powers(ring, 1 / number, {factor: -e for factor, e in powers.items()})
         return self._inverse
 
-    def _coerce(self, other: Any) -> Element | None:
+    def _coerce(self, other: object) -> Element | None:
         if isinstance(other, Element):
             if other.ring is not self.ring:
                 raise TypeError("elements of different fields cannot be combined")
@@ -101,20 +100,20 @@ class Element:
     def __pos__(self) -> Element:
         return self
 
-    def __add__(self, other: Any) -> Element:
+    def __add__(self, other: object) -> Element:
         element = self._coerce(other)
         return NotImplemented if element is None else total(self.ring, (self, element))
 
     __radd__ = __add__
 
-    def __sub__(self, other: Any) -> Element:
+    def __sub__(self, other: object) -> Element:
         element = self._coerce(other)
         return NotImplemented if element is None else total(self.ring, (self, -element))
 
-    def __rsub__(self, other: Any) -> Element:
+    def __rsub__(self, other: object) -> Element:
         return (-self).__add__(other)
 
-    def __mul__(self, other: Any) -> Element:
+    def __mul__(self, other: object) -> Element:
         if type(other) is int:
             return Element(self.ring, self.numerator * other, self.denominator)
         element = self._coerce(other)
@@ -133,13 +132,13 @@ class Element:
 
     __rmul__ = __mul__
 
-    def __truediv__(self, other: Any) -> Element:
+    def __truediv__(self, other: object) -> Element:
         if type(other) is int and other:
             return Element(self.ring, self.numerator / other, self.denominator)
         element = self._coerce(other)
         return NotImplemented if element is None else self * element.inverse()
 
-    def __rtruediv__(self, other: Any) -> Element:
+    def __rtruediv__(self, other: object) -> Element:
         element = self._coerce(other)
         return NotImplemented if element is None else element * self.inverse()
 
@@ -161,7 +160,7 @@ class Element:
         return f"Element({self.to_sympy(named=True) if self.size < 50 else f'{self.size} terms'})"
 
 
-def constant(ring: Ring, value: Any) -> Element:
+def constant(ring: Ring, value: int | fmpq | Rational) -> Element:
     """An integer or a fraction as an element."""
     if not isinstance(value, int | fmpq):
         value = fmpq(int(value.numerator), int(value.denominator))

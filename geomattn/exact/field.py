@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from fractions import Fraction
 from numbers import Rational
-from typing import Any
 
 import sympy as sp
 
@@ -126,7 +125,7 @@ class Field:
     def stage(self, name: str) -> None:
         self._work.stage, self._work.spent = name, 0
 
-    def element(self, expr: Any) -> Element:
+    def element(self, expr: object) -> Element:
         """One of the field's expressions, or a rational function of their pieces, as an element."""
         if isinstance(expr, Element):
             return self.zero + expr
@@ -142,7 +141,7 @@ class Field:
         """Σ x y, brought to a common denominator once."""
         return dot(self._ring, zip(map(self._own, xs), map(self._own, ys), strict=True))
 
-    def _own(self, value: Any) -> Element:
+    def _own(self, value: object) -> Element:
         if isinstance(value, Element) and value.ring is self._ring:
             return value
         if isinstance(value, Rational):
@@ -150,7 +149,7 @@ class Field:
         raise TypeError(f"expected an element of this field, an integer or a fraction, got {value!r}")
 
 
-def _expression(value: Any) -> sp.Expr:
+def _expression(value: object) -> sp.Expr:
     if isinstance(value, sp.Expr):
         return value
     if isinstance(value, Rational):

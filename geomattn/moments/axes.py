@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -39,7 +39,7 @@ class PrincipalAxes(NamedTuple):
     directions: Array
 
 
-def principal_axes(covariance: Any) -> PrincipalAxes:
+def principal_axes(covariance: object) -> PrincipalAxes:
     r"""The variances and directions in $\Sigma = \sum_i \lambda_i e_i e_i^T$.
 
     Parameters
@@ -65,7 +65,7 @@ def principal_axes(covariance: Any) -> PrincipalAxes:
     return axes
 
 
-def _exact_axes(matrix: Array) -> tuple[list[Any], list[Array]]:
+def _exact_axes(matrix: Array) -> tuple[list[sympy.Expr], list[Array]]:
     roots = sympy.roots(characteristic_polynomial(matrix), cubics=False, quartics=False)
     if sum(roots.values()) < len(matrix) or any(root.has(sympy.I) for root in roots):
         raise GeomattnError(
@@ -82,14 +82,16 @@ def _exact_axes(matrix: Array) -> tuple[list[Any], list[Array]]:
     return variances, directions
 
 
-def _larger_first(first: Any, second: Any) -> int:
+def _larger_first(first: sympy.Expr, second: sympy.Expr) -> int:
     coefficient, rest = (second - first).expand().as_coeff_Mul()
     if rest.is_Pow and rest.exp == sympy.S.Half:  # real eigenvalues differ by a real root
         return int(sympy.sign(coefficient))
     return sign(second - first) or 0
 
 
-def mahalanobis_ellipse(centre: Any, covariance: Any, *, radius: Any = 1, angles: Any = None) -> Array:
+def mahalanobis_ellipse(
+    centre: object, covariance: object, *, radius: object = 1, angles: object = None
+) -> Array:
     r"""Points $\mu + r L (\cos\theta, \sin\theta)$ at Mahalanobis distance r, where $L L^T = \Sigma$.
 
     A Gaussian has the mass $1 - e^{-r^2/2}$ inside. A singular covariance gives a segment.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import sympy
 
 from geomattn.arrays import Array, is_exact, over_batch, require_tolerance, rounding_unit
 from geomattn.bilinear.signs import nonzero, signs
@@ -43,7 +44,7 @@ class IndependenceReport:
     pairwise: bool
     mutual: bool
     variables: tuple[int, ...] | None
-    outcome: tuple[Any, ...] | None
+    outcome: tuple[float | sympy.Expr, ...] | None
     reason: str
 
     def __bool__(self) -> bool:
@@ -53,7 +54,7 @@ class IndependenceReport:
         return self.reason
 
 
-def independence(samples: Any, *, weights: Any = None, tolerance: float | None = None) -> Any:
+def independence(samples: object, *, weights: object = None, tolerance: float | None = None) -> Any:
     r"""Compare a finite distribution with the product of its marginals, by pairs and as a whole.
 
     The variables are mutually independent if $P(x_1, \dots, x_d) = \prod_i P(x_i)$.
@@ -124,7 +125,7 @@ def _labels(column: Array) -> Array:
     if not is_exact(column):
         return np.unique(column, return_inverse=True)[1]
     rational = all(value.is_Rational for value in column)
-    label: dict[Any, int] = {}
+    label: dict[sympy.Expr, int] = {}
     for value in dict.fromkeys(column):
         equal = (number for other, number in label.items() if vanishes(value - other))
         label[value] = len(label) if rational else next(equal, len(label))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import sympy
@@ -24,7 +23,7 @@ _KINKED = (sympy.Abs, sympy.sign, sympy.Piecewise, sympy.Max, sympy.Min, sympy.H
 
 
 def cumulant_from_generating_function(
-    function: Any, variables: Any, order: int, *, kind: str = "moment"
+    function: object, variables: object, order: int, *, kind: str = "moment"
 ) -> Array:
     r"""The exact cumulant tensor $\partial^r K / \partial t_{a_1} \cdots \partial t_{a_r}$ at $t = 0$.
 
@@ -57,7 +56,7 @@ def cumulant_from_generating_function(
 
 
 def central_moment_from_generating_function(
-    function: Any, variables: Any, order: int, *, kind: str = "moment"
+    function: object, variables: object, order: int, *, kind: str = "moment"
 ) -> Array:
     r"""The exact tensor $E[(X - \mu)^{\otimes r}]$. Arguments are as in `cumulant_from_generating_function`.
 
@@ -72,7 +71,9 @@ def central_moment_from_generating_function(
     return _derivative_tensor(sympy.exp(log_moments - drift), arguments, order)
 
 
-def _read(function: Any, variables: Any, kind: str, order: int) -> tuple[Any, list[Any]]:
+def _read(
+    function: object, variables: object, kind: str, order: int
+) -> tuple[sympy.Expr, list[sympy.Symbol]]:
     """The cumulant generating function, in real arguments of its own."""
     if kind not in _KINDS:
         raise GeomattnError(f"unknown kind {kind!r}. {suggestion(kind, _KINDS)}")
@@ -81,9 +82,10 @@ def _read(function: Any, variables: Any, kind: str, order: int) -> tuple[Any, li
         variables = [sympy.Symbol(x.name) if isinstance(x, sympy.Indexed) else x for x in given]
     names = [plain_name(symbol.name) for symbol in parse_names(variables, "variables")]
     if isinstance(function, str):
-        function = parse_expression(function, field="function")
-        if kind == "characteristic":
-            function = function.xreplace({sympy.Symbol(name): sympy.I for name in {"i", "I"} - set(names)})
+        units = {"i", "I"} - set(names) if kind == "characteristic" else set()
+        function = parse_expression(function, field="function").xreplace(
+            {sympy.Symbol(name): sympy.I for name in units}
+        )
     # The unit i is allowed here, so hide it from the check that entries are real.
     unit = sympy.Dummy()
     (read,) = as_arrays(
@@ -92,22 +94,22 @@ def _read(function: Any, variables: Any, kind: str, order: int) -> tuple[Any, li
     if read.ndim:
         raise GeomattnError(f"function has shape {read.shape}; expected one expression.")
     arguments = {name: sympy.Dummy(name, real=True) for name in names}
-    function = read.item().subs(unit, sympy.I)
-    function = function.xreplace({s: arguments.get(plain_name(s.name), s) for s in function.free_symbols})
+    formula = read.item().subs(unit, sympy.I)
+    formula = formula.xreplace({s: arguments.get(plain_name(s.name), s) for s in formula.free_symbols})
     own = list(arguments.values())
-    if kinks := [type(part).__name__ for part in function.atoms(*_KINKED) if part.has(*own)]:
+    if kinks := [type(part).__name__ for part in formula.atoms(*_KINKED) if part.has(*own)]:
         raise _not_smooth(f"it holds {min(kinks)}")
-    function = _with_plain_poles(function, own)
+    formula = _with_plain_poles(formula, own)
 
-    at_zero, expected = _derivatives_at_zero(function, own, 0)(()), int(kind != "cumulant")
+    at_zero, expected = _derivatives_at_zero(formula, own, 0)(()), int(kind != "cumulant")
     if not vanishes(at_zero - expected):
         raise GeomattnError(
             f"function is {at_zero} at {' = '.join(names)} = 0; expected {expected} for kind {kind!r}: "
             "check `kind`, and that `variables` names every argument."
         )
     if kind == "characteristic":
-        function = function.xreplace({t: -sympy.I * t for t in own})
-    log_moments = function if kind == "cumulant" else sympy.log(function)
+        formula = formula.xreplace({t: -sympy.I * t for t in own})
+    log_moments = formula if kind == "cumulant" else sympy.log(formula)
     if order > 1:
         _require_variances(_derivative_tensor(log_moments, own, 2), kind)
     return log_moments, own
@@ -140,7 +142,7 @@ def _not_smooth(detail: str) -> GeomattnError:
     )
 
 
-def _derivative_tensor(function: Any, arguments: list[Any], order: int) -> Array:
+def _derivative_tensor(function: sympy.Expr, arguments: list[sympy.Symbol], order: int) -> Array:
     shape = (len(arguments),) * order
     require_room(shape, exact=True)
     at_zero = functools.cache(_derivatives_at_zero(function, arguments, order))
@@ -151,14 +153,16 @@ def _derivative_tensor(function: Any, arguments: list[Any], order: int) -> Array
     return result
 
 
-def _derivatives_at_zero(function: Any, arguments: list[Any], order: int) -> Callable[[tuple[int, ...]], Any]:
+def _derivatives_at_zero(
+    function: sympy.Expr, arguments: list[sympy.Symbol], order: int
+) -> Callable[[tuple[int, ...]], sympy.Expr]:
     @functools.cache
-    def derivative(index: tuple[int, ...]) -> Any:
+    def derivative(index: tuple[int, ...]) -> sympy.Expr:
         return derivative(index[:-1]).diff(arguments[index[-1]]) if index else function
 
     series = functools.cache(lambda: _taylor_polynomial(function, arguments, order))
 
-    def at_zero(index: tuple[int, ...]) -> Any:
+    def at_zero(index: tuple[int, ...]) -> sympy.Expr:
         value = derivative(index).xreplace(dict.fromkeys(arguments, sympy.S.Zero))
         if not value.has(*NOT_FINITE):
             return value
@@ -168,7 +172,7 @@ def _derivatives_at_zero(function: Any, arguments: list[Any], order: int) -> Cal
     return at_zero
 
 
-def _taylor_polynomial(function: Any, arguments: list[Any], order: int) -> Any:
+def _taylor_polynomial(function: sympy.Expr, arguments: list[sympy.Symbol], order: int) -> sympy.Expr:
     """Through a removable singularity, by expanding along the ray ε t."""
     step = sympy.Dummy("epsilon", positive=True)
     try:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from geomattn.arrays import Array, apply, as_arrays, finish, is_exact, require_shapes, vector
@@ -12,7 +10,9 @@ from geomattn.moments.products import expected_product, require_room
 from geomattn.moments.samples import Samples
 
 
-def head_jacobian(keys: Any, values: Any, query: Any, *, scale: Any = None, metric: Any = None) -> Array:
+def head_jacobian(
+    keys: object, values: object, query: object, *, scale: object = None, metric: object = None
+) -> Array:
     r"""The Jacobian $\partial y / \partial q = s \operatorname{Cov}_a(V, K g)$ of an ungated head.
 
     The head is $a = \operatorname{softmax}(s K g q)$, $y = V^T a$.
@@ -39,7 +39,9 @@ def head_jacobian(keys: Any, values: Any, query: Any, *, scale: Any = None, metr
     return _derivative(keys, values, query, scale, metric, slots=(0, 1))
 
 
-def head_hessian(keys: Any, values: Any, query: Any, *, scale: Any = None, metric: Any = None) -> Array:
+def head_hessian(
+    keys: object, values: object, query: object, *, scale: object = None, metric: object = None
+) -> Array:
     r"""The Hessian $\partial^2 y / \partial q^2 = s^2 \kappa_3(V, K g, K g)$, with shape (..., m, d, d).
 
     Arguments are as in `head_jacobian`.
@@ -53,7 +55,9 @@ def head_hessian(keys: Any, values: Any, query: Any, *, scale: Any = None, metri
     return _derivative(keys, values, query, scale, metric, slots=(0, 1, 1))
 
 
-def _derivative(keys: Any, values: Any, query: Any, scale: Any, metric: Any, slots: tuple[int, ...]) -> Array:
+def _derivative(
+    keys: object, values: object, query: object, scale: object, metric: object, slots: tuple[int, ...]
+) -> Array:
     keys, values, query, factor, form = as_arrays(
         keys=keys,
         values=values,

@@ -54,7 +54,7 @@ class KindReport:
         return self.reason
 
 
-def matrix_kinds(matrix: Any, *, tolerance: float | None = None) -> Any:
+def matrix_kinds(matrix: object, *, tolerance: float | None = None) -> Any:
     r"""Say whether a matrix can be a covariance, distance, adjacency or attention matrix.
 
     - A covariance matrix is symmetric, with $v^T M v \ge 0$.
@@ -111,18 +111,18 @@ def _entry(matrix: Array, i: int, j: int) -> str:
     return f"M[{i}, {j}] = {matrix[i, j]}"
 
 
-def _negative(array: Array, slack: Any) -> Array:
+def _negative(array: Array, slack: Array | float) -> Array:
     broken = np.maximum(-signs(array, slack), 0)
     if is_exact(array):  # a square is never negative, though its sign is open
         broken[np.vectorize(lambda entry: entry.is_nonnegative is True)(array)] = 0
     return broken
 
 
-def _unequal(difference: Array, slack: Any) -> Array:
+def _unequal(difference: Array, slack: Array | float) -> Array:
     return np.abs(signs(difference, slack))
 
 
-def _symmetry(matrix: Array, slack: Any) -> Rule:
+def _symmetry(matrix: Array, slack: Array | float) -> Rule:
     return _unequal(matrix - matrix.T, slack), lambda i, j: f"differs from {_entry(matrix, j, i)}"
 
 

@@ -64,7 +64,7 @@ def _batch_shape(tensor: Array, order: int | None) -> tuple[int, ...]:
     return tensor.shape[: tensor.ndim - order]
 
 
-def rank_one_test(tensor: Any, *, order: int | None = None, tolerance: float | None = None) -> Any:
+def rank_one_test(tensor: object, *, order: int | None = None, tolerance: float | None = None) -> Any:
     r"""Whether $T = u \otimes v \otimes \cdots$. A table of probabilities is so when it is independent.
 
     Parameters
@@ -149,7 +149,13 @@ def _compose(weights: Array, factors: tuple[Array, ...]) -> Array:
 
 
 def cp_decomposition(
-    tensor: Any, rank: int, *, order: int | None = None, starts: int = 5, iterations: int = 500, seed: int = 0
+    tensor: object,
+    rank: int,
+    *,
+    order: int | None = None,
+    starts: int = 5,
+    iterations: int = 500,
+    seed: int = 0,
 ) -> Any:
     r"""Fit a sum of `rank` outer products, in floats, with TensorLy's alternating least squares.
 

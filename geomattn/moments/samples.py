@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sympy
@@ -41,7 +41,7 @@ class Samples:
         return (anchor + offset)[..., 0, :], deviations
 
 
-def read_samples(variables: dict[str, Any], weights: Any) -> Samples:
+def read_samples(variables: Mapping[str, object], weights: object) -> Samples:
     *arrays, mass = as_arrays(**variables, weights=1 if weights is None else weights, exact=False, masked=())
     scalar = [array.ndim == 1 for array in arrays]
     arrays = [array[:, None] if array.ndim == 1 else array for array in arrays]

@@ -48,7 +48,7 @@ def _standardize(centred: Array, weights: Array) -> Array:
     return centred / apply("sqrt", variance)
 
 
-def cumulant(samples: Any, order: int, *, weights: Any = None, standardized: bool = False) -> Any:
+def cumulant(samples: object, order: int, *, weights: object = None, standardized: bool = False) -> Any:
     r"""The cumulant tensor $\kappa_r = \nabla^r \log E[e^{t \cdot X}]$ at $t = 0$.
 
     Order 1 is the mean, 2 the covariance, 3 the co-skewness and 4 the excess co-kurtosis. The samples
@@ -79,7 +79,7 @@ def cumulant(samples: Any, order: int, *, weights: Any = None, standardized: boo
     return _tensor(cumulant_of_centred, data, slots, standardized=standardized)
 
 
-def central_moment(samples: Any, order: int, *, weights: Any = None, standardized: bool = False) -> Any:
+def central_moment(samples: object, order: int, *, weights: object = None, standardized: bool = False) -> Any:
     r"""The tensor $E[(X - \mu)^{\otimes r}]$. Arguments and shapes are as in `cumulant`.
 
     Examples
@@ -92,7 +92,7 @@ def central_moment(samples: Any, order: int, *, weights: Any = None, standardize
     return _tensor(expected_product, data, slots, standardized=standardized)
 
 
-def joint_cumulant(*variables: Any, weights: Any = None) -> Any:
+def joint_cumulant(*variables: object, weights: object = None) -> Any:
     r"""The cumulant $\kappa(X, Y, \dots)$ of 1 to 8 variables observed together, with one axis for each.
 
     Parameters
@@ -113,7 +113,7 @@ def joint_cumulant(*variables: Any, weights: Any = None) -> Any:
     return _tensor(cumulant_of_centred, data, tuple(map(distinct.index, first)))
 
 
-def mean(samples: Any, *, weights: Any = None) -> Any:
+def mean(samples: object, *, weights: object = None) -> Any:
     r"""The mean $\mu = \sum_n w_n x_n$. Arguments are as in `cumulant`.
 
     Examples
@@ -124,7 +124,7 @@ def mean(samples: Any, *, weights: Any = None) -> Any:
     return cumulant(samples, 1, weights=weights)
 
 
-def covariance(samples: Any, *, weights: Any = None, standardized: bool = False) -> Any:
+def covariance(samples: object, *, weights: object = None, standardized: bool = False) -> Any:
     r"""The matrix $E[(X - \mu)_a (X - \mu)_b]$; standardized, the correlation.
 
     Arguments are as in `cumulant`. It divides by n, like ``numpy.cov(..., bias=True)``.
@@ -137,7 +137,7 @@ def covariance(samples: Any, *, weights: Any = None, standardized: bool = False)
     return central_moment(samples, 2, weights=weights, standardized=standardized)
 
 
-def coskewness(samples: Any, *, weights: Any = None, standardized: bool = False) -> Any:
+def coskewness(samples: object, *, weights: object = None, standardized: bool = False) -> Any:
     r"""The third central moment $E[(X - \mu)^{\otimes 3}] = \kappa_3$. Arguments are as in `cumulant`.
 
     Examples
@@ -148,7 +148,7 @@ def coskewness(samples: Any, *, weights: Any = None, standardized: bool = False)
     return central_moment(samples, 3, weights=weights, standardized=standardized)
 
 
-def cokurtosis(samples: Any, *, weights: Any = None, standardized: bool = False) -> Any:
+def cokurtosis(samples: object, *, weights: object = None, standardized: bool = False) -> Any:
     r"""The fourth central moment $E[(X - \mu)^{\otimes 4}]$. Arguments are as in `cumulant`.
 
     Its excess over a Gaussian's is ``cumulant(samples, 4)``.

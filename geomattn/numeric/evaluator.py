@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import Enum, auto
 from functools import partial
-from typing import Any
 
 import numpy as np
 from flint import arb
@@ -42,6 +41,8 @@ class _Route(Enum):
     AROUND = auto()  # jets over a neighbourhood of the point
 
 
+# The coordinates of one point, at the precision of some balls.
+_Point = Callable[[Balls], Sequence[arb]]
 # Takes the results that no ball has told from zero, by their places, and gives those that are proved zero.
 ZeroProof = Callable[[Sequence[int]], Collection[int]]
 
@@ -68,7 +69,7 @@ class Evaluator:
         return None if code is None else build_kernel(code, self.computation, compiled=self._compiled)
 
     @lazy
-    def _exponents(self) -> Callable[[Any], list[arb]]:
+    def _exponents(self) -> Callable[[Sequence[arb]], list[arb]]:
         """The arguments of the code's exponentials at a point, roughly."""
         with precision(_WORD):
             return ScalarCode(self._code.exponents if self._code else []).bind(
@@ -76,7 +77,7 @@ class Evaluator:
             )
 
     @lazy
-    def _ball_routes(self) -> dict[tuple[int, _Route], Callable[[Any], list[Any]]]:
+    def _ball_routes(self) -> dict[tuple[int, _Route], Callable[[_Point], list[arb]]]:
         return {}
 
     def floats(self, points: np.ndarray) -> np.ndarray:
@@ -166,16 +167,14 @@ class Evaluator:
         for condition in conditions:
             good &= condition.value > condition.radius
         for result, powers in zip(results, self.computation.floors):
-            floor: Any = 1.0
+            floor: float | np.ndarray = 1.0
             for k, power in powers:
                 floor = floor * np.maximum(scales[k].size - np.sign(power) * scales[k].radius, 0) ** power
             floor = np.minimum(np.nan_to_num(floor, nan=0, posinf=0), self.computation.largest_floor)
             good &= (result.radius <= allowed_error(result.size, floor, TARGET)) & np.isfinite(result.value)
         return good
 
-    def _balls(
-        self, point: Callable[[Balls], Any], *, first: int = PRECISIONS[0], extra: int = 0
-    ) -> Iterator[list[arb]]:
+    def _balls(self, point: _Point, *, first: int = PRECISIONS[0], extra: int = 0) -> Iterator[list[arb]]:
         """The computation's scalars at each precision that shows the point to be regular."""
         # A traced elimination has fixed its pivots, and one of them may vanish at a regular point.
         routes = [_Route.TRACED] if self._code else []
@@ -194,12 +193,12 @@ class Evaluator:
                 if all(x.is_finite() for x in scalars) and all(x > 0 for x in conditions):
                     yield scalars
 
-    def _ball_route(self, bits: int, route: _Route) -> Callable[[Any], list[Any]]:
+    def _ball_route(self, bits: int, route: _Route) -> Callable[[_Point], list[arb]]:
         if (bits, route) not in self._ball_routes:
             arithmetic = (BallsAround if route is _Route.AROUND else Balls)(self.computation.parameters)
             run = self._code.bind(arithmetic) if route is _Route.TRACED and self._code else None
 
-            def scalars_at(point: Callable[[Balls], Any]) -> list[Any]:
+            def scalars_at(point: _Point) -> list[arb]:
                 if run:
                     scalars = run(point(arithmetic))
                 else:

@@ -18,7 +18,6 @@ import mpmath
 import numpy as np
 import numpy.typing as npt
 import sympy
-from sympy.concrete.expr_with_limits import ExprWithLimits
 
 from geomattn.errors import GeomattnError
 from geomattn.exact import linear
@@ -79,10 +78,8 @@ def _is_allowed(entry: sympy.Expr, allow: Allow) -> bool:
         return True
     if Allow.COMPLEX not in allow and entry.has(sympy.I):
         return False
-    if Allow.NOT_FINITE in allow or (Allow.MINUS_INFINITY in allow and entry is -sympy.oo):
-        return True
-    # A sum or an integral may run to infinity and still be finite.
-    return not entry.xreplace({part: sympy.Dummy() for part in entry.atoms(ExprWithLimits)}).has(*NOT_FINITE)
+    is_masked = Allow.MINUS_INFINITY in allow and entry is -sympy.oo
+    return is_masked or Allow.NOT_FINITE in allow or not entry.has(*NOT_FINITE)
 
 
 def _decimal(number: numbers.Real | Decimal | sympy.Float) -> sympy.Rational:

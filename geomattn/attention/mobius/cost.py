@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -24,11 +24,11 @@ class Cost(NamedTuple):
     Cost(parameters=48, multiplications=1480)
     """
 
-    parameters: Any
-    multiplications: Any
+    parameters: int | sympy.Expr
+    multiplications: int | sympy.Expr
 
 
-def _count(name: str, value: Any) -> Any:
+def _count(name: str, value: object) -> int | sympy.Expr:
     if not isinstance(value, sympy.Expr):
         return require_count(name, value)
     if value.is_number:
@@ -37,7 +37,7 @@ def _count(name: str, value: Any) -> Any:
     return value
 
 
-def attention_cost(tokens: Any, size: Any, *, score: str = "real") -> dict[str, Cost]:
+def attention_cost(tokens: object, size: object, *, score: str = "real") -> dict[str, Cost]:
     r"""Parameters and multiplications of a standard, a RoPE and a Möbius head on a whole sequence.
 
     A standard head has three $d \times d$ projections, and takes $3nd^2 + 2n^2 d + 2n^2$ multiplications.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sympy
@@ -33,7 +32,7 @@ class Circle:
     center: sympy.Expr
     radius: sympy.Expr
 
-    def __init__(self, center: Any, radius: Any) -> None:
+    def __init__(self, center: object, radius: object) -> None:
         object.__setattr__(self, "center", standard_form(complex_entry(center, "center")))
         object.__setattr__(self, "radius", complex_entry(radius, "radius"))
         if (
@@ -65,15 +64,15 @@ class Line:
     point: sympy.Expr
     direction: sympy.Expr
 
-    def __init__(self, point: Any, direction: Any) -> None:
-        point, direction = complex_entry(point, "point"), complex_entry(direction, "direction")
-        if complex_vanishes(direction):
+    def __init__(self, point: object, direction: object) -> None:
+        start, along = complex_entry(point, "point"), complex_entry(direction, "direction")
+        if complex_vanishes(along):
             raise GeomattnError("direction is 0, but a line needs a nonzero direction.")
-        run, rise = direction.as_real_imag()
-        direction = sympy.I if complex_vanishes(run) else 1 + sympy.I * standard_form(rise / run)
-        mirrored = sympy.conjugate(point) * direction / sympy.conjugate(direction)
-        object.__setattr__(self, "point", standard_form((point - mirrored) / 2))
-        object.__setattr__(self, "direction", direction)
+        run, rise = along.as_real_imag()
+        along = sympy.I if complex_vanishes(run) else 1 + sympy.I * standard_form(rise / run)
+        mirrored = sympy.conjugate(start) * along / sympy.conjugate(along)
+        object.__setattr__(self, "point", standard_form((start - mirrored) / 2))
+        object.__setattr__(self, "direction", along)
 
 
 def hermitian_form(curve: Circle | Line) -> sympy.Matrix:

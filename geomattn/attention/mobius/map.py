@@ -47,7 +47,7 @@ class MobiusMap:
     c: sympy.Expr
     d: sympy.Expr
 
-    def __init__(self, a: Any, b: Any, c: Any, d: Any) -> None:
+    def __init__(self, a: object, b: object, c: object, d: object) -> None:
         for name, value in zip("abcd", (a, b, c, d)):
             object.__setattr__(self, name, complex_entry(value, name))
         if complex_vanishes(self.determinant):
@@ -101,7 +101,7 @@ class MobiusMap:
         """
         return standard_form((self.a + self.d) ** 2 / self.determinant)
 
-    def __call__(self, z: Any, /) -> Any:
+    def __call__(self, z: object, /) -> Any:
         """Apply the map to a point or an array of points.
 
         Plain numbers give complex floats, with ``inf`` for infinity. Text and SymPy input, or a map
@@ -111,7 +111,7 @@ class MobiusMap:
         top, bottom = lift(points, "z")
         return project(a * top + b * bottom, c * top + d * bottom)
 
-    def homogeneous(self, pairs: Any, /) -> np.ndarray:
+    def homogeneous(self, pairs: object, /) -> np.ndarray:
         r"""Act on homogeneous coordinates: $(z_1, z_2) \mapsto (az_1 + bz_2, cz_1 + dz_2)$.
 
         A pair stands for the point $z_1/z_2$, so $(1, 0)$ is infinity. Shapes are ``(..., 2)``.
@@ -132,7 +132,7 @@ class MobiusMap:
         image = pairs @ np.array([[a, c], [b, d]])
         return np.frompyfunc(sympy.expand, 1, 1)(image) if image.dtype == object else image
 
-    def derivative(self, z: Any, /) -> Any:
+    def derivative(self, z: object, /) -> Any:
         """$f'(z) = (ad - bc)/(cz + d)^2$. The real Jacobian has determinant $|f'|^2$.
 
         Examples
@@ -253,7 +253,7 @@ class MobiusMap:
     def _is_identity(self) -> bool:
         return self == MobiusMap(1, 0, 0, 1)
 
-    def _in_one_arithmetic(self, points: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    def _in_one_arithmetic(self, points: np.ndarray) -> tuple[np.ndarray, list[complex | sympy.Expr]]:
         """The points and the coefficients, both exact or both floats."""
         if points.dtype == object or not all(entry.is_number for entry in self.matrix):
             return points.astype(object), list(self.matrix)

@@ -47,7 +47,7 @@ class Pair:
         return Pair(product.real / squared_modulus, product.imag / squared_modulus)
 
 
-def complex_constant(entries: Any, name: str, symbols: Sequence[sympy.Symbol] = ()) -> Pair:
+def complex_constant(entries: object, name: str, symbols: Sequence[sympy.Symbol] = ()) -> Pair:
     """Complex numbers, text or SymPy expressions as two exact real arrays. Symbols count as real."""
     array = as_array(entries, name, empty=False)
     if array.dtype == object and all(isinstance(entry, float | complex) for entry in array.flat):

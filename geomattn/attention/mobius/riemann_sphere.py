@@ -23,7 +23,7 @@ def point_array(points: object, name: str) -> np.ndarray:
     return array.astype(complex if array.dtype.kind in "iufc" else object)
 
 
-def _is_infinity(point: Any) -> bool:
+def _is_infinity(point: object) -> bool:
     if isinstance(point, str):
         return point.strip().lower() in _INFINITY_NAMES
     if isinstance(point, sympy.Basic):
@@ -31,11 +31,11 @@ def _is_infinity(point: Any) -> bool:
     return isinstance(point, float | complex | np.inexact) and bool(np.isinf(point))
 
 
-def _exact_pair(point: Any, name: str) -> tuple[sympy.Expr, sympy.Expr]:
+def _exact_pair(point: object, name: str) -> tuple[sympy.Expr, sympy.Expr]:
     return (sympy.S.One, sympy.S.Zero) if _is_infinity(point) else (complex_entry(point, name), sympy.S.One)
 
 
-def lift(points: np.ndarray, name: str) -> tuple[Any, Any]:
+def lift(points: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Homogeneous coordinates (z₁, z₂). Floats have modulus at most 1, so that no product overflows."""
     if points.dtype == object:
         return np.frompyfunc(lambda point: _exact_pair(point, name), 1, 2)(points)
@@ -52,7 +52,7 @@ def _exact_ratio(top: sympy.Expr, bottom: sympy.Expr) -> sympy.Expr:
     return standard_form(top / bottom)
 
 
-def project(top: Any, bottom: Any) -> Any:
+def project(top: np.ndarray, bottom: np.ndarray) -> Any:
     """The point z₁/z₂: infinity where only z₂ is 0, and NaN where both are."""
     if np.asarray(top).dtype == object:
         return np.frompyfunc(_exact_ratio, 2, 1)(top, bottom)
@@ -60,7 +60,7 @@ def project(top: Any, bottom: Any) -> Any:
         return np.where((bottom == 0) & (top != 0), complex(np.inf, 0), np.divide(top, bottom))[()]
 
 
-def _in_range(top: Any, bottom: Any) -> tuple[Any, Any]:
+def _in_range(top: np.ndarray, bottom: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The same ratio. Floats are scaled up by a power of two, so that a product of them cannot underflow."""
     if np.asarray(top).dtype == object:
         return top, bottom
@@ -68,7 +68,7 @@ def _in_range(top: Any, bottom: Any) -> tuple[Any, Any]:
     return top * scale, bottom * scale
 
 
-def cross_ratio(z1: Any, z2: Any, z3: Any, z4: Any, /) -> Any:
+def cross_ratio(z1: object, z2: object, z3: object, z4: object, /) -> Any:
     r"""The cross-ratio $\frac{(z_1 - z_3)(z_2 - z_4)}{(z_2 - z_3)(z_1 - z_4)}$, which Möbius maps keep.
 
     It is real exactly when the four points lie on one circle or line.
@@ -99,7 +99,7 @@ def cross_ratio(z1: Any, z2: Any, z3: Any, z4: Any, /) -> Any:
         points = {name: z.astype(object) for name, z in points.items()}
     pairs = [lift(z, name) for name, z in points.items()]
 
-    def gap(j: int, k: int) -> Any:
+    def gap(j: int, k: int) -> np.ndarray:
         return pairs[j][0] * pairs[k][1] - pairs[j][1] * pairs[k][0]
 
     first, second = _in_range(gap(0, 2), gap(1, 2)), _in_range(gap(1, 3), gap(0, 3))

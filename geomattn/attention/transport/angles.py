@@ -13,7 +13,7 @@ from geomattn.arrays import elementwise, is_exact
 _WAVES = (sympy.sin, sympy.cos)
 
 
-def tidied(array: Any) -> Any:
+def tidied(array: np.ndarray | sympy.Matrix) -> Any:
     """The array with its exact entries tidied. An array with no axes becomes its entry."""
     array = np.asarray(array)
     return (elementwise(tidy_fraction, array) if is_exact(array) else array)[()]

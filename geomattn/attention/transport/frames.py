@@ -80,7 +80,7 @@ class TokenFrames:
         return without_caches(self)
 
 
-def frame_metric(frame: Any, /) -> Any:
+def frame_metric(frame: object, /) -> np.ndarray:
     r"""The metric $M = (T T^\top)^{-1}$, in which the columns of the frame $T$ are orthonormal.
 
     Parameters
@@ -97,7 +97,7 @@ def frame_metric(frame: Any, /) -> Any:
     return tidied(inverse.swapaxes(-1, -2) @ inverse)
 
 
-def frame_transport(source: Any, target: Any, *, generator: Any = None) -> Any:
+def frame_transport(source: object, target: object, *, generator: object = None) -> np.ndarray:
     r"""The transport $P = T_m \exp(\Omega) T_n^{-1}$ from the frame $T_n$ to the frame $T_m$.
 
     It keeps lengths: $P^\top M_m P = M_n$. With no generator it is the flat transport $T_m T_n^{-1}$,
@@ -120,7 +120,9 @@ def frame_transport(source: Any, target: Any, *, generator: Any = None) -> Any:
     return tidied(arrays["target"] @ _to_orthonormal(arrays))
 
 
-def frame_score(query: Any, key: Any, *, source: Any, target: Any, generator: Any = None) -> Any:
+def frame_score(
+    query: object, key: object, *, source: object, target: object, generator: object = None
+) -> Any:
     r"""The score $q^\top M_m P k = (T_m^{-1} q)^\top \exp(\Omega)\, T_n^{-1} k$.
 
     Parameters
@@ -142,11 +144,11 @@ def frame_score(query: Any, key: Any, *, source: Any, target: Any, generator: An
     return tidied(score)
 
 
-def _read(source: Any, target: Any, generator: Any, **vectors: Any) -> dict[str, np.ndarray]:
+def _read(source: object, target: object, generator: object, **vectors: object) -> dict[str, np.ndarray]:
     named = {"source": source, "target": target, **vectors}
     if generator is not None:
         named["generator"] = generator
-    arrays = dict(zip(named, as_arrays(**named)))
+    arrays = dict(zip(named, as_arrays(exact=False, masked=(), **named)))
     require_shapes(**{name: (array, "d" if name in vectors else "d d") for name, array in arrays.items()})
     return arrays
 

@@ -53,7 +53,7 @@ def so4_generators() -> tuple[np.ndarray, np.ndarray]:
     return product[1:].transpose(0, 2, 1), product[:, 1:].transpose(1, 2, 0)
 
 
-def bracket(first: Any, second: Any, /) -> Any:
+def bracket(first: object, second: object, /) -> np.ndarray:
     """The Lie bracket $[A, B] = AB - BA$ of two matrices, or of batches with shape ``(..., d, d)``.
 
     Examples
@@ -67,7 +67,7 @@ def bracket(first: Any, second: Any, /) -> Any:
     return finish(first @ second - second @ first)
 
 
-def geometric_frequencies(count: int, base: Any) -> list[sympy.Expr]:
+def geometric_frequencies(count: int, base: object) -> list[sympy.Expr]:
     """base^(−j/count) for j = 0 … count − 1, exactly."""
     (value,) = as_arrays(exact=True, base=base)
     if value.ndim or generic_signs(value) <= 0:
@@ -75,7 +75,7 @@ def geometric_frequencies(count: int, base: Any) -> list[sympy.Expr]:
     return [value.item() ** sympy.Rational(-j, count) for j in range(count)]
 
 
-def require_multiple(size: Any, block: int, transport: str) -> int:
+def require_multiple(size: object, block: int, transport: str) -> int:
     """The head size, if blocks of the given size fill it."""
     if not isinstance(size, numbers.Integral) or size < block or size % block:
         raise GeomattnError(
@@ -85,7 +85,9 @@ def require_multiple(size: Any, block: int, transport: str) -> int:
     return int(size)
 
 
-def rope_generator(size: int, *, base: Any = 10000, layout: str = "half", exact: bool = False) -> Any:
+def rope_generator(
+    size: int, *, base: object = 10000, layout: str = "half", exact: bool = False
+) -> np.ndarray:
     r"""The skew $X$ for which $q^\top \exp((m - n) X) k$ is the score of rotary position embedding.
 
     RoPE turns pair $j$ of token $m$ by $+m\theta_j$, with $\theta_j = \mathrm{base}^{-2j/d}$. That is the
@@ -195,7 +197,7 @@ def float_modes(generator: np.ndarray) -> Modes:
     return Modes(np.broadcast_to(rates[:, None], generator.shape), outer.real, outer.imag)
 
 
-def rotation(generator: Any, angle: Any = 1) -> Any:
+def rotation(generator: object, angle: object = 1) -> np.ndarray:
     r"""The rotation $\exp(tX)$ of a skew generator $X$.
 
     Exact input gives a closed form, $\sum_j \Pi_j (\cos t\theta_j + X \sin(t\theta_j)/\theta_j)$, where

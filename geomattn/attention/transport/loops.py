@@ -19,7 +19,7 @@ _MOST_TERMS_TO_TIDY = 16
 _MOST_TERMS = 5000
 
 
-def holonomy(transport: Callable[[Any, Any], Any], loop: Any) -> Any:
+def holonomy(transport: Callable[[Any, Any], object], loop: object) -> np.ndarray:
     r"""The product $P_{(N-1) \to 0} \cdots P_{1 \to 2} P_{0 \to 1}$ of the transports around a loop.
 
     Parameters
@@ -60,7 +60,7 @@ def holonomy(transport: Callable[[Any, Any], Any], loop: Any) -> Any:
         f"the transport along edge {number}": transport(source, target)
         for number, (source, target) in enumerate(zip(vertices, [*vertices[1:], vertices[0]]))
     }
-    matrices = as_arrays(**edges)
+    matrices = as_arrays(exact=False, masked=(), **edges)
     require_shapes(**{name: (matrix, "d d") for name, matrix in zip(edges, matrices)})
     if is_exact(matrices[0]):
         return _exact_product(matrices)
@@ -96,7 +96,7 @@ def _terms(matrices: np.ndarray) -> np.ndarray:
     return elementwise(count, matrices).astype(np.int64)
 
 
-def signed_area(loop: Any, /) -> Any:
+def signed_area(loop: object, /) -> Any:
     r"""The area $A = \frac12 \sum_n (x_n y_{n+1} - y_n x_{n+1})$ inside a loop, positive counterclockwise.
 
     Parameters

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeGuard
 
 import numpy as np
 
@@ -37,7 +37,7 @@ _DAMAGED = (
 )
 
 
-def names_a_file(value: object) -> bool:
+def names_a_file(value: object) -> TypeGuard[str]:
     """Whether a value in a spec is the name of an array file. No formula ends in an extension."""
     if not isinstance(value, str) or len(value) > 4096:
         return False

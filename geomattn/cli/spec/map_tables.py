@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import pkgutil
-from typing import Any
 
 from geomattn.cli.spec.toml_json import match_keys
 from geomattn.cli.spec.values import Entries
@@ -22,12 +21,12 @@ MAP_TABLES = {
 _PARTS = {"norm": {"layer_norm": "geomattn:LayerNorm", "rms_norm": "geomattn:RMSNorm"}}
 
 
-def build_map(name: str, table: object, entries: Entries) -> Any:
+def build_map(name: str, table: object, entries: Entries) -> object:
     """The map that the table called ``name`` describes."""
     return _build(MAP_TABLES[name], name, table, entries)
 
 
-def _build(class_name: str, name: str, table: object, entries: Entries) -> Any:
+def _build(class_name: str, name: str, table: object, entries: Entries) -> object:
     constructor = pkgutil.resolve_name(class_name)
     signature = inspect.signature(constructor).parameters
     given = match_keys(table, signature, f"[{name}]")
@@ -43,7 +42,7 @@ def _build(class_name: str, name: str, table: object, entries: Entries) -> Any:
     return constructor(**arguments)
 
 
-def _part(kinds: dict[str, str], name: str, value: object, entries: Entries) -> Any:
+def _part(kinds: dict[str, str], name: str, value: object, entries: Entries) -> object:
     table = dict(value) if isinstance(value, dict) else {"kind": value}
     kind = table.pop(next((key for key in table if key.lower() == "kind"), "kind"), None)
     for known, class_name in kinds.items():

@@ -133,7 +133,7 @@ def _check_misplaced_keys(keys: dict[str, Any]) -> None:
                 )
 
 
-def _coordinates(value: Any) -> tuple[sympy.Symbol, ...]:
+def _coordinates(value: object) -> tuple[sympy.Symbol, ...]:
     if value is None:
         raise GeomattnError('coordinates are missing. Add a line such as coordinates = ["u", "v"].')
     if type(value) is int:

@@ -80,7 +80,7 @@ def _folded(key: str) -> str:
     return re.sub(r"[-\s]+", "_", key.strip().lower())
 
 
-def _parse(text: str, parser: Callable[[str], Any]) -> Any:
+def _parse(text: str, parser: Callable[[str], object]) -> object:
     try:
         return parser(text)
     except (json.JSONDecodeError, tomllib.TOMLDecodeError):
@@ -94,7 +94,7 @@ def _mend(match: re.Match[str]) -> str:
     return {"minus": "-", "space": " "}.get(str(match.lastgroup), match.group())
 
 
-def _toml(text: str) -> Any:
+def _toml(text: str) -> object:
     if _LONG_DOTTED_KEY.search(text):  # tomllib's time and memory grow as the square of such a key.
         raise _too_deep()
     if _LONG_NUMBER.search(text):  # Its pattern for a number takes 100 bytes a digit.
@@ -102,7 +102,7 @@ def _toml(text: str) -> Any:
     return tomllib.loads(text, parse_float=read_float)
 
 
-def _json(text: str) -> Any:
+def _json(text: str) -> object:
     return json.loads(text, parse_float=read_float, object_pairs_hook=_without_repeats)
 
 
@@ -117,8 +117,8 @@ def read_float(text: str) -> float:
     return value
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    table: dict[str, object] = {}
     for key, value in pairs:
         if key in table:
             raise GeomattnError(f"the key {excerpt(key)} is given twice. Keep one.")

@@ -6,7 +6,6 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import sympy
 
@@ -34,11 +33,11 @@ class Entries:
     coordinates: Sequence[str]
     declared: Collection[str]
 
-    def formulas(self, value: object, key: str) -> Any:
+    def formulas(self, value: object, key: str) -> object:
         """An array from a file, or inline with each entry an exact expression."""
         return self.argument(value, key) if names_a_file(value) else self._parsed(value, key)
 
-    def argument(self, value: Any, key: str, place: str = "") -> Any:
+    def argument(self, value: object, key: str, place: str = "") -> object:
         """A constructor's argument. Files are loaded; other text is the constructor's to read."""
         if names_a_file(value):
             vector = key.rpartition(".")[2] in _VECTOR_KEYS.split()
@@ -49,7 +48,7 @@ class Entries:
             check_placeholder(value, key + place, self.declared)
         return value if isinstance(value, str | bool) else _finite(value, key + place)
 
-    def _parsed(self, value: object, field: str) -> Any:
+    def _parsed(self, value: object, field: str) -> object:
         if isinstance(value, list):
             return [self._parsed(entry, f"{field}[{i}]") for i, entry in enumerate(value)]
         if isinstance(value, str):

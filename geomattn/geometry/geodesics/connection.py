@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -49,7 +48,7 @@ class LeviCivita:
         except np.linalg.LinAlgError:
             return np.full((*points.shape, self.dimension), np.nan)
 
-    def place(self, point: Any) -> str:
+    def place(self, point: np.ndarray) -> str:
         return format_floats(self.coordinates, point)
 
 

@@ -27,6 +27,7 @@ from geomattn.geometry.tensors.evaluation import Evaluation
 from geomattn.geometry.tensors.recipes import Frame, Recipe
 from geomattn.geometry.tensors.roots import eigenvalues, root_of_size
 from geomattn.geometry.tensors.tensor import Tensor, from_recipe
+from geomattn.program.constant import as_array
 
 # The cross product of n vectors takes 2ⁿ minors.
 MAX_HYPERSURFACE = 12
@@ -186,7 +187,7 @@ class _Eigenvalues:
     def __call__(self, points: object) -> np.ndarray:
         n = self._setting.dimension
         matrices = self._matrices(points)
-        rows, flat = np.asarray(points, dtype=object).reshape(-1, n), matrices.reshape(-1, n, n)
+        rows, flat = as_array(points, "points").astype(object).reshape(-1, n), matrices.reshape(-1, n, n)
         regular = (flat == flat).all(axis=(1, 2))
         if self._backend == "mpmath":
             values, doubtful = np.full(rows.shape, mpmath.nan, dtype=object), regular

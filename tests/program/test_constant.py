@@ -86,6 +86,7 @@ def test_each_option_lets_in_its_own_entries_and_no_others(entry, allowed_by, ot
 def test_an_integral_to_infinity_is_not_infinite():
     x = sympy.Symbol("x")
     integral = sympy.Integral(sympy.exp(-x), (x, 0, sympy.oo))
-    assert exact(integral, "g") == integral
-    with pytest.raises(GeomattnError, match="finite"):
-        exact(x + sympy.oo, "g")
+    assert as_arrays(g=[integral, 1])[0].tolist() == [integral, 1]
+    for infinite in (sympy.oo, -sympy.oo, sympy.nan, -np.inf):
+        with pytest.raises(GeomattnError, match=r"g\[1\] is"):
+            as_arrays(g=[integral, infinite])
