@@ -235,9 +235,12 @@ class Setting:
     @lazy
     def regularity(self) -> Regularity:
         """Whether the metric's ingredients have kinks, and whether they are surely analytic."""
+        return self.regularity_of(self.source.of_metric)
+
+    def regularity_of(self, source: Source) -> Regularity:
         stand_ins = {name: stand_in_function(len(calls[0]), 0) for name, calls in self.functions.items()}
         signs = Regularity(stand_ins | self.values)
-        self.source.of_metric.ingredients(Jet.variables(signs, 0, signs.point(self.dimension)))
+        source.ingredients(Jet.variables(signs, 0, signs.point(self.dimension)))
         return signs
 
 

@@ -17,6 +17,7 @@ from geomattn.exact.atoms import plain
 from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.closed_form import closed_form, formulas, may_have_kinks
+from geomattn.geometry.maps import TracedMap
 from geomattn.geometry.pieces import Piece, has_pieces, pieces
 from geomattn.geometry.rank import (
     DEEP_SEARCH,
@@ -38,6 +39,7 @@ from geomattn.geometry.symmetry import Index, independent, riemann_symmetry
 from geomattn.geometry.verdict_wording import abridged, flat_scope, format_values
 from geomattn.numeric.balls import precision, to_mpmath
 from geomattn.numeric.jet import Jet
+from geomattn.program.steps import Program
 
 _ENOUGH_REGULAR_SAMPLES = 6
 _MOST_CHARTS = 40
@@ -162,12 +164,25 @@ class _Inquiry:
 
     def _covers_all_regions(self) -> bool:
         """Whether a proof of flatness at this rank leaves out no open set that could be curved."""
+        if self._is_an_activation():
+            return True
         if self.regularity.has_root_of_kink:
             return False  # the algebra divides by the root
         # Below rank 2 nothing is curved, and a degenerate metric that is given outright has no image.
         return (
             self.rank <= 2 or not self.setting.source.image or self.is_affine or self.regularity.is_analytic
         )
+
+    def _is_an_activation(self) -> bool:
+        """Whether the map is affine in f(z), with f entry by entry, and z analytic and of full rank.
+
+        Between kinks each entry of f is then constant or fills an interval, so every piece is flat.
+        """
+        structure = self.setting.structure if isinstance(self.setting.source, Gaussian) else None
+        inner = None if structure is None or self.regularity.is_analytic else structure.before_activation()
+        if inner is None or math.prod(inner.shape) != self.rank:
+            return False
+        return self.setting.regularity_of(Gaussian(TracedMap(Program(inner)))).is_analytic
 
     def _by_pieces(self, whole: Verdict | None) -> Verdict:
         """Each region between kinks by itself. ``whole`` is a proof for those that have the full rank."""

@@ -21,6 +21,10 @@ from geomattn.program.steps import Parameters, Primitive, Program, Step
 T = TypeVar("T")
 
 _LINEAR = (Primitive.MOVE, Primitive.ADD, Primitive.NEGATE, Primitive.SUM, Primitive.BOUNDED)
+_ENTRYWISE = (
+    *(Primitive.ADD, Primitive.NEGATE, Primitive.MULTIPLY, Primitive.DIVIDE, Primitive.POWER),
+    *(Primitive.FUNCTION, Primitive.WHERE, Primitive.MAXIMUM),
+)
 # Past this many entries, the exact rank of several matrices side by side is not worth its cost.
 _LARGEST_JOINT_MATRIX = 2**15
 
@@ -69,6 +73,22 @@ class Structure:
             self.images[unshaped(self.program.output)].row_sum == 1
             and self._rows(unshaped(self.program.output)) == 1
         )
+
+    def before_activation(self) -> Step | None:
+        """z, if the output is an affine function of f(z), where f treats each entry of z by itself."""
+        activation, found = self.program.output, None
+        while activation not in self.images[activation].sources:
+            if len(varying := [x for x in activation.operands if self.images[x].hull]) != 1:
+                break
+            (activation,) = varying
+        reached = {activation}
+        for step in reversed(self.program.steps):
+            if step in reached:
+                if step.shape != activation.shape or not _is_entrywise(step):
+                    break
+                reached = reached - {step} | {x for x in step.operands if self.images[x].hull}
+                found = next(iter(reached)) if len(reached) == 1 else found
+        return found if found is not None and found.shape == activation.shape else None
 
     def rank(self, enough: int = 0) -> int:
         """A bound on the rank of the Jacobian: the narrowest set of steps that all of the input must pass."""
@@ -276,6 +296,14 @@ class Structure:
 
 def constant_of(step: Step) -> Constant | None:
     return step.option if step.primitive is Primitive.CONSTANT else None
+
+
+def _is_entrywise(step: Step) -> bool:
+    if step.primitive is not Primitive.FORMULAS:
+        return step.primitive in _ENTRYWISE
+    coordinates = step.option.coordinates
+    used = [entry.free_symbols.intersection(coordinates) for entry in step.option.expressions.flat]
+    return all(len(each) == 1 for each in used) and len(set().union(*used)) == len(used)
 
 
 def _bilinear(left: _Image, right: _Image) -> _Image:

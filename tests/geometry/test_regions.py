@@ -29,7 +29,7 @@ def test_flat_pieces_make_a_flat_map():
 
 def test_too_many_pieces_are_undecided(monkeypatch):
     def verdict():
-        return ga.output_manifold(lambda x: ops.relu(x) ** 2, "u v w").flatness()
+        return ga.output_manifold(["relu(u)^2", "relu(v)^2", "relu(w)^2 + u"], "u v w").flatness()
 
     assert verdict().status == "flat"
     monkeypatch.setattr("geomattn.geometry.verdict.MAX_PIECES", 7)

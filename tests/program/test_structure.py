@@ -150,3 +150,22 @@ def test_no_bound_is_below_what_samples_show(first):
         assert structure.hull >= hull and structure.rank() >= rank, seed
         tight += structure.rank() == rank
     assert tight > 150
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        ops.elu,
+        lambda x: np.maximum(abs(normal(8, 8)) @ x, 0) ** 2 @ normal(8, 11),
+        [f"relu(x{i})^2" for i in range(8)],
+    ],
+)
+def test_an_activation_is_flat_however_many_pieces_it_has(function):
+    assert ga.output_manifold(function, names(8)).flatness().status == "flat"
+
+
+def test_an_activation_of_a_map_with_kinks_may_be_curved():
+    def inner(x):
+        return ops.stack([x[0], x[1], x[0] * x[1] + np.maximum(x[2], 0)])
+
+    assert ga.output_manifold(lambda x: ops.elu(inner(x)), names(3)).flatness().status == "curved"
