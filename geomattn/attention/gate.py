@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import sympy
 
 from geomattn import ops
+from geomattn.attention.sequence import check_input
 from geomattn.errors import GeomattnError
 from geomattn.geometry.maps import read_vector, symbols_in
 from geomattn.numeric.direct import on_any_input
 from geomattn.program.constant import Constant, as_array
+from geomattn.program.steps import Parameters
 from geomattn.program.traced import Traced
 from geomattn.program.tracing import call, states
 
@@ -20,7 +21,9 @@ from geomattn.program.tracing import call, states
 class Gate:
     """Multiplies y by 1 + α (σ(W x + b) − 1). W has one row for all of y, or one for each entry."""
 
-    def __init__(self, weights: Any, bias: Any, strength: Any, symbols: Sequence[sympy.Symbol]) -> None:
+    def __init__(
+        self, weights: object, bias: object, strength: object, symbols: Sequence[sympy.Symbol]
+    ) -> None:
         rows = as_array(weights, "gate")
         self.weights = Constant(rows[None] if rows.ndim == 1 else rows, "gate", ndim=2, symbols=symbols)
         self.strength = Constant(
@@ -39,9 +42,9 @@ class Gate:
     @classmethod
     def optional(
         cls,
-        weights: Any,
-        bias: Any,
-        strength: Any,
+        weights: object,
+        bias: object,
+        strength: object,
         symbols: Sequence[sympy.Symbol],
         *,
         inputs: int,
@@ -76,7 +79,7 @@ class Gate:
         opening = ops.sigmoid(self.logits(x))
         return y * (opening if strength == 1 else opening * self.strength + (1 - strength))
 
-    def is_constant(self, parameters: Mapping[Any, Any]) -> bool:
+    def is_constant(self, parameters: Parameters) -> bool:
         return self.strength.exact.item().xreplace(parameters) == 0 or not self.weights.rank_bound(parameters)
 
 
@@ -91,7 +94,12 @@ class Gated:
     """
 
     def __init__(
-        self, map: Callable[[Any], Any], gate: Any, *, gate_bias: Any = None, gate_strength: Any = None
+        self,
+        map: Callable[[Traced], object],
+        gate: object,
+        *,
+        gate_bias: object = None,
+        gate_strength: object = None,
     ) -> None:
         if not callable(map):
             raise GeomattnError(f"map must be a function of one vector, but got {map!r:.60}.")
@@ -99,14 +107,14 @@ class Gated:
         self._gate = Gate(gate, gate_bias, gate_strength, symbols_in(gate, gate_bias, gate_strength))
 
     @on_any_input
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Traced) -> Traced:
         check_input(x, self._gate.weights.shape[1], "the input", "gate")
         y = call(self._map, x)
         y = y if y.ndim else y[np.newaxis]
         self._gate.check(x.shape[-1], y.shape[-1])
         return self._gate(x, y)
 
-    def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
+    def hull_bound(self, parameters: Parameters) -> int | None:
         r"""A bound on $\dim \operatorname{aff}\{y(x)\}$: the map's own if the gate is constant, else None.
 
         A constant gate is linear, so it cannot enlarge the image's affine hull.
@@ -121,14 +129,6 @@ class Gated:
         )
 
 
-def stated_bound(function: object, name: str, parameters: Mapping[Any, Any]) -> int | None:
+def stated_bound(function: object, name: str, parameters: Parameters) -> int | None:
     """A map may bound its own rank, and the dimension of its image's affine hull."""
     return getattr(function, name)(parameters) if states(function, name) else None
-
-
-def check_input(x: Traced, size: int, name: str, owner: str) -> None:
-    if x.shape[-1:] != (size,):
-        raise GeomattnError(
-            f"{name} has shape {x.shape}, but to match {owner} its last axis must have size {size}. "
-            f"A manifold needs {size} coordinates, or directions with {size} columns."
-        )

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+import sympy
 
 from geomattn import ops
+from geomattn.attention.base_head import Layer
 from geomattn.attention.gate import stated_bound
 from geomattn.errors import GeomattnError
 from geomattn.geometry.maps import symbols_in
 from geomattn.numeric.direct import on_any_input
 from geomattn.program.constant import Constant
+from geomattn.program.steps import Parameters
 from geomattn.program.traced import Traced
 from geomattn.program.tracing import call
-
-Layer = Callable[[Any], Any]
 
 
 class MultiHead:
@@ -27,14 +27,14 @@ class MultiHead:
     array([21.])
     """
 
-    def __init__(self, heads: Iterable[Layer], W_O: Any = None) -> None:
+    def __init__(self, heads: Iterable[Layer], W_O: object = None) -> None:
         self._heads = _functions(heads, "heads")
         if not self._heads:
             raise GeomattnError("heads is empty. Give at least one.")
         self._projection = None if W_O is None else Constant(W_O, "W_O", ndim=2)
 
     @on_any_input
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Traced) -> Traced:
         joined = ops.concatenate([call(head, x) for head in self._heads], axis=-1)
         if self._projection is None:
             return joined
@@ -45,7 +45,7 @@ class MultiHead:
             )
         return joined @ self._projection
 
-    def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
+    def hull_bound(self, parameters: Parameters) -> int | None:
         r"""A bound on $\dim \operatorname{aff}\{y(x)\}$, and so on the rank: the sum of the heads' bounds.
 
         It is None if a head states none.
@@ -74,7 +74,7 @@ class ResidualStack:
         self._layers = _functions(layers, "layers")
 
     @on_any_input
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Traced) -> Traced:
         for depth, layer in enumerate(self._layers):
             update = call(layer, x)
             if update.shape != x.shape:
@@ -93,12 +93,12 @@ class RMSNorm:
     array([1., 2.])
     """
 
-    def __init__(self, *, gain: Any = 1, eps: Any = 1e-6) -> None:
+    def __init__(self, *, gain: object = 1, eps: object = 1e-6) -> None:
         symbols = symbols_in(gain, eps)
         self._gain, self._eps = Constant(gain, "gain", symbols=symbols), _read_eps(eps, symbols)
 
     @on_any_input
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Traced) -> Traced:
         return ops.rms_norm(x, _per_channel(self._gain, x), eps=self._eps)
 
 
@@ -109,7 +109,7 @@ class LayerNorm:
     array([ 9., 11.])
     """
 
-    def __init__(self, *, gain: Any = 1, bias: Any = 0, eps: Any = 1e-5) -> None:
+    def __init__(self, *, gain: object = 1, bias: object = 0, eps: object = 1e-5) -> None:
         symbols = symbols_in(gain, bias, eps)
         self._gain, self._bias = (
             Constant(gain, "gain", symbols=symbols),
@@ -118,11 +118,11 @@ class LayerNorm:
         self._eps = _read_eps(eps, symbols)
 
     @on_any_input
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Traced) -> Traced:
         return ops.layer_norm(x, _per_channel(self._gain, x), _per_channel(self._bias, x), eps=self._eps)
 
 
-def _read_eps(eps: Any, symbols: Any) -> Constant:
+def _read_eps(eps: object, symbols: Sequence[sympy.Symbol]) -> Constant:
     constant = Constant(eps, "eps", ndim=0, symbols=symbols)
     if constant.exact.item().is_negative:
         raise GeomattnError(f"eps must not be negative, but got {eps}.")

@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import numpy as np
 
 from geomattn import ops
-from geomattn.attention.gate import Gate, check_input
-from geomattn.attention.scores import is_method, read_mask, read_scale, with_masked_zeros
+from geomattn.attention.base_head import BaseHead, Layer
+from geomattn.attention.projection import Projection, read_projections
+from geomattn.attention.sequence import check_input, total
+from geomattn.attention.transport.positions import read_positions
+from geomattn.attention.transport.transports import Flat, Rope
 from geomattn.errors import GeomattnError
 from geomattn.geometry.maps import read_vector, symbols_in
-from geomattn.numeric.direct import on_any_input
-from geomattn.program.constant import Constant, as_array
+from geomattn.numeric.direct import call_on_any, on_any_input
+from geomattn.program.constant import Constant
 from geomattn.program.traced import Traced
-from geomattn.program.tracing import call
 
 
-class SelfAttention:
+class SelfAttention(BaseHead):
     r"""One token's attention to its context and to itself.
 
-    $$y = \sum_j a_j\, x_j W_V, \qquad
-    a = \operatorname{softmax}_j(\mathrm{scale}\; x W_Q W_K^\top x_j^\top)$$
+    $$y = \sum_j a_j\, v_j, \qquad a = \operatorname{softmax}_j(\mathrm{scale}\; q \cdot k_j),$$
 
-    The moving token $x$ comes after the context, and its own key and value move with it.
+    with $q = x W_Q + b_Q$, $k_j = x_j W_K + b_K$ and $v_j = x_j W_V + b_V$. The moving token $x$ comes after
+    the context, and its own key and value move with it. `forward` runs a whole sequence.
 
     Parameters
     ----------
     W_Q, W_K, W_V
         Of shape (model size, head size), applied as ``x @ W``.
     context
-        The other tokens, one to a row.
+        The other tokens, one to a row. Without it the token sees only itself.
+    b_Q, b_K, b_V
+        Biases, with an entry for each column of their matrix.
+    rope
+        True turns queries and keys by rotary position embedding. The next two entries need it.
+    base, layout, rotary_size
+        RoPE's base, 10000 by default; its pairs, ``"half"`` as in Llama or ``"interleaved"`` as in GPT-J;
+        and how many leading coordinates it turns, by default all.
+    positions
+        The context's positions and then the moving token's; 0, 1, 2, … by default.
     norm
         A function such as ``LayerNorm()``, applied to every token first. The gate reads its result.
     mask
@@ -42,86 +52,155 @@ class SelfAttention:
     >>> identity = [[1, 0], [0, 1]]
     >>> SelfAttention(identity, identity, identity, context=[[2, 0]])([0, 0])
     array([1., 0.])
+    >>> SelfAttention(identity, identity, identity, [[1, 0]], b_V=[0, 5], rope=True)([1, 0]).round(3)
+    array([1., 5.])
     """
+
+    _INPUT = "the token", "context"
 
     def __init__(
         self,
-        W_Q: Any,
-        W_K: Any,
-        W_V: Any,
-        context: Any,
+        W_Q: object,
+        W_K: object,
+        W_V: object,
+        context: object = None,
         *,
-        scale: Any = None,
-        mask: Any = None,
-        norm: Callable[[Any], Any] | None = None,
-        gate: Any = None,
-        gate_bias: Any = None,
-        gate_strength: Any = None,
+        b_Q: object = None,
+        b_K: object = None,
+        b_V: object = None,
+        rope: bool = False,
+        base: object = None,
+        layout: str | None = None,
+        rotary_size: int | None = None,
+        positions: object = None,
+        scale: object = None,
+        mask: object = None,
+        norm: Layer | None = None,
+        gate: object = None,
+        gate_bias: object = None,
+        gate_strength: object = None,
     ) -> None:
-        symbols = symbols_in(W_Q, W_K, W_V, context, scale, gate, gate_bias, gate_strength)
-        tokens = Constant(context, "context", ndim=2, symbols=symbols)
-        self._tokens, self._size = tokens, tokens.shape[1]
-        self._query, self._key, self._value = (
-            _projection(matrix, name, self._size, symbols)
-            for name, matrix in (("W_Q", W_Q), ("W_K", W_K), ("W_V", W_V))
+        matrices, biases = (W_Q, W_K, W_V), (b_Q, b_K, b_V)
+        symbols = symbols_in(*matrices, *biases, context, scale, gate, gate_bias, gate_strength)
+        tokens = None if context is None else Constant(context, "context", ndim=2, symbols=symbols)
+        self._query, self._key, self._value = read_projections(matrices, biases, symbols)
+        if tokens is not None:
+            self._query.require_inputs(tokens.shape[1], "context")
+        size = self._query.outputs
+        super().__init__(
+            symbols,
+            inputs=self._query.inputs,
+            outputs=self._value.outputs,
+            key_size=size,
+            context=tokens,
+            scale=scale,
+            mask=mask,
+            norm=norm,
+            gate=gate,
+            gate_bias=gate_bias,
+            gate_strength=gate_strength,
         )
-        if self._key.shape != self._query.shape:
-            raise GeomattnError(f"W_K has shape {self._key.shape}, but must match W_Q, {self._query.shape}.")
-        if norm is not None and not callable(norm):
-            raise GeomattnError(f"norm must be a function such as LayerNorm(), but got {norm!r:.60}.")
-        self._mask = read_mask(mask, len(tokens) + 1, "token (the moving one last)")
-        self._context = tokens[self._mask[:-1]] if self._mask[:-1].any() else None
-        self._scale = read_scale(scale, self._query.shape[1], symbols)
-        self._norm = norm
-        self._gate = Gate.optional(
-            gate, gate_bias, gate_strength, symbols, inputs=self._size, outputs=self._value.shape[1]
+        if not isinstance(rope, bool | np.bool_):
+            raise GeomattnError(
+                f"rope must be True or False, but is {rope!r:.60}. Its options are layout and base."
+            )
+        self._has_rope, self._has_positions = rope, positions is not None
+        self._require_rope(base=base, layout=layout, rotary_size=rotary_size, positions=positions)
+        self._transport = (
+            Rope(size, base=base, layout=layout, rotary_size=rotary_size) if rope else Flat(size)
         )
+        self._positions = read_positions(positions, self._mask.shape)
+        self._transport.check(self._positions)
 
-    @on_any_input
-    def __call__(self, x: Any) -> Any:
-        if self._positive_weights:
-            token, context = self._normed(x, self._context)
-            weights, attends_itself = self._weights(token, context), self._mask[-1]
-        else:
-            token, context = self._normed(x, self._tokens)
-            weights, attends_itself = x.like(self.weights(x)), True
-        # Mixing the tokens before W_V, like scoring them after W_K, spares projecting each one.
-        mixed: Any = weights[..., -1:] * token if attends_itself else 0
-        if context is not None:
-            mixed = mixed + weights[..., : len(context)] @ context
-        output = mixed @ self._value
-        return output if self._gate is None else self._gate(token, output)
+    def __repr__(self) -> str:
+        return f"<SelfAttention of size {self._query.outputs}, on {len(self._mask)} tokens>"
 
-    @on_any_input
-    def weights(self, x: Any) -> Any:
-        """The weight $a_j$ of each token, the moving one last; zero where it is masked.
+    def forward(
+        self, tokens: object, positions: object = None, *, mask: object = None, causal: bool = False
+    ) -> np.ndarray:
+        """The outputs of a sequence that attends to itself, of shape ``(..., n, e)``.
 
-        >>> SelfAttention([[1]], [[1]], [[1]], context=[[2], [3]], mask=[True, False, True]).weights([0])
-        array([0.5, 0. , 0.5])
+        Parameters
+        ----------
+        tokens : array of shape (..., n, D)
+            The sequence. It takes the place of ``context``.
+        positions : array of shape (n,) or (..., n, 1), optional
+            For RoPE. By default the head's own if it was given any, and otherwise 0, 1, 2, ….
+        mask : array of shape (n,) or (..., n, n), optional
+            True where a key may be attended. By default the head's own.
+        causal : bool
+            Let each token see only itself and the tokens before it.
+
+        Examples
+        --------
+        >>> eye = [[1, 0], [0, 1]]
+        >>> SelfAttention(eye, eye, eye).forward([[2, 0], [0, 1]], causal=True).round(3)
+        array([[2.  , 0.  ],
+               [0.66, 0.67]])
         """
-        return with_masked_zeros(self._attended_weights(x), self._mask)
 
-    def _attended_weights(self, x: Traced) -> Traced:
-        return self._weights(*self._normed(x, self._context))
+        def outputs(x: Traced) -> Traced:
+            rows = self._sequence(x)
+            return self._gated(
+                rows, self._pattern(self._scores(rows, positions), mask, causal) @ self._value(rows)
+            )
 
-    @property
-    def _positive_weights(self) -> Callable[[Traced], Traced] | None:
-        """None if ``weights`` was overridden, so that nothing is known of them."""
-        return self._attended_weights if is_method(self.weights, SelfAttention.weights) else None
+        return call_on_any(outputs, tokens)
 
-    def _normed(self, x: Traced, tokens: Constant | None) -> tuple[Traced, Traced | None]:
-        check_input(x, self._size, "the token", "context")
-        context = None if tokens is None else x.like(tokens)
-        if self._norm is None:
-            return x, context
-        return call(self._norm, x), None if context is None else call(self._norm, context)
+    def pattern(
+        self, tokens: object, positions: object = None, *, mask: object = None, causal: bool = False
+    ) -> np.ndarray:
+        """The attention weights $a_{mn}$ of `forward`, of shape ``(..., n, n)``.
+
+        >>> eye = [[1, 0], [0, 1]]
+        >>> SelfAttention(eye, eye, eye).pattern(eye, causal=True).round(3)
+        array([[1.  , 0.  ],
+               [0.33, 0.67]])
+        """
+        return call_on_any(
+            lambda x: self._pattern(self._scores(self._sequence(x), positions), mask, causal), tokens
+        )
+
+    def _require_rope(self, **options: object) -> None:
+        for name, value in options.items():
+            if value is not None and not self._has_rope:
+                raise GeomattnError(
+                    f"{name} has no effect without RoPE. Give rope=True, or leave {name} out."
+                )
+
+    def _scores(self, rows: Traced, positions: object) -> Traced:
+        self._require_rope(positions=positions)
+        given = self._positions if positions is None and self._has_positions else positions
+        points = read_positions(given, rows.shape[:-1])
+        return self._transport.scores(self._query(rows) * self._scale, self._key(rows), points, points)
 
     def _weights(self, token: Traced, context: Traced | None) -> Traced:
-        probe = (token @ self._query * self._scale) @ self._key.T
-        scores = [] if context is None else [probe @ context.T]
+        query = self._query(token) * self._scale
+        scores = []
+        if self._has_rope:
+            if context is not None:
+                places = self._positions[-1:], self._positions[:-1][self._mask[:-1]]
+                scores.append(
+                    self._transport.scores(query[..., None, :], self._key(context), *places)[..., 0, :]
+                )
+            probe, own = query, self._key(token)
+        else:
+            # Scoring the tokens after W_K spares projecting each one. b_K adds the same to every score.
+            probe, own = query @ self._key.matrix.T, token
+            if context is not None:
+                scores.append(probe @ context.T)
         if self._mask[-1]:
-            scores.append((probe * token).sum(-1, keepdims=True))
+            scores.append((probe * own).sum(-1, keepdims=True))
         return ops.softmax(ops.concatenate(scores, axis=-1))
+
+    def _mix(self, weights: Traced, token: Traced, context: Traced | None, attended: np.ndarray) -> Traced:
+        # Mixing the tokens before W_V spares projecting each one.
+        terms = [weights[..., -1:] * token] if attended[-1] else []
+        if context is not None:
+            terms.append(weights[..., : len(context)] @ context)
+        if self._has_own_weights or self._value.bias is None:
+            return self._value(total(terms))
+        return total(terms) @ self._value.matrix + weights.sum(-1, keepdims=True) * self._value.bias
 
 
 class FixedPattern:
@@ -133,10 +212,11 @@ class FixedPattern:
     array([1., 2.])
     """
 
-    def __init__(self, pattern: Any, W_V: Any, context: Any) -> None:
+    def __init__(self, pattern: object, W_V: object, context: object) -> None:
         symbols = symbols_in(pattern, W_V, context)
         self._context = Constant(context, "context", ndim=2, symbols=symbols)
-        self._value = _projection(W_V, "W_V", self._context.shape[1], symbols)
+        self._value = Projection("V", W_V, None, symbols)
+        self._value.require_inputs(self._context.shape[1], "context")
         weights = read_vector(pattern, "pattern", symbols)
         if len(weights) != len(self._context) + 1:
             raise GeomattnError(
@@ -146,9 +226,9 @@ class FixedPattern:
         self._others, self._own = weights[:-1], weights[-1]
 
     @on_any_input
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Traced) -> Traced:
         check_input(x, self._context.shape[1], "the token", "context")
-        return (x * self._own + x.like(self._others) @ self._context) @ self._value
+        return self._value(x * self._own + x.like(self._others) @ self._context)
 
 
 class Mixture:
@@ -160,15 +240,15 @@ class Mixture:
     array([1., 2.])
     """
 
-    def __init__(self, values: Any) -> None:
-        self._values = Constant(as_array(values, "values"), "values", ndim=2)
+    def __init__(self, values: object) -> None:
+        self._values = Constant(values, "values", ndim=2)
 
     @on_any_input
-    def __call__(self, a: Any) -> Any:
+    def __call__(self, a: Traced) -> Traced:
         return self.weights(a) @ self._values
 
     @on_any_input
-    def weights(self, a: Any) -> Any:
+    def weights(self, a: Traced) -> Traced:
         """All $N$ weights.
 
         >>> Mixture([[0], [1], [2]]).weights([0.25, 0.125])
@@ -178,13 +258,3 @@ class Mixture:
             return a
         check_input(a, len(self._values) - 1, "the weights", "values")
         return ops.concatenate([1 - a.sum(-1, keepdims=True), a], axis=-1)
-
-
-def _projection(matrix: Any, name: str, size: int, symbols: Any) -> Constant:
-    projection = Constant(matrix, name, ndim=2, symbols=symbols)
-    if len(projection) != size:
-        raise GeomattnError(
-            f"{name} has shape {projection.shape}, but needs {size} rows, the size of a token in context. "
-            f"It is applied as x @ {name}; transpose a PyTorch weight."
-        )
-    return projection

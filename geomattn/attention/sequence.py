@@ -1,24 +1,22 @@
-"""Attention over a whole sequence, or over a context and one moving token, on traced arrays."""
+"""Sums over runs of tokens, and checks on their shapes."""
 
 from __future__ import annotations
 
 import functools
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
-from geomattn import ops
 from geomattn.errors import GeomattnError
+from geomattn.program.moves import Shape
 from geomattn.program.traced import Traced
 
 
-def softmax_rows(scores: Traced, *, causal: bool) -> Traced:
-    """Weights from scores of shape (..., n, n). With ``causal``, token m sees only tokens up to m."""
-    if not isinstance(causal, bool | np.bool_):
-        raise GeomattnError(f"causal must be True or False, but is {causal!r}.")
-    return ops.softmax(scores, mask=np.tri(scores.shape[-1], dtype=bool) if causal else None)
+def key_tokens(token: Traced, context: Traced | None, attended: np.ndarray) -> list[Traced]:
+    """The runs of rows that offer keys and values: the context, and the moving token unless it is masked."""
+    runs = [] if context is None else [context]
+    return [*runs, token[..., None, :]] if attended[-1] else runs
 
 
 def mix(weights: Traced, values: Sequence[Traced]) -> Traced:
@@ -33,9 +31,17 @@ def total(terms: Iterable[Traced]) -> Traced:
     return functools.reduce(operator.add, terms)
 
 
-def require_tokens(array: Any, name: str, size: int) -> None:
+def require_tokens(shape: Shape, name: str, size: int) -> None:
     """Check for the shape (..., n, size), with at least one token."""
-    if array.ndim < 2 or array.shape[-1] != size or not array.shape[-2]:
+    if len(shape) < 2 or shape[-1] != size or not shape[-2]:
         raise GeomattnError(
-            f"{name} has shape {array.shape}, but must have shape (..., n, {size}), a row to a token."
+            f"{name} has shape {shape}, but must have shape (..., n, {size}), a row to a token."
+        )
+
+
+def check_input(x: Traced, size: int, name: str, owner: str) -> None:
+    if x.shape[-1:] != (size,):
+        raise GeomattnError(
+            f"{name} has shape {x.shape}, but to match {owner} its last axis must have size {size}. "
+            f"A manifold needs {size} coordinates, or directions with {size} columns."
         )

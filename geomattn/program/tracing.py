@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import linecache
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -96,6 +96,8 @@ def states(instance: object, name: str) -> bool:
     place = next((place for place, layer in enumerate(layers) if name in layer), None)
     if place is None:
         return False
+    if _is_ours(layers[place]):  # geomattn's own subclasses keep what their parents say true
+        place = next(place for place, layer in enumerate(layers) if _is_ours(layer))
     inherited = {key for layer in layers[place:] for key in layer if key == "__call__" or key[:2] != "__"}
     # An object's own dictionary also holds its data, and the values of its lazy attributes.
     own = [
@@ -104,3 +106,7 @@ def states(instance: object, name: str) -> bool:
         if callable(value) and callable(getattr(type(instance), key, None))
     ]
     return not place or inherited.isdisjoint([*own, *(key for layer in layers[1:place] for key in layer)])
+
+
+def _is_ours(attributes: Mapping[str, object]) -> bool:
+    return str(attributes.get("__module__")).startswith("geomattn.")

@@ -3,41 +3,31 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
 
 from geomattn import ops
 from geomattn.arrays import EPSILON
-from geomattn.attention.gate import check_input
+from geomattn.attention.base_head import BaseHead, Layer
 from geomattn.attention.mobius.map import MobiusMap
 from geomattn.attention.mobius.pairs import Pair, complex_constant, is_zero_constant, span_bound
-from geomattn.attention.scores import read_scale
-from geomattn.attention.sequence import mix, require_tokens, softmax_rows
+from geomattn.attention.sequence import key_tokens, mix, require_tokens
 from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
 from geomattn.exact.atoms import plain
 from geomattn.exact.zero import vanishes
 from geomattn.geometry.maps import symbols_in
-from geomattn.numeric.direct import call_on_any, on_any_input
-from geomattn.program.constant import first_index
-from geomattn.program.steps import StatedBounds
+from geomattn.numeric.direct import call_on_any
+from geomattn.program.constant import Constant, first_index
+from geomattn.program.steps import Parameters, StatedBounds
 from geomattn.program.traced import Traced
 
 SCORE_RULES = ("real", "modulus", "separate")
 
 
-class _Memory(NamedTuple):
-    """Some of the keys and values that queries attend to. ``silent`` marks keys that are always 0."""
-
-    keys: Pair
-    values: Pair
-    silent: np.ndarray
-
-
-class MobiusHead:
+class MobiusHead(BaseHead):
     r"""Attention whose queries pass through a Möbius map in each dimension.
 
     From $\rho = \text{token} + i \cdot \text{position}$ it forms, in dimension $j$,
@@ -64,9 +54,13 @@ class MobiusHead:
         How the complex score $S = QK^\top$, with no conjugate, becomes weights: a softmax of
         $\operatorname{Re} S$; of $|S|$; or of each part, giving the complex weights
         $\operatorname{softmax}(\operatorname{Re} S) + i \operatorname{softmax}(\operatorname{Im} S)$.
-        The rule is a choice that this project makes.
+        The rule is a choice that this project makes. Under "separate", `weights` has shape ``(..., 2, n)``.
     scale : number, str or SymPy expression, optional
         $1/\sqrt{d}$ by default.
+    mask : array of booleans, optional
+        True for each key that may be attended: the fixed ones, or the context's and then the token's own.
+    norm, gate, gate_bias, gate_strength
+        As for `SelfAttention`, on real numbers: the $2d$ of each token, and those of the output.
 
     Attributes
     ----------
@@ -84,20 +78,27 @@ class MobiusHead:
     array([0.4876, 0.1954])
     """
 
+    _INPUT = "the token", "the real and imaginary parts of ρ"
+
     def __init__(
         self,
-        a: Any,
-        b: Any,
-        c: Any,
-        d: Any,
+        a: object,
+        b: object,
+        c: object,
+        d: object,
         *,
-        context: Any = None,
-        key_weights: Any = None,
-        value_weights: Any = None,
-        keys: Any = None,
-        values: Any = None,
+        context: object = None,
+        key_weights: object = None,
+        value_weights: object = None,
+        keys: object = None,
+        values: object = None,
         score: str = "real",
-        scale: Any = None,
+        scale: object = None,
+        mask: object = None,
+        norm: Layer | None = None,
+        gate: object = None,
+        gate_bias: object = None,
+        gate_strength: object = None,
     ) -> None:
         require_score_rule(score)
         self.score = score
@@ -106,42 +107,43 @@ class MobiusHead:
         vectors = {"a": a, "b": b, "c": c, "d": d, "key_weights": key_weights, "value_weights": value_weights}
         rows = {"context": context, "keys": keys, "values": values}
         entries = {name: x for name, x in (vectors | rows).items() if x is not None or name in "abcd"}
-        symbols = symbols_in(*entries.values(), scale)
+        symbols = symbols_in(*entries.values(), scale, gate, gate_bias, gate_strength)
         given = {name: complex_constant(x, name, symbols) for name, x in entries.items()}
         self.size = _common_size(given)
         self._coefficients = [given[name] for name in "abcd"]
         self._key_weights = given.get("key_weights") or complex_constant(1, "key_weights")
         self._value_weights = given.get("value_weights") or complex_constant(1, "value_weights")
-        self._context, self._keys, self._values = (given.get(name) for name in rows)
-        self._scale = read_scale(scale, self.size, symbols)
+        tokens, self._keys, self._values = (given.get(name) for name in rows)
+        super().__init__(
+            symbols,
+            inputs=2 * self.size,
+            outputs=2 * (self.size if self._values is None else self._values.shape[1]),
+            key_size=self.size,
+            fixed_keys=self._keys and self._keys.shape[0],
+            context=tokens and Constant(np.hstack([tokens.real.entries, tokens.imag.entries]), "context"),
+            scale=scale,
+            mask=mask,
+            norm=norm,
+            gate=gate,
+            gate_bias=gate_bias,
+            gate_strength=gate_strength,
+        )
         self.maps = _maps(self._coefficients, self.size)
 
     def __repr__(self) -> str:
         return f"<MobiusHead of size {self.size}, score {self.score!r}>"
 
-    @on_any_input
-    def __call__(self, x: Any) -> Any:
-        """The output for one token ``x`` of shape ``(..., 2d)``: its real parts, then its imaginary parts."""
-        output = self._output(*self._for_one_token(x))[..., 0, :]
-        bounds = (partial(bound, self) for bound in (MobiusHead.hull_bound, MobiusHead.rank_bound))
-        return output.bounded(StatedBounds(*bounds)) if x.ndim == 1 else output
-
-    @on_any_input
-    def weights(self, x: Any) -> Any:
-        """One token's weights $a_j$: shape ``(..., n)``, or ``(..., 2, n)`` under the rule "separate".
-
-        >>> MobiusHead(2, "i", 1, 3, context=[[1], ["i"]]).weights([0, 0]).round(3)
-        array([0.368, 0.264, 0.368])
-        """
-        return _joined([part[..., 0, :] for part in self._for_one_token(x)[0]], axis=-2)
-
-    def forward(self, tokens: Any, positions: Any, *, causal: bool = False) -> Any:
+    def forward(
+        self, tokens: object, positions: object, *, mask: object = None, causal: bool = False
+    ) -> np.ndarray:
         """The outputs $y = AV$ of a sequence that attends to itself, or to the head's fixed keys.
 
         Parameters
         ----------
         tokens, positions : real arrays of shape (..., n, d)
             The sequence and its position embeddings. It takes the place of ``context``.
+        mask : array of shape (n,) or (..., n, n), optional
+            True where a key may be attended. By default the head's own.
         causal : bool
             Let each token see only itself and the tokens before it.
 
@@ -154,9 +156,17 @@ class MobiusHead:
         >>> MobiusHead(2, "i", 1, 3).forward([[1], [0]], [[0], [1]], causal=True)[0]
         array([1., 0.])
         """
-        return call_on_any(lambda x, p: self._output(*self._for_sequence(x, p, causal)), tokens, positions)
 
-    def pattern(self, tokens: Any, positions: Any, *, causal: bool = False) -> Any:
+        def outputs(x: Traced, p: Traced) -> Traced:
+            rows = self._embedded(x, p)
+            values = self._values or self._complex(rows) * self._value_weights
+            return self._gated(rows, _mixed(self._among(rows, mask, causal), [values.like(rows)]))
+
+        return call_on_any(outputs, tokens, positions)
+
+    def pattern(
+        self, tokens: object, positions: object, *, mask: object = None, causal: bool = False
+    ) -> np.ndarray:
         """The weights $A$ of `forward`: shape ``(..., n, n)``, or ``(..., 2, n, n)`` under "separate".
 
         >>> MobiusHead(2, "i", 1, 3).pattern([[1], [0]], [[0], [1]], causal=True).round(3)
@@ -164,94 +174,111 @@ class MobiusHead:
                [0.769, 0.231]])
         """
         return call_on_any(
-            lambda x, p: _joined(self._for_sequence(x, p, causal)[0], axis=-3), tokens, positions
+            lambda x, p: _joined(self._among(self._embedded(x, p), mask, causal), axis=-3), tokens, positions
         )
 
-    def hull_bound(self, parameters: Mapping[Any, Any]) -> int | None:
+    def hull_bound(self, parameters: Parameters) -> int | None:
         r"""A bound on $\dim \operatorname{aff}\{y(\rho)\}$ where the values are fixed, and otherwise None.
 
         >>> MobiusHead(2, "i", 1, 3, keys=[[1], ["i"]], values=[[1], ["i"]]).hull_bound({})
         1
         """
-        if self._values is None:
-            return None
-        return span_bound(self._values, parameters, affine=True, over_complex=self.score == "separate")
+        return None if self._values is None else super().hull_bound(parameters)
 
-    def rank_bound(self, parameters: Mapping[Any, Any]) -> int | None:
-        r"""A bound on $\operatorname{rank} \partial y / \partial \rho$: fixed keys see only part of a query.
+    def rank_bound(self, parameters: Parameters) -> int | None:
+        r"""A bound on $\operatorname{rank} \partial y / \partial \rho$ if the keys are fixed, else None.
 
         >>> head = MobiusHead(2, "i", 1, 3, keys=[[0], [1], [2]], values=[[0], [1], ["i"]])
         >>> head.rank_bound({}), head.hull_bound({})
         (1, 2)
         """
-        bounds = [self.hull_bound(parameters)]
-        if self._keys is not None:
-            affine = self.score != "modulus"
-            seen = span_bound(self._keys, parameters, affine=affine, over_complex=self.score != "real")
-            bounds.append(seen if affine else max(seen - 1, 0))  # A modulus misses the overall phase.
-        return min((bound for bound in bounds if bound is not None), default=None)
+        return None if self._keys is None else super().rank_bound(parameters)
 
-    def _for_one_token(self, x: Traced) -> tuple[list[Traced], list[_Memory]]:
-        check_input(x, 2 * self.size, "the token", "the real and imaginary parts of ρ")
-        rho = Pair(x[..., None, : self.size], x[..., None, self.size :])
-        memories = [self._memory(rho)]
-        if self._context is not None:
-            memories.insert(0, self._memory(self._context.like(x), is_zero_constant(self._context)))
-        return self._weights(rho, memories, causal=False), memories
+    def _complex(self, rows: Traced) -> Pair:
+        return Pair(rows[..., : self.size], rows[..., self.size :])
 
-    def _for_sequence(
-        self, tokens: Traced, positions: Traced, causal: bool
-    ) -> tuple[list[Traced], list[_Memory]]:
-        require_tokens(tokens, "tokens", self.size)
-        require_tokens(positions, "positions", self.size)
+    def _weights(self, token: Traced, context: Traced | None) -> Traced:
+        fixed = self._keys and _attended(self._keys, self._mask)
+        runs = [fixed.like(token)] if fixed else map(self._complex, key_tokens(token, context, self._mask))
+        scores = self._scores(token[..., None, :], list(runs))
+        weights = _joined([ops.softmax(part[..., 0, :]) for part in scores], axis=-2)
+        if fixed and token.ndim == 1:
+            return weights.bounded(StatedBounds(rank=partial(_seen_by_keys, fixed, self.score)))
+        return weights
+
+    def _mix(self, weights: Traced, token: Traced, context: Traced | None, attended: np.ndarray) -> Traced:
+        is_complex = self.score == "separate"
+        parts = [weights[..., :1, :], weights[..., 1:, :]] if is_complex else [weights[..., None, :]]
+        if self._values is None:
+            runs = key_tokens(token, context, attended)
+            return _mixed(parts, [self._complex(rows) * self._value_weights for rows in runs])[..., 0, :]
+        values = _attended(self._values, attended)
+        output = _mixed(parts, [values.like(token)])[..., 0, :]
+        if token.ndim > 1 or not self._has_own_weights:
+            return output
+        return output.bounded(StatedBounds(partial(span_bound, values, affine=True, over_complex=is_complex)))
+
+    def _embedded(self, tokens: Traced, positions: Traced) -> Traced:
+        """A sequence as normed rows (Re ρ, Im ρ)."""
+        require_tokens(tokens.shape, "tokens", self.size)
+        require_tokens(positions.shape, "positions", self.size)
         if positions.shape != tokens.shape[-positions.ndim :]:
             raise GeomattnError(
                 f"positions has shape {positions.shape}, but must end as tokens does, {tokens.shape}."
             )
+        return self._normed(ops.concatenate([tokens, positions.broadcast_to(tokens.shape)], -1))
+
+    def _among(self, rows: Traced, mask: object, causal: bool) -> list[Traced]:
+        """The weights of a sequence, in the parts of `_scores`."""
         if causal and self._keys is not None:
             raise GeomattnError("causal has no meaning for a head with fixed keys. Leave it out.")
-        rho = Pair(tokens, positions.broadcast_to(tokens.shape))
-        memories = [self._memory(rho)]
-        return self._weights(rho, memories, causal=causal), memories
+        scores = self._scores(rows, [self._keys.like(rows) if self._keys else self._complex(rows)])
+        return [self._pattern(part, mask, causal) for part in scores]
 
-    def _memory(self, rho: Pair, zero: Any = False) -> _Memory:
-        """What the tokens ρ offer to attend to. ``zero`` marks entries of ρ that are known to be 0."""
-        if self._keys is not None and self._values is not None:
-            keys, values, zero = (
-                self._keys.like(rho.real),
-                self._values.like(rho.real),
-                is_zero_constant(self._keys),
-            )
-        else:
-            keys, values = rho * self._key_weights, rho * self._value_weights
-            zero = zero | is_zero_constant(self._key_weights)
-        return _Memory(keys, values, np.all(np.broadcast_to(zero, keys.shape[-2:]), axis=-1))
-
-    def _weights(self, rho: Pair, memories: list[_Memory], *, causal: bool) -> list[Traced]:
-        """The real weights, followed by the imaginary ones if the rule has any."""
-        a, b, c, d = self._coefficients
+    def _scores(self, rows: Traced, runs: list[Pair]) -> list[Traced]:
+        """Scaled scores on the fixed keys or on runs of ρ: real ones, then any imaginary ones."""
+        (a, b, c, d), rho = self._coefficients, self._complex(rows)
         query = (rho * a + b) / _off_the_pole(rho, c, d)
-        keys = [Pair(m.keys.real.swapaxes(-1, -2), m.keys.imag.swapaxes(-1, -2)) for m in memories]
+        keys = runs if self._keys else [run * self._key_weights for run in runs]
+        keys = [Pair(run.real.mT, run.imag.mT) for run in keys]
         scores = [ops.concatenate([query.real @ k.real - query.imag @ k.imag for k in keys], -1)]
         if self.score != "real":
             scores.append(ops.concatenate([query.real @ k.imag + query.imag @ k.real for k in keys], -1))
         if self.score == "modulus":
-            scores = [_modulus(Pair(*scores), np.concatenate([memory.silent for memory in memories]))]
-        return [softmax_rows(part * self._scale, causal=causal) for part in scores]
+            scores = [_modulus(Pair(*scores), np.concatenate([self._silent(run) for run in runs]))]
+        return [part * self._scale for part in scores]
 
-    def _output(self, weights: list[Traced], memories: list[_Memory]) -> Traced:
-        values = [memory.values for memory in memories]
-        y, *rest = (Pair(mix(a, [v.real for v in values]), mix(a, [v.imag for v in values])) for a in weights)
-        if rest:
-            y = y + Pair(-rest[0].imag, rest[0].real)
-        return ops.concatenate([y.real, y.imag], -1)
+    def _silent(self, run: Pair) -> np.ndarray:
+        """Which keys of a run are 0 whatever the input."""
+        zero, fixed = is_zero_constant(self._key_weights), Pair(run.real.constant, run.imag.constant)
+        if fixed.real is not None and fixed.imag is not None:
+            zero = zero | is_zero_constant(fixed)
+        return np.broadcast_to(zero, run.shape).all(axis=(*range(len(run.shape) - 2), -1))
 
 
-def require_score_rule(score: Any) -> None:
+def require_score_rule(score: object) -> None:
     if not isinstance(score, str) or score not in SCORE_RULES:
         raise GeomattnError(
             f"score {score!r} is not a rule for a real score. {suggestion(score, SCORE_RULES)}"
         )
+
+
+def _attended(rows: Pair, mask: np.ndarray) -> Pair:
+    return rows if mask.all() else rows[mask]
+
+
+def _seen_by_keys(keys: Pair, score: str, parameters: Parameters) -> int:
+    """A bound on the rank of the weights: fixed keys see only the part of a query in their span."""
+    seen = span_bound(keys, parameters, affine=score != "modulus", over_complex=score != "real")
+    return max(seen - 1, 0) if score == "modulus" else seen  # a modulus misses the overall phase
+
+
+def _mixed(weights: list[Traced], values: list[Pair]) -> Traced:
+    """(Re y, Im y), for real weights that may be followed by imaginary ones."""
+    y, *rest = (Pair(mix(a, [v.real for v in values]), mix(a, [v.imag for v in values])) for a in weights)
+    if rest:
+        y = y + Pair(-rest[0].imag, rest[0].real)
+    return ops.concatenate([y.real, y.imag], -1)
 
 
 def _joined(parts: list[Traced], axis: int) -> Traced:
@@ -301,7 +328,7 @@ def _is_origin(real: sympy.Expr, imag: sympy.Expr) -> bool:
     return vanishes(plain(real)) and vanishes(plain(imag))
 
 
-def _require_one_source(per_token: dict[str, Any], fixed: dict[str, Any]) -> None:
+def _require_one_source(per_token: dict[str, object], fixed: dict[str, object]) -> None:
     missing = [name for name, value in fixed.items() if value is None]
     if len(missing) == 1:
         raise GeomattnError(f"keys and values go together, but {missing[0]} is missing.")

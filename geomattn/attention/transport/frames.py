@@ -49,7 +49,7 @@ class TokenFrames:
         self.shape = frames.shape[:-2]
 
     @classmethod
-    def read(cls, frames: Any, size: int) -> TokenFrames:
+    def read(cls, frames: object, size: int) -> TokenFrames:
         given = Constant(frames, "frames")
         if given.ndim == 1:
             given = given[:, None, None]
@@ -60,7 +60,7 @@ class TokenFrames:
             )
         return cls(given, Constant(inverse_frames(given.entries, "frames"), "frames"))
 
-    def __getitem__(self, tokens: slice) -> TokenFrames:
+    def __getitem__(self, tokens: slice | np.ndarray) -> TokenFrames:
         return TokenFrames(self._frames[tokens], self._inverses[tokens])
 
     @lazy
@@ -76,7 +76,7 @@ class TokenFrames:
             return vectors * inverses[..., 0]
         return (vectors.like(inverses) @ vectors[..., None])[..., 0]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
 
 

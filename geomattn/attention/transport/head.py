@@ -2,52 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from geomattn import ops
-from geomattn.attention.gate import check_input
-from geomattn.attention.scores import read_scale
-from geomattn.attention.sequence import mix, require_tokens, softmax_rows
-from geomattn.attention.transport.connections import Flat, Sandwich, ScoreTransport
-from geomattn.attention.transport.forms import in_the_plane
+from geomattn.attention.base_head import BaseHead, Layer
+from geomattn.attention.projection import Projection, read_projections
+from geomattn.attention.sequence import key_tokens, mix, require_tokens
 from geomattn.attention.transport.frames import TokenFrames
-from geomattn.attention.transport.generators import rope_generator
 from geomattn.attention.transport.pateso import PaTESO
+from geomattn.attention.transport.positions import read_positions, require_one_each
+from geomattn.attention.transport.transports import Flat, Rope, Sandwich, Transport
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.geometry.maps import symbols_in
-from geomattn.numeric.direct import call_on_any, on_any_input
+from geomattn.numeric.direct import call_on_any
 from geomattn.program.constant import Constant
+from geomattn.program.moves import Shape
 from geomattn.program.traced import Traced
 
-
-def _rope(size: int, **options: Any) -> Flat:
-    return Flat(size, generator=rope_generator(size, exact=True, **options))
-
-
 # Each transport, and the options of the head that it reads.
-_TRANSPORTS: dict[str, tuple[Any, tuple[str, ...]]] = {
+_TRANSPORTS: dict[str, tuple[Callable[..., Transport], tuple[str, ...]]] = {
     "flat": (Flat, ("generator",)),
-    "rope": (_rope, ("base", "layout")),
+    "rope": (Rope, ("base", "layout", "rotary_size")),
     "sandwich": (Sandwich, ("generator", "coupling", "form")),
     "pateso": (PaTESO, ("frequencies", "coupling", "form", "left", "right")),
 }
 
 
-class _Tokens(NamedTuple):
-    """A run of tokens, with their positions and frames."""
+class _Places(NamedTuple):
+    """The positions and frames of a run of tokens."""
 
-    rows: Traced
     positions: Constant
     frames: TokenFrames | None
 
+    def of(self, tokens: slice | np.ndarray) -> _Places:
+        return _Places(self.positions[tokens], None if self.frames is None else self.frames[tokens])
 
-class TransportHead:
+
+class TransportHead(BaseHead):
     r"""Self-attention that carries each key to the query's token before comparing them.
 
-    With $q = xW_Q$, $k = xW_K$ and $v = xW_V$, the score of token $m$ on token $n$ is
+    With $q = xW_Q + b_Q$, and $k$ and $v$ likewise, the score of token $m$ on token $n$ is
 
     $$\text{scale} \cdot s_m s_n \, q_m^\top M_m P_{n \to m} k_n, \qquad
     P_{n \to m} = T_m U_{n \to m} T_n^{-1},$$
@@ -74,12 +71,14 @@ class TransportHead:
         $1/\sqrt{d}$ by default.
     generator : array of shape (d, d)
         The skew $X$ of "flat" and "sandwich".
-    base, layout
-        For "rope": see `rope_generator`.
+    base, layout, rotary_size
+        For "rope": see `SelfAttention`.
     coupling, form
         $\lambda$ and $\Omega$ of "sandwich" and "pateso": see `PaTESO`.
     frequencies, left, right
         For "pateso": see `PaTESO`.
+    b_Q, b_K, b_V, mask, norm, gate, gate_bias, gate_strength
+        As for `SelfAttention`. The metric gate too reads the normed token.
 
     Examples
     --------
@@ -91,82 +90,88 @@ class TransportHead:
     array([0.4222, 0.2737])
     """
 
+    _INPUT = "the token", "W_Q"
+
     def __init__(
         self,
-        W_Q: Any,
-        W_K: Any,
-        W_V: Any,
-        context: Any = None,
+        W_Q: object,
+        W_K: object,
+        W_V: object,
+        context: object = None,
         *,
-        positions: Any = None,
+        b_Q: object = None,
+        b_K: object = None,
+        b_V: object = None,
+        positions: object = None,
         transport: str = "flat",
-        frames: Any = None,
-        metric_gate: Any = None,
-        scale: Any = None,
-        generator: Any = None,
-        base: Any = None,
+        frames: object = None,
+        metric_gate: object = None,
+        scale: object = None,
+        generator: object = None,
+        base: object = None,
         layout: str | None = None,
-        coupling: Any = None,
-        form: Any = None,
-        frequencies: Any = None,
-        left: Any = None,
+        rotary_size: int | None = None,
+        coupling: object = None,
+        form: object = None,
+        frequencies: object = None,
+        left: object = None,
         right: str | None = None,
+        mask: object = None,
+        norm: Layer | None = None,
+        gate: object = None,
+        gate_bias: object = None,
+        gate_strength: object = None,
     ) -> None:
-        symbols = symbols_in(W_Q, W_K, W_V, context, scale, metric_gate)
-        self._query, self._key, self._value = (
-            Constant(weights, name, ndim=2, symbols=symbols)
-            for name, weights in (("W_Q", W_Q), ("W_K", W_K), ("W_V", W_V))
+        matrices, biases = (W_Q, W_K, W_V), (b_Q, b_K, b_V)
+        symbols = symbols_in(*matrices, *biases, context, scale, metric_gate, gate, gate_bias, gate_strength)
+        self._query, self._key, self._value = read_projections(matrices, biases, symbols)
+        width, self.size = self._query.matrix.shape
+        tokens = None if context is None else Constant(context, "context", ndim=2, symbols=symbols)
+        if tokens is not None:
+            require_tokens(tokens.shape, "context", width)
+        super().__init__(
+            symbols,
+            inputs=width,
+            outputs=self._value.outputs,
+            key_size=self.size,
+            context=tokens,
+            scale=scale,
+            mask=mask,
+            norm=norm,
+            gate=gate,
+            gate_bias=gate_bias,
+            gate_strength=gate_strength,
         )
-        self._width, self.size = self._query.shape
-        if self._key.shape != self._query.shape or len(self._value) != self._width:
-            raise GeomattnError(
-                f"W_Q, W_K and W_V have shapes {self._query.shape}, {self._key.shape} and "
-                f"{self._value.shape}, but must be (D, d), (D, d) and (D, e), with D the size of a token. "
-                "They are applied as x @ W; transpose a PyTorch weight."
-            )
-        self._context = None if context is None else Constant(context, "context", ndim=2, symbols=symbols)
-        count = 1
-        if self._context is not None:
-            require_tokens(self._context, "context", self._width)
-            count += len(self._context)
-        self._gate = (
+        self._metric_gate = (
             None
             if metric_gate is None
-            else _read_gate(Constant(metric_gate, "metric_gate", symbols=symbols), self._width)
+            else _read_gate(Constant(metric_gate, "metric_gate", symbols=symbols), width)
         )
-        self._scale = read_scale(scale, self.size, symbols)
         self.transport = transport
-        self._connection = _connection(
+        self._transport = _read_transport(
             transport,
             self.size,
-            {"generator": generator, "base": base, "layout": layout, "coupling": coupling, "form": form}
-            | {"frequencies": frequencies, "left": left, "right": right},
+            {"generator": generator, "base": base, "layout": layout, "rotary_size": rotary_size}
+            | {"coupling": coupling, "form": form, "frequencies": frequencies, "left": left, "right": right},
         )
         self._reads_positions = transport != "flat" or generator is not None
-        self._positions, self._frames = self._places(positions, frames, (count,))
-        self._own_frames = None if self._frames is None else (self._frames[:-1], self._frames[-1:])
         self._has_positions = positions is not None
+        self._places = self._read_places(positions, frames, self._mask.shape)
+        self._context_places = self._places.of(np.flatnonzero(self._mask[:-1]))
+        self._token_places = self._places.of(slice(-1, None))
 
     def __repr__(self) -> str:
         return f"<TransportHead of size {self.size}, transport {self.transport!r}>"
 
-    @on_any_input
-    def __call__(self, x: Any) -> Any:
-        """The output for a moving token ``x`` of shape ``(..., D)``."""
-        runs = self._runs(x)
-        return self._output(self._weights(runs), runs)[..., 0, :]
-
-    @on_any_input
-    def weights(self, x: Any) -> Any:
-        """The moving token's weights $a_j$, of shape ``(..., n + 1)``. The last is on itself.
-
-        >>> eye = [[1, 0], [0, 1]]
-        >>> TransportHead(eye, eye, eye, context=[[1, 0]]).weights([1, 0]).round(3)
-        array([0.5, 0.5])
-        """
-        return self._weights(self._runs(x))[..., 0, :]
-
-    def forward(self, tokens: Any, positions: Any = None, *, frames: Any = None, causal: bool = False) -> Any:
+    def forward(
+        self,
+        tokens: object,
+        positions: object = None,
+        *,
+        frames: object = None,
+        mask: object = None,
+        causal: bool = False,
+    ) -> np.ndarray:
         """The outputs $y_m$ of a sequence that attends to itself. No matrix is built for a pair of tokens.
 
         Parameters
@@ -177,6 +182,8 @@ class TransportHead:
             By default the head's own if it was given any, and otherwise 0, 1, 2, ….
         frames : array of shape (..., n, d, d) or (n,), optional
             By default the head's own.
+        mask : array of shape (n,) or (..., n, n), optional
+            True where a key may be attended. By default the head's own.
         causal : bool
             Let each token see only itself and the tokens before it.
 
@@ -192,13 +199,22 @@ class TransportHead:
                [0.66, 0.67]])
         """
 
-        def outputs(rows: Traced) -> Traced:
-            runs = [self._sequence(rows, positions, frames)]
-            return self._output(self._weights(runs, causal), runs)
+        def outputs(x: Traced) -> Traced:
+            rows = self._sequence(x)
+            weights = self._pattern(self._among(rows, positions, frames), mask, causal)
+            return self._gated(rows, weights @ self._value(rows))
 
         return call_on_any(outputs, tokens)
 
-    def pattern(self, tokens: Any, positions: Any = None, *, frames: Any = None, causal: bool = False) -> Any:
+    def pattern(
+        self,
+        tokens: object,
+        positions: object = None,
+        *,
+        frames: object = None,
+        mask: object = None,
+        causal: bool = False,
+    ) -> np.ndarray:
         """The attention weights $a_{mn}$ of `forward`, of shape ``(..., n, n)``.
 
         >>> eye = [[1, 0], [0, 1]]
@@ -207,78 +223,59 @@ class TransportHead:
                [0.33, 0.67]])
         """
         return call_on_any(
-            lambda rows: self._weights([self._sequence(rows, positions, frames)], causal), tokens
+            lambda x: self._pattern(self._among(self._sequence(x), positions, frames), mask, causal), tokens
         )
 
-    def hull_bound(self, parameters: Mapping[Any, Any]) -> int:
-        """A bound on the dimension of the outputs' affine hull: they lie in the span of the rows of $W_V$.
-
-        >>> eye = [[1, 0], [0, 1]]
-        >>> TransportHead(eye, eye, [[1, 2], [2, 4]]).hull_bound({})
-        1
-        """
-        return self._value.rank_bound(parameters)
-
-    rank_bound = hull_bound
-
-    def _runs(self, x: Traced) -> list[_Tokens]:
-        check_input(x, self._width, "the token", "W_Q")
-        before, last = self._own_frames or (None, None)
-        moving = _Tokens(x[..., None, :], self._positions[-1:], last)
-        if self._context is None:
-            return [moving]
-        return [_Tokens(x.like(self._context), self._positions[:-1], before), moving]
-
-    def _sequence(self, rows: Traced, positions: Any, frames: Any) -> _Tokens:
-        require_tokens(rows, "tokens", self._width)
-        positions = self._positions if positions is None and self._has_positions else positions
-        frames = self._frames if frames is None else frames
-        return _Tokens(rows, *self._places(positions, frames, rows.shape[:-1]))
-
-    def _places(
-        self, positions: Any, frames: Any, shape: tuple[int, ...]
-    ) -> tuple[Constant, TokenFrames | None]:
-        """Positions and frames for tokens whose leading axes are ``shape``."""
+    def _read_places(self, positions: object, frames: object, tokens: Shape) -> _Places:
         if positions is not None and not self._reads_positions:
             raise GeomattnError(
                 'positions has no effect on transport="flat" with no generator. '
                 'Give a generator, choose "rope", "sandwich" or "pateso", or leave positions out.'
             )
-        points = Constant(np.arange(shape[-1]) if positions is None else positions, "positions")
-        points = in_the_plane(points[..., None] if points.ndim < 2 else points)
-        if frames is not None and not isinstance(frames, TokenFrames):
-            frames = TokenFrames.read(frames, self.size)
-        for name, axes in (("positions", points.shape[:-1]), ("frames", frames.shape if frames else shape)):
-            if not axes or axes != shape[-len(axes) :]:
-                raise GeomattnError(
-                    f"{name} is for {_tokens(axes)}, but there are {_tokens(shape)}. Give one for each "
-                    "token; in the head's own arguments the moving token counts, and comes last."
-                )
-        return points, frames
+        points = read_positions(positions, tokens)
+        if frames is None:
+            return _Places(points, None)
+        frames = frames if isinstance(frames, TokenFrames) else TokenFrames.read(frames, self.size)
+        require_one_each("frames", frames.shape, tokens)
+        return _Places(points, frames)
 
-    def _weights(self, runs: list[_Tokens], causal: bool = False) -> Traced:
-        """The last run of tokens holds the queries, and every run holds keys."""
-        queries = self._components(runs[-1], self._query)
+    def _among(self, rows: Traced, positions: object, frames: object) -> Traced:
+        """The scores of a sequence on itself."""
+        positions = self._places.positions if positions is None and self._has_positions else positions
+        places = self._read_places(
+            positions, self._places.frames if frames is None else frames, rows.shape[:-1]
+        )
+        return self._scores(rows, places, [(rows, places)])
+
+    def _weights(self, token: Traced, context: Traced | None) -> Traced:
+        own = token[..., None, :], self._token_places
+        runs = [] if context is None else [(context, self._context_places)]
+        return ops.softmax(self._scores(*own, [*runs, own] if self._mask[-1] else runs))[..., 0, :]
+
+    def _scores(self, rows: Traced, places: _Places, runs: list[tuple[Traced, _Places]]) -> Traced:
+        """Those of some tokens on the keys of several runs, side by side."""
+        queries = self._components(rows, places, self._query)
         scores = [
-            self._connection._scores(
-                queries, self._components(run, self._key), runs[-1].positions, run.positions
+            self._transport.scores(
+                queries, self._components(tokens, at, self._key), places.positions, at.positions
             )
-            for run in runs
+            for tokens, at in runs
         ]
-        return softmax_rows(ops.concatenate(scores, -1) * self._scale, causal=causal)
+        return ops.concatenate(scores, -1) * self._scale
 
-    def _components(self, tokens: _Tokens, projection: Constant) -> Traced:
+    def _components(self, rows: Traced, places: _Places, projection: Projection) -> Traced:
         """s T⁻¹q or s T⁻¹k: in a token's own frame the metric is the identity, and the gate is a factor."""
-        vectors = tokens.rows @ projection
-        if tokens.frames is not None:
-            vectors = tokens.frames.components(vectors)
-        return vectors if self._gate is None else vectors * ops.sigmoid(tokens.rows @ self._gate)
+        vectors = projection(rows)
+        if places.frames is not None:
+            vectors = places.frames.components(vectors)
+        return vectors if self._metric_gate is None else vectors * ops.sigmoid(rows @ self._metric_gate)
 
-    def _output(self, weights: Traced, runs: list[_Tokens]) -> Traced:
-        return mix(weights, [run.rows @ self._value for run in runs])
+    def _mix(self, weights: Traced, token: Traced, context: Traced | None, attended: np.ndarray) -> Traced:
+        values = [self._value(rows) for rows in key_tokens(token, context, attended)]
+        return mix(weights[..., None, :], values)[..., 0, :]
 
 
-def metric_gating(tokens: Any, projection: Any) -> Any:
+def metric_gating(tokens: object, projection: object) -> np.ndarray:
     r"""The factors $g_{ij} = s_i s_j$ on the scores, with $s_i = \sigma(\text{projection} \cdot x_i)$.
 
     The matrix has rank one: it is a conformal factor for each token, and no metric on the tokens.
@@ -295,7 +292,7 @@ def metric_gating(tokens: Any, projection: Any) -> Any:
     """
 
     def factors(rows: Traced) -> Traced:
-        require_tokens(rows, "tokens", rows.shape[-1] if rows.ndim else 1)
+        require_tokens(rows.shape, "tokens", rows.shape[-1] if rows.ndim else 1)
         gates = ops.sigmoid(rows @ _read_gate(Constant(projection, "projection"), rows.shape[-1]))
         return gates * gates.swapaxes(-1, -2)
 
@@ -310,7 +307,7 @@ def _read_gate(gate: Constant, width: int) -> Constant:
     return Constant(gate.entries.reshape(width, 1), gate.name)
 
 
-def _connection(transport: Any, size: int, options: dict[str, Any]) -> ScoreTransport:
+def _read_transport(transport: object, size: int, options: dict[str, object]) -> Transport:
     if not isinstance(transport, str) or transport not in _TRANSPORTS:
         raise GeomattnError(f"transport {transport!r} is not known. {suggestion(transport, _TRANSPORTS)}")
     build, known = _TRANSPORTS[transport]
@@ -319,7 +316,3 @@ def _connection(transport: Any, size: int, options: dict[str, Any]) -> ScoreTran
         readers = " or ".join(repr(kind) for kind, (_, names) in _TRANSPORTS.items() if unused[0] in names)
         raise GeomattnError(f"{unused[0]} has no effect on transport={transport!r}. It belongs to {readers}.")
     return build(size, **given)
-
-
-def _tokens(shape: tuple[int, ...]) -> str:
-    return f"{'×'.join(map(str, shape)) or 1} tokens"

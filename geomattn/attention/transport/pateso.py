@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import sympy
@@ -12,8 +11,8 @@ from geomattn import ops
 from geomattn.arrays import is_exact, require_shapes
 from geomattn.attention.sequence import total
 from geomattn.attention.transport.angles import tidied
-from geomattn.attention.transport.forms import SYMPLECTIC, Form, in_the_plane
 from geomattn.attention.transport.generators import geometric_frequencies, require_multiple, so4_generators
+from geomattn.attention.transport.positions import SYMPLECTIC, AngleForm, in_the_plane
 from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.numeric.direct import call_on_any
@@ -68,10 +67,10 @@ class PaTESO:
         self,
         size: int,
         *,
-        frequencies: Any = None,
-        coupling: Any = 1,
-        form: Any = SYMPLECTIC,
-        left: Any = "i",
+        frequencies: object = None,
+        coupling: object = 1,
+        form: object = SYMPLECTIC,
+        left: object = "i",
         right: str = "i",
     ) -> None:
         self.size = require_multiple(size, 4, "PaTESO")
@@ -84,7 +83,7 @@ class PaTESO:
                 f"but has shape {couplings.shape}."
             )
         self._couplings = Constant(np.broadcast_to(couplings.entries, self._blocks), "coupling")
-        self._form = Form(form)
+        self._form = AngleForm(form)
         pair = left if isinstance(left, list | tuple) and len(left) == 2 else (left, left)
         self._left = [_unit(_LEFT, unit, "left") for unit in pair]
         self._right = _unit(_RIGHT, right, "right")
@@ -92,7 +91,7 @@ class PaTESO:
     def __repr__(self) -> str:
         return f"<PaTESO of size {self.size}>"
 
-    def __call__(self, source: Any, target: Any, /) -> np.ndarray:
+    def __call__(self, source: object, target: object, /) -> np.ndarray:
         """The matrix from ``source`` to ``target``, of shape ``(..., size, size)``.
 
         A position is a number, or an array whose last axis holds its 1 or 2 coordinates.
@@ -101,7 +100,7 @@ class PaTESO:
         require_shapes(source=(start.entries, "2"), target=(end.entries, "2"))
 
         def blocks(like: Traced, _: Traced) -> Traced:
-            angles = self._form(like.like(start), like.like(end))
+            angles = self._form(start, end, like)
             found = []
             for block in range(self._blocks):
                 factors = self._left_terms(block, start, end, like), self._right_terms(block, angles)
@@ -115,10 +114,10 @@ class PaTESO:
             matrix[..., _span(block), _span(block)] = entries
         return matrix
 
-    def _scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
-        """$q^\\top P k$ for every pair of rows, as `TransportHead` needs it: one number for each pair."""
+    def scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
+        """$q^\\top P k$ for every pair of rows. It is for `TransportHead`, and not for direct use."""
         start, end = sources[..., None, :, :], targets[..., :, None, :]
-        angles = self._form(queries.like(start), queries.like(end))
+        angles = self._form(start, end, queries)
         if self._left[0] is self._left[1]:
             # exp((ω·Δp) J) splits into a factor for each token, as RoPE does.
             origin = targets[..., -1:, :]
@@ -178,18 +177,18 @@ def _span(block: int) -> slice:
     return slice(4 * block, 4 * block + 4)
 
 
-def _unit(side: dict[str, Constant], unit: Any, name: str) -> Constant:
+def _unit(side: dict[str, Constant], unit: object, name: str) -> Constant:
     if not isinstance(unit, str) or unit not in side:
         raise GeomattnError(f"{name} must name a quaternion unit, but is {unit!r}. {suggestion(unit, side)}")
     return side[unit]
 
 
-def _read_point(position: Any, name: str) -> Constant:
+def _read_point(position: object, name: str) -> Constant:
     point = Constant(position, name)
     return in_the_plane(point if point.ndim else point[None])
 
 
-def _read_frequencies(frequencies: Any, blocks: int) -> Constant:
+def _read_frequencies(frequencies: object, blocks: int) -> Constant:
     given = Constant(
         geometric_frequencies(blocks, 10000) if frequencies is None else frequencies, "frequencies"
     )

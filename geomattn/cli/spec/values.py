@@ -20,7 +20,7 @@ from geomattn.program.constant import exact
 # A CSV file cannot tell a vector from a matrix with one row, so the key's name decides.
 _VECTOR_KEYS = (
     "map origin covariance mask gate_bias a b c d key_weights value_weights positions frames metric_gate "
-    "frequencies"
+    "frequencies b_Q b_K b_V"
 )
 
 

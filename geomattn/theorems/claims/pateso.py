@@ -10,7 +10,7 @@ import sympy as sp
 from scipy.linalg import block_diag, expm
 
 from geomattn.attention import transport as tr
-from geomattn.attention.transport.forms import SYMPLECTIC
+from geomattn.attention.transport.positions import SYMPLECTIC
 from geomattn.derive import Equation, prose
 from geomattn.theorems.claims.symbol_arrays import named, unknowns
 from geomattn.theorems.proof import Proof

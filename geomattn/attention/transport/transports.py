@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
 from geomattn import ops
 from geomattn.attention.sequence import total
-from geomattn.attention.transport.forms import SYMPLECTIC, Form
-from geomattn.attention.transport.generators import Modes, exact_modes, float_modes, skew
+from geomattn.attention.transport.generators import Modes, exact_modes, float_modes, rope_generator, skew
+from geomattn.attention.transport.positions import SYMPLECTIC, AngleForm
 from geomattn.bilinear.signs import nonzero
 from geomattn.errors import GeomattnError, NoClosedFormError
 from geomattn.lazy import lazy, without_caches
@@ -17,17 +18,17 @@ from geomattn.program.constant import Constant
 from geomattn.program.traced import Traced
 
 
-class ScoreTransport(Protocol):
-    """A connection as a head uses it: to score keys that are carried to their queries."""
+class Transport(Protocol):
+    """A rotation U for each pair of positions."""
 
-    def _scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
+    def scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
         """qᵀUk of shape (..., m, n), for m queries at ``targets`` and n keys at ``sources``."""
 
 
-class Generator:
+class SkewGenerator:
     """A constant skew matrix X, and exp(tX) for many t at once, with no matrix for any one of them."""
 
-    def __init__(self, generator: Any, size: int) -> None:
+    def __init__(self, generator: object, size: int) -> None:
         given = Constant(generator, "generator", ndim=2)
         if given.shape != (size, size):
             raise GeomattnError(
@@ -67,7 +68,7 @@ class Generator:
     def bilinear(self, queries: Traced, keys: Traced, amounts: Traced) -> Traced:
         """qᵀ exp(tX) k for each pair of rows, with its own t."""
 
-        def terms(angles: Constant, projector: Constant, turn: Constant) -> Any:
+        def terms(angles: Constant, projector: Constant, turn: Constant) -> Iterator[Traced]:
             parts = (keys @ projector.T).swapaxes(-1, -2), (keys @ turn.T).swapaxes(-1, -2)
             for angle in dict.fromkeys(angles.entries):
                 rows = np.flatnonzero(angles.entries == angle)
@@ -77,23 +78,27 @@ class Generator:
 
         return total(term for mode in self._modes(queries) for term in terms(*mode))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
 
 
 class Flat:
     """U = exp((p_m − p_n) X), or the identity if there is no generator."""
 
-    def __init__(self, size: int, *, generator: Any = None) -> None:
-        self._generator = None if generator is None else Generator(generator, size)
+    def __init__(self, size: int, *, generator: object = None) -> None:
+        self._generator = None if generator is None else SkewGenerator(generator, size)
 
-    def _scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
+    def check(self, positions: Constant) -> None:
+        if self._generator is not None and nonzero(positions.entries[..., 1]).any():
+            raise GeomattnError(
+                "positions are 2-D, but RoPE and a flat generator need one number for each token. "
+                'For positions in the plane use transport="pateso".'
+            )
+
+    def scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
         if self._generator is not None:
-            if any(nonzero(points.entries[..., 1]).any() for points in (targets, sources)):
-                raise GeomattnError(
-                    "positions are 2-D, but RoPE and a flat generator need one number for each token. "
-                    'For positions in the plane use transport="pateso".'
-                )
+            self.check(targets)
+            self.check(sources)
             # Only differences matter. From the last query, its own turn is the identity.
             origin = queries.like(targets[..., -1:, 0])
             queries = self._generator.turn(queries, origin - targets[..., 0])
@@ -101,20 +106,39 @@ class Flat:
         return queries @ keys.swapaxes(-1, -2)
 
 
+class Rope(Flat):
+    """The flat transport of rotary position embedding, on the first ``rotary_size`` coordinates."""
+
+    def __init__(
+        self, size: int, *, base: object = None, layout: str | None = None, rotary_size: object = None
+    ) -> None:
+        if rotary_size is None:
+            turned = size
+        elif isinstance(rotary_size, int | np.integer) and rotary_size in range(2, size + 1, 2):
+            turned = int(rotary_size)
+        else:
+            raise GeomattnError(
+                f"rotary_size must be even, from 2 to the head size {size}, but is {rotary_size!r}."
+            )
+        base, layout = 10000 if base is None else base, "half" if layout is None else layout
+        generator = rope_generator(turned, base=base, layout=layout, exact=True)
+        super().__init__(size, generator=np.pad(generator, (0, size - turned)))
+
+
 class Sandwich:
     """U = exp(λ Ω_nm X), with Ω_nm a number for each pair of positions."""
 
     def __init__(
-        self, size: int, *, generator: Any = None, coupling: Any = 1, form: Any = SYMPLECTIC
+        self, size: int, *, generator: object = None, coupling: object = 1, form: object = SYMPLECTIC
     ) -> None:
         if generator is None:
             raise GeomattnError('transport="sandwich" needs a generator: a skew matrix of the head\'s size.')
-        self._generator = Generator(generator, size)
+        self._generator = SkewGenerator(generator, size)
         self._coupling = Constant(coupling, "coupling", ndim=0)
-        self._form = Form(form)
+        self._form = AngleForm(form)
 
-    def _scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
-        angles = self._form(queries.like(sources[..., None, :, :]), queries.like(targets[..., :, None, :]))
+    def scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
+        angles = self._form(sources[..., None, :, :], targets[..., :, None, :], queries)
         return self._generator.bilinear(queries, keys, angles * self._coupling)
 
 

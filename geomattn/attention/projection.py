@@ -1,0 +1,51 @@
+"""The affine maps that make a token's query, key and value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import sympy
+
+from geomattn.errors import GeomattnError
+from geomattn.geometry.maps import read_vector
+from geomattn.program.constant import Constant
+from geomattn.program.traced import Traced
+
+
+class Projection:
+    """x ↦ x W + b, read from the arguments that end in ``letter``: W_Q and b_Q for "Q"."""
+
+    def __init__(self, letter: str, matrix: object, bias: object, symbols: Sequence[sympy.Symbol]) -> None:
+        self.matrix = Constant(matrix, f"W_{letter}", ndim=2, symbols=symbols)
+        self.inputs, self.outputs = self.matrix.shape
+        self.bias = None if bias is None else read_vector(bias, f"b_{letter}", symbols)
+        if self.bias is not None and len(self.bias) != self.outputs:
+            raise GeomattnError(
+                f"b_{letter} has {len(self.bias)} entries, but W_{letter} has {self.outputs} columns. "
+                "Give one for each."
+            )
+
+    def __call__(self, x: Traced) -> Traced:
+        return x @ self.matrix if self.bias is None else x @ self.matrix + self.bias
+
+    def require_inputs(self, size: int, source: str) -> None:
+        if self.inputs != size:
+            name = self.matrix.name
+            raise GeomattnError(
+                f"{name} has shape {self.matrix.shape}, but needs {size} rows, the size of a token in "
+                f"{source}. It is applied as x @ {name}; transpose a PyTorch weight."
+            )
+
+
+def read_projections(
+    matrices: Sequence[object], biases: Sequence[object], symbols: Sequence[sympy.Symbol]
+) -> tuple[Projection, Projection, Projection]:
+    """Those of the query, the key and the value."""
+    query, key, value = (Projection(*given, symbols) for given in zip("QKV", matrices, biases))
+    if key.matrix.shape != query.matrix.shape or value.inputs != query.inputs:
+        raise GeomattnError(
+            f"W_Q, W_K and W_V have shapes {query.matrix.shape}, {key.matrix.shape} and "
+            f"{value.matrix.shape}, but must be (D, d), (D, d) and (D, e), with D the size of a token. "
+            "They are applied as x @ W; transpose a PyTorch weight."
+        )
+    return query, key, value
