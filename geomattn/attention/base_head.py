@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -16,7 +17,7 @@ from geomattn.errors import GeomattnError
 from geomattn.numeric.direct import on_any_input
 from geomattn.program.constant import Constant, as_array
 from geomattn.program.operations import with_mask
-from geomattn.program.steps import Parameters
+from geomattn.program.steps import Parameters, Primitive, Program, Recorder, Step
 from geomattn.program.structure import Structure
 from geomattn.program.traced import Traced
 from geomattn.program.tracing import call, trace
@@ -100,7 +101,7 @@ class BaseHead:
     def hull_bound(self, parameters: Parameters) -> int | None:
         r"""A bound on $\dim \operatorname{aff}\{y(x)\}$, or None if the gate varies.
 
-        The output stays in the affine hull of fixed values, or in the span of the rows of $W_V$.
+        Whatever the scores, the output stays in the affine hull of fixed values, or in $W_V$'s row space.
         ``parameters`` maps SymPy symbols to their values.
 
         >>> from geomattn import Head
@@ -109,7 +110,7 @@ class BaseHead:
         """
         if self._gate is not None and not self._gate.is_constant(parameters):
             return None
-        return self._structure(parameters).hull
+        return Structure(_with_any_logits(trace(self._output, (self._inputs,))), parameters).hull
 
     def rank_bound(self, parameters: Parameters) -> int | None:
         r"""A bound on $\operatorname{rank} \partial y / \partial x$: the narrowest place in the head.
@@ -120,10 +121,7 @@ class BaseHead:
         >>> Head([[0, 0], [1, 1], [2, 2]], [[0, 0], [1, 0], [0, 1]]).rank_bound({})
         1
         """
-        return self._structure(parameters).rank()
-
-    def _structure(self, parameters: Parameters) -> Structure:
-        return Structure(trace(self._output, (self._inputs,)), parameters)
+        return Structure(trace(self._output, (self._inputs,)), parameters).rank()
 
     def _output(self, x: Traced) -> Traced:
         if self._has_own_weights:
@@ -171,6 +169,19 @@ class BaseHead:
                 )
         visible = np.tri(scores.shape[-1], dtype=bool) if causal else None
         return ops.softmax(with_mask(scores, mask), mask=visible)
+
+
+def _with_any_logits(program: Program) -> Program:
+    """Each softmax reads an input of its own."""
+    recorder, numbers = Recorder(), itertools.count(1)
+
+    def freed(step: Step, copy: Step) -> Step:
+        if step.primitive is not Primitive.SOFTMAX:
+            return copy
+        logits = recorder.step(Primitive.INPUT, [], step.shape, next(numbers))
+        return recorder.step(Primitive.SOFTMAX, [logits], step.shape, step.option)
+
+    return program.rewritten(freed, recorder)
 
 
 def _read_mask(mask: object, count: int, unit: str) -> np.ndarray:

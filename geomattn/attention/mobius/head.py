@@ -119,8 +119,8 @@ class MobiusHead(BaseHead):
             inputs=2 * self.size,
             outputs=2 * (self.size if self._values is None else self._values.shape[1]),
             key_size=self.size,
-            fixed_keys=self._keys and self._keys.shape[0],
-            context=tokens and Constant(np.hstack([tokens.real.entries, tokens.imag.entries]), "context"),
+            fixed_keys=None if self._keys is None else self._keys.shape[0],
+            context=None if tokens is None else _as_real_rows(tokens),
             scale=scale,
             mask=mask,
             norm=norm,
@@ -198,7 +198,7 @@ class MobiusHead(BaseHead):
         return Pair(rows[..., : self.size], rows[..., self.size :])
 
     def _weights(self, token: Traced, context: Traced | None) -> Traced:
-        fixed = self._keys and _attended(self._keys, self._mask)
+        fixed = None if self._keys is None else _attended(self._keys, self._mask)
         runs = [fixed.like(token)] if fixed else map(self._complex, key_tokens(token, context, self._mask))
         scores = self._scores(token[..., None, :], list(runs))
         weights = _joined([ops.softmax(part[..., 0, :]) for part in scores], axis=-2)
@@ -253,7 +253,7 @@ class MobiusHead(BaseHead):
         zero, fixed = is_zero_constant(self._key_weights), Pair(run.real.constant, run.imag.constant)
         if fixed.real is not None and fixed.imag is not None:
             zero = zero | is_zero_constant(fixed)
-        return np.broadcast_to(zero, run.shape).all(axis=(*range(len(run.shape) - 2), -1))
+        return np.asarray(np.broadcast_to(zero, run.shape).all(axis=(*range(len(run.shape) - 2), -1)))
 
 
 def require_score_rule(score: object) -> None:
@@ -261,6 +261,10 @@ def require_score_rule(score: object) -> None:
         raise GeomattnError(
             f"score {score!r} is not a rule for a real score. {suggestion(score, SCORE_RULES)}"
         )
+
+
+def _as_real_rows(rho: Pair) -> Constant:
+    return Constant(np.hstack([rho.real.entries, rho.imag.entries]), rho.real.name)
 
 
 def _attended(rows: Pair, mask: np.ndarray) -> Pair:

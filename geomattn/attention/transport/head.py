@@ -12,7 +12,7 @@ from geomattn.attention.base_head import BaseHead, Layer
 from geomattn.attention.projection import Projection, read_projections
 from geomattn.attention.sequence import key_tokens, mix, require_tokens
 from geomattn.attention.transport.frames import TokenFrames
-from geomattn.attention.transport.pateso import PaTESO
+from geomattn.attention.transport.pateso import PaTESOScores
 from geomattn.attention.transport.positions import read_positions, require_one_each
 from geomattn.attention.transport.transports import Flat, Rope, Sandwich, Transport
 from geomattn.errors import GeomattnError, suggestion
@@ -27,7 +27,7 @@ _TRANSPORTS: dict[str, tuple[Callable[..., Transport], tuple[str, ...]]] = {
     "flat": (Flat, ("generator",)),
     "rope": (Rope, ("base", "layout", "rotary_size")),
     "sandwich": (Sandwich, ("generator", "coupling", "form")),
-    "pateso": (PaTESO, ("frequencies", "coupling", "form", "left", "right")),
+    "pateso": (PaTESOScores, ("frequencies", "coupling", "form", "left", "right")),
 }
 
 

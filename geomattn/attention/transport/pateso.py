@@ -114,8 +114,28 @@ class PaTESO:
             matrix[..., _span(block), _span(block)] = entries
         return matrix
 
+    def _right_terms(self, block: int, angles: Traced) -> Terms:
+        return _exponential(angles * self._couplings[block], self._right)
+
+    def _left_terms(self, block: int, start: Constant, end: Constant, like: Traced) -> Terms:
+        frequencies = self._frequencies[block]
+        steps = (like.like(end) - start) * frequencies
+        if self._left[0] is self._left[1]:
+            return _exponential(steps.sum(-1), self._left[0])
+        # exp(θ·J) = cos|θ| + (sin|θ|/|θ|) θ·J. Where θ = 0, stand 1 in for |θ| and put cos 0 back.
+        has_formulas = is_exact(start.entries) or is_exact(end.entries)
+        moves = nonzero(end.exact - start.exact) if has_formulas else end.entries != start.entries
+        still = Constant(~(moves & nonzero(frequencies.entries)).any(axis=-1), "θ = 0")
+        length = ops.sqrt((steps * steps).sum(-1) + still)
+        cosine, sinc = ops.cos(length) * (1 - like.like(still)) + still, ops.sin(length) / length
+        return [(cosine, _ONE), (sinc * steps[..., 0], self._left[0]), (sinc * steps[..., 1], self._left[1])]
+
+
+class PaTESOScores(PaTESO):
+    """PaTESO as a head uses it: one number for each pair of tokens, and no matrix."""
+
     def scores(self, queries: Traced, keys: Traced, targets: Constant, sources: Constant) -> Traced:
-        """$q^\\top P k$ for every pair of rows. It is for `TransportHead`, and not for direct use."""
+        """qᵀPk for every pair of rows."""
         start, end = sources[..., None, :, :], targets[..., :, None, :]
         angles = self._form(start, end, queries)
         if self._left[0] is self._left[1]:
@@ -138,22 +158,6 @@ class PaTESO:
         for coupling in dict.fromkeys(self._couplings.entries):
             shared = self._couplings.entries == coupling
             yield self._right_terms(int(shared.argmax()), angles), np.flatnonzero(shared.repeat(4))
-
-    def _right_terms(self, block: int, angles: Traced) -> Terms:
-        return _exponential(angles * self._couplings[block], self._right)
-
-    def _left_terms(self, block: int, start: Constant, end: Constant, like: Traced) -> Terms:
-        frequencies = self._frequencies[block]
-        steps = (like.like(end) - start) * frequencies
-        if self._left[0] is self._left[1]:
-            return _exponential(steps.sum(-1), self._left[0])
-        # exp(θ·J) = cos|θ| + (sin|θ|/|θ|) θ·J. Where θ = 0, stand 1 in for |θ| and put cos 0 back.
-        has_formulas = is_exact(start.entries) or is_exact(end.entries)
-        moves = nonzero(end.exact - start.exact) if has_formulas else end.entries != start.entries
-        still = Constant(~(moves & nonzero(frequencies.entries)).any(axis=-1), "θ = 0")
-        length = ops.sqrt((steps * steps).sum(-1) + still)
-        cosine, sinc = ops.cos(length) * (1 - like.like(still)) + still, ops.sin(length) / length
-        return [(cosine, _ONE), (sinc * steps[..., 0], self._left[0]), (sinc * steps[..., 1], self._left[1])]
 
     def _turned(self, vectors: Traced, positions: Constant, origin: Constant) -> Traced:
         angles = (vectors.like(origin) - positions) @ self._frequencies.T
