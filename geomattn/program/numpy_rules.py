@@ -127,6 +127,15 @@ def _diff(x: Traced, n: int = 1, axis: int = -1) -> Traced:
     return rows.swapaxes(axis, -1)
 
 
+def _average(a: object, axis: int | None = None, weights: object = None) -> Traced:
+    if weights is None:
+        return operations.mean(lifted(a)[0], axis)
+    x, shares = lifted(a, weights)
+    if shares.shape == x.shape:
+        return operations.total(x * shares, axis) / operations.total(shares, axis)
+    return contractions.tensordot(shares / shares.sum(), x, (0, axis))
+
+
 def _scipy_logsumexp(a: Traced, axis: Axes = None, b: object = None, keepdims: bool = False) -> Traced:
     if b is None:
         return operations.logsumexp(a, axis, keepdims=keepdims)
@@ -198,6 +207,7 @@ _OTHERS: dict[str, Rule] = {
     "where": lambda condition, x, y: Traced.where(*lifted(condition, x, y)),
     "sort": operations.sort,
     "diff": _diff,
+    "average": _average,
     "einsum": lambda subscripts, *operands: contractions.einsum(subscripts, lifted(*operands)),
     "tensordot": _of_two(contractions.tensordot),
     "inner": _of_two(lambda a, b: contractions.tensordot(a, b, (-1, -1) if a.ndim and b.ndim else 0)),
@@ -239,6 +249,7 @@ _OTHERS: dict[str, Rule] = {
     "ndim": operator.attrgetter("ndim"),
     "size": lambda a, axis=None: a.size if axis is None else a.shape[axis],
     ".flatten": lambda x: x.reshape(-1).copy(),
+    ".item": lambda x: x.reshape(()),
     ".sort": _sort_in_place,
     ".tolist": lambda x: [row.tolist() for row in x] if x.ndim else x,
     # SciPy

@@ -73,12 +73,12 @@ def smallest(x: Traced, axis: Axes = None, *, keepdims: bool = False) -> Traced:
 
 
 def minimum(x: Traced, y: object) -> Traced:
-    return -(-x).maximum(-x.like(y))
+    return -(-x).maximum(x.negative_of(y))
 
 
 def clip(x: Traced, low: object = None, high: object = None) -> Traced:
     x = x if low is None else x.maximum(low)
-    return x if high is None or (isinstance(high, float) and high == math.inf) else minimum(x, high)
+    return x if high is None else minimum(x, high)
 
 
 def product(x: Traced, axis: Axes = None, *, keepdims: bool = False) -> Traced:

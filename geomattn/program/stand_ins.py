@@ -10,10 +10,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-import sysconfig
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from types import CellType, FrameType
 from typing import Any
 
@@ -45,56 +43,98 @@ _ON_TRACED: dict[str, dict[str, Function]] = {
     "math": {name: RULES[name] for name in ("exp", "log1p", "sqrt", "sin", "cos", "tan", "tanh", "erf")}
     | {"log": lambda x, base=None: x.apply("log") / (1 if base is None else x.like(base).apply("log"))},
 }
-_ALLOCATORS = ("zeros", "ones", "full", "empty", "eye", "zeros_like", "ones_like", "full_like", "empty_like")
+_ALLOCATORS = [name + like for name in ("zeros", "ones", "full", "empty") for like in ("", "_like")]
+_ALLOCATORS += ["eye", "array", "copy", "tile"]
 
 
 def is_users(frame: FrameType) -> bool:
-    """Whether the code is neither geomattn's, nor of a library that it knows, nor Python's own."""
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    is_standard = Path(frame.f_code.co_filename).parent == Path(sysconfig.get_path("stdlib"))
-    return package not in _LIBRARIES and not is_standard
+    return is_users_module(frame.f_globals)
+
+
+def is_users_module(namespace: dict[str, Any]) -> bool:
+    """Whether it is neither geomattn's, nor of a library that it knows, nor Python's own."""
+    package = str(namespace.get("__name__")).partition(".")[0]
+    return package not in _LIBRARIES and package not in sys.stdlib_module_names
+
+
+def traceable(function: Function) -> Function:
+    """The rule for a function of SciPy that is itself given as a map. Any other function as it is."""
+    if isinstance(function, functools.partial):
+        return functools.partial(traceable(function.func), *function.args, **function.keywords)
+    special = sys.modules.get("scipy.special")
+    rules = (
+        rule for name, rule in _ON_TRACED["scipy.special"].items() if getattr(special, name, None) is function
+    )
+    return next(rules, function)
 
 
 @contextlib.contextmanager
 def standing_in(
     some: Traced, namespaces: Iterable[dict[str, Any]], cells: Iterable[CellType], *, allocators: bool
 ) -> Iterator[None]:
-    """Replace the functions in their own modules, and wherever else they are held among these."""
+    """Replace the functions in their own modules, and wherever else they are held among these.
+
+    With ``allocators``, the arrays of floats that the map makes or copies are traced too.
+    """
+    threads = {threading.get_ident()}
+
+    def writable(array: Any) -> object:
+        is_ours = threading.get_ident() in threads and is_users(sys._getframe(2))
+        return (
+            some.like(array) if is_ours and isinstance(array, np.ndarray) and array.dtype == float else array
+        )
+
+    class Copyable(np.ndarray):
+        def copy(self, order: Any = "C") -> Any:
+            return writable(np.asarray(self).copy(order))
+
+    def replacement(value: object) -> object:
+        if allocators and type(value) is np.ndarray and value.dtype == float:
+            return value.view(Copyable)
+        return stand_ins.get(id(value), value)
+
     with _LOCK, contextlib.ExitStack() as undo:
         modules = {name: vars(sys.modules[name]) for name in _ON_TRACED if name in sys.modules}
-        found = [(own.get(f), rule) for name, own in modules.items() for f, rule in _ON_TRACED[name].items()]
-        stand_ins = {id(function): _on_traced(function, rule) for function, rule in found if function}
-        for name in _ALLOCATORS if allocators else ():
-            stand_ins[id(getattr(np, name))] = _allocating(getattr(np, name.replace("empty", "zeros")), some)
+        rules = {
+            own[f]: rule for name, own in modules.items() for f, rule in _ON_TRACED[name].items() if f in own
+        }
+        makers = {getattr(np, f): getattr(np, f.replace("empty", "zeros")) for f in _ALLOCATORS if allocators}
+        stand_ins = {
+            id(f): _stand_in(makers.get(f, f), rules.get(f), writable if f in makers else None)
+            for f in (*rules, *makers)
+        }
         for namespace in (*modules.values(), *namespaces):
-            for name, value in [item for item in namespace.copy().items() if id(item[1]) in stand_ins]:
-                undo.callback(namespace.__setitem__, name, value)
-                namespace[name] = stand_ins[id(value)]
+            for name, value in namespace.copy().items():
+                if (new := replacement(value)) is not value:
+                    undo.callback(_put_back, namespace, name, new, value)
+                    namespace[name] = new
         for cell in cells:
-            with contextlib.suppress(ValueError, KeyError):  # it is empty, or holds something else
-                value = cell.cell_contents
-                cell.cell_contents = stand_ins[id(value)]
-                undo.callback(setattr, cell, "cell_contents", value)
+            with contextlib.suppress(ValueError):  # it is empty
+                if (new := replacement(value := cell.cell_contents)) is not value:
+                    undo.callback(_put_back_in_cell, cell, new, value)
+                    cell.cell_contents = new
+        undo.callback(threads.clear)  # the map may have kept a stand-in
         yield
 
 
-def _on_traced(original: Function, rule: Function) -> Function:
+def _put_back(namespace: dict[str, Any], name: str, stand_in: object, original: object) -> None:
+    if namespace.get(name) is stand_in:
+        namespace[name] = original
+
+
+def _put_back_in_cell(cell: CellType, stand_in: object, original: object) -> None:
+    if cell.cell_contents is stand_in:
+        cell.cell_contents = original
+
+
+def _stand_in(
+    original: Function, rule: Function | None, after: Callable[[object], object] | None
+) -> Function:
     @functools.wraps(original)
     def stand_in(*arguments: object, **options: object) -> object:
-        if is_users(sys._getframe(1)) and find_traced(arguments[:1]) is not None:
+        if rule is not None and is_users(sys._getframe(1)) and find_traced(arguments[:1]) is not None:
             return rule(*lifted(arguments[0]), *arguments[1:], **options)
-        return original(*arguments, **options)
-
-    return stand_in
-
-
-def _allocating(original: Function, some: Traced) -> Function:
-    thread = threading.get_ident()
-
-    @functools.wraps(original)
-    def stand_in(*arguments: object, **options: object) -> object:
-        array = original(*arguments, **options)
-        is_ours = threading.get_ident() == thread and is_users(sys._getframe(1))
-        return some.like(array) if is_ours and array.dtype == float else array
+        result = original(*arguments, **options)
+        return result if after is None else after(result)
 
     return stand_in

@@ -302,11 +302,17 @@ class Traced:
         return self.constant is not None and not self.constant.entries.any()
 
     def __sub__(self, other: object) -> Traced:
-        if isinstance(other, float | np.ndarray) and np.any(
-            np.asarray(other).dtype == float and other == np.inf
+        return self + self.negative_of(other)
+
+    def negative_of(self, other: object) -> Traced:
+        """−other, which is a mask where a plain array holds +∞."""
+        if (
+            isinstance(other, float | np.ndarray)
+            and np.asarray(other).dtype == float
+            and np.any(other == np.inf)
         ):
-            return self + -other
-        return self + -self.like(other)
+            return self.like(-other)
+        return -self.like(other)
 
     def __neg__(self) -> Traced:
         return self._entrywise(Primitive.NEGATE)
@@ -358,6 +364,9 @@ class Traced:
     __radd__ = __add__
     __rmul__ = __mul__
     __pos__ = __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> Traced:
+        return self.copy()
 
     def __rsub__(self, other: object) -> Traced:
         return -self + other
@@ -515,7 +524,7 @@ class Traced:
         self.tracer.was_converted = True
         raise GeomattnError(
             "a map cannot turn its input into plain numbers, and so cannot write into a NumPy array that "
-            "exists outside it. Write a = a + x for a += x, or start from numpy.zeros; and leave out float()."
+            "it neither made nor copied. Start from a copy, write a = a + x for a += x, or drop float()."
         )
 
     def __bool__(self) -> NoReturn:

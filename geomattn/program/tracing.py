@@ -13,7 +13,7 @@ from geomattn.errors import GeomattnError
 from geomattn.program.moves import Shape
 from geomattn.program.operations import Fixed
 from geomattn.program.recognition import recognised
-from geomattn.program.stand_ins import is_users, standing_in
+from geomattn.program.stand_ins import is_users, is_users_module, standing_in, traceable
 from geomattn.program.steps import Primitive, Program, StatedBounds
 from geomattn.program.traced import Traced, Tracer
 
@@ -31,7 +31,7 @@ def trace(function: Callable[..., object], *shapes: Shape) -> Program:
 
 def call(function: Callable[..., object], *inputs: Traced) -> Traced:
     """A function that a user may have written, on copies of its inputs, with the bounds that it states."""
-    result = inputs[0].like(_with_stand_ins_if_needed(function, inputs))
+    result = inputs[0].like(_with_stand_ins_if_needed(traceable(function), inputs))
     bounds = [_stated(function, name, result) for name in ("hull_bound", "rank_bound")]
     return result.bounded(StatedBounds(*bounds)) if any(bounds) else result
 
@@ -49,9 +49,7 @@ def _with_stand_ins_if_needed(function: Callable[..., object], inputs: Sequence[
             with replaced:
                 return function(*(x.copy() for x in inputs))
         except Exception as error:
-            seen = [frame.f_globals for frame, _ in _users_frames(error)]
-            seen += [vars(x) for each in seen for x in list(each.values()) if isinstance(x, ModuleType)]
-            met = {id(each): each for each in seen}
+            met = {id(each): each for frame, _ in _users_frames(error) for each in _namespaces(frame)}
             is_stuck = tracer.has_stand_ins and met.keys() <= namespaces.keys()
             if not tracer.was_converted or (is_stuck and allocators):
                 raise
@@ -61,6 +59,13 @@ def _with_stand_ins_if_needed(function: Callable[..., object], inputs: Sequence[
             tracer.has_stand_ins = False
         tracer.has_stand_ins = True
         replaced = standing_in(inputs[0], namespaces.values(), cells, allocators=allocators)
+
+
+def _namespaces(frame: FrameType) -> list[dict[str, Any]]:
+    """Its globals, those of the user's modules among them, and the attributes of its ``self``."""
+    modules = [vars(x) for x in list(frame.f_globals.values()) if isinstance(x, ModuleType)]
+    own = getattr(frame.f_locals.get("self"), "__dict__", None)
+    return [frame.f_globals, *filter(is_users_module, modules), *([own] if isinstance(own, dict) else [])]
 
 
 def _users_frames(error: BaseException) -> list[tuple[FrameType, int]]:

@@ -216,6 +216,7 @@ def test_sizes_may_be_symbols():
 
 def test_stand_ins_are_gone_afterwards_even_on_failure():
     before = np.zeros, np.asarray, written.softmax, written.scipy.special.softmax
+    keys = K
 
     def failing(q):
         out = np.zeros(4)
@@ -225,6 +226,7 @@ def test_stand_ins_are_gone_afterwards_even_on_failure():
     with pytest.raises(ga.GeomattnError, match=r"fft"):
         ga.output_manifold(failing, "u v")
     assert before == (np.zeros, np.asarray, written.softmax, written.scipy.special.softmax)
+    assert K is keys and written.K is keys
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
 """Bounds read from a program are never below the truth, and prove what they should."""
 
+import functools
+
 import numpy as np
 import pytest
+import scipy.special
 import sympy
 
 import geomattn as ga
@@ -39,6 +42,7 @@ def linear_attention(q):
     ("function", "size", "rank"),
     [
         (ops.softmax, 16, 15),
+        (functools.partial(scipy.special.softmax, axis=0), 16, 15),
         (ga.LayerNorm(), 8, 7),
         (lambda x: (x - x.mean()) / np.sqrt(x.var() + 1e-5) * normal(8) @ normal(8, 12), 8, 7),
         (lambda q: ga.Head(normal(5, 2), normal(5, 2))(q) @ normal(2, 4), 2, 2),

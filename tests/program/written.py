@@ -60,6 +60,24 @@ def into_zeros(q):
     return out
 
 
+def into_copies(q):
+    tokens, shift, pair = K.copy(), V[0].copy(), np.array([1.0, 2.0])
+    tokens[-1] = q
+    shift += q[0] * q[1]
+    pair[0] = q[1] ** 2
+    return np.append(softmax(tokens @ q) @ tokens * pair, shift)
+
+
+def online(q):
+    """As a fused kernel does it, with a running maximum."""
+    peak, total, mixed = -np.inf, 0, np.zeros(3)
+    for score, value in zip(z(q), V):
+        new = np.maximum(peak, score)
+        kept, power = np.exp(peak - new), np.exp(score - new)
+        peak, total, mixed = new, total * kept + power, mixed * kept + power * value
+    return mixed / total
+
+
 def accumulated(q):
     out = np.zeros(3)
     for weight, value in zip(expit(z(q)), V):
@@ -129,6 +147,9 @@ SMOOTH = {
     "solve by a constant": lambda q: np.linalg.solve(V[:3], z(q)[:3] ** 2),
     "inv and det": lambda q: np.linalg.inv(np.outer(q, q) + np.eye(2)) * np.linalg.det(square(q)[:3, :3]),
     "into zeros": into_zeros,
+    "into copies": into_copies,
+    "online softmax": online,
+    "average": lambda q: np.average(V, axis=0, weights=np.exp(z(q))) + np.average(z(q), weights=BIAS),
     "accumulated": accumulated,
     "views": through_views,
     "out": with_out,
