@@ -1,20 +1,21 @@
 """What a derivation says of a map is true of that map."""
 
+import re
+
 import numpy as np
 import pytest
+import sympy as sp
 
 import geomattn as ga
 from geomattn import ops
 from geomattn.attention.mobius import MobiusHead
 from geomattn.derive import recheck
+from geomattn.derive.matrices.description import Description
+from geomattn.program.tracing import trace
 from tests import cases
 
 EYE = np.eye(2, dtype=int)
 MANY_KEYS = np.arange(14).reshape(7, 2) % 5
-
-
-def formulas(manifold):
-    return " ".join(formula for step in manifold.derivation().steps for formula in step.formula)
 
 
 def test_a_map_with_kinks_is_affine_only_between_them():
@@ -27,45 +28,97 @@ def test_a_map_with_kinks_is_affine_only_between_them():
     assert "kink" not in ga.output_manifold(["u", "v", "u + v"], "u v").derivation().markdown()
 
 
-def test_a_subclass_is_not_given_its_parents_formulas_or_weights():
+def the_map(manifold):
+    """The text up to the metric."""
+    return manifold.derivation().markdown().partition("The Fisher-Rao metric")[0]
+
+
+def written(manifold):
+    """The lines of the map, in plain letters."""
+    step = next(step for step in manifold.derivation().steps if step.heading == "The map")
+    return re.sub(r"\\(left|right|math..|,)|[{} ]", "", ",".join(step.formula))
+
+
+def test_a_head_is_written_as_a_person_would():
+    head = ga.Head(MANY_KEYS, MANY_KEYS[::-1], gate=[[1, 2], [0, 1]], gate_bias=[1, 0])
+    manifold = ga.output_manifold(head, "u v", origin=[1, 0], directions=[[1, 1], [0, 2]])
+    assert written(manifold) == (r"q=q_0+B^\topx,z=cKq,a=softmax(z),y=V^\topa,s=\sigma(Wq+b),\mu=s\odoty")
+    assert "to 7 keys" in the_map(manifold) and "A sigmoid gate scales the result" in the_map(manifold)
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_a_hand_written_head_gets_the_same_text(gated):
+    keys, values, gate = MANY_KEYS, MANY_KEYS[::-1] ** 2, np.array([[1, 2], [0, 1]])
+
+    def by_hand(q):
+        scores = keys @ q / 2
+        weights = np.exp(scores - scores.max())
+        mixed = values.T @ (weights / weights.sum())
+        return 1 / (1 + np.exp(-(gate @ q))) * mixed if gated else mixed
+
+    head = ga.Head(keys, values, scale=0.5, gate=gate if gated else None)
+    ours, theirs = (the_map(ga.output_manifold(x, "u v", origin=[1, 0])) for x in (head, by_hand))
+    assert ours == theirs and "the largest of the 7 weights" in ours
+
+
+def test_a_subclass_is_described_by_what_it_does():
     class Squares(ga.Head):
         def __call__(self, q):
-            return ops.stack([q[0], q[1], *(q[0] * q[1] * k for k in range(12))])
+            return (MANY_KEYS @ q) ** 2
 
-        hull_bound = rank_bound = lambda self, parameters: None
+    class Squashed(ga.Head):
+        def __call__(self, q):
+            return ops.tanh(super().__call__(q))
 
-    manifold = ga.output_manifold(Squares(MANY_KEYS, MANY_KEYS), "u v")
-    assert "softmax" not in formulas(manifold) and "weights" not in manifold.derivation().markdown()
+    squares, squashed = (ga.output_manifold(x(MANY_KEYS, MANY_KEYS), "u v") for x in (Squares, Squashed))
+    assert written(squares) == r"\mu=(Ax)^\odot2" and "weights" not in the_map(squares)
+    assert written(squashed) == r"z=cKx,a=softmax(z),\mu=\tanh(V^\topa)"
 
 
 @pytest.mark.parametrize("build", [ga.output_manifold, ga.weight_manifold])
-def test_an_instance_with_a_replaced_method_is_not_described(build):
+def test_an_instance_with_a_replaced_method_is_described_by_what_it_does(build):
     layer = ga.SelfAttention(EYE, EYE, EYE, [[1, 0], [0, 1]])
-    assert r"\mathbf{W}_{\mathrm{Q}}" in formulas(build(layer, "u v"))
+    assert "q=cW_KW_Q^\\topx" in written(build(layer, "u v")) and "to itself" in the_map(build(layer, "u v"))
     layer._weights = lambda token, context: ops.softmax(ops.stack([token[0], token[1], token[0] * token[1]]))
-    assert r"\mathbf{W}" not in formulas(build(layer, "u v"))
+    assert "z=([x]_1;[x]_2;[x]_1[x]_2)" in written(build(layer, "u v"))
+    assert "W_Q" not in written(build(layer, "u v")) and "to itself" not in the_map(build(layer, "u v"))
 
 
-def test_only_a_heads_weights_are_described_as_its_weights():
-    head = ga.Head(cases.K3, [["1/2", "1/2", 0], [0, 1, 0], [0, "1/4", "3/4"]])
-
-    class Sharpened:
-        _head = head
-
-        def __call__(self, q):
-            return head.weights(2 * q)
-
-    assert r"\mathbf{K}" in formulas(ga.weight_manifold(head, "u v"))
-    assert r"\mathbf{K}" in formulas(ga.weight_manifold(head.weights, "u v"))
-    assert r"\mathbf{K}" not in formulas(ga.weight_manifold(Sharpened(), "u v"))
-    assert r"\mathbf{K}" not in formulas(ga.weight_manifold(head.__call__, "u v"))
+def test_weights_are_described_by_what_they_are():
+    head = ga.Head(cases.K3, [["1/2", "1/2", 0], [0, 1, 0], [0, "1/4", "3/4"]], scale=1)
+    assert written(ga.weight_manifold(head, "u v")) == "z=Kx,a=softmax(z)"
+    assert written(ga.weight_manifold(head.weights, "u v")) == "z=Kx,a=softmax(z)"
+    assert written(ga.weight_manifold(lambda q: head.weights(2 * q), "u v")) == "z=cKx,a=softmax(z)"
+    assert written(ga.weight_manifold(head.__call__, "u v")) == r"z=Kx,a=softmax(z),p=V^\topa"
 
 
-def test_a_mobius_heads_scale_stands_outside_the_modulus():
-    head = MobiusHead(
-        2, "i", 1, 3, keys=[[1], [2], ["3i"]], values=[[1], [2], [3]], score="modulus", scale=-1
+def test_logits_that_are_long_are_only_summed_up():
+    keys, values = [[1], [2], ["3i"]], [[1, 0], ["2i", 1], [3, "i"]]
+    manifold = ga.output_manifold(MobiusHead(2, "i", 1, 3, keys=keys, values=values, score="modulus"), "u v")
+    assert written(manifold) == r"a=softmax(z),\mu=(V_1^\topa;V_2^\topa)"
+    assert "steps of arithmetic and 1 call of" in the_map(manifold) and "head" not in the_map(manifold)
+
+
+def test_only_layers_that_read_the_stream_alone_are_called_residual():
+    layer = ga.Head(MANY_KEYS, MANY_KEYS, gate=EYE)
+
+    def with_a_shortcut(x):
+        stream = x
+        for _ in range(9):
+            stream = stream + layer(stream + x)
+        return stream
+
+    stack, other = (
+        Description(trace(x, (2,)), "m") for x in (ga.ResidualStack([layer] * 9), with_a_shortcut)
     )
-    assert r"\mathsf{c} \, \vert z \vert" in formulas(ga.output_manifold(head, "u v"))
+    assert "9 residual layers" in stack.sentences and "9 softmaxes" in stack.sentences
+    assert "residual" not in other.sentences and "9 softmaxes" in other.sentences and not other.formulas
+
+
+def test_sizes_that_are_symbols_get_a_summary():
+    description = Description(trace(lambda x: ops.softmax(x) * x, (sp.Symbol("n"),)), "m")
+    assert description.sentences == "It takes 1 softmax and 1 step of arithmetic."
+    assert not description.formulas and not description.derivatives(1)
 
 
 def test_a_covariance_function_is_not_said_to_vary():

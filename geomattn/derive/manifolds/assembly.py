@@ -7,7 +7,6 @@ from typing import Any
 import sympy as sp
 
 from geomattn.derive.derivation import Derivation
-from geomattn.derive.manifolds.anatomy import Anatomy
 from geomattn.derive.manifolds.check import check_step
 from geomattn.derive.manifolds.conclusion import (
     at_the_point,
@@ -16,11 +15,12 @@ from geomattn.derive.manifolds.conclusion import (
     verdict_step,
 )
 from geomattn.derive.manifolds.curvature_steps import CurvatureSteps
-from geomattn.derive.manifolds.map_steps import MapSteps, written_out
+from geomattn.derive.manifolds.map_steps import MapSteps, described, written_out
 from geomattn.derive.manifolds.metric_steps import MetricSteps, is_family, log_density
 from geomattn.derive.manifolds.notation import Notation
 from geomattn.derive.manifolds.sample import Sample, assignments, with_values
 from geomattn.derive.manifolds.workings import Workings
+from geomattn.derive.matrices.description import Description
 from geomattn.derive.steps import Step, checked, prose
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import SoftmaxWeight
@@ -96,22 +96,22 @@ def _steps(
     if general.status == "flat":
         verdict, given = general, {}
 
-    anatomy, arrays = Anatomy(setting_of(manifold)), written_out(setting_of(manifold))
-    work = Workings(manifold, _notation(manifold, anatomy, arrays), sample)
+    description, arrays = described(setting_of(manifold)), written_out(setting_of(manifold))
+    work = Workings(manifold, _notation(manifold, description, arrays), sample)
     work.has_formulas = arrays is not None
-    metric = MetricSteps(work, MapSteps(work, anatomy, arrays))
+    metric = MetricSteps(work, MapSteps(work, description, arrays))
     metric.write()
     CurvatureSteps(work, metric, general if general.status == "flat" else None).write()
     at_the_point(work)
     return [*work.steps, verdict_step(work, verdict, witness, given), check_step(work, verdict, witness)]
 
 
-def _notation(manifold: Manifold, anatomy: Anatomy, arrays: list[Any] | None) -> Notation:
+def _notation(manifold: Manifold, description: Description | None, arrays: list[Any] | None) -> Notation:
     names = [*setting_of(manifold).symbols, *setting_of(manifold).functions]
     if density := log_density(manifold):
         names += density.symbols
-    has_weights = hasattr(anatomy.function, "weights") or bool(
-        arrays and sp.Tuple(*arrays[0].flat).has(SoftmaxWeight)
+    has_weights = bool(
+        (description and description.softmaxes) or (arrays and sp.Tuple(*arrays[0].flat).has(SoftmaxWeight))
     )
     return Notation(manifold.coordinates, [name.name for name in names], has_weights=has_weights)
 

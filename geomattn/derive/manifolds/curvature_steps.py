@@ -103,12 +103,13 @@ class CurvatureSteps:
         self._riemann("The Gauss equation gives", [_GAUSS], None)
 
     def _second_derivatives(self) -> None:
-        instances = self.metric.map.derivatives(2)
-        sentence = r"Differentiating once more gives $\mu_{,ab} = \partial_a \partial_b \mu$:"
-        anatomy = self.metric.map.anatomy
+        steps = self.metric.map
+        instances = steps.derivatives(2)
+        sentence = r"Differentiating once more gives $\mu_{,ab} = \partial_a \partial_b \mu$"
+        rules = [] if instances.equations else steps.in_matrices(2)
         # The second derivatives in matrix notation build on the first, in that notation.
-        first = anatomy.derivatives(1) if self.metric.map.has_jacobian else []
-        rules = [] if instances.equations else [*first, *anatomy.derivatives(2)]
+        rules = [*steps.in_matrices(1), *rules] if rules and steps.has_jacobian else rules
+        sentence += f".{steps.matrix_words(rules)}" if rules else ":"
         if instances.equations or rules:
             self.work.add(sentence, rules, instances, heading="Second derivatives")
 

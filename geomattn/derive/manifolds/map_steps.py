@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import sympy as sp
 from flint import arb
 
-from geomattn.derive.manifolds.anatomy import Anatomy
 from geomattn.derive.manifolds.sample import decimal, listed
 from geomattn.derive.manifolds.workings import MOST_COORDINATES, OMISSIONS, Instances, TooLong, Workings
+from geomattn.derive.matrices.description import Description, legend
+from geomattn.derive.matrices.roles import core
 from geomattn.derive.steps import Definition, Label, Prose, Step, Table, rounded
 from geomattn.errors import WorkLimitError
 from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.closed_form import formulas
+from geomattn.geometry.maps import TracedMap
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
 from geomattn.numeric.balls import Balls
 from geomattn.numeric.jet import Jet
-from geomattn.program.constant import Constant, object_array
+from geomattn.numeric.run import run
+from geomattn.program.constant import Allow, exact_array, object_array
+from geomattn.program.steps import Program
 
 _MOST_OUTPUTS = 12
 _MOST_KEYS = 6
@@ -45,6 +50,20 @@ def written_out(setting: Setting) -> list[np.ndarray] | None:
         return formulas(setting, READABLE_WORK)
     except WorkLimitError:
         return None
+
+
+def described(setting: Setting) -> Description | None:
+    """The description of the map that the metric comes from, if it has a program."""
+    source = setting.source
+    if not (source.image and isinstance(source.maps[0], TracedMap)):
+        return None
+    return Description(source.maps[0].program, _letter(setting), is_distribution=isinstance(source, Weights))
+
+
+def _letter(setting: Setting) -> str:
+    if isinstance(setting.source, Weights):
+        return "p"
+    return r"\phi" if isinstance(setting.source, PulledBackMetric) else r"\mu"
 
 
 def chart(work: Workings) -> Prose:
@@ -79,38 +98,45 @@ def _range(symbol: sp.Symbol, low: sp.Expr, high: sp.Expr) -> Any:
 
 
 class MapSteps:
-    """``image`` names the entries of the map if it was written out, and ``letter`` is their letter."""
+    """The sections on the map and its Jacobian. ``image`` names its entries, if they were written out."""
 
-    def __init__(self, work: Workings, anatomy: Anatomy, arrays: list[np.ndarray] | None) -> None:
-        self.work, self.anatomy, self.arrays = work, anatomy, arrays
+    def __init__(
+        self, work: Workings, description: Description | None, arrays: list[np.ndarray] | None
+    ) -> None:
+        self.work, self.description, self.arrays = work, description, arrays
         self.sheet, self.notation, source = work.sheet, work.notation, work.setting.source
-        self.letter = r"\phi" if isinstance(source, PulledBackMetric) else r"\mu"
-        if isinstance(source, Weights):
-            self.letter = "w" if anatomy.is_weights else "p"
+        self.letter = description.letter if description else _letter(work.setting)
+        self._softmaxes = description.softmaxes if description else []
+        self._formulas: list[str] = []
         self.is_output = isinstance(source, Gaussian | VaryingGaussian)
         self.image: list[Label] = []
         self._derivatives: dict[tuple[int, ...], list[sp.Expr]] = {}
 
     def write(self) -> None:
         work, say = self.work, self.notation.say
-        description, entries = self.anatomy.describe(), self._entries()
+        description, entries = self.description, self._entries()
         roles = {self.sheet.roles[equation.left] for equation in entries.equations}
         meanings = [say(meaning) for role, meaning in _MEANINGS.items() if role in roles]
         names = say("Write {meanings}. Then", meanings=listed(meanings)) if meanings else ()
-        if description:
-            constants = Instances(self._constants(description.constants))
-            work.add(
-                (*chart(work), *say(description.sentence)), description.formulas, constants, heading="The map"
-            )
+        count = work.setting.shapes[0][0]
+        outputs = f"The map ${self.letter}$ has " + ("one output" if count == 1 else f"{count} outputs")
+        if description and (formulas := description.formulas):
+            constants, too_large = self._constants(description)
+            sentences = [description.sentences or f"{outputs}.", too_large, self._legend(formulas)]
+            text = " ".join(filter(None, sentences))
+            work.add((*chart(work), *say(text)), formulas, Instances(constants), heading="The map")
             if entries.equations:
                 work.add(names or "Written out, this is", (), entries)
-        else:
-            count = work.setting.shapes[0][0]
-            outputs = say(
-                f"The map ${self.letter}$ has " + ("one output" if count == 1 else f"{count} outputs")
+        elif entries.equations:
+            work.add(
+                (*chart(work), *say(outputs), *((". ", *names) if names else ":")),
+                (),
+                entries,
+                heading="The map",
             )
-            rest = (". ", *names) if names else (":" if entries.equations else ".",)
-            work.add((*chart(work), *outputs, *rest), (), entries, heading="The map")
+        else:
+            text = f"{outputs}. {description.sentences}" if description else f"{outputs}."
+            work.add((*chart(work), *say(text)), heading="The map")
         if not self.image:
             self._weights_at_sample()
         self._jacobian(roles)
@@ -144,46 +170,45 @@ class MapSteps:
 
     def _reads_better_in_matrices(self, outputs: np.ndarray) -> bool:
         """Entry by entry, a head with many keys or with long numbers is a page of arithmetic."""
-        head = self.anatomy.head
-        if head is not None and len(head._keys) > _MOST_KEYS:
-            return True
-        is_attention = hasattr(self.anatomy.function, "weights")
-        return is_attention and any(number.q > 24 for number in sp.Tuple(*outputs).atoms(sp.Rational))
+        if not (self._softmaxes and self.description and self.description.formulas):
+            return False
+        has_many_keys = any(math.prod(step.shape) > _MOST_KEYS for step in self._softmaxes)
+        return has_many_keys or any(number.q > 24 for number in sp.Tuple(*outputs).atoms(sp.Rational))
 
-    def _constants(self, constants: Mapping[str, Constant | None]) -> list[Definition]:
-        """Those that are small enough to show. Factors of 1 do not appear in the formulas."""
-        definitions = []
-        for name, constant in constants.items():
-            if (
-                constant is None
-                or max(constant.shape, default=1) > _LARGEST_MATRIX
-                or constant.entries.size > 50
-            ):
+    def _legend(self, formulas: list[str]) -> str:
+        sentence = legend(formulas, self._formulas)
+        self._formulas += formulas
+        return sentence
+
+    def _constants(self, description: Description) -> tuple[list[Definition], str]:
+        """Those that are small enough to show, and a sentence on the others."""
+        definitions, large = [], []
+        for name, array in description.lines.constants.items() if description.lines else ():
+            if max(array.shape) > _LARGEST_MATRIX or array.size > 50:
+                sizes = r" \times ".join(map(str, core(array.shape)))
+                large.append(rf"${name.tex()} \in \mathbb{{R}}^{{{sizes}}}$")
                 continue
-            value = sp.ImmutableMatrix(constant.exact) if constant.ndim else constant.exact.item()
-            value, relation = value.xreplace(self.work.setting.values), "="
-            entries = list(value) if constant.ndim else [value]
-            if all(x.is_Rational for x in entries) and any(x.q > 10**4 for x in entries):
+            entries = exact_array(array, "a constant", allow=Allow.MINUS_INFINITY)
+            value, relation = sp.ImmutableMatrix(entries).xreplace(self.work.setting.values), "="
+            if all(x.is_Rational for x in value) and any(x.q > 10**4 for x in value):
                 value, relation = rounded(value, digits=4), "≈"
-            elif any(x.is_Rational and x.q % 5 == 0 for x in entries):
-                value = value.applyfunc(decimal) if constant.ndim else decimal(value)
-            if constant.ndim == 2 and value.is_square and value == sp.eye(value.rows):
+            elif any(x.is_Rational and x.q % 5 == 0 for x in value):
+                value = value.applyfunc(decimal)
+            if array.size == 1:
+                value = value[0]
+            elif value.is_square and value == sp.eye(value.rows):
                 value = sp.Identity(value.rows)
-            if value != 1:
-                definitions.append(Definition(self.notation.name(name), value, relation=relation))
-        return definitions
+            definitions.append(Definition(self.notation.name(name.tex()), value, relation=relation))
+        return definitions, f"Too large to show: {', '.join(large)}." if large else ""
 
     def _weights_at_sample(self) -> None:
-        work, function, say = self.work, self.anatomy.function, self.notation.say
-        if not (self.anatomy.is_known and hasattr(function, "_attended_weights")):
+        work, say = self.work, self.notation.say
+        if len(self._softmaxes) != 1 or len(core(self._softmaxes[0].shape)) != 1:
             return
 
         def weights(balls: Balls) -> list[arb]:
             point = balls.expressions_of(object_array(work.setting.coordinates, (work.dimension,)))
-            x = Jet.variables(balls, 0, point)
-            for part in reversed(self.anatomy.inner):
-                x = part(x)
-            return list(function._attended_weights(x).value.flat)
+            return list(run(Program(self._softmaxes[0]), Jet.variables(balls, 0, point)).value.flat)
 
         values = [rounded(value, digits=4) for value in work.sample.positive_numbers(weights)]
         largest = sorted(sorted(range(len(values)), key=lambda j: -values[j])[:_MOST_KEYS])
@@ -198,9 +223,9 @@ class MapSteps:
         text = "A comma marks a partial derivative, so the Jacobian has the entries "
         text += rf"${letter}_{{i,a}} = \partial_a {letter}_i$. "
         text += OMISSIONS
-        rules = [] if instances.equations else self.anatomy.derivatives(1)
+        rules = [] if instances.equations else self.in_matrices(1)
         if rules:
-            text += " In matrix notation,"
+            text += self.matrix_words(rules)
         elif not instances.equations:
             text += " The map is differentiated exactly, by the chain rule through each of its operations."
             instances = self._jacobian_at_sample()
@@ -214,6 +239,19 @@ class MapSteps:
                 rules += [r"s_{i,a} = s_i \, (1 - s_i) \, h_{i,a}"]
             text += f" The derivatives of {' and of '.join(kinds)} are"
         self.work.add(text, rules, instances, heading="The Jacobian")
+
+    def in_matrices(self, order: int) -> list[str]:
+        """The map's first or second derivatives in matrix notation, or nothing if they are too long."""
+        if self.description is None or not self.description.derivatives(1):
+            return []
+        return self.description.derivatives(order)
+
+    def matrix_words(self, formulas: list[str]) -> str:
+        """The words that lead to derivatives in matrix notation."""
+        is_new = "x_{,a}" not in " ".join(self._formulas)
+        unit = ", where $x_{,a}$ is the unit vector of the coordinate $a$" if is_new else ""
+        away = " and away from kinks" if self.work.has_kinks else ""
+        return f" {self._legend(formulas)}".rstrip() + f" In matrix notation{away}{unit},"
 
     def _jacobian_at_sample(self) -> Instances:
         work, outputs = self.work, self.work.setting.shapes[0][0]

@@ -26,7 +26,8 @@ _CHOICES = {
     "N": ("N", r"\nu"),
     r"\mu": (r"\mu", "m"),
     r"\phi": (r"\phi", r"\vartheta"),
-    **{letter: (letter,) for letter in r"g p G J K L R Z \Delta \Gamma \Sigma \ell \kappa".split()},  # noqa: SIM905
+    **{letter: (letter,) for letter in "gpGJKLRZ"},
+    **{letter: (letter,) for letter in (r"\Delta", r"\Gamma", r"\Sigma", r"\ell", r"\kappa", r"\varepsilon")},
 }
 _INDEX_CHOICES = ("abcde", (r"\alpha", r"\beta", r"\gamma", r"\delta", r"\epsilon"), "ABCDE")
 _LETTER = re.compile(r"\\(?:math[a-z]+|text)\{[^{}]*\}|\\[A-Za-z]+|[A-Za-z]")

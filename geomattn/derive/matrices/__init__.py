@@ -1,0 +1,1 @@
+"""A map's program in matrix notation: its terms, the lines that name them, and what to say of it."""
