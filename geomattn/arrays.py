@@ -28,6 +28,7 @@ from geomattn.program.constant import (
     entry_types,
     exact_array,
     float_array,
+    has_formulas,
 )
 
 Array = np.ndarray
@@ -37,7 +38,7 @@ _EXACT_TYPES = (sympy.Basic, Fraction, Decimal, str)
 
 def as_arrays(*, exact: bool = False, masked: Collection[str] = (), **named: object) -> list[Array]:
     """Convert the named arguments to one arithmetic. Those in `masked` may hold minus infinity."""
-    raw = {name: as_array(value, name, empty=False) for name, value in named.items()}
+    raw = {name: as_array(value, name, empty=False, column_as_vector=True) for name, value in named.items()}
     allow = {name: Allow.MINUS_INFINITY if name in masked else Allow.NOTHING for name in raw}
     if not (exact or any(issubclass(kind, _EXACT_TYPES) for a in raw.values() for kind in entry_types(a))):
         return [float_array(array, name, allow=allow[name]) for name, array in raw.items()]
@@ -71,8 +72,7 @@ def rounding_unit(value: object) -> float:
 
 def _real_expressions(array: Array, name: str, symbols: Sequence[sympy.Symbol], allow: Allow) -> Array:
     """A formula may hold i or ∞, as an integral's limit does, unless its value is known not to be real."""
-    has_formulas = any(issubclass(kind, sympy.Basic) for kind in entry_types(array))
-    lenient = allow | Allow.COMPLEX | Allow.NOT_FINITE if has_formulas else allow
+    lenient = allow | Allow.COMPLEX | Allow.NOT_FINITE if has_formulas(array) else allow
     entries = exact_array(array, name, symbols, allow=lenient)
     for index, entry in np.ndenumerate(entries):
         if entry.is_Rational or (entry is -sympy.oo and Allow.MINUS_INFINITY in allow):

@@ -25,7 +25,7 @@ from geomattn.numeric.balls import PRECISIONS, to_mpmath
 from geomattn.numeric.computation import Computation
 from geomattn.numeric.evaluator import ConditionFailed, Evaluator
 from geomattn.numeric.jet import Jet
-from geomattn.program.constant import Constant, as_array, float_array, object_array
+from geomattn.program.constant import Constant, as_array, float_array, has_formulas, object_array
 from geomattn.progress import progress
 
 BACKENDS = ("numpy", "numba", "mpmath")
@@ -168,7 +168,7 @@ class Lambdified:
 
     def _read(self, points: object) -> np.ndarray:
         n = self._setting.dimension
-        array = as_array(points, "points")
+        array = as_array(points, "points", column_as_vector=True)
         if array.shape[-1:] != (n,):
             raise GeomattnError(
                 f"points has shape {array.shape}, but its last axis must hold the {n} coordinates "
@@ -177,8 +177,7 @@ class Lambdified:
         return array
 
     def _in_floats(self, rows: np.ndarray) -> np.ndarray:
-        if rows.dtype != np.float64 or not np.isfinite(rows).all():
-            rows = float_array(_numbers(rows).entries, "points")
+        rows = float_array(_numbers(rows).entries if has_formulas(rows) else rows, "points")
         self._setting.check_points(rows)
         return self._evaluator.floats(rows)
 

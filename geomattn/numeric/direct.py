@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import sympy
 
 from geomattn.exact.atoms import plain
 from geomattn.numeric.arithmetic import Arithmetic, MissingParameterError
@@ -16,7 +15,7 @@ from geomattn.numeric.floats import Floats
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.run import RULES
 from geomattn.numeric.symbolic import Symbolic
-from geomattn.program.constant import Allow, Constant, as_array, entry_types, float_array, object_array
+from geomattn.program.constant import Allow, Constant, as_array, float_array, has_formulas, object_array
 from geomattn.program.moves import Shape
 from geomattn.program.steps import Primitive, Step
 from geomattn.program.traced import Traced, Tracer, find_traced
@@ -51,7 +50,7 @@ def call_on_any(function: Callable[..., Traced], *inputs: object) -> Any:
     if (traced := find_traced(inputs)) is not None:
         return function(*(traced.like(x).copy() for x in inputs))
     arrays = [as_array(entries, "the input") for entries in inputs]
-    if not any(issubclass(kind, sympy.Basic | str) for array in arrays for kind in entry_types(array)):
+    if not any(map(has_formulas, arrays)):
         floats = [float_array(array, "the input", allow=Allow.NOT_FINITE) for array in arrays]
         try:
             return _run(function, Floats(), floats)[()]

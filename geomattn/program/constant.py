@@ -115,11 +115,14 @@ def first_index(where: npt.ArrayLike) -> tuple[int, ...] | None:
     return tuple(int(i) for i in np.unravel_index(where.argmax(), where.shape))
 
 
-def as_array(entries: object, name: str, *, empty: bool = True) -> np.ndarray:
+def as_array(entries: object, name: str, *, empty: bool = True, column_as_vector: bool = False) -> np.ndarray:
     """Nested lists, matrices and tensors of any library as a NumPy array, entries untouched.
 
-    The result may share memory with ``entries``. With ``empty=False`` it must have an entry.
+    The result may share memory with ``entries``. With ``empty=False`` it must have an entry. With
+    ``column_as_vector`` an mpmath matrix of one column or row is a vector, with one axis.
     """
+    if column_as_vector and isinstance(entries, mpmath.matrix) and 1 in (entries.rows, entries.cols):
+        entries = list(entries)
     rows = _unwrapped(entries, name)
     if isinstance(rows, np.ndarray):
         array = rows
@@ -187,6 +190,11 @@ def is_plain(array: np.ndarray) -> bool:
     return all(issubclass(kind, _PLAIN_REALS + _PLAIN_COMPLEX) for kind in entry_types(array))
 
 
+def has_formulas(array: np.ndarray) -> bool:
+    """Whether an entry is text or a SymPy object."""
+    return any(issubclass(kind, str | sympy.Basic) for kind in entry_types(array))
+
+
 def exact_array(
     array: np.ndarray, name: str, symbols: Iterable[sympy.Symbol] = (), *, allow: Allow = Allow.NOTHING
 ) -> np.ndarray:
@@ -205,9 +213,11 @@ def float_array(array: np.ndarray, name: str, *, allow: Allow = Allow.NOTHING) -
     """An `as_array` in float64, or in complex128 if it holds allowed complex numbers. It may be no copy."""
     if allow is Allow.NOT_FINITE and array.dtype == np.float64:
         return array
-    is_complex = any(issubclass(kind, _PLAIN_COMPLEX) for kind in entry_types(array))
+    kinds = entry_types(array)
+    is_complex = any(issubclass(kind, _PLAIN_COMPLEX) for kind in kinds)
     dtype = complex if is_complex else float
-    if is_plain(array) and (not is_complex or Allow.COMPLEX in allow):
+    are_numbers = all(issubclass(kind, _PLAIN_COMPLEX) or hasattr(kind, "__float__") for kind in kinds)
+    if are_numbers and not has_formulas(array) and (not is_complex or Allow.COMPLEX in allow):
         with contextlib.suppress(OverflowError):
             floats = array.astype(dtype, copy=False)
             if Allow.NOT_FINITE not in allow:

@@ -3,11 +3,13 @@
 from decimal import Decimal
 from fractions import Fraction
 
+import flint
 import mpmath
 import numpy as np
 import pytest
 import sympy
 
+import geomattn as ga
 from geomattn.arrays import as_arrays
 from geomattn.attention.mobius import MobiusMap
 from geomattn.errors import GeomattnError
@@ -90,3 +92,17 @@ def test_an_integral_to_infinity_is_not_infinite():
     for infinite in (sympy.oo, -sympy.oo, sympy.nan, -np.inf):
         with pytest.raises(GeomattnError, match=r"g\[1\] is"):
             as_arrays(g=[integral, infinite])
+
+
+@pytest.mark.parametrize(
+    "point",
+    [mpmath.matrix([0.5, 2]), [flint.fmpq(1, 2), flint.arb(2)], [Fraction(1, 2), Decimal(2)], ["1/2", 2]],
+)
+def test_a_point_may_hold_the_numbers_of_any_library(point):
+    assert ga.Manifold([["v", 0], [0, "u"]], "u v").lambdify("metric")(point).tolist() == [[2, 0], [0, 0.5]]
+
+
+def test_an_array_of_objects_keeps_a_mobius_map_exact():
+    reciprocal = MobiusMap(0, 1, 1, 0)
+    assert reciprocal(np.array([3], dtype=object)).tolist() == [sympy.Rational(1, 3)]
+    assert reciprocal([3]).dtype == complex

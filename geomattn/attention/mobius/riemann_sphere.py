@@ -16,9 +16,9 @@ _INFINITY_NAMES = ("inf", "infinity", "oo", "zoo", "∞")
 
 
 def point_array(points: object, name: str) -> np.ndarray:
-    """Complex floats where every point is a plain number, and otherwise an array of objects."""
-    array = as_array(points, name)
-    if array.dtype == object and is_plain(array):
+    """Complex floats where every point is a plain number. An array of objects stays one, and so exact."""
+    array = as_array(points, name, column_as_vector=True)
+    if array.dtype == object and not isinstance(points, np.ndarray) and is_plain(array):
         array = np.array(array.tolist())  # An integer past 64 bits stays an object, and so exact.
     return array.astype(complex if array.dtype.kind in "iufc" else object)
 
