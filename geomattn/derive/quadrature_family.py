@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from itertools import combinations_with_replacement
-from typing import Any
+
+import sympy as sp
 
 from geomattn.derive.derivation import Derivation
 from geomattn.derive.manifolds.notation import Notation
@@ -14,7 +15,7 @@ from geomattn.errors import GeomattnError
 from geomattn.families.family import Family, log_density_of
 
 
-def derive_by_quadrature(family: Family, title: str | None, at: Any) -> Derivation:
+def derive_by_quadrature(family: Family, title: str | None, at: object) -> Derivation:
     if at is None:
         raise GeomattnError("this family is known only by quadrature, so it needs a point. Pass at=.")
     density, point = log_density_of(family), dict(zip(family.coordinates, family.at(at).point))
@@ -51,7 +52,7 @@ def derive_by_quadrature(family: Family, title: str | None, at: Any) -> Derivati
     return Derivation("The curvature of a family of distributions" if title is None else title, steps)
 
 
-def _shown(value: float, error: float) -> tuple[Any, Label]:
+def _shown(value: float, error: float) -> tuple[sp.Expr | int, Label]:
     """The digits that the error leaves, and a power of ten above the error of those digits."""
     error = max(error, abs(value) * 10.0**-DIGITS, 1e-300)
     power = math.floor(math.log10(2 * error)) + 1

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import sympy as sp
 
 from geomattn.errors import GeomattnError, suggestion
+from geomattn.exact.elimination import Scalar
 from geomattn.geometry.algebra import Algebra
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.lambdify import Lambdified
@@ -17,6 +18,7 @@ from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.maps import Map
 from geomattn.geometry.quantities import Quantities
 from geomattn.geometry.quantity_table import QUANTITIES, Quantity
+from geomattn.geometry.setting import Parameters
 from geomattn.geometry.site import site_of
 from geomattn.geometry.sources import Source
 from geomattn.geometry.symmetry import antisymmetric, components, no_symmetry, riemann_symmetry, symmetric
@@ -34,24 +36,24 @@ SHIFT = Quantity("shift", "T", "lll", 0, symmetric(0, 1, 2), curvature_units=1, 
 class ShiftedGeometry(Geometry):
     """The connection Γ − S for a symmetric tensor S. Its dual is Γ + S."""
 
-    def __init__(self, dimension: int, algebra: Algebra, metric: Any, shift: Any) -> None:
+    def __init__(self, dimension: int, algebra: Algebra, metric: Scalar, shift: Scalar) -> None:
         super().__init__(dimension, algebra, lambda a, b: metric[a, b])
         self._shift = shift
 
     @components(symmetric(0, 1, 2))
-    def shift(self, a: int, b: int, c: int) -> Any:
+    def shift(self, a: int, b: int, c: int) -> Scalar:
         return self.algebra.value(self._shift[a, b, c])
 
     @components(symmetric(1, 2))
-    def christoffel_first_kind(self, a: int, b: int, c: int) -> Any:
+    def christoffel_first_kind(self, a: int, b: int, c: int) -> Scalar:
         return self.algebra.tidy(super().christoffel_first_kind(a, b, c) - self.shift(a, b, c))
 
     @components(symmetric(1, 2))
-    def _dual(self, a: int, b: int, c: int) -> Any:
+    def _dual(self, a: int, b: int, c: int) -> Scalar:
         return self.algebra.tidy(super().christoffel_first_kind(a, b, c) + self.shift(a, b, c))
 
     @components(antisymmetric(2, 3))
-    def curvature(self, a: int, b: int, c: int, d: int) -> Any:
+    def curvature(self, a: int, b: int, c: int, d: int) -> Scalar:
         """R_abcd = ∂_c Γ_adb − ∂_d Γ_acb + Γ*_ead Γ^e_bc − Γ*_eac Γ^e_bd"""
         value, partial = self.algebra.value, self.algebra.partial
         slopes = value(partial(self._shift[a, b, c], d)) - value(partial(self._shift[a, b, d], c))
@@ -65,34 +67,34 @@ class ShiftedGeometry(Geometry):
         )
 
     @components(riemann_symmetry)
-    def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Any:
+    def riemann_lowered(self, a: int, b: int, c: int, d: int) -> Scalar:
         """The part of R_abcd that is antisymmetric in ab: all that scalar and sectional curvature see."""
         return self.half(self.curvature(a, b, c, d) - self.curvature(b, a, c, d))
 
     @components(antisymmetric(2, 3))
-    def riemann(self, a: int, b: int, c: int, d: int) -> Any:
+    def riemann(self, a: int, b: int, c: int, d: int) -> Scalar:
         return self.raised(a, lambda e: self.curvature(e, b, c, d))
 
     @components()
-    def ricci(self, b: int, d: int) -> Any:
+    def ricci(self, b: int, d: int) -> Scalar:
         return self.dot((self.riemann(a, b, a, d), 1) for a in self.axes)
 
     @components()
-    def scalar_curvature(self) -> Any:
+    def scalar_curvature(self) -> Scalar:
         pairs = itertools.product(self.axes, repeat=2)
         return self.dot((self.inverse_metric(b, d), self.ricci(b, d)) for b, d in pairs)
 
     @components()
-    def kretschmann(self) -> Any:
+    def kretschmann(self) -> Scalar:
         """R_abcd R^abcd = R^a_bcd R_a^bcd, since here R_abcd is neither R_cdab nor −R_bacd."""
         indices = itertools.product(self.axes, repeat=4)
         return self.dot((self.riemann(*index), self._last_three_raised(*index)) for index in indices)
 
-    def _last_three_raised(self, a: int, b: int, c: int, d: int) -> Any:
+    def _last_three_raised(self, a: int, b: int, c: int, d: int) -> Scalar:
         return self.raised(b, lambda e: self._last_two_raised(a, e, c, d))
 
     @components(antisymmetric(2, 3))
-    def _last_two_raised(self, a: int, b: int, c: int, d: int) -> Any:
+    def _last_two_raised(self, a: int, b: int, c: int, d: int) -> Scalar:
         return self.raised(c, lambda e: self.raised(d, lambda f: self.curvature(a, b, e, f)))
 
 
@@ -103,10 +105,10 @@ class ShiftedMetric(Source):
         super().__init__(*metric.maps, shift)
         self._metric, self.broken_condition = metric, metric.broken_condition
 
-    def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Any]) -> Geometry:
+    def geometry(self, dimension: int, algebra: Algebra, ingredients: Sequence[Scalar]) -> Geometry:
         return ShiftedGeometry(dimension, algebra, *ingredients)
 
-    def conditions(self, ingredients: Sequence[Jet]) -> list[Any]:
+    def conditions(self, ingredients: Sequence[Jet]) -> list[Scalar]:
         return self._metric.conditions(ingredients[:1])
 
     def condition_count(self, shapes: Sequence[tuple[int, ...]]) -> int:
@@ -190,7 +192,7 @@ class AlphaConnection:
         """
         return self._quantities.gaussian_curvature
 
-    def sectional_curvature(self, x: Any, y: Any) -> sp.Expr:
+    def sectional_curvature(self, x: object, y: object) -> sp.Expr:
         """$K = R(x, y, x, y)/(g(x, x) g(y, y) - g(x, y)^2)$, with R the mean of those for α and −α.
 
         >>> from geomattn.families import normal
@@ -199,7 +201,7 @@ class AlphaConnection:
         """
         return self._quantities.sectional_curvature(x, y)
 
-    def at(self, point: Any, parameters: Mapping[Any, Any] | None = None) -> AlphaConnection:
+    def at(self, point: object, parameters: Parameters = None) -> AlphaConnection:
         """The same quantities at one point $x$, exact, without the closed form.
 
         >>> from geomattn.families import poisson
@@ -212,10 +214,10 @@ class AlphaConnection:
         self,
         quantity: str,
         *,
-        parameters: Mapping[Any, Any] | None = None,
+        parameters: Parameters = None,
         backend: str = "numpy",
         digits: int | None = None,
-        plane: Any = None,
+        plane: object = None,
     ) -> Callable[[Any], Any]:
         """One of the quantities above as a function of points $x$, as ``Manifold.lambdify`` gives it.
 
@@ -240,7 +242,7 @@ class AlphaConnection:
             )
         return self._quantities
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
 
     def __repr__(self) -> str:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import sympy as sp
 from sympy.core.function import UndefinedFunction
@@ -14,7 +13,8 @@ from geomattn.exact.real import real_twin
 from geomattn.families.field_algebra import is_indefinite
 from geomattn.families.region import NoStructure, Region
 from geomattn.geometry.arguments import read_exact_point, read_parameters
-from geomattn.geometry.domain import Range, read_domain
+from geomattn.geometry.domain import GivenDomain, Range, read_domain
+from geomattn.geometry.setting import Parameters
 from geomattn.geometry.substitution import ExactPoint, describe
 
 
@@ -37,7 +37,7 @@ class Chart:
         cls,
         coordinates: Sequence[sp.Symbol],
         used: Iterable[sp.Symbol],
-        domain: Any,
+        domain: GivenDomain,
         whole: Container[sp.Symbol] = (),
     ) -> Chart:
         """The ``whole`` symbols take only whole numbers, as a binomial's number of draws does."""
@@ -84,7 +84,7 @@ class Chart:
             return self.region
         return Region(self.region.ranges, map(self.defined, self.region.conditions))
 
-    def outward(self, expr: Any) -> Any:
+    def outward(self, expr: sp.Basic) -> sp.Basic:
         """In the user's symbols, with the values that parameters have been given."""
         return self.defined(expr).xreplace({twin: symbol for symbol, twin in self.real.items()} | self.values)
 
@@ -96,13 +96,13 @@ class Chart:
             symbol: tuple(ends) for symbol, ends in pairs if ends.free_symbols | {symbol} <= wanted
         }, complete
 
-    def given(self, parameters: Mapping[Any, Any] | None) -> Chart:
+    def given(self, parameters: Parameters) -> Chart:
         """The same, with values for some parameters."""
         values = read_parameters(parameters, self.parameters, self.values)
         self.check(values, "parameters")
         return replace(self, values=values)
 
-    def point(self, point: Any, name: str) -> ExactPoint:
+    def point(self, point: object, name: str) -> ExactPoint:
         """A point inside the region, with the values of the parameters. It may hold the user's symbols."""
         entries = read_exact_point(point, name, self.coordinates, self.real)
         given = {symbol: self.values[twin] for symbol, twin in self.real.items() if twin in self.values}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -31,6 +31,7 @@ from geomattn.families.scipy_density import ScipyDensity
 from geomattn.families.segments import singularities
 from geomattn.families.sympy_integrals import Integrated
 from geomattn.families.sympy_limit import STEPS_PER_PRODUCT, Exhausted, within_steps
+from geomattn.geometry.domain import GivenDomain
 from geomattn.geometry.draws import FAR
 from geomattn.geometry.maps import is_function, read_coordinates, read_vector, symbols_in
 from geomattn.geometry.substitution import sign_at
@@ -41,13 +42,13 @@ _CHECKED_POINTS = 6
 
 
 def fisher_rao(
-    distribution: Any,
-    coordinates: Any,
+    distribution: object,
+    coordinates: object,
     *,
-    support: Mapping[Any, Any] | None = None,
+    support: Mapping[Any, object] | None = None,
     discrete: bool = False,
     log_partition: bool = False,
-    domain: Mapping[Any, Any] | None = None,
+    domain: GivenDomain = None,
     method: str = "auto",
     work_limit: float | None = None,
 ) -> Family:
@@ -106,7 +107,7 @@ def fisher_rao(
         accept("a scipy.stats family", 'method="quadrature"')
         return _from_scipy(distribution, coordinates, domain)
 
-    def build(distribution: Any, support: Any) -> Family:
+    def build(distribution: object, support: object) -> Family:
         is_from_library, positive = is_random_variable(distribution), []
         if is_from_library:
             accept("a sympy.stats variable", 'method="exact"', 'method="quadrature"')
@@ -160,7 +161,12 @@ def fisher_rao(
     return family
 
 
-def _chart(coordinates: Sequence[sp.Symbol], used: set[sp.Symbol], domain: Any, whole: Any = ()) -> Chart:
+def _chart(
+    coordinates: Sequence[sp.Symbol],
+    used: set[sp.Symbol],
+    domain: GivenDomain,
+    whole: Container[sp.Symbol] = (),
+) -> Chart:
     chart = Chart.read(coordinates, used, domain, whole)
     for symbol in coordinates:
         if symbol not in used:
@@ -171,14 +177,16 @@ def _chart(coordinates: Sequence[sp.Symbol], used: set[sp.Symbol], domain: Any, 
     return chart
 
 
-def _from_table(table: dict[sp.Expr, sp.Expr], coordinates: Any, domain: Any, limit: float) -> Family:
+def _from_table(
+    table: dict[sp.Expr, sp.Expr], coordinates: object, domain: GivenDomain, limit: float
+) -> Family:
     for symbol in read_coordinates(coordinates, list(table)):
         if sp.Tuple(*table).has(symbol):
             raise moving_outcomes("{" + ", ".join(map(str, table)) + "}", str(symbol))
     return _from_probabilities(list(table.values()), coordinates, domain, limit)
 
 
-def _from_probabilities(entries: Any, coordinates: Any, domain: Any, limit: float) -> Family:
+def _from_probabilities(entries: object, coordinates: object, domain: GivenDomain, limit: float) -> Family:
     symbols = read_coordinates(coordinates, entries)
     vector = read_vector(entries, "distribution", [*symbols, *symbols_in(entries)])
     chart = _chart(symbols, set(vector.free_symbols), domain)
@@ -204,7 +212,7 @@ def _finite(probabilities: list[sp.Expr], chart: Chart, region: Region) -> Finit
     return model
 
 
-def _from_log_partition(formula: Any, coordinates: Any, domain: Any, limit: float) -> Family:
+def _from_log_partition(formula: object, coordinates: object, domain: GivenDomain, limit: float) -> Family:
     given = [formula] if isinstance(formula, sp.Expr) else None
     symbols = read_coordinates(coordinates, given)
     psi = exact(formula, "distribution", symbols)
@@ -219,7 +227,7 @@ def _from_log_partition(formula: Any, coordinates: Any, domain: Any, limit: floa
     return Family(model, where_convex(psi, metric, chart), metric, limit)
 
 
-def _from_scipy(distribution: Any, coordinates: Any, domain: Any) -> Family:
+def _from_scipy(distribution: object, coordinates: object, domain: GivenDomain) -> Family:
     symbols = read_coordinates(coordinates)
     freeze, ranges, member = read_scipy(distribution, symbols)
     chart = Chart.read(symbols, (), domain)
@@ -236,10 +244,10 @@ def _from_scipy(distribution: Any, coordinates: Any, domain: Any) -> Family:
 
 
 def from_log_density(
-    formula: Any,
-    names: Any,
-    support: Any,
-    domain: Any,
+    formula: object,
+    names: object,
+    support: object,
+    domain: GivenDomain,
     *,
     discrete: bool = False,
     method: str = "exact",
@@ -328,7 +336,7 @@ def _exponential(density: Density, chart: Chart, quadrature: Quadrature, region:
     return model
 
 
-def _try_somewhere(quadrature: Quadrature, region: Region, members: list[Any]) -> None:
+def _try_somewhere(quadrature: Quadrature, region: Region, members: list[np.ndarray]) -> None:
     """Refuse now a family that fails wherever it is tried. Each later evaluation repeats the checks."""
     errors = []
     for values in members or map(quadrature.values, region.samples(_CHECKED_POINTS)):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
+from geomattn.exact.elimination import Scalar
 from geomattn.families.chart import Chart
 from geomattn.families.exact_moments import Components
 from geomattn.families.field_algebra import is_indefinite
@@ -32,7 +32,7 @@ class _Semidefinite(Source):
 
     broken_condition = "the distribution is outside the family's domain"
 
-    def conditions(self, ingredients: Sequence[Jet]) -> list[Any]:
+    def conditions(self, ingredients: Sequence[Jet]) -> list[Scalar]:
         hessian = ingredients[-1].truncated(0)
         return leading_minors(hessian + _SLACK * np.eye(len(hessian)))
 

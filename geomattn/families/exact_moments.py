@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations_with_replacement, product
-from typing import Any, Protocol
+from typing import Protocol
 
 import sympy as sp
 
@@ -228,7 +228,9 @@ def _contract(
 ) -> dict[tuple[int, ...], Element]:
     """Σ rows[a][i] rows[b][j] … table[i, j, …], one index at a time."""
     size = len(rows[0])
-    partial: dict[Any, Element] = {((), index): moment for index, moment in table.items()}
+    partial: dict[tuple[tuple[int, ...], tuple[int, ...]], Element] = {
+        ((), index): moment for index, moment in table.items()
+    }
     for done in range(1, order + 1):
         partial = {
             (head, tail): field.dot(

@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 import itertools
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import sympy as sp
 
@@ -40,6 +40,8 @@ from geomattn.geometry.symmetry import symmetric
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.lazy import lazy
 from geomattn.program.constant import exact, object_array
+
+T = TypeVar("T")
 
 
 class Family(Manifold):
@@ -102,20 +104,20 @@ class Family(Manifold):
         entries = {index: self._chart.outward(entry) for index, entry in self._skewness.items()}
         return Tensor(entries.__getitem__, self.coordinates, "lll", symmetry=symmetric(0, 1, 2), home=self)
 
-    def alpha_connection(self, alpha: Any) -> AlphaConnection:
+    def alpha_connection(self, alpha: object) -> AlphaConnection:
         r"""The connection $\Gamma_{abc} - \frac{\alpha}{2} T_{abc}$, for a number, a name or a symbol α.
 
         >>> from geomattn.families import categorical
         >>> categorical(3).alpha_connection("a").gaussian_curvature
         -(a - 1)*(a + 1)/4
         """
-        alpha = exact(alpha, "alpha", self._chart.real)
-        for symbol in sp.ordered(alpha.free_symbols):
+        value = exact(alpha, "alpha", self._chart.real)
+        for symbol in sp.ordered(value.free_symbols):
             if symbol.name in [coordinate.name for coordinate in self.coordinates]:
                 raise GeomattnError(f"alpha uses {symbol}, which is a coordinate here. Choose another name.")
-        return AlphaConnection(alpha, from_setting(self._shifted(alpha / 2)))
+        return AlphaConnection(value, from_setting(self._shifted(value / 2)))
 
-    def kl_divergence(self, p: Any, q: Any, *, parameters: Parameters = None) -> sp.Expr:
+    def kl_divergence(self, p: object, q: object, *, parameters: Parameters = None) -> sp.Expr:
         r"""$\mathrm{KL}(p \,\|\, q) = E_p[\log p - \log q]$, for two points of numbers or symbols.
 
         With no closed form it is a float from quadrature, and a `QuadratureWarning` gives its error.
@@ -147,7 +149,7 @@ class Family(Manifold):
         )
         return sp.Float(value)
 
-    def closed_form_distance(self, p: Any, q: Any, *, parameters: Parameters = None) -> sp.Expr:
+    def closed_form_distance(self, p: object, q: object, *, parameters: Parameters = None) -> sp.Expr:
         r"""The geodesic distance as a formula, such as $2 \arccos \sum_i \sqrt{p_i q_i}$.
 
         One is sought where the metric is exactly that of a line, a flat space, a sphere, a hyperbolic plane,
@@ -167,12 +169,12 @@ class Family(Manifold):
     def estimate(
         self,
         quantity: str,
-        point: Any,
+        point: object,
         *,
         parameters: Parameters = None,
         alpha: float = 0,
-        plane: Any = None,
-        to: Any = None,
+        plane: object = None,
+        to: object = None,
     ) -> Estimate:
         r"""A quantity at one point by quadrature of $E[\,\cdot\,]$, with an estimate of its error.
 
@@ -226,7 +228,7 @@ class Family(Manifold):
                 family._stand_on(setting_of(family).with_values(values))
         return family
 
-    def at(self, point: Any, parameters: Parameters = None) -> Point:
+    def at(self, point: object, parameters: Parameters = None) -> Point:
         """The same quantities at one point $x$ of the family's domain, exact, without the closed form.
 
         >>> from geomattn.families import normal
@@ -244,7 +246,7 @@ class Family(Manifold):
         parameters: Parameters = None,
         backend: str = "numpy",
         digits: int | None = None,
-        plane: Any = None,
+        plane: object = None,
     ) -> Callable[[Any], Any]:
         """As ``Manifold.lambdify``, with ``"amari_chentsov"``, $T_{abc}$, as a further quantity.
 
@@ -280,7 +282,7 @@ class Family(Manifold):
         is_given = self._density is None and self.method == Exponential.method
         return cast(Exponential, self._model).log_partition if is_given else None
 
-    def _bounded(self, task: Callable[[], Any]) -> Any:
+    def _bounded(self, task: Callable[[], T]) -> T:
         return within_steps(setting_of(self).work_limit * STEPS_PER_PRODUCT, task)
 
     @lazy
@@ -375,7 +377,10 @@ def log_density_of(family: Family) -> LogDensity | None:
     return None if family._density is None else LogDensity(family._density, family._chart)
 
 
-def _only(parameters: Any, known: list[Any], wanted: Any) -> dict[Any, Any]:
+def _only(
+    parameters: Mapping[T, object], known: Sequence[sp.Basic], wanted: Sequence[sp.Basic]
+) -> dict[T, object]:
+    """The entries for those of the ``known`` symbols and functions that have the name of a ``wanted`` one."""
     names = [symbol.name for symbol in wanted]
     return {
         key: value for key, value in parameters.items() if find_symbol(key, known, "parameters").name in names

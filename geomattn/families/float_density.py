@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import sympy as sp
@@ -57,7 +57,7 @@ class FormulaDensity:
         self._guards = [] if log.has(sp.Piecewise) else [a for a in sp.ordered(arguments) if a.has(x)]
         self._guard_values = _compile([x, *symbols], self._guards)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return FormulaDensity, self._arguments
 
     def measure(self, values: Array) -> Measure:
@@ -141,7 +141,7 @@ def _compile(symbols: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Ca
             "scipy.stats distribution."
         ) from None
 
-    def evaluate(*arguments: Any) -> Array:
+    def evaluate(*arguments: Array | float) -> Array:
         shape = np.broadcast_shapes(*map(np.shape, arguments))
         with np.errstate(all="ignore"):
             values = np.array([np.broadcast_to(row, shape) for row in function(*arguments)])

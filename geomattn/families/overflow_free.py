@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import mpmath
 import numpy as np
@@ -43,7 +42,7 @@ def _zeta(s: float, order: int) -> float:
     return math.nan if s == 1 else float(mpmath.zeta(s, derivative=int(order)))
 
 
-def _log_erfc(u: Any) -> Any:
+def _log_erfc(u: np.ndarray) -> np.ndarray:
     from scipy.special import log_ndtr
 
     return log_ndtr(-math.sqrt(2) * u) + math.log(2)

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 Function = Callable[[Array], Array]
-Weighted = Callable[[Array, Any], Array]
+Weighted = Callable[[Array, Array | float], Array]
 
 EPSILON = float(np.finfo(float).eps)
 _LOG_REACH = 690.0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -28,6 +28,7 @@ from geomattn.families.quadrature import Array
 from geomattn.families.quadrature_geometry import read_quantity
 from geomattn.families.quadrature_moments import Quadrature
 from geomattn.families.region import Region
+from geomattn.geometry.domain import GivenDomain
 from geomattn.geometry.manifold import setting_of
 from geomattn.geometry.maps import Map, read_map_into
 from geomattn.geometry.point import PointSite
@@ -103,7 +104,7 @@ class QuadratureFamily(Family):
     def _divergence(self) -> tuple[sp.Expr, Region] | None:
         return None
 
-    def at(self, point: Any, parameters: Parameters = None) -> Point:
+    def at(self, point: object, parameters: Parameters = None) -> Point:
         return _QuadraturePoint(_QuadratureSite(self.subs(parameters), point))
 
     def flatness(self, parameters: Parameters = None) -> Verdict:
@@ -123,14 +124,14 @@ class QuadratureFamily(Family):
         parameters: Parameters = None,
         backend: str = "numpy",
         digits: int | None = None,
-        plane: Any = None,
+        plane: object = None,
     ) -> Callable[[Any], Any]:
         if backend != "numpy" or digits is not None:
             raise GeomattnError('quadrature works in float64. Use backend="numpy", without digits.')
         return partial(_evaluate, self.subs(parameters), *read_quantity(quantity, plane, setting_of(self)))
 
     def derivation(
-        self, *, title: str | None = None, at: Any = None, parameters: Parameters = None
+        self, *, title: str | None = None, at: object = None, parameters: Parameters = None
     ) -> Derivation:
         from geomattn.derive.quadrature_family import derive_by_quadrature
 
@@ -142,7 +143,7 @@ class QuadratureFamily(Family):
             + "; by quadrature>"
         )
 
-    def pullback(self, map: Any, coordinates: Any, *, domain: Mapping[Any, Any] | None = None) -> Family:
+    def pullback(self, map: object, coordinates: object, *, domain: GivenDomain = None) -> Family:
         symbols, function = read_map_into(self.dimension, map, coordinates, self.parameters)
         inherited = {s.name: ends for s, ends in self.domain.items() if s in self.parameters}
         chart = Chart.read(
@@ -174,7 +175,7 @@ class _Landing:
 class _QuadratureSite(PointSite):
     """One point of a family, where quantities are floats."""
 
-    def __init__(self, family: Family, point: Any) -> None:
+    def __init__(self, family: Family, point: object) -> None:
         values = family._chart.point(point, "the point")
         super().__init__(setting_of(family), [values[x] for x in family._chart.coordinates])
         self._family = family

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
-from typing import Any
 
 import sympy as sp
 
@@ -18,7 +17,7 @@ _NAMED_INTEGERS = {sp.S.Naturals0: 0, sp.S.Naturals: 1, sp.S.Integers: -sp.oo}
 _MOST_VALUES = 1_000_000
 
 
-def read_density(log_density: Any, support: Any, discrete: bool, known: Sequence[sp.Symbol]) -> Density:
+def read_density(log_density: object, support: object, discrete: bool, known: Sequence[sp.Symbol]) -> Density:
     """The density in the user's own symbols. ``known`` are those that names in text stand for."""
     if not isinstance(support, Mapping) or not support:
         raise GeomattnError(
@@ -46,7 +45,7 @@ def read_density(log_density: Any, support: Any, discrete: bool, known: Sequence
     return Density(log, supports)
 
 
-def _read(variable: sp.Symbol, given: Any, discrete: bool, symbols: Sequence[sp.Symbol]) -> Support:
+def _read(variable: sp.Symbol, given: object, discrete: bool, symbols: Sequence[sp.Symbol]) -> Support:
     field = f"the support of {variable}"
     if isinstance(given, sp.Set) and given in _NAMED_INTEGERS:
         given = Integers(_NAMED_INTEGERS[given], sp.oo)

@@ -5,15 +5,18 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import sympy as sp
 
 from geomattn.errors import GeomattnError, suggestion
-from geomattn.families.quadrature import Function
+from geomattn.families.quadrature import Array, Function
 from geomattn.geometry.domain import Range
 from geomattn.program.constant import as_array, exact
+
+# SciPy's three interfaces to a distribution have no common type, and no annotations.
+Distribution: TypeAlias = Any
 
 _EXAMPLE = "as in `lambda k, s: scipy.stats.gamma(k, scale=s)`"
 
@@ -22,7 +25,7 @@ class Member(NamedTuple):
     """What quadrature needs of one distribution. With a ``period``, the support is one turn of a circle."""
 
     log_density: Function
-    quantile: Callable[[Any], Any]
+    quantile: Callable[[Array | float], Array]
     support: Callable[[], tuple[float, float]]
     discrete: bool
     location: float
@@ -42,10 +45,11 @@ def is_scipy(value: object) -> bool:
 
 
 def read_scipy(
-    distribution: Any, coordinates: Sequence[sp.Symbol]
+    distribution: Distribution, coordinates: Sequence[sp.Symbol]
 ) -> tuple[Callable[..., Member], dict[sp.Symbol, Range], list[float] | None]:
     """A function from coordinates to members, the ranges SciPy states, and a known member."""
-    generator, free = getattr(distribution, "dist", distribution), [symbol.name for symbol in coordinates]
+    generator: Distribution = getattr(distribution, "dist", distribution)
+    free = [symbol.name for symbol in coordinates]
     if hasattr(generator, "shapes"):
         title, arguments = generator.name, _arguments_of_generator(generator)
         fixed = _frozen_values(distribution) if generator is not distribution else {}
@@ -71,7 +75,7 @@ def _end(end: float | str, side: int) -> sp.Expr:
     return side * sp.oo if isinstance(end, str) or np.isinf(end) else exact(round(float(end), 12), "a range")
 
 
-def _check_function(function: Any, coordinates: Sequence[sp.Symbol]) -> None:
+def _check_function(function: Callable[..., object], coordinates: Sequence[sp.Symbol]) -> None:
     try:
         inspect.signature(function).bind(*coordinates)
     except (TypeError, ValueError):
@@ -87,7 +91,7 @@ def _check_function(function: Any, coordinates: Sequence[sp.Symbol]) -> None:
 
 
 def _check_arguments(
-    title: str, arguments: Mapping[str, _Argument], known: Mapping[str, Any], free: Sequence[str]
+    title: str, arguments: Mapping[str, _Argument], known: Mapping[str, float], free: Sequence[str]
 ) -> None:
     for name in free:
         if name not in arguments:
@@ -108,23 +112,23 @@ def _check_arguments(
         )
 
 
-def _argument_names(generator: Any) -> list[str]:
+def _argument_names(generator: Distribution) -> list[str]:
     shapes = (generator.shapes or "").replace(",", " ").split()
     return [*shapes, "loc", "scale"] if hasattr(generator, "logpdf") else [*shapes, "loc"]
 
 
-def _arguments_of_generator(generator: Any) -> dict[str, _Argument]:
+def _arguments_of_generator(generator: Distribution) -> dict[str, _Argument]:
     shapes = generator._shape_info() if hasattr(generator, "_shape_info") else ()
     stated = {shape.name: _Argument(shape.domain, shape.integrality) for shape in shapes}
     stated["scale"] = _Argument((0, np.inf))
     return {name: stated.get(name, _Argument()) for name in _argument_names(generator)}
 
 
-def _frozen_values(frozen: Any) -> dict[str, Any]:
+def _frozen_values(frozen: Distribution) -> dict[str, float]:
     return dict(zip(_argument_names(frozen.dist), frozen.args)) | frozen.kwds
 
 
-def _class_with_parameters(distribution: Any) -> type | None:
+def _class_with_parameters(distribution: Distribution) -> type | None:
     """The class, such as ``scipy.stats.Normal``, that makes this distribution from its parameters alone."""
     kinds = (distribution if isinstance(distribution, type) else type(distribution)).__mro__
     if any(kind.__name__ == "TransformedDistribution" for kind in kinds):
@@ -132,14 +136,16 @@ def _class_with_parameters(distribution: Any) -> type | None:
     return next((kind for kind in kinds if getattr(kind, "_parameterizations", None)), None)
 
 
-def _arguments_of_class(kind: Any, names: set[str]) -> dict[str, _Argument]:
+def _arguments_of_class(kind: Distribution, names: set[str]) -> dict[str, _Argument]:
     """Those of the parameterisation that has most of these names."""
     options = (option.parameters for option in kind._parameterizations)
     domains = {name: one.domain for name, one in max(options, key=lambda o: len(names & set(o))).items()}
     return {name: _Argument(d.endpoints, "Integer" in type(d).__name__) for name, d in domains.items()}
 
 
-def _from_generator(generator: Any, fixed: dict[str, Any], free: Sequence[str], *values: float) -> Member:
+def _from_generator(
+    generator: Distribution, fixed: dict[str, float], free: Sequence[str], *values: float
+) -> Member:
     """It does not freeze, because SciPy then spends a millisecond on a docstring."""
     arguments, discrete = fixed | dict(zip(free, values)), not hasattr(generator, "logpdf")
     location = arguments.get("loc", 0.0)
@@ -161,17 +167,17 @@ def _pearson_support(skew: float, loc: float = 0.0, scale: float = 1.0) -> tuple
     return (end, np.inf) if skew > 0 else (-np.inf, end)
 
 
-def _from_class(kind: type, fixed: dict[str, Any], free: Sequence[str], *values: float) -> Member:
+def _from_class(kind: type, fixed: dict[str, float], free: Sequence[str], *values: float) -> Member:
     return _from_instance(kind(**fixed | dict(zip(free, values))))
 
 
-def _from_instance(instance: Any) -> Member:
+def _from_instance(instance: Distribution) -> Member:
     discrete = any(kind.__name__ == "DiscreteDistribution" for kind in type(instance).__mro__)
     log_density = instance.logpmf if discrete else instance.logpdf
     return Member(log_density, instance.icdf, instance.support, discrete, 0.0)
 
 
-def _from_function(function: Callable[..., Any], *values: float) -> Member:
+def _from_function(function: Callable[..., Distribution], *values: float) -> Member:
     frozen = function(*values)
     if hasattr(frozen, "dist") and hasattr(frozen, "ppf"):
         arguments = _frozen_values(frozen)

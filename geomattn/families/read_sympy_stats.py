@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import sympy as sp
 
@@ -12,7 +12,11 @@ from geomattn.errors import GeomattnError
 from geomattn.program.constant import exact
 
 if TYPE_CHECKING:
-    from sympy.stats.rv import RandomSymbol
+    from sympy.stats.rv import Distribution, RandomSymbol
+
+_Support: TypeAlias = tuple[sp.Expr | int, sp.Expr | int] | sp.Set
+# A log-density with its support, or the probability of each value.
+_Reading: TypeAlias = tuple[sp.Expr | dict[sp.Expr, sp.Expr], dict[sp.Symbol, _Support] | None]
 
 
 def is_random_variable(value: object) -> bool:
@@ -21,7 +25,7 @@ def is_random_variable(value: object) -> bool:
     return module is not None and isinstance(value, sp.Basic) and value.has(module.RandomSymbol)
 
 
-def read_random_variable(variable: Any) -> tuple[Any, dict[sp.Symbol, Any] | None]:
+def read_random_variable(variable: RandomSymbol) -> _Reading:
     """The log-density and support of a ``sympy.stats`` variable, or its probabilities and no support."""
     from sympy.stats.rv import RandomSymbol
 
@@ -41,7 +45,7 @@ def read_random_variable(variable: Any) -> tuple[Any, dict[sp.Symbol, Any] | Non
             f"distribution: SymPy gives no density for {name} with these arguments ({error!s:.80}). Give "
             "its log-density or its probabilities."
         ) from None
-    if support is not None and formula.has(sp.Sum, sp.Integral):
+    if not isinstance(formula, dict) and formula.has(sp.Sum, sp.Integral):
         raise GeomattnError(
             f"distribution: SymPy writes the density of {name} as a sum or an integral, which is not read "
             "here. Give a closed form of its log-density, or a scipy.stats distribution."
@@ -49,7 +53,7 @@ def read_random_variable(variable: Any) -> tuple[Any, dict[sp.Symbol, Any] | Non
     return formula, support
 
 
-def _read(variable: Any, distribution: Any) -> tuple[Any, dict[sp.Symbol, Any] | None]:
+def _read(variable: RandomSymbol, distribution: Distribution) -> _Reading:
     from sympy import stats
     from sympy.stats.frv import SingleFinitePSpace
 
@@ -67,7 +71,7 @@ def _read(variable: Any, distribution: Any) -> tuple[Any, dict[sp.Symbol, Any] |
     return sp.log(distribution.pdf(x)), {x: _support(distribution)}
 
 
-def _support(distribution: Any) -> Any:
+def _support(distribution: Distribution) -> _Support:
     """SymPy says (0, ∞) for two distributions whose densities are not real on all of it."""
     from sympy.stats import crv_types
 
@@ -90,21 +94,23 @@ def required_positive(variable: RandomSymbol) -> list[sp.Expr]:
     return []
 
 
-def _is_long_binomial(distribution: Any) -> bool:
+def _is_long_binomial(distribution: Distribution) -> bool:
     """Its formula has a known sum, while its table would be summed term by term."""
     from sympy.stats.frv_types import BinomialDistribution
 
     return isinstance(distribution, BinomialDistribution) and bool(distribution.n > 1)
 
 
-class Integers(tuple):
+class Integers(tuple[sp.Expr, sp.Expr]):
     """The integers between two ends that may be any expressions."""
 
     def __new__(cls, low: sp.Expr, high: sp.Expr) -> Integers:
         return super().__new__(cls, (low, high))
 
 
-def _read_joint(variable: Any, distribution: Any) -> tuple[sp.Expr, dict[sp.Symbol, Any]]:
+def _read_joint(
+    variable: RandomSymbol, distribution: Distribution
+) -> tuple[sp.Expr, dict[sp.Symbol, _Support]]:
     from sympy.stats import joint_rv_types as joint
 
     count = 0 if variable.is_Matrix else int(variable.pspace.component_count)
@@ -132,6 +138,6 @@ def gaussian_log_density(xs: Sequence[sp.Symbol], mean: sp.Matrix, covariance: s
     return -form / (2 * determinant) - sp.log(determinant) / 2 - n * sp.log(2 * sp.pi) / 2
 
 
-def simplex(xs: Sequence[sp.Symbol], total: sp.Expr) -> dict[sp.Symbol, Any]:
+def simplex(xs: Sequence[sp.Symbol], total: sp.Expr) -> dict[sp.Symbol, _Support]:
     """Nested limits for x_i ≥ 0 with Σx ≤ total."""
     return {x: (sp.S.Zero, total - sp.Add(*xs[:index])) for index, x in enumerate(xs)}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import combinations_with_replacement
-from typing import Any
 
 import sympy as sp
 
@@ -23,20 +23,20 @@ _MOST_OUTCOMES = 12
 _MOST_VARIABLES = 4
 
 
-def _location_scale(standard: sp.Expr, domain: dict[Any, Any] | None = None) -> Family:
+def _location_scale(standard: sp.Expr, domain: dict[sp.Symbol, object] | None = None) -> Family:
     """The family (1/σ) f((x − μ)/σ), from log f at z = (x − μ)/σ."""
     domain = {_SIGMA: _POSITIVE, **(domain or {})}
     return from_log_density(standard - sp.log(_SIGMA), [_MU, _SIGMA], {_X: _LINE}, domain)
 
 
-def _count(value: Any, name: str, least: int, most: int) -> int:
+def _count(value: object, name: str, least: int, most: int) -> int:
     try:
         return require_count(name, value, least=least, most=most)
     except GeomattnError as error:
         raise GeomattnError(f"{error} For a larger family, pass its density to fisher_rao.") from None
 
 
-def _positive(value: Any, name: str, taken: list[sp.Symbol]) -> tuple[sp.Expr, dict[Any, Any]]:
+def _positive(value: object, name: str, taken: list[sp.Symbol]) -> tuple[sp.Expr, dict[sp.Symbol, object]]:
     """A positive number or a symbol that stands for one, and the range of that symbol."""
     constant = exact(value, name)
     if constant.is_Symbol and constant.name not in [symbol.name for symbol in taken]:
@@ -75,7 +75,7 @@ def cauchy() -> Family:
     return _location_scale(-sp.log(sp.pi) - sp.log(1 + _Z**2))
 
 
-def student_t(nu: Any = "nu") -> Family:
+def student_t(nu: object = "nu") -> Family:
     r"""Student's t family in (``mu``, ``sigma``).
 
     $$p = \frac{\Gamma((\nu + 1)/2)}{\Gamma(\nu/2)\, \sigma \sqrt{\nu\pi}}
@@ -91,10 +91,10 @@ def student_t(nu: Any = "nu") -> Family:
     >>> student_t().gaussian_curvature
     -(nu + 3)/(2*nu)
     """
-    nu, domain = _positive(nu, "nu", [_MU, _SIGMA])
-    halves = [sp.loggamma(half, evaluate=False) for half in ((nu + 1) / 2, nu / 2)]
-    constant = halves[0] - halves[1] - sp.log(nu * sp.pi) / 2
-    return _location_scale(constant - (nu + 1) / 2 * sp.log(1 + _Z**2 / nu), domain)
+    df, domain = _positive(nu, "nu", [_MU, _SIGMA])
+    halves = [sp.loggamma(half, evaluate=False) for half in ((df + 1) / 2, df / 2)]
+    constant = halves[0] - halves[1] - sp.log(df * sp.pi) / 2
+    return _location_scale(constant - (df + 1) / 2 * sp.log(1 + _Z**2 / df), domain)
 
 
 def laplace() -> Family:
@@ -180,7 +180,9 @@ def poisson() -> Family:
     return _on_positives(_X * sp.log(rate) - rate - sp.loggamma(_X + 1), [rate], discrete=True)
 
 
-def _on_positives(log_density: sp.Expr, coordinates: Any, *, discrete: bool = False) -> Family:
+def _on_positives(
+    log_density: sp.Expr, coordinates: Sequence[sp.Symbol], *, discrete: bool = False
+) -> Family:
     domain = dict.fromkeys(coordinates, _POSITIVE)
     return from_log_density(log_density, coordinates, {_X: _POSITIVE}, domain, discrete=discrete)
 
@@ -256,7 +258,7 @@ def categorical(outcomes: int = 3) -> Family:
     return fisher_rao([*p, 1 - sp.Add(*p)], p, domain=dict.fromkeys(p, _UNIT))
 
 
-def multinomial(outcomes: int = 3, draws: Any = "n") -> Family:
+def multinomial(outcomes: int = 3, draws: object = "n") -> Family:
     r"""The multinomial family in (``p_1``, …). Its curvature is $1/(4n)$.
 
     $$P(x) = n! \prod_i \frac{p_i^{x_i}}{x_i!}, \qquad \sum_i x_i = n$$

@@ -25,12 +25,14 @@ from geomattn.parsing import parse_bound, parse_names
 from geomattn.program.constant import exact
 
 Range = tuple[sympy.Expr, sympy.Expr]
-Name = TypeVar("Name")
+# A user's ``domain``. The keys are names or symbols, and Mapping's key type admits no union of those.
+GivenDomain = Mapping[Any, object] | None
+Named = TypeVar("Named", bound=sympy.Symbol | sympy.FunctionClass)
 
 _LONGEST_SIGNED = 60
 
 
-def find_symbol(key: Any, known: Iterable[Any], field: str) -> Any:
+def find_symbol(key: object, known: Iterable[Named], field: str) -> Named:
     """The symbol or undefined function that a name or a symbol refers to."""
     by_name = {str(symbol.name): symbol for symbol in known}
     name = getattr(key, "name", key)
@@ -41,7 +43,7 @@ def find_symbol(key: Any, known: Iterable[Any], field: str) -> Any:
     return by_name[name]
 
 
-def read_domain(given: Mapping[Name, object] | None, symbols: Sequence[sympy.Symbol]) -> Domain:
+def read_domain(given: GivenDomain, symbols: Sequence[sympy.Symbol]) -> Domain:
     """From the user's ``domain``, which maps names to pairs of ends."""
     if not isinstance(given or {}, Mapping):
         raise GeomattnError(f"domain must map names to (low, high), but got {given!r:.60}.")

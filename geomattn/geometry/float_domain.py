@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import sympy
@@ -84,6 +83,6 @@ def _plain_value(low: float, high: float) -> float:
     return low + 1 if np.isinf(high) else high - 1 if np.isinf(low) else (low + high) / 2
 
 
-def format_floats(coordinates: tuple[sympy.Symbol, ...], point: Any) -> str:
+def format_floats(coordinates: tuple[sympy.Symbol, ...], point: np.ndarray) -> str:
     shown = [f"{symbol} = {value:.6g}" for symbol, value in zip(coordinates[:8], point)]
     return ", ".join(shown + ["…"] * (len(coordinates) > 8))
