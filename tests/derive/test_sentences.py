@@ -95,7 +95,7 @@ def test_weights_are_described_by_what_they_are():
 def test_logits_that_are_long_are_only_summed_up():
     keys, values = [[1], [2], ["3i"]], [[1, 0], ["2i", 1], [3, "i"]]
     manifold = ga.output_manifold(MobiusHead(2, "i", 1, 3, keys=keys, values=values, score="modulus"), "u v")
-    assert written(manifold) == r"a=softmax(z),\mu=(V_1^\topa;V_2^\topa)"
+    assert written(manifold) == r"a=softmax(z),y_1=V_1^\topa,y_2=V_2^\topa,\mu=(y_1;y_2)"
     assert "steps of arithmetic and 1 call of" in the_map(manifold) and "head" not in the_map(manifold)
 
 
