@@ -153,6 +153,8 @@ def _is_library_array(entries: object) -> bool:
 
 def _unwrapped(entries: Any, name: str) -> object:
     """The same entries in nothing but lists and plain NumPy arrays."""
+    if type(entries) is np.ndarray and entries.dtype.kind != "V":
+        return entries
     if isinstance(entries, list | tuple):
         if _SCALARS.issuperset(map(type, entries)):
             return entries
@@ -211,7 +213,7 @@ def exact_array(
 
 def float_array(array: np.ndarray, name: str, *, allow: Allow = Allow.NOTHING) -> np.ndarray:
     """An `as_array` in float64, or in complex128 if it holds allowed complex numbers. It may be no copy."""
-    if allow is Allow.NOT_FINITE and array.dtype == np.float64:
+    if array.dtype == np.float64 and (allow is Allow.NOT_FINITE or np.isfinite(array).all()):
         return array
     kinds = entry_types(array)
     is_complex = any(issubclass(kind, _PLAIN_COMPLEX) for kind in kinds)
