@@ -8,8 +8,8 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "geomattn"
 SOURCES = {path.relative_to(PACKAGE).as_posix(): path.read_text("utf-8") for path in PACKAGE.rglob("*.py")}
-# Files that still read the private fields of heads or of an evaluator. None may be added.
-EXCUSED = {"derive/manifolds/map_steps.py", "geometry/geodesics/connection.py"}
+# Files that still read the private fields of an evaluator. None may be added.
+EXCUSED = {"geometry/geodesics/connection.py"}
 # mypy does not follow these, so it accepts any name in them.
 UNTYPED = ("sympy", "mpmath")
 

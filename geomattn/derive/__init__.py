@@ -34,9 +34,18 @@ A later `Definition` of a name replaces an earlier one.
 """
 
 from geomattn.derive.derivation import Derivation
-from geomattn.derive.manifolds.assembly import derive_manifold
-from geomattn.derive.reading import Reading, recheck
-from geomattn.derive.steps import Definition, Equation, Label, Step, Table, prose, residual_bound, rounded
+from geomattn.derive.document_parts import (
+    Definition,
+    Equation,
+    Label,
+    Step,
+    Table,
+    prose,
+    residual_bound,
+    rounded,
+)
+from geomattn.derive.manifolds.manifold_derivation import derive_manifold
+from geomattn.derive.rechecking import Reading, recheck
 
 __all__ = [
     "Definition",

@@ -11,9 +11,9 @@ from pathlib import Path
 import sympy as sp
 
 from geomattn.derive import markdown, tex
+from geomattn.derive.document_parts import Equation, Step, checked, printed_expressions
 from geomattn.derive.layout import Layout
 from geomattn.derive.pdf import compile_pdf
-from geomattn.derive.steps import Equation, Step, checked, printed_expressions
 from geomattn.errors import GeomattnError
 from geomattn.files import write_atomically
 

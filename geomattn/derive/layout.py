@@ -9,9 +9,9 @@ from typing import Any
 
 import sympy as sp
 
-from geomattn.derive.measure import math_width
+from geomattn.derive.document_parts import RELATIONS, Equation, Label, Step, rounded
 from geomattn.derive.printer import DerivationPrinter, distinct_names
-from geomattn.derive.steps import RELATIONS, Equation, Label, Step, rounded
+from geomattn.derive.tex_widths import math_width
 
 _GAP = 24.0
 _MOST_ACROSS = 4

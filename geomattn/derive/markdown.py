@@ -8,8 +8,8 @@ import re
 import warnings
 from collections.abc import Sequence
 
+from geomattn.derive.document_parts import Prose, Step
 from geomattn.derive.layout import Layout, aligned_lines
-from geomattn.derive.steps import Prose, Step
 
 WIDTH = 440.0
 # GitHub charges a formula 1, and 1 for each opening brace, and renders no more once a page has spent this.

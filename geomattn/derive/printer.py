@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from geomattn.derive.steps import Label
+from geomattn.derive.document_parts import Label
 from geomattn.typeset import Printer, name_latex, verbatim_name
 
 _MOST_MATRIX_COLUMNS = 10  # amsmath's limit

@@ -8,9 +8,9 @@ from itertools import combinations_with_replacement
 import sympy as sp
 
 from geomattn.derive.derivation import Derivation
-from geomattn.derive.manifolds.notation import Notation
-from geomattn.derive.manifolds.sample import assignments, listed
-from geomattn.derive.steps import DIGITS, Definition, Label, Step, Table, rounded
+from geomattn.derive.document_parts import DIGITS, Definition, Label, Step, Table, rounded
+from geomattn.derive.manifolds.letters import Notation
+from geomattn.derive.manifolds.sample_point import assignments, listed
 from geomattn.errors import GeomattnError
 from geomattn.families.family import Family, log_density_of
 

@@ -6,9 +6,9 @@ import itertools
 import re
 from collections.abc import Sequence
 
+from geomattn.derive.document_parts import Prose, Step, Table
 from geomattn.derive.layout import Layout, Row, aligned_lines, rows_width
-from geomattn.derive.measure import math_width, text_width
-from geomattn.derive.steps import Prose, Step, Table
+from geomattn.derive.tex_widths import math_width, text_width
 from geomattn.typeset import escape_text
 
 DOCUMENT_WIDTH = 455.0  # A4, less the margins below

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from geomattn.derive import Derivation, Step, Table, residual_bound
-from geomattn.derive.steps import checked
+from geomattn.derive.document_parts import checked
 from geomattn.errors import GeomattnError
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.result import Check, Result, abridged_conditions, failure_line, sample_lines

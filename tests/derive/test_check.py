@@ -8,7 +8,7 @@ import geomattn as ga
 from geomattn import families
 from geomattn.derive import Label
 from geomattn.derive.manifolds.curvature_steps import CurvatureSteps
-from geomattn.derive.manifolds.paths import ShortPaths
+from geomattn.derive.manifolds.short_paths import ShortPaths
 from geomattn.geometry import sources
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.gauss import Embedding

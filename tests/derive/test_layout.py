@@ -6,8 +6,8 @@ import sympy as sp
 
 from geomattn.derive import Definition, Derivation, Equation, Label, Step, Table, prose
 from geomattn.derive.layout import Layout
-from geomattn.derive.measure import math_width
 from geomattn.derive.pdf import compile_pdf
+from geomattn.derive.tex_widths import math_width
 from geomattn.exact.atoms import Sigmoid
 from geomattn.typeset import latex
 from tests.derive.reader import compiled_pages, read

@@ -13,8 +13,8 @@ from geomattn import families
 from geomattn.cli.spec import load_spec
 from geomattn.derive import Definition, Derivation, Label, Step, derive_manifold, recheck
 from geomattn.derive.layout import Layout
-from geomattn.derive.manifolds import assembly
-from geomattn.derive.manifolds.sheet import Sheet, size
+from geomattn.derive.manifolds import manifold_derivation
+from geomattn.derive.manifolds.named_expressions import Glossary, size
 from tests import cases
 from tests.derive.reader import compiled_pages, github_faults, read
 
@@ -161,13 +161,13 @@ def test_the_printed_latex_leads_to_the_known_curvature(name, case):
 
 
 def test_a_wrong_rule_is_caught(monkeypatch):
-    rule = Sheet._rule
+    rule = Glossary._rule
     monkeypatch.setattr(
-        Sheet, "_rule", lambda self, label, place: rule(self, label, place) * (1 + (label.name == "s_{3}"))
+        Glossary, "_rule", lambda self, label, place: rule(self, label, place) * (1 + (label.name == "s_{3}"))
     )
     with pytest.raises(ga.GeomattnError, match="fails its numerical check"):
         cases.gated3().derivation()
-    monkeypatch.setattr(assembly, "check_step", lambda *_: Step("Unchecked."))
+    monkeypatch.setattr(manifold_derivation, "check_step", lambda *_: Step("Unchecked."))
     derivation = cases.gated3().derivation()
     wrong = {reading.equation.left.name for reading in recheck(derivation) if not reading.holds}
     assert {"s_{3,u}", "K"} <= wrong and "s_{1,u}" not in wrong

@@ -1,1 +1,1 @@
-"""The derivation of a manifold. `assembly` puts it together; each `*_steps` module writes some sections."""
+"""The derivation of a manifold. Each `*_steps` module writes some of its sections."""

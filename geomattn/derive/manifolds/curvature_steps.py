@@ -7,17 +7,17 @@ import itertools
 
 import sympy as sp
 
+from geomattn.derive.document_parts import Step, Table, rounded
+from geomattn.derive.manifolds.derivation_draft import LONGEST_STEP, SHORT, Display, Draft, Staged, TooLong
 from geomattn.derive.manifolds.metric_steps import MetricSteps
-from geomattn.derive.manifolds.sheet import is_trivial
-from geomattn.derive.manifolds.workings import LONGEST_STEP, SHORT, Instances, Staged, TooLong, Workings
-from geomattn.derive.steps import Step, Table, rounded
+from geomattn.derive.manifolds.named_expressions import is_trivial
 from geomattn.geometry.sources import Gaussian
 from geomattn.geometry.verdict import Verdict
 
 _LARGEST_BY_COFACTORS = 3
 # Past this, a contraction in names only repeats its general formula, and numbers say more.
 _LONGEST_CONTRACTION = 90
-_GAUSS = (
+GAUSS_EQUATION = (
     r"R_{abcd} = \langle \mathrm{II}_{ac}, \mathrm{II}_{bd} \rangle "
     r"- \langle \mathrm{II}_{ad}, \mathrm{II}_{bc} \rangle"
 )
@@ -30,18 +30,18 @@ _QUADRATIC = r"\Gamma_{ead} \, \Gamma^{e}_{bc} - \Gamma_{eac} \, \Gamma^{e}_{bd}
 class CurvatureSteps:
     """``flat`` is the verdict, if it proves that the Riemann tensor vanishes."""
 
-    def __init__(self, work: Workings, metric: MetricSteps, flat: Verdict | None) -> None:
-        self.work, self.metric, self.flat = work, metric, flat
-        work.is_flat = flat is not None and work.dimension > 1
-        self.limit = LONGEST_STEP if work.dimension == 2 else _LONGEST_CONTRACTION
+    def __init__(self, draft: Draft, metric: MetricSteps, flat: Verdict | None) -> None:
+        self.draft, self.metric, self.flat = draft, metric, flat
+        draft.is_flat = flat is not None and draft.dimension > 1
+        self.limit = LONGEST_STEP if draft.dimension == 2 else _LONGEST_CONTRACTION
         self._determinant: sp.Expr | None = None
 
     def write(self) -> None:
-        work = self.work
+        draft = self.draft
         self._inverse()
-        if work.dimension == 1:
+        if draft.dimension == 1:
             return
-        if not isinstance(work.setting.source, Gaussian):
+        if not isinstance(draft.setting.source, Gaussian):
             self._from_the_metric()
         elif self.flat and self.flat.method in ("affine", "hull"):
             self._totally_geodesic(self.flat.method)
@@ -50,10 +50,10 @@ class CurvatureSteps:
         self._curvature()
 
     def _inverse(self) -> None:
-        work, n = self.work, self.work.dimension
+        draft, n = self.draft, self.draft.dimension
 
         def matrix() -> sp.Matrix:
-            result = sp.Matrix(n, n, lambda a, b: work.value("metric", a, b))
+            result = sp.Matrix(n, n, lambda a, b: draft.value("metric", a, b))
             if n > _LARGEST_BY_COFACTORS and not result.is_diagonal():
                 raise TooLong
             return result
@@ -61,91 +61,91 @@ class CurvatureSteps:
         def inverse(a: int, b: int) -> sp.Expr:
             if (g := matrix()).is_diagonal():
                 return 1 / g[a, a] if a == b else sp.S.Zero
-            return g.cofactor(a, b) / work.value("determinant")
+            return g.cofactor(a, b) / draft.value("determinant")
 
-        determinant = work.tensor("determinant", lambda: matrix().det("laplace"))
-        if work.has("determinant") and (label := work.value("determinant")) == work.label("determinant"):
-            self._determinant = work.closed(lambda closed: closed.geometry.determinant(), ())
+        determinant = draft.tensor("determinant", lambda: matrix().det("laplace"))
+        if draft.has("determinant") and (label := draft.value("determinant")) == draft.label("determinant"):
+            self._determinant = draft.closed(lambda closed: closed.geometry.determinant(), ())
             if self._determinant is not None and self._determinant.is_Add:
-                work.sheet.stand_for(self._determinant, label)
-        work.add(
+                draft.glossary.stand_for(self._determinant, label)
+        draft.add(
             "The determinant and the inverse are",
             [r"\Delta = \det g", r"(g^{ab}) = (g_{ab})^{-1}"],
             determinant,
-            work.tensor("inverse_metric", inverse, short=SHORT // 2, limit=self.limit),
+            draft.tensor("inverse_metric", inverse, short=SHORT // 2, limit=self.limit),
             heading="The inverse metric",
         )
 
     def _totally_geodesic(self, method: str) -> None:
-        work, connection = self.work, []
+        draft, connection = self.draft, []
         with contextlib.suppress(TooLong):
             connection.append(
-                work.vanishing("christoffel")
+                draft.vanishing("christoffel")
                 if method == "affine"
-                else work.in_general("christoffel", short=SHORT // 2)
+                else draft.in_general("christoffel", short=SHORT // 2)
             )
         why = {
             "affine": r"The map is affine between its kinks, so $\mu_{,ab} = 0$ away from them."
-            if work.has_kinks
+            if draft.has_kinks
             else r"The map is affine, so $\mu_{,ab} = 0$.",
-            "hull": f"The image lies in an affine space of dimension {work.dimension}, which the "
+            "hull": f"The image lies in an affine space of dimension {draft.dimension}, which the "
             r"tangent vectors $\mu_{,c}$ span. So $\mu_{,ab}$ is tangent, and has no normal part.",
         }[method]
-        work.add(
+        draft.add(
             "It is the normal part of the map's second derivatives. "
             + why
             + " Summing over repeated indices,",
             [_FROM_THE_MAP, _RAISED, _NORMAL_PART],
             *connection,
-            work.vanishing("second_fundamental_form"),
+            draft.vanishing("second_fundamental_form"),
             heading="The second fundamental form",
         )
-        self._riemann("The Gauss equation gives", [_GAUSS], None)
+        self._riemann("The Gauss equation gives", [GAUSS_EQUATION], None)
 
     def _second_derivatives(self) -> None:
         steps = self.metric.map
-        instances = steps.derivatives(2)
+        display = steps.derivatives(2)
         sentence = r"Differentiating once more gives $\mu_{,ab} = \partial_a \partial_b \mu$"
-        rules = [] if instances.equations else steps.in_matrices(2)
+        rules = [] if display.equations else steps.in_matrices(2)
         # The second derivatives in matrix notation build on the first, in that notation.
         rules = [*steps.in_matrices(1), *rules] if rules and steps.has_jacobian else rules
         sentence += f".{steps.matrix_words(rules)}" if rules else ":"
-        if instances.equations or rules:
-            self.work.add(sentence, rules, instances, heading="Second derivatives")
+        if display.equations or rules:
+            self.draft.add(sentence, rules, display, heading="Second derivatives")
 
     def _through_the_normal(self) -> bool:
         """A surface in three dimensions has one normal, and needs no Christoffel symbols."""
-        work, metric, notation = self.work, self.metric, self.work.notation
+        draft, metric, notation = self.draft, self.metric, self.draft.notation
         self._second_derivatives()
-        if work.dimension != 2 or work.setting.shapes != [(3,)] or not work.has("determinant"):
+        if draft.dimension != 2 or draft.setting.shapes != [(3,)] or not draft.has("determinant"):
             return False
-        pairs = list(itertools.combinations_with_replacement(work.axes, 2))
+        pairs = list(itertools.combinations_with_replacement(draft.axes, 2))
         try:
             bends = {pair: metric.map.derivative(*pair) for pair in pairs}
             cross = sp.Matrix(metric.map.derivative(0)).cross(sp.Matrix(metric.map.derivative(1)))
-            values = work.choose(
+            values = draft.choose(
                 [(0,), (1,), (2,)],
                 lambda closed, i: closed.geometry.normal[i],
                 cross.__getitem__,
                 SHORT // 2,
             )
-            labels = [work.sheet.define(notation.entry("N", i), value) for (i,), value in values.items()]
+            labels = [draft.glossary.define(notation.entry("N", i), value) for (i,), value in values.items()]
             normal = [value if is_trivial(value) else label for label, value in zip(labels, values.values())]
-            values = work.choose(
+            values = draft.choose(
                 pairs,
                 lambda closed, a, b: closed.geometry.normal_component(a, b),
                 lambda *pair: metric.inner(normal, bends[pair]),
             )
             form = {
-                pair: work.sheet.define(notation.component("L", pair), value)
+                pair: draft.glossary.define(notation.component("L", pair), value)
                 for pair, value in values.items()
             }
-            instances = work.show([*labels, *form.values()])
+            display = draft.show([*labels, *form.values()])
         except TooLong:
             return False
-        tangents = (notation.derivative(notation.name(r"\mu"), [a]).name for a in work.axes)
+        tangents = (notation.derivative(notation.name(r"\mu"), [a]).name for a in draft.axes)
         formulas = [r"L_{ab} = \langle N, \mu_{,ab} \rangle", r"\mathrm{II}_{ab} = L_{ab} \, N / \Delta"]
-        work.steps.append(
+        draft.steps.append(
             Step(
                 notation.say(
                     r"The surface has one normal $N$, with $\langle N, N \rangle = \Delta$. The second "
@@ -153,26 +153,26 @@ class CurvatureSteps:
                     r"form is the normal part of $\mu_{,ab}$:"
                 ),
                 formula=[notation.write("N = ") + r" \times ".join(tangents), *map(notation.write, formulas)],
-                equations=instances.equations,
+                equations=display.equations,
                 heading="The second fundamental form",
             )
         )
         self._riemann(
             "The Gauss equation gives its one independent component:",
-            [_GAUSS + r" = (L_{ac} L_{bd} - L_{ad} L_{bc}) / \Delta"],
-            lambda *_: (form[0, 0] * form[1, 1] - form[0, 1] ** 2) / work.value("determinant"),
+            [GAUSS_EQUATION + r" = (L_{ac} L_{bd} - L_{ad} L_{bc}) / \Delta"],
+            lambda *_: (form[0, 0] * form[1, 1] - form[0, 1] ** 2) / draft.value("determinant"),
         )
         return True
 
     def _through_the_connection(self) -> None:
-        work, inner, mu = self.work, self.metric.inner, self.metric.map.derivative
-        work.add(
+        draft, inner, mu = self.draft, self.metric.inner, self.metric.map.derivative
+        draft.add(
             r"They give the tangent part of $\mu_{,bc}$. Summing over repeated indices,",
             [_FROM_THE_MAP, _RAISED],
             *self._christoffel(lambda a, b, c: inner(mu(a), mu(b, c))),
             heading="The Christoffel symbols",
         )
-        in_numbers = not work.has("christoffel") and work.dimension == 2 and not self.flat
+        in_numbers = not draft.has("christoffel") and draft.dimension == 2 and not self.flat
         if in_numbers:
             self._normal_products()
         expanded = (
@@ -182,37 +182,37 @@ class CurvatureSteps:
             "The Gauss equation gives"
             if in_numbers
             else f"With the second fundamental form ${_NORMAL_PART}$, the Gauss equation gives",
-            [_GAUSS] if in_numbers else [_GAUSS, expanded + _QUADRATIC],
+            [GAUSS_EQUATION] if in_numbers else [GAUSS_EQUATION, expanded + _QUADRATIC],
             lambda a, b, c, d: (
                 inner(mu(a, c), mu(b, d)) - inner(mu(a, d), mu(b, c)) + self._quadratic(a, b, c, d)
             ),
         )
 
     def _normal_products(self) -> None:
-        work = self.work
-        pairs = list(itertools.combinations_with_replacement(work.axes, 2))
-        products = work.sample.normal_products(list(itertools.product(pairs, pairs)))
-        work.quantities_in_numbers.add("second_fundamental_form")
-        names = [work.notation.component(r"\mathrm{II}", pair) for pair in pairs]
+        draft = self.draft
+        pairs = list(itertools.combinations_with_replacement(draft.axes, 2))
+        products = draft.sample.normal_products(list(itertools.product(pairs, pairs)))
+        draft.quantities_in_numbers.add("second_fundamental_form")
+        names = [draft.notation.component(r"\mathrm{II}", pair) for pair in pairs]
         rows = [[name, *map(rounded, products[3 * row : 3 * row + 3])] for row, name in enumerate(names)]
-        work.steps.append(
+        draft.steps.append(
             Step(
-                work.notation.say(
+                draft.notation.say(
                     rf"What is left of $\mu_{{,ab}}$ is normal: ${_NORMAL_PART}$. "
                     "At $x_0$ these three vectors have the inner products"
                 ),
-                table=Table([work.notation.name(r"\langle \cdot, \cdot \rangle"), *names], rows),
+                table=Table([draft.notation.name(r"\langle \cdot, \cdot \rangle"), *names], rows),
                 heading="The second fundamental form",
             )
         )
 
     def _from_the_metric(self) -> None:
-        work = self.work
+        draft = self.draft
 
         def g(a: int, b: int, *by: int) -> sp.Expr:
-            return work.sheet.derivative(work.value("metric", a, b), *by)
+            return draft.glossary.derivative(draft.value("metric", a, b), *by)
 
-        work.add(
+        draft.add(
             "They follow from the derivatives $g_{ab,c} = \\partial_c g_{ab}$. Summing over repeated "
             "indices,",
             [r"\Gamma_{abc} = \tfrac{1}{2} \left(g_{ab,c} + g_{ac,b} - g_{bc,a}\right)", _RAISED],
@@ -232,52 +232,52 @@ class CurvatureSteps:
             ),
         )
 
-    def _christoffel(self, first_kind: Staged) -> list[Instances]:
-        work = self.work
+    def _christoffel(self, first_kind: Staged) -> list[Display]:
+        draft = self.draft
 
         def raised(a: int, b: int, c: int) -> sp.Expr:
             return sp.Add(
                 *(
-                    work.value("inverse_metric", a, e) * work.value("christoffel_first_kind", e, b, c)
-                    for e in work.axes
+                    draft.value("inverse_metric", a, e) * draft.value("christoffel_first_kind", e, b, c)
+                    for e in draft.axes
                 )
             )
 
         return [
-            work.tensor("christoffel_first_kind", first_kind, limit=self.limit),
-            work.tensor("christoffel", raised, limit=self.limit),
+            draft.tensor("christoffel_first_kind", first_kind, limit=self.limit),
+            draft.tensor("christoffel", raised, limit=self.limit),
         ]
 
     def _quadratic(self, a: int, b: int, c: int, d: int) -> sp.Expr:
         def product(e: int, lower: tuple[int, int], upper: tuple[int, int]) -> sp.Expr:
-            return self.work.value("christoffel_first_kind", e, *lower) * self.work.value(
+            return self.draft.value("christoffel_first_kind", e, *lower) * self.draft.value(
                 "christoffel", e, *upper
             )
 
-        return sp.Add(*(product(e, (a, d), (b, c)) - product(e, (a, c), (b, d)) for e in self.work.axes))
+        return sp.Add(*(product(e, (a, d), (b, c)) - product(e, (a, c), (b, d)) for e in self.draft.axes))
 
     def _riemann(self, sentence: str, formulas: list[str], staged: Staged) -> None:
-        work = self.work
-        instances = (
-            work.vanishing("riemann_lowered")
+        draft = self.draft
+        display = (
+            draft.vanishing("riemann_lowered")
             if self.flat
-            else work.tensor("riemann_lowered", staged, short=2 * SHORT, limit=2 * self.limit)
+            else draft.tensor("riemann_lowered", staged, short=2 * SHORT, limit=2 * self.limit)
         )
-        work.add(sentence, formulas, instances, heading="The Riemann tensor")
+        draft.add(sentence, formulas, display, heading="The Riemann tensor")
 
     def _curvature(self) -> None:
-        work, value = self.work, self.work.value
-        work.sheet.stand_for(self._determinant, None)  # the result is quoted on its own
+        draft, value = self.draft, self.draft.value
+        draft.glossary.stand_for(self._determinant, None)  # the result is quoted on its own
 
-        def quantity(name: str, staged: Staged, short: int) -> Instances:
+        def quantity(name: str, staged: Staged, short: int) -> Display:
             return (
-                work.vanishing(name)
+                draft.vanishing(name)
                 if self.flat
-                else work.tensor(name, staged, short=short, limit=self.limit)
+                else draft.tensor(name, staged, short=short, limit=self.limit)
             )
 
-        if work.dimension == 2:
-            work.add(
+        if draft.dimension == 2:
+            draft.add(
                 "On a surface the Riemann tensor comes down to the Gaussian curvature $K$, which is half "
                 "the scalar "
                 "curvature:",
@@ -290,8 +290,8 @@ class CurvatureSteps:
                 heading="Curvature",
             )
             return
-        pairs = list(itertools.product(work.axes, repeat=2))
-        work.add(
+        pairs = list(itertools.product(draft.axes, repeat=2))
+        draft.add(
             "Contraction gives the Ricci tensor and the scalar curvature:",
             [r"\mathrm{Ric}_{bd} = g^{ac} R_{abcd}", r"R = g^{bd} \, \mathrm{Ric}_{bd}"],
             quantity(

@@ -11,11 +11,11 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from geomattn.derive.manifolds.sample import decimal, listed
-from geomattn.derive.manifolds.workings import MOST_COORDINATES, OMISSIONS, Instances, TooLong, Workings
+from geomattn.derive.document_parts import Definition, Label, Prose, Step, Table, rounded
+from geomattn.derive.manifolds.derivation_draft import MOST_COORDINATES, OMISSIONS, Display, Draft, TooLong
+from geomattn.derive.manifolds.sample_point import decimal, listed
 from geomattn.derive.matrices.description import Description, legend
 from geomattn.derive.matrices.roles import core
-from geomattn.derive.steps import Definition, Label, Prose, Step, Table, rounded
 from geomattn.errors import WorkLimitError
 from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.closed_form import formulas
@@ -66,19 +66,19 @@ def _letter(setting: Setting) -> str:
     return r"\phi" if isinstance(setting.source, PulledBackMetric) else r"\mu"
 
 
-def chart(work: Workings) -> Prose:
+def chart(draft: Draft) -> Prose:
     """A sentence on the coordinates, their ranges and the parameters."""
-    xs, parameters, say = work.manifold.coordinates, work.manifold.parameters, work.notation.say
+    xs, parameters, say = draft.manifold.coordinates, draft.manifold.parameters, draft.notation.say
     shown = xs if len(xs) <= _MOST_LISTED else (*xs[:2], Label(r"\dots"), xs[-1])
     text = (
         say("The coordinates are $x =${xs}", xs=sp.Tuple(*shown))
         if xs[1:]
         else say("The coordinate is $x =${x}", x=xs[0])
     )
-    if work.notation.numbered_from is not None:
-        text += (f", numbered from {work.notation.numbered_from} in indices",)
+    if draft.notation.numbered_from is not None:
+        text += (f", numbered from {draft.notation.numbered_from} in indices",)
     ranges = [
-        _range(x, *ends) for x, ends in work.manifold.domain.items() if not all(e.is_infinite for e in ends)
+        _range(x, *ends) for x, ends in draft.manifold.domain.items() if not all(e.is_infinite for e in ends)
     ]
     if 0 < len(ranges) <= _MOST_LISTED:
         text += (", with ", *listed(ranges))
@@ -101,11 +101,11 @@ class MapSteps:
     """The sections on the map and its Jacobian. ``image`` names its entries, if they were written out."""
 
     def __init__(
-        self, work: Workings, description: Description | None, arrays: list[np.ndarray] | None
+        self, draft: Draft, description: Description | None, arrays: list[np.ndarray] | None
     ) -> None:
-        self.work, self.description, self.arrays = work, description, arrays
-        self.sheet, self.notation, source = work.sheet, work.notation, work.setting.source
-        self.letter = description.letter if description else _letter(work.setting)
+        self.draft, self.description, self.arrays = draft, description, arrays
+        self.glossary, self.notation, source = draft.glossary, draft.notation, draft.setting.source
+        self.letter = description.letter if description else _letter(draft.setting)
         self._softmaxes = description.softmaxes if description else []
         self._formulas: list[str] = []
         self.is_output = isinstance(source, Gaussian | VaryingGaussian)
@@ -113,58 +113,58 @@ class MapSteps:
         self._derivatives: dict[tuple[int, ...], list[sp.Expr]] = {}
 
     def write(self) -> None:
-        work, say = self.work, self.notation.say
+        draft, say = self.draft, self.notation.say
         description, entries = self.description, self._entries()
-        roles = {self.sheet.roles[equation.left] for equation in entries.equations}
+        roles = {self.glossary.roles[equation.left] for equation in entries.equations}
         meanings = [say(meaning) for role, meaning in _MEANINGS.items() if role in roles]
         names = say("Write {meanings}. Then", meanings=listed(meanings)) if meanings else ()
-        count = work.setting.shapes[0][0]
+        count = draft.setting.shapes[0][0]
         outputs = f"The map ${self.letter}$ has " + ("one output" if count == 1 else f"{count} outputs")
         if description and (formulas := description.formulas):
             constants, too_large = self._constants(description)
             sentences = [description.sentences or f"{outputs}.", too_large, self._legend(formulas)]
             text = " ".join(filter(None, sentences))
-            work.add((*chart(work), *say(text)), formulas, Instances(constants), heading="The map")
+            draft.add((*chart(draft), *say(text)), formulas, Display(constants), heading="The map")
             if entries.equations:
-                work.add(names or "Written out, this is", (), entries)
+                draft.add(names or "Written out, this is", (), entries)
         elif entries.equations:
-            work.add(
-                (*chart(work), *say(outputs), *((". ", *names) if names else ":")),
+            draft.add(
+                (*chart(draft), *say(outputs), *((". ", *names) if names else ":")),
                 (),
                 entries,
                 heading="The map",
             )
         else:
             text = f"{outputs}. {description.sentences}" if description else f"{outputs}."
-            work.add((*chart(work), *say(text)), heading="The map")
+            draft.add((*chart(draft), *say(text)), heading="The map")
         if not self.image:
             self._weights_at_sample()
         self._jacobian(roles)
 
-    def _entries(self) -> Instances:
-        work, sheet = self.work, self.sheet
+    def _entries(self) -> Display:
+        draft, glossary = self.draft, self.glossary
         try:
             if self.arrays is None or self._reads_better_in_matrices(self.arrays[0]):
                 raise TooLong
-            sheet.is_naming_the_map = True
-            values = sheet.named(list(self.arrays[0]))
+            glossary.is_naming_the_map = True
+            values = glossary.named(list(self.arrays[0]))
             # An output that is a weight or a gate needs no second name.
             has_names = all(isinstance(value, Label) or value == 0 for value in values)
             labels = [
                 value
                 if has_names and value != 0 and not self.is_output
-                else sheet.define(self.notation.entry(self.letter, i), value)
+                else glossary.define(self.notation.entry(self.letter, i), value)
                 for i, value in enumerate(values)
             ]
             quantities = {
-                x: (work.manifold, "output", (i,)) if self.is_output else None for i, x in enumerate(labels)
+                x: (draft.manifold, "output", (i,)) if self.is_output else None for i, x in enumerate(labels)
             }
-            entries = work.show(quantities, _LONGEST_MAP, _LONGEST_MAP // 2)
+            entries = draft.show(quantities, _LONGEST_MAP, _LONGEST_MAP // 2)
         except TooLong:
-            work.has_formulas = False
-            return Instances()
+            draft.has_formulas = False
+            return Display()
         finally:
-            sheet.is_naming_the_map = False
+            glossary.is_naming_the_map = False
         self.image = [value if isinstance(value, Label) else label for label, value in zip(labels, values)]
         return entries
 
@@ -189,7 +189,7 @@ class MapSteps:
                 large.append(rf"${name.tex()} \in \mathbb{{R}}^{{{sizes}}}$")
                 continue
             entries = exact_array(array, "a constant", allow=Allow.MINUS_INFINITY)
-            value, relation = sp.ImmutableMatrix(entries).xreplace(self.work.setting.values), "="
+            value, relation = sp.ImmutableMatrix(entries).xreplace(self.draft.setting.values), "="
             if all(x.is_Rational for x in value) and any(x.q > 10**4 for x in value):
                 value, relation = rounded(value, digits=4), "≈"
             elif any(x.is_Rational and x.q % 5 == 0 for x in value):
@@ -202,33 +202,33 @@ class MapSteps:
         return definitions, f"Too large to show: {', '.join(large)}." if large else ""
 
     def _weights_at_sample(self) -> None:
-        work, say = self.work, self.notation.say
+        draft, say = self.draft, self.notation.say
         if len(self._softmaxes) != 1 or len(core(self._softmaxes[0].shape)) != 1:
             return
 
         def weights(balls: Balls) -> list[arb]:
-            point = balls.expressions_of(object_array(work.setting.coordinates, (work.dimension,)))
+            point = balls.expressions_of(object_array(draft.setting.coordinates, (draft.dimension,)))
             return list(run(Program(self._softmaxes[0]), Jet.variables(balls, 0, point)).value.flat)
 
-        values = [rounded(value, digits=4) for value in work.sample.positive_numbers(weights)]
+        values = [rounded(value, digits=4) for value in draft.sample.positive_numbers(weights)]
         largest = sorted(sorted(range(len(values)), key=lambda j: -values[j])[:_MOST_KEYS])
         which = "the weights" if len(values) == len(largest) else f"the largest of the {len(values)} weights"
         table = Table(
             [say("$j$"), *(j + 1 for j in largest)], [[say("$w_j$"), *(values[j] for j in largest)]]
         )
-        work.steps.append(Step((*work.there(), f" {which} are"), table=table))
+        draft.steps.append(Step((*draft.there(), f" {which} are"), table=table))
 
     def _jacobian(self, roles: set[str]) -> None:
-        instances, letter = self.derivatives(1), self.letter
+        display, letter = self.derivatives(1), self.letter
         text = "A comma marks a partial derivative, so the Jacobian has the entries "
         text += rf"${letter}_{{i,a}} = \partial_a {letter}_i$. "
         text += OMISSIONS
-        rules = [] if instances.equations else self.in_matrices(1)
+        rules = [] if display.equations else self.in_matrices(1)
         if rules:
             text += self.matrix_words(rules)
-        elif not instances.equations:
+        elif not display.equations:
             text += " The map is differentiated exactly, by the chain rule through each of its operations."
-            instances = self._jacobian_at_sample()
+            display = self._jacobian_at_sample()
         elif roles & {"w", "s"}:
             kinds = []
             if "w" in roles:
@@ -238,7 +238,7 @@ class MapSteps:
                 kinds.append(r"gates $s_i = \sigma(h_i)$")
                 rules += [r"s_{i,a} = s_i \, (1 - s_i) \, h_{i,a}"]
             text += f" The derivatives of {' and of '.join(kinds)} are"
-        self.work.add(text, rules, instances, heading="The Jacobian")
+        self.draft.add(text, rules, display, heading="The Jacobian")
 
     def in_matrices(self, order: int) -> list[str]:
         """The map's first or second derivatives in matrix notation, or nothing if they are too long."""
@@ -250,23 +250,23 @@ class MapSteps:
         """The words that lead to derivatives in matrix notation."""
         is_new = "x_{,a}" not in " ".join(self._formulas)
         unit = ", where $x_{,a}$ is the unit vector of the coordinate $a$" if is_new else ""
-        away = " and away from kinks" if self.work.has_kinks else ""
+        away = " and away from kinks" if self.draft.has_kinks else ""
         return f" {self._legend(formulas)}".rstrip() + f" In matrix notation{away}{unit},"
 
-    def _jacobian_at_sample(self) -> Instances:
-        work, outputs = self.work, self.work.setting.shapes[0][0]
-        if not self.is_output or outputs > _MOST_LISTED or work.dimension > 4:
-            return Instances()
-        entries = work.sample.in_balls("jacobian", list(itertools.product(range(outputs), work.axes)))
-        matrix = sp.ImmutableMatrix(outputs, work.dimension, [sp.Float(entry, 20) for entry in entries])
+    def _jacobian_at_sample(self) -> Display:
+        draft, outputs = self.draft, self.draft.setting.shapes[0][0]
+        if not self.is_output or outputs > _MOST_LISTED or draft.dimension > 4:
+            return Display()
+        entries = draft.sample.in_balls("jacobian", list(itertools.product(range(outputs), draft.axes)))
+        matrix = sp.ImmutableMatrix(outputs, draft.dimension, [sp.Float(entry, 20) for entry in entries])
         name = self.notation.name(r"(\mu_{i,a})")
-        return Instances([work.at_sample(Definition, name, matrix, "jacobian", ())], general=False)
+        return Display([draft.at_sample(Definition, name, matrix, "jacobian", ())], general=False)
 
-    def derivatives(self, order: int) -> Instances:
+    def derivatives(self, order: int) -> Display:
         """The map's first or second derivatives, or nothing if they are too long."""
-        work, sheet, image = self.work, self.sheet, self.image
+        draft, glossary, image = self.draft, self.glossary, self.image
         if not image or (order > 1 and not self.has_jacobian):
-            return Instances()
+            return Display()
 
         def element(closed: Any, i: int, *key: int) -> Any:
             entry = closed.ingredients[0][i]
@@ -274,22 +274,22 @@ class MapSteps:
                 entry = entry.diff(place)
             return entry
 
-        keys = list(itertools.combinations_with_replacement(work.axes, order))
+        keys = list(itertools.combinations_with_replacement(draft.axes, order))
         try:
-            values = work.choose(
+            values = draft.choose(
                 [(i, *key) for i in range(len(image)) for key in keys],
                 element,
-                lambda i, *key: sheet.worked_derivative(image[i], key),
+                lambda i, *key: glossary.worked_derivative(image[i], key),
                 _SHORT_DERIVATIVE,
             )
             labels = [
-                sheet.set_derivative(image[i], tuple(key), value) for (i, *key), value in values.items()
+                glossary.set_derivative(image[i], tuple(key), value) for (i, *key), value in values.items()
             ]
-            instances = work.show([label for label, value in zip(labels, values.values()) if value != 0])
+            display = draft.show([label for label, value in zip(labels, values.values()) if value != 0])
         except TooLong:
-            return Instances()
-        self._derivatives |= {key: [sheet.derivative(entry, *key) for entry in image] for key in keys}
-        return instances
+            return Display()
+        self._derivatives |= {key: [glossary.derivative(entry, *key) for entry in image] for key in keys}
+        return display
 
     @property
     def has_jacobian(self) -> bool:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import sympy as sp
 
+from geomattn.derive.document_parts import Definition, Label, Step
+from geomattn.derive.manifolds.derivation_draft import LONGEST_STEP, OMISSIONS, SHORT, Display, Draft, TooLong
 from geomattn.derive.manifolds.map_steps import MapSteps, chart
-from geomattn.derive.manifolds.sample import listed
-from geomattn.derive.manifolds.sheet import is_trivial, size
-from geomattn.derive.manifolds.workings import LONGEST_STEP, OMISSIONS, SHORT, Instances, TooLong, Workings
-from geomattn.derive.steps import Definition, Label, Step
+from geomattn.derive.manifolds.named_expressions import is_trivial, size
+from geomattn.derive.manifolds.sample_point import listed
 from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
 
@@ -50,15 +50,15 @@ def log_density(manifold: Manifold) -> LogDensity | None:
 class MetricSteps:
     """``form`` is the matrix of the inner product on the map's outputs, once that is written out."""
 
-    def __init__(self, work: Workings, map: MapSteps) -> None:
-        self.work, self.map, self.arrays, self.source = work, map, map.arrays, work.setting.source
-        self.sheet, self.notation = work.sheet, work.notation
+    def __init__(self, draft: Draft, map: MapSteps) -> None:
+        self.draft, self.map, self.arrays, self.source = draft, map, map.arrays, draft.setting.source
+        self.glossary, self.notation = draft.glossary, draft.notation
         self.form: sp.Matrix | None = None
         self._covariance: sp.Matrix | None = None
 
     def write(self) -> None:
         if not isinstance(self.source, Gaussian | VaryingGaussian | Weights | PulledBackMetric):
-            return self._family() if is_family(self.work.manifold) else self._given()
+            return self._family() if is_family(self.draft.manifold) else self._given()
         self.map.write()
         if isinstance(self.source, Weights):
             return self._categorical()
@@ -77,18 +77,18 @@ class MetricSteps:
         full = sp.diag(*entries) if len(entries.shape) == 1 else sp.Matrix(entries)
         places = [(i, j) for i in range(full.rows) for j in range(i, full.rows) if full[i, j] != 0]
         labels = []
-        for (i, j), value in zip(places, self.sheet.named([full[place] for place in places])):
-            labels.append(self.sheet.define(self.notation.entry(letter, i, j), value))
+        for (i, j), value in zip(places, self.glossary.named([full[place] for place in places])):
+            labels.append(self.glossary.define(self.notation.entry(letter, i, j), value))
             full[i, j] = full[j, i] = value if is_trivial(value) else labels[-1]
         return full, labels
 
-    def _precision(self) -> Instances:
+    def _precision(self) -> Display:
         """The covariance and its inverse, which becomes the inner product."""
         if not self.map.image or self.arrays is None:
-            return Instances()
+            return Display()
         if len(self.arrays) == 1:
             self.form = sp.eye(len(self.map.image))
-            return Instances()
+            return Display()
         inverse = self.arrays[1]
         labels: list[Label] = []
         if not getattr(self.source, "inverted", False):
@@ -97,31 +97,31 @@ class MetricSteps:
                 inverse = np.array([1 / entry for entry in covariance.diagonal()])
             elif covariance.rows <= _LARGEST_INVERTED:
                 labels.append(
-                    self.sheet.define(self.notation.name(r"\vert \Sigma \vert"), covariance.det("laplace"))
+                    self.glossary.define(self.notation.name(r"\vert \Sigma \vert"), covariance.det("laplace"))
                 )
                 cofactors = covariance.adjugate("laplace").xreplace(
-                    {self.sheet.meanings[labels[-1]]: labels[-1]}
+                    {self.glossary.meanings[labels[-1]]: labels[-1]}
                 )
                 inverse = cofactors / labels[-1]
             else:
-                return Instances()
+                return Display()
             self._covariance = covariance
         return self._use_form("P", inverse, labels)
 
-    def _use_form(self, letter: str, entries: Any, needed: Sequence[Label] = ()) -> Instances:
+    def _use_form(self, letter: str, entries: Any, needed: Sequence[Label] = ()) -> Display:
         form, labels = self._matrix(letter, entries)
         try:
-            instances = self.work.show([*needed, *labels])
+            display = self.draft.show([*needed, *labels])
         except TooLong:
-            return Instances()
+            return Display()
         self.form = form
-        return instances
+        return display
 
     def _gaussian(self) -> None:
-        work, varies = self.work, isinstance(self.source, VaryingGaussian)
-        is_identity = len(work.setting.shapes) == 1
+        draft, varies = self.draft, isinstance(self.source, VaryingGaussian)
+        is_identity = len(draft.setting.shapes) == 1
         covariance = r"a covariance $\Sigma$ that may vary" if varies else r"a constant covariance $\Sigma$"
-        work.add(
+        draft.add(
             r"Read the output as the mean of a Gaussian density $p = \mathcal{N}(\mu, \Sigma)$, with "
             + (r"$\Sigma = I$" if is_identity else covariance)
             + r". The metric is the covariance of the scores $\partial_a \log p$:",
@@ -133,16 +133,16 @@ class MetricSteps:
             heading=_HEADING,
         )
         if (precision := self._precision()).equations:
-            work.add(r"With $P = \Sigma^{-1}$,", (), precision)
+            draft.add(r"With $P = \Sigma^{-1}$,", (), precision)
         if varies:
-            metric = work.tensor("metric", self._with_trace, short=SHORT // 2)
-            work.add(
+            metric = draft.tensor("metric", self._with_trace, short=SHORT // 2)
+            draft.add(
                 "Both terms are kept" + (":" if metric.general and metric.equations else "."), (), metric
             )
             return
         inner = r"\mathbf{m}^{\top} " + r"\Sigma^{-1} " * (not is_identity) + r"\mathbf{n}"
-        metric = work.tensor("metric", self._induced, short=SHORT // 2)
-        work.add(
+        metric = draft.tensor("metric", self._induced, short=SHORT // 2)
+        draft.add(
             r"The trace vanishes, so $g_{ab} = \langle \mu_{,a}, \mu_{,b} \rangle$ is the metric that the "
             r"inner "
             rf"product $\langle \mathbf{{m}}, \mathbf{{n}} \rangle = {inner}$ induces on the image"
@@ -154,20 +154,20 @@ class MetricSteps:
     def _with_trace(self, a: int, b: int) -> sp.Expr:
         if self.form is None or self._covariance is None:
             raise TooLong
-        first = self.form * self._covariance.applyfunc(lambda entry: self.sheet.derivative(entry, a))
-        second = self.form * self._covariance.applyfunc(lambda entry: self.sheet.derivative(entry, b))
+        first = self.form * self._covariance.applyfunc(lambda entry: self.glossary.derivative(entry, a))
+        second = self.form * self._covariance.applyfunc(lambda entry: self.glossary.derivative(entry, b))
         return self._induced(a, b) + (first * second).trace() / 2
 
     def _categorical(self) -> None:
         p, slope = self.map.letter, self.map.derivative
-        self.work.add(
+        self.draft.add(
             rf"Read ${p}$ as a distribution over $j$. The metric is the covariance of the scores "
             rf"$\partial_a \log {p}_j$:",
             [
                 rf"g_{{ab}} = \sum_j {p}_j \, \partial_a \log {p}_j \; \partial_b \log {p}_j"
                 rf" = \sum_j \frac{{{p}_{{j,a}} \, {p}_{{j,b}}}}{{{p}_j}}"
             ],
-            self.work.tensor(
+            self.draft.tensor(
                 "metric",
                 lambda a, b: sp.Add(*(x * y / z for x, y, z in zip(slope(a), slope(b), self.map.image))),
             ),
@@ -175,34 +175,34 @@ class MetricSteps:
         )
 
     def _pulled_back(self) -> None:
-        self.work.add(
+        self.draft.add(
             r"The map goes into a space with the metric $G$, which is taken at $\phi(x)$ and pulled back:",
             [r"g_{ab} = \sum_{i,j} \phi_{i,a} \, G_{ij} \, \phi_{j,b}"],
-            self._use_form("G", self.arrays[1]) if self.map.image and self.arrays else Instances(),
-            self.work.tensor("metric", self._induced),
+            self._use_form("G", self.arrays[1]) if self.map.image and self.arrays else Display(),
+            self.draft.tensor("metric", self._induced),
             heading="The metric",
         )
 
-    def _as_given(self) -> Instances:
-        work = self.work
+    def _as_given(self) -> Display:
+        draft = self.draft
         try:
             if self.arrays is None:
                 raise TooLong
-            places = list(itertools.combinations_with_replacement(work.axes, 2))
-            entries = self.sheet.named([self.arrays[0][place] for place in places])
-            return work.record("metric", dict(zip(places, entries)), LONGEST_STEP // 3)
+            places = list(itertools.combinations_with_replacement(draft.axes, 2))
+            entries = self.glossary.named([self.arrays[0][place] for place in places])
+            return draft.record("metric", dict(zip(places, entries)), LONGEST_STEP // 3)
         except TooLong:
-            return work.numbers("metric")
+            return draft.numbers("metric")
 
     def _given(self) -> None:
         sentence = f"{OMISSIONS} The metric is"
         line_element = r"\mathrm{d}\mathsf{s}^2 = g_{ab} \, \mathrm{d}x^a \, \mathrm{d}x^b"
-        self.work.add((*chart(self.work), sentence), [line_element], self._as_given(), heading="The metric")
+        self.draft.add((*chart(self.draft), sentence), [line_element], self._as_given(), heading="The metric")
 
     def _family(self) -> None:
-        work, say = self.work, self.notation.say
-        family, density = cast("Family", work.manifold), log_density(work.manifold)
-        sentence, equations = (*chart(work), *say("They select a distribution $p$")), []
+        draft, say = self.draft, self.notation.say
+        family, density = cast("Family", draft.manifold), log_density(draft.manifold)
+        sentence, equations = (*chart(draft), *say("They select a distribution $p$")), []
         if density is not None and size(density.formula) <= _LONGEST_DENSITY:
             sentence += say(
                 r" of {xs}. Its log-density $\ell$ and the scores $\ell_{,a} = \partial_a \ell$ are",
@@ -211,8 +211,8 @@ class MetricSteps:
             equations = self._scores(density)
         else:
             sentence += say(r", with the log-density $\ell$.")
-        work.steps.append(Step(sentence, equations=equations, heading="The family"))
-        work.add(
+        draft.steps.append(Step(sentence, equations=equations, heading="The family"))
+        draft.add(
             f"The metric is the covariance of the scores under $p$. {_EXPECTATIONS.get(family.method, '')}"
             + OMISSIONS,
             [r"g_{ab} = \mathbb{E}\left[\partial_a \ell \; \partial_b \ell\right]"],
@@ -223,7 +223,7 @@ class MetricSteps:
     def _scores(self, density: LogDensity) -> list[Definition]:
         label = self.notation.name(r"\ell")
         definitions = [Definition(label, density.formula)]
-        for a, x in enumerate(self.work.manifold.coordinates):
+        for a, x in enumerate(self.draft.manifold.coordinates):
             name = self.notation.derivative(label, [a])
             definitions.append(Definition(name, density.score(a), stands_for=sp.Derivative(label, x)))
         return definitions

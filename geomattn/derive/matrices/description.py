@@ -17,7 +17,7 @@ from geomattn.derive.matrices.roles import (
     varying_steps,
 )
 from geomattn.derive.matrices.terms import Call, Letter, Name, Rearranged, Term, Transpose, Unreadable
-from geomattn.derive.measure import math_width
+from geomattn.derive.tex_widths import math_width
 from geomattn.program.steps import Primitive, Program, Step
 
 # Widths are in points. A line of an article has 345.

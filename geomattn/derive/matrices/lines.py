@@ -16,7 +16,7 @@ import sympy as sp
 from geomattn.derive.matrices import terms
 from geomattn.derive.matrices.roles import applied, core, essence, is_gate, roles_in, varying_steps
 from geomattn.derive.matrices.terms import SCALAR, Call, Letter, Name, Rearranged, Size, Term, Unreadable
-from geomattn.derive.measure import math_width
+from geomattn.derive.tex_widths import math_width
 from geomattn.program.constant import Constant, object_array
 from geomattn.program.moves import Shape, is_symbolic, places
 from geomattn.program.steps import Primitive, Program, Step

@@ -7,7 +7,8 @@ from typing import Any
 import sympy as sp
 
 from geomattn.derive import Definition, Equation, prose
-from geomattn.theorems.claims.worked_surface import FISHER_RAO, GAUSS
+from geomattn.derive.manifolds.curvature_steps import GAUSS_EQUATION
+from geomattn.theorems.claims.worked_surface import FISHER_RAO
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.result import ALL_SIZES
 
@@ -68,5 +69,5 @@ def explain_no_normal_part(proof: Proof, working: list[Equation]) -> None:
     )
     proof.explain(
         prose(r"No step fixed the size of a matrix. As $\Sigma$ is constant, the Gauss equation applies:"),
-        formula=GAUSS + " = 0",
+        formula=GAUSS_EQUATION + " = 0",
     )

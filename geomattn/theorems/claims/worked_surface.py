@@ -9,15 +9,12 @@ import numpy as np
 import sympy as sp
 
 from geomattn.derive import Definition, Label, Step, prose
+from geomattn.derive.manifolds.curvature_steps import GAUSS_EQUATION
 from geomattn.geometry.manifold import Manifold
 
 FISHER_RAO = (
     r"g_{ab} = \mathbb{E}[\partial_a \log p \; \partial_b \log p] = (J^\top \Sigma^{-1} J)_{ab}",
     r"J^i{}_a = \partial_a \mu^i",
-)
-GAUSS = (
-    r"R_{abcd} = \langle \mathrm{II}_{ac}, \mathrm{II}_{bd} \rangle"
-    r" - \langle \mathrm{II}_{ad}, \mathrm{II}_{bc} \rangle"
 )
 _SECOND_FORM = r"\mathrm{II}_{ab} = \partial_a \partial_b \mu - \Gamma^c{}_{ab} \, \partial_c \mu"
 
@@ -72,7 +69,7 @@ def surface_steps(
         ),
         Step(
             "The Gauss equation gives the curvature:",
-            formula=[GAUSS, r"K = R_{uvuv} / \det g"],
+            formula=[GAUSS_EQUATION, r"K = R_{uvuv} / \det g"],
             equations=curvature,
         ),
     ]

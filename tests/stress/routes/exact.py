@@ -8,7 +8,7 @@ import sympy
 
 import geomattn as ga
 from geomattn.derive import recheck
-from geomattn.derive.manifolds.sample import FailedCheckError
+from geomattn.derive.manifolds.sample_point import FailedCheckError
 from tests.oracle import in_mpmath
 from tests.stress.comparison import EXACT_TOLERANCE
 from tests.stress.taylor import number

@@ -16,8 +16,8 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from geomattn.derive.derivation import Derivation
-from geomattn.derive.manifolds.sample import Sample
-from geomattn.derive.steps import Component, Definition, Equation, Label, as_expression
+from geomattn.derive.document_parts import Component, Definition, Equation, Label, as_expression
+from geomattn.derive.manifolds.sample_point import Sample
 from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
 from geomattn.exact.atoms import rebuild
 from geomattn.geometry.manifold import Manifold, setting_of

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
+from geomattn.derive.document_parts import Component, Definition, Equation, Label, Prose, Step, rounded
 from geomattn.derive.layout import kind_of
-from geomattn.derive.manifolds.notation import Notation
-from geomattn.derive.manifolds.sample import Sample
-from geomattn.derive.manifolds.sheet import Sheet, is_trivial, shortest_form, size
-from geomattn.derive.steps import Component, Definition, Equation, Label, Prose, Step, rounded
+from geomattn.derive.manifolds.letters import Notation
+from geomattn.derive.manifolds.named_expressions import Glossary, is_trivial, shortest_form, size
+from geomattn.derive.manifolds.sample_point import Sample
 from geomattn.errors import GeomattnError
 from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.algebra import is_zero
@@ -45,7 +45,7 @@ class TooLong(Exception):
     """A formula would be too long to read, or needs one that was."""
 
 
-class Instances(NamedTuple):
+class Display(NamedTuple):
     """``equations`` are numbers at the sample unless ``general``. ``remark`` says what is left out."""
 
     equations: Sequence[Equation] = ()
@@ -53,14 +53,14 @@ class Instances(NamedTuple):
     remark: Prose = ()
 
 
-class Workings:
+class Draft:
     """What a derivation has worked out so far, and the steps that say so."""
 
     def __init__(self, manifold: Manifold, notation: Notation, sample: Sample) -> None:
         self.manifold, self.notation, self.sample = manifold, notation, sample
         self.setting, self.dimension = setting_of(manifold), manifold.dimension
         self.axes = range(self.dimension)
-        self.sheet = Sheet(manifold.coordinates, notation)
+        self.glossary = Glossary(manifold.coordinates, notation)
         self.steps: list[Step] = []
         self.has_formulas = False
         self.has_numbers = False
@@ -71,7 +71,7 @@ class Workings:
         self._room = _LONGEST_DERIVATION
         self._engine_gave_up = False
 
-    def add(self, sentence: Any, formulas: Sequence[str] = (), *parts: Instances, heading: str = "") -> None:
+    def add(self, sentence: Any, formulas: Sequence[str] = (), *parts: Display, heading: str = "") -> None:
         """Add a step. The formulas, and a sentence that is a string, are in the source's letters."""
         sentence = self.notation.say(sentence) if isinstance(sentence, str) else sentence
         written = [self.notation.write(formula) for formula in formulas]
@@ -115,7 +115,7 @@ class Workings:
 
     def tensor(
         self, name: str, staged: Staged = None, *, short: int = SHORT, limit: int = LONGEST_STEP
-    ) -> Instances:
+    ) -> Display:
         """A quantity's components. ``staged`` gives one in terms of the earlier names."""
         try:
             return self.in_general(name, staged, short=short, limit=limit)
@@ -124,7 +124,7 @@ class Workings:
 
     def in_general(
         self, name: str, staged: Staged = None, *, short: int = SHORT, limit: int = LONGEST_STEP
-    ) -> Instances:
+    ) -> Display:
         if not self.has_formulas:
             raise TooLong
         indices = QUANTITIES[name].independent(self.setting)
@@ -133,25 +133,25 @@ class Workings:
         )
         return self.record(name, values, max(short + _LEFT_SIDE, _LONGEST_EQUATION))
 
-    def record(
-        self, name: str, values: Mapping[Index, sp.Expr], longest: int = _LONGEST_EQUATION
-    ) -> Instances:
+    def record(self, name: str, values: Mapping[Index, sp.Expr], longest: int = _LONGEST_EQUATION) -> Display:
         """Show a quantity's independent components, for later formulas to use."""
-        labels = {index: self.sheet.define(self.label(name, index), value) for index, value in values.items()}
-        instances = self.show(
+        labels = {
+            index: self.glossary.define(self.label(name, index), value) for index, value in values.items()
+        }
+        display = self.show(
             {labels[i]: (self.manifold, name, i) for i, value in values.items() if value != 0},
             longest=longest,
         )
         self._known[name] = {i: value if is_trivial(value) else labels[i] for i, value in values.items()}
-        return instances if instances.equations else self.vanishing(name)
+        return display if display.equations else self.vanishing(name)
 
-    def vanishing(self, name: str) -> Instances:
+    def vanishing(self, name: str) -> Display:
         """That every component is zero."""
         quantity = QUANTITIES[name]
         self.vanishing_quantities.add(name)
         if self.dimension <= MOST_COORDINATES:
             self._known[name] = dict.fromkeys(quantity.independent(self.setting), sp.S.Zero)
-        return Instances([Definition(self.in_indices(name), 0, quantity=(self.manifold, name, ()))])
+        return Display([Definition(self.in_indices(name), 0, quantity=(self.manifold, name, ()))])
 
     def in_indices(self, name: str) -> Label:
         quantity = QUANTITIES[name]
@@ -169,16 +169,16 @@ class Workings:
     ) -> dict[Index, sp.Expr]:
         """The engine's closed forms if all are short; otherwise, for each component, the shorter form."""
         closed = {index: self.closed(element, index) for index in indices}
-        lengths = {i: size(self.sheet.abbreviated(form)) for i, form in closed.items() if form is not None}
+        lengths = {i: size(self.glossary.abbreviated(form)) for i, form in closed.items() if form is not None}
         if len(lengths) == len(indices) and max(lengths.values(), default=0) <= short:
-            return dict(zip(indices, self.sheet.named([closed[index] for index in indices])))
+            return dict(zip(indices, self.glossary.named([closed[index] for index in indices])))
         values, total = {}, 0
         for index in indices:
             if staged is None:
                 raise TooLong
             value = closed[index] if closed[index] == 0 else shortest_form(sp.S(staged(*index)))
             if index in lengths and lengths[index] < size(value) and lengths[index] <= short // 2:
-                (value,) = self.sheet.named([closed[index]])
+                (value,) = self.glossary.named([closed[index]])
             values[index], total = value, total + (size(value) if value != 0 else 0)
             if total > limit:
                 raise TooLong
@@ -189,12 +189,12 @@ class Workings:
         labels: Mapping[Label, Any] | Iterable[Label],
         limit: int = LONGEST_STEP,
         longest: int = _LONGEST_EQUATION,
-    ) -> Instances:
+    ) -> Display:
         """The definitions of these names, after those that they need. A mapping gives each one's quantity."""
         quantities = labels if isinstance(labels, Mapping) else dict.fromkeys(labels)
-        needed = [label for label in self.sheet.unshown(quantities) if label not in quantities]
-        needed += [label for label in quantities if label not in self.sheet.shown]
-        lengths = [size(self.sheet.meanings[label]) + _LEFT_SIDE for label in needed]
+        needed = [label for label in self.glossary.unshown(quantities) if label not in quantities]
+        needed += [label for label in quantities if label not in self.glossary.shown]
+        lengths = [size(self.glossary.meanings[label]) + _LEFT_SIDE for label in needed]
         length = sum(lengths)
         if (
             length > min(limit, self._room)
@@ -203,24 +203,24 @@ class Workings:
         ):
             raise TooLong
         self._room -= length
-        self.sheet.shown.update(needed)
-        order = _reading_order(needed, self.sheet)
-        return Instances(
-            [dataclasses.replace(self.sheet.definition(x), quantity=quantities.get(x)) for x in order]
+        self.glossary.shown.update(needed)
+        order = _reading_order(needed, self.glossary)
+        return Display(
+            [dataclasses.replace(self.glossary.definition(x), quantity=quantities.get(x)) for x in order]
         )
 
-    def numbers(self, name: str) -> Instances:
+    def numbers(self, name: str) -> Display:
         """A quantity's components at the sample."""
         quantity = QUANTITIES[name]
         indices = list(
             itertools.islice(independent(quantity.shape(self.setting), quantity.symmetry), _MOST_NUMBERS + 1)
         )
         if len(indices) > _MOST_NUMBERS:
-            return Instances(remark=("The components ", self.in_indices(name), " are too many to list."))
+            return Display(remark=("The components ", self.in_indices(name), " are too many to list."))
         pairs = list(zip(indices, self.sample.components(name, indices)))
         nonzero = [(index, value) for index, value in pairs if not value.is_zero]
         equations = [self.at_sample(Definition, self.label(name, i), x, name, i) for i, x in nonzero or pairs]
-        return Instances(equations, general=False)
+        return Display(equations, general=False)
 
     def at_sample(self, kind: type[Equation], label: Label, value: Any, name: str, index: Index) -> Equation:
         """That a quantity has a value at the sample. Floats are rounded."""
@@ -264,16 +264,16 @@ def _letter(name: str) -> str:
     return r"\Delta" if name == "determinant" else QUANTITIES[name].letter
 
 
-def _reading_order(labels: Sequence[Label], sheet: Sheet) -> list[Label]:
+def _reading_order(labels: Sequence[Label], glossary: Glossary) -> list[Label]:
     """Names of one kind together and by number, as far as each can still follow those that it uses."""
-    kinds = list(dict.fromkeys(kind_of(label) for label in sheet.meanings))
+    kinds = list(dict.fromkeys(kind_of(label) for label in glossary.meanings))
 
     def rank(label: Label) -> tuple[int, int]:
         number = re.match(r"\{(\d+)", label.name.partition("_")[2])
         return kinds.index(kind_of(label)), int(number[1]) if number else 0
 
     waiting, order = sorted(labels, key=rank), []
-    uses = {label: sheet.meanings[label].atoms(Label) for label in labels}
+    uses = {label: glossary.meanings[label].atoms(Label) for label in labels}
     while waiting:
         groups = [list(run) for _, run in itertools.groupby(waiting, kind_of)]
         # A kind that can be listed whole comes before one that would be interrupted.

@@ -14,11 +14,11 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from geomattn.derive.manifolds.conclusion import LARGEST_MATRIX, headline
-from geomattn.derive.manifolds.paths import ShortPaths, apply
-from geomattn.derive.manifolds.sample import FailedCheckError, Sample, listed, shown_point
-from geomattn.derive.manifolds.workings import MOST_COORDINATES, Workings
-from geomattn.derive.steps import Label, Prose, Step, Table, residual_bound, rounded
+from geomattn.derive.document_parts import Label, Prose, Step, Table, residual_bound, rounded
+from geomattn.derive.manifolds.derivation_draft import MOST_COORDINATES, Draft
+from geomattn.derive.manifolds.sample_point import FailedCheckError, Sample, listed, shown_point
+from geomattn.derive.manifolds.short_paths import ShortPaths, apply
+from geomattn.derive.manifolds.verdict_steps import LARGEST_MATRIX, headline
 from geomattn.geometry.manifold import setting_of
 from geomattn.geometry.quantity_table import QUANTITIES
 from geomattn.geometry.rank import witness_at
@@ -85,8 +85,8 @@ class _Claim(NamedTuple):
 class _Formulas:
     """The displayed formulas at a point, found by following their definitions."""
 
-    def __init__(self, work: Workings, sample: Sample) -> None:
-        self._meanings = work.sheet.meanings
+    def __init__(self, draft: Draft, sample: Sample) -> None:
+        self._meanings = draft.glossary.meanings
         self._functions = {f: value for f, value in sample.values.items() if isinstance(value, sp.Lambda)}
         numbers = {x: value for x, value in sample.values.items() if x not in self._functions}
         self._known = {
@@ -112,13 +112,13 @@ class _Formulas:
 
 
 class _Check:
-    def __init__(self, work: Workings, verdict: Verdict) -> None:
-        self.work, n = work, work.dimension
+    def __init__(self, draft: Draft, verdict: Verdict) -> None:
+        self.draft, n = draft, draft.dimension
         # Any wrong component shows along vectors with no special structure.
         draw = random.Random(0)
         self.basis = [[draw.choice((1, -1)) * draw.randrange(100, 1000) for _ in range(n)] for _ in range(n)]
-        if n > MOST_COORDINATES and not work.is_flat:  # Riemann has n⁴ components, so keep to a few axes
-            kept = list(dict.fromkeys([*(verdict.component or ()), *work.axes]))[:LARGEST_MATRIX]
+        if n > MOST_COORDINATES and not draft.is_flat:  # Riemann has n⁴ components, so keep to a few axes
+            kept = list(dict.fromkeys([*(verdict.component or ()), *draft.axes]))[:LARGEST_MATRIX]
             self.basis[:2] = [[x * (a in kept) for a, x in enumerate(row)] for row in self.basis[:2]]
         self.vectors = dict(zip("XY", np.array([self.basis[0], self.basis[1 % n]], dtype=object)))
         self.skipped = _TRACES if n > _LARGEST_TRACED else ()
@@ -147,7 +147,7 @@ class _Check:
 
     def in_formulas(self, sample: Sample, formulas: _Formulas, name: str) -> _Claim:
         shown = {
-            index: (weight, self.work.value(name, *index)) for index, weight in self._weights(name).items()
+            index: (weight, self.draft.value(name, *index)) for index, weight in self._weights(name).items()
         }
         shown = {index: pair for index, pair in shown.items() if pair[1] != 0}
         balls = sample.in_balls(name, list(shown))
@@ -156,19 +156,19 @@ class _Check:
 
     def claims(self, sample: Sample) -> tuple[sp.Expr, list[_Claim]]:
         """The headline's value, and all that the derivation says of this point."""
-        work, (main, index) = self.work, headline(self.work)
-        formulas, claims = _Formulas(work, sample), []
+        draft, (main, index) = self.draft, headline(self.draft)
+        formulas, claims = _Formulas(draft, sample), []
         for name in _MEASUREMENTS:
             if name in self.skipped:
                 continue
-            if name in work.vanishing_quantities:
+            if name in draft.vanishing_quantities:
                 claims.append(_Claim(name, []))
-            elif work.has(name):
+            elif draft.has(name):
                 claims.append(self.in_formulas(sample, formulas, name))
-            is_in_numbers = name in work.quantities_in_numbers and sample is work.sample
-            if is_in_numbers or (name == main and name not in work.vanishing_quantities):
+            is_in_numbers = name in draft.quantities_in_numbers and sample is draft.sample
+            if is_in_numbers or (name == main and name not in draft.vanishing_quantities):
                 claims.append(self.in_balls(sample, name))
-        value = sp.S.Zero if main in work.vanishing_quantities else sample.in_balls(main, [index])[0]
+        value = sp.S.Zero if main in draft.vanishing_quantities else sample.in_balls(main, [index])[0]
         return value, claims
 
     def obstacle(self, sample: Sample, claims: Sequence[_Claim]) -> str:
@@ -206,29 +206,29 @@ def _failure(sample: Sample, claim: _Claim, measured: arb) -> FailedCheckError:
     return sample.failure(f"it gives {claim.name}{along} as {said}, but short paths give {found}")
 
 
-def _samples(work: Workings) -> Iterator[Sample]:
+def _samples(draft: Draft) -> Iterator[Sample]:
     """Points other than the derivation's own at which the metric is regular."""
-    seen = [work.sample.point]
-    for values in list(setting_of(work.sample.manifold).samples(10))[1:]:
-        sample = Sample(work.manifold, values)
+    seen = [draft.sample.point]
+    for values in list(setting_of(draft.sample.manifold).samples(10))[1:]:
+        sample = Sample(draft.manifold, values)
         if sample.point not in seen and all(x == 0 or 0.001 < abs(x) < 5 for x in sample.point.values()):
             witness = witness_at(setting_of(sample.manifold), values, 256)
-            if witness and len(witness.kept) == work.dimension:
+            if witness and len(witness.kept) == draft.dimension:
                 seen.append(sample.point)
                 yield sample
 
 
-def check_step(work: Workings, verdict: Verdict, witness: Sample | None) -> Step:
+def check_step(draft: Draft, verdict: Verdict, witness: Sample | None) -> Step:
     """``witness`` is where a curved verdict was proved. A derivation that is shown to be wrong raises."""
-    check, say, is_wide = _Check(work, verdict), work.notation.say, work.dimension > LARGEST_MATRIX
+    check, say, is_wide = _Check(draft, verdict), draft.notation.say, draft.dimension > LARGEST_MATRIX
     rows: list[list[object]] = []
     notes: list[Prose] = []
     proof = [check.in_balls(witness, "riemann_lowered")] if witness else []
-    is_proved_here = witness is not None and witness.values == work.sample.values
-    for sample in (work.sample, *itertools.islice(_samples(work), 0 if is_wide else _CHECKED_POINTS - 1)):
+    is_proved_here = witness is not None and witness.values == draft.sample.values
+    for sample in (draft.sample, *itertools.islice(_samples(draft), 0 if is_wide else _CHECKED_POINTS - 1)):
         value, claims = check.claims(sample)
         obstacle = check.obstacle(sample, claims + (proof if is_proved_here and not rows else []))
-        point = work.notation.name("x_0") if is_wide else shown_point(list(sample.point.values()))
+        point = draft.notation.name("x_0") if is_wide else shown_point(list(sample.point.values()))
         rows.append([point, rounded(value), "not checked" if obstacle else residual_bound(0, PROMISE)])
         notes += (
             [say(" At {point} nothing is checked: {why}.", point=point, why=obstacle)] if obstacle else []
@@ -237,17 +237,17 @@ def check_step(work: Workings, verdict: Verdict, witness: Sample | None) -> Step
             notes.append((*say(" At {point} ", point=point), *caveat))
     if witness and not is_proved_here and (obstacle := check.obstacle(witness, proof)):
         notes.append(say(" The verdict's interval is not checked: {why}.", why=obstacle))
-    label = work.label(*headline(work))
-    header: list[object] = [work.notation.name("x"), label, "residual"]
+    label = draft.label(*headline(draft))
+    header: list[object] = [draft.notation.name("x"), label, "residual"]
     if check.skipped:
         notes.append(say(f" In more than {_LARGEST_TRACED} dimensions {{R}} is not checked.", R=label))
         header, rows = [header[0], header[2]], [[row[0], row[2]] for row in rows]
-    sentence = (*_method(work, check.checked), *itertools.chain(*notes))
+    sentence = (*_method(draft, check.checked), *itertools.chain(*notes))
     return Step(sentence, table=Table(header, rows), heading="Numerical check")
 
 
-def _method(work: Workings, checked: set[str]) -> Prose:
-    say, source = work.notation.say, work.setting.source
+def _method(draft: Draft, checked: set[str]) -> Prose:
+    say, source = draft.notation.say, draft.setting.source
     if isinstance(source, GivenMetric):
         lengths = "values of the metric, which is taken as given"
     elif isinstance(source, PulledBackMetric):
@@ -255,13 +255,13 @@ def _method(work: Workings, checked: set[str]) -> Prose:
     else:
         lengths = "Kullback-Leibler divergences between the map's values"
     text = f"The lengths of short paths come from {lengths}, with no derivative and no curvature formula."
-    if work.dimension > 1:
+    if draft.dimension > 1:
         text += " Curvature is then how far a small geodesic rhombus departs from the parallelogram law."
     if not checked:
         return say(text)
     return say(
         text + " The residual is the largest relative difference between that measurement and {names} as "
         "found above, along two fixed tangent vectors{values}.",
-        names=listed([work.in_indices(name) for name in _MEASUREMENTS if name in checked]),
-        values=say(", with the parameters as at $x_0$") if work.sample.given else "",
+        names=listed([draft.in_indices(name) for name in _MEASUREMENTS if name in checked]),
+        values=say(", with the parameters as at $x_0$") if draft.sample.given else "",
     )

@@ -8,9 +8,9 @@ from typing import Any
 
 import sympy as sp
 
-from geomattn.derive.measure import math_width
+from geomattn.derive.document_parts import Label, Prose, prose
 from geomattn.derive.printer import distinct_names
-from geomattn.derive.steps import Label, Prose, prose
+from geomattn.derive.tex_widths import math_width
 from geomattn.typeset import name_latex
 
 # Each role is keyed by the letter that formulas in the source use for it; the first free choice is printed.

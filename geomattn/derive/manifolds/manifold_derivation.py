@@ -7,21 +7,21 @@ from typing import Any
 import sympy as sp
 
 from geomattn.derive.derivation import Derivation
-from geomattn.derive.manifolds.check import check_step
-from geomattn.derive.manifolds.conclusion import (
+from geomattn.derive.document_parts import Step, checked, prose
+from geomattn.derive.manifolds.curvature_steps import CurvatureSteps
+from geomattn.derive.manifolds.derivation_draft import Draft
+from geomattn.derive.manifolds.letters import Notation
+from geomattn.derive.manifolds.map_steps import MapSteps, described, written_out
+from geomattn.derive.manifolds.metric_steps import MetricSteps, is_family, log_density
+from geomattn.derive.manifolds.numerical_check import check_step
+from geomattn.derive.manifolds.sample_point import Sample, assignments, with_values
+from geomattn.derive.manifolds.verdict_steps import (
     at_the_point,
     noun,
     plain_verdict_step,
     verdict_step,
 )
-from geomattn.derive.manifolds.curvature_steps import CurvatureSteps
-from geomattn.derive.manifolds.map_steps import MapSteps, described, written_out
-from geomattn.derive.manifolds.metric_steps import MetricSteps, is_family, log_density
-from geomattn.derive.manifolds.notation import Notation
-from geomattn.derive.manifolds.sample import Sample, assignments, with_values
-from geomattn.derive.manifolds.workings import Workings
 from geomattn.derive.matrices.description import Description
-from geomattn.derive.steps import Step, checked, prose
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import SoftmaxWeight
 from geomattn.geometry.manifold import Manifold, analysis_of, setting_of
@@ -97,13 +97,13 @@ def _steps(
         verdict, given = general, {}
 
     description, arrays = described(setting_of(manifold)), written_out(setting_of(manifold))
-    work = Workings(manifold, _notation(manifold, description, arrays), sample)
-    work.has_formulas = arrays is not None
-    metric = MetricSteps(work, MapSteps(work, description, arrays))
+    draft = Draft(manifold, _notation(manifold, description, arrays), sample)
+    draft.has_formulas = arrays is not None
+    metric = MetricSteps(draft, MapSteps(draft, description, arrays))
     metric.write()
-    CurvatureSteps(work, metric, general if general.status == "flat" else None).write()
-    at_the_point(work)
-    return [*work.steps, verdict_step(work, verdict, witness, given), check_step(work, verdict, witness)]
+    CurvatureSteps(draft, metric, general if general.status == "flat" else None).write()
+    at_the_point(draft)
+    return [*draft.steps, verdict_step(draft, verdict, witness, given), check_step(draft, verdict, witness)]
 
 
 def _notation(manifold: Manifold, description: Description | None, arrays: list[Any] | None) -> Notation:

@@ -11,8 +11,8 @@ from typing import Any
 import sympy as sp
 from flint import arb
 
-from geomattn.derive.manifolds.notation import Notation
-from geomattn.derive.steps import Label, Prose, as_prose, prose
+from geomattn.derive.document_parts import Label, Prose, as_prose, prose
+from geomattn.derive.manifolds.letters import Notation
 from geomattn.errors import GeomattnError
 from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.algebra import is_zero

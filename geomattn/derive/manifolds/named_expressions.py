@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from geomattn.derive.manifolds.notation import Notation
-from geomattn.derive.steps import Definition, Label
+from geomattn.derive.document_parts import Definition, Label
+from geomattn.derive.manifolds.letters import Notation
 from geomattn.exact.atoms import Sigmoid, SoftmaxWeight
 
 _SHORT_ARGUMENT = 6
@@ -38,7 +38,7 @@ def is_trivial(expr: sp.Expr) -> bool:
     )
 
 
-class Sheet:
+class Glossary:
     """Names and their meanings, in an order in which each uses only earlier ones.
 
     Attributes
@@ -46,7 +46,7 @@ class Sheet:
     meanings : dict
         What each name stands for, in terms of earlier names.
     roles : dict
-        For the names that the sheet chose, the letter of their role in `Notation`.
+        For the names that the glossary chose, the letter of their role in `Notation`.
     """
 
     def __init__(self, coordinates: Sequence[sp.Symbol], notation: Notation) -> None:

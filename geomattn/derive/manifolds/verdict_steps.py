@@ -8,9 +8,9 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from geomattn.derive.manifolds.sample import Sample, shown_point, with_values
-from geomattn.derive.manifolds.workings import Workings
-from geomattn.derive.steps import DIGITS, Equation, Label, Step
+from geomattn.derive.document_parts import DIGITS, Equation, Label, Step
+from geomattn.derive.manifolds.derivation_draft import Draft
+from geomattn.derive.manifolds.sample_point import Sample, shown_point, with_values
 from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.setting import Values
 from geomattn.geometry.symmetry import Index
@@ -27,46 +27,46 @@ _PROOFS = {
 }
 
 
-def headline(work: Workings) -> tuple[str, Index]:
+def headline(draft: Draft) -> tuple[str, Index]:
     """The quantity that a derivation ends in."""
     names = {1: ("metric", (0, 0)), 2: ("gaussian_curvature", ())}
-    return names.get(work.dimension, ("scalar_curvature", ()))
+    return names.get(draft.dimension, ("scalar_curvature", ()))
 
 
-def at_the_point(work: Workings) -> None:
+def at_the_point(draft: Draft) -> None:
     """The metric and the curvature at the sample, unless the derivation is in numbers there already."""
-    if work.has_numbers:
+    if draft.has_numbers:
         return
-    work.has_numbers = True
-    sample, (name, index) = work.sample, headline(work)
+    draft.has_numbers = True
+    sample, (name, index) = draft.sample, headline(draft)
 
     def here(label: Label, value: Any, quantity: str, position: Index) -> Equation:
-        left = Label(f"{label.name}({work.notation.write('x_0')})")
-        return work.at_sample(Equation, left, value, quantity, position)
+        left = Label(f"{label.name}({draft.notation.write('x_0')})")
+        return draft.at_sample(Equation, left, value, quantity, position)
 
     equations = []
-    if 1 < work.dimension <= LARGEST_MATRIX:
-        entries = sample.components("metric", [(a, b) for a in work.axes for b in work.axes])
-        matrix = sp.ImmutableMatrix(work.dimension, work.dimension, entries)
-        equations.append(here(work.notation.name("g"), matrix, "metric", ()))
-    equations.append(here(work.label(name, index), sample.components(name, [index])[0], name, index))
-    sentence = work.notation.say("At the point {point},", point=sample.description(work.notation))
-    work.steps.append(Step(sentence, equations=equations))
+    if 1 < draft.dimension <= LARGEST_MATRIX:
+        entries = sample.components("metric", [(a, b) for a in draft.axes for b in draft.axes])
+        matrix = sp.ImmutableMatrix(draft.dimension, draft.dimension, entries)
+        equations.append(here(draft.notation.name("g"), matrix, "metric", ()))
+    equations.append(here(draft.label(name, index), sample.components(name, [index])[0], name, index))
+    sentence = draft.notation.say("At the point {point},", point=sample.description(draft.notation))
+    draft.steps.append(Step(sentence, equations=equations))
 
 
-def verdict_step(work: Workings, verdict: Verdict, witness: Sample | None, given: Values) -> Step:
+def verdict_step(draft: Draft, verdict: Verdict, witness: Sample | None, given: Values) -> Step:
     """``witness`` is where a curved verdict was proved, and ``given`` the values that a flat one assumes."""
-    say = work.notation.say
+    say = draft.notation.say
     if witness and verdict.enclosure and verdict.component:
         low, high = map(_outward, verdict.enclosure, (decimal.ROUND_FLOOR, decimal.ROUND_CEILING))
         place = say("$x =${point}", point=shown_point(list(witness.point.values())))
-        place += with_values(witness.given, work.manifold)
+        place += with_values(witness.given, draft.manifold)
         sentence = say(
             "The metric is curved. At {place}, ball arithmetic, which bounds every rounding error, encloses "
             "{component} between {low} and {high}. So the Riemann tensor is not zero there, and no change of "
             "coordinates makes the metric constant.",
-            place=say("$x_0$") if witness.values == work.sample.values else place,
-            component=work.notation.component("R", verdict.component),
+            place=say("$x_0$") if witness.values == draft.sample.values else place,
+            component=draft.notation.component("R", verdict.component),
             low=low,
             high=high,
         )
@@ -74,13 +74,13 @@ def verdict_step(work: Workings, verdict: Verdict, witness: Sample | None, given
         sentence = say(
             r"The metric is flat{values}. {proof} This holds wherever the {noun} is smooth and "
             r"$\Delta \neq 0$.",
-            values=with_values(given, work.manifold),
+            values=with_values(given, draft.manifold),
             proof=_PROOFS[str(verdict.method)].format(
                 rank=verdict.rank,
-                between=" between its kinks" if work.has_kinks else "",
-                each=" on each piece" if work.has_kinks else "",
+                between=" between its kinks" if draft.has_kinks else "",
+                each=" on each piece" if draft.has_kinks else "",
             ),
-            noun=noun(work.manifold),
+            noun=noun(draft.manifold),
         )
     else:
         return plain_verdict_step(verdict)
