@@ -121,6 +121,8 @@ class Structure:
             span = min(span, size - self._rows(step)) if image.row_sum == 0 else span
         if image.rows_within is not None:
             span = min(span, self._rows(step) * self._rank(image.rows_within))
+        if image.row_sum is not None and image.row_sum.is_nonzero:
+            hull = min(hull, max(span - 1, 0))  # the hull misses the origin
         sources = frozenset[Step]().union(*(image.sources for image in varying))
         is_affine = step.primitive in _LINEAR or (len(varying) == 1 and self._is_scaling(step))
         through_sources = sum(self.images[x].hull for x in sources) if is_affine else math.inf
@@ -186,9 +188,10 @@ class Structure:
         image = _bilinear(left, right)
         if factor.shape[-1:] not in ((), (1,)):
             return image
-        return replace(
-            image, row_sum=left.row_sum if left.row_sum == 0 else None, rows_within=left.rows_within
-        )
+        row_sum, number = left.row_sum if left.row_sum == 0 else None, constant_of(factor)
+        if left.row_sum and step.primitive is Primitive.MULTIPLY and number is not None and not number.ndim:
+            row_sum = left.row_sum * number.exact.item().xreplace(self.parameters)
+        return replace(image, row_sum=row_sum, rows_within=left.rows_within)
 
     def _matmul(self, step: Step, operands: Sequence[_Image]) -> _Image:
         (left, right), (x, y) = operands, step.operands

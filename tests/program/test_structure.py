@@ -49,6 +49,8 @@ def linear_attention(q):
         (by_hand(normal(16, 64), normal(16, 64)), 64, 15),
         (by_hand(normal(128, 64), normal(128, 32) @ np.eye(32, 64)), 64, 32),
         (lambda x: np.tanh(normal(3, 9) @ x) @ normal(3, 7) + 1, 9, 3),
+        (lambda q: (w := np.exp(normal(9, 3)) @ np.exp(q)) @ normal(9, 6) / w.sum(), 3, 2),
+        (lambda q: (ops.softmax(q[:5]) - 0.8 * ops.softmax(q[5:])) @ normal(5, 8), 10, 4),
         (lambda x: ops.softmax(x.reshape(3, 3), mask=np.tri(3)), 9, 3),
     ],
 )

@@ -48,6 +48,12 @@ def test_the_form_can_be_replaced(form):
     assert transport(["1", 5], [3, -2])[0, 0] == sympy.cos(4 * sympy.tanh(2) / 3)
 
 
+def test_a_form_may_use_any_function_of_the_parser():
+    transport = PaTESO(4, frequencies=[0], form="tan(x_m - x_n) + max(y_m, y_n)")
+    np.testing.assert_allclose(transport([1, 5], [3, -2]), expm((np.tan(2) + 5) * RIGHT[0]), atol=1e-13)
+    assert transport(["1", 5], [3, -2])[0, 0] == sympy.cos(sympy.tan(2) + 5)
+
+
 def test_area_law_on_a_batch_of_loops():
     loops = np.random.default_rng(0).normal(size=(2, 3, 7, 2))
     expected = expm(2 * signed_area(loops)[..., None, None] * block_diag(0.3 * RIGHT[1], -RIGHT[1]))
@@ -91,6 +97,8 @@ def test_an_exact_holonomy_that_swells_is_refused():
         (lambda: PaTESO(4, form="x_n +"), "form"),
         (lambda: PaTESO(4, form="xn*y_m"), "Write x_n"),
         (lambda: PaTESO(4, form="f(x_n)")(0, 1), "form uses f"),
+        (lambda: PaTESO(4, form="1/(x_m - x_n)")(1, 1), "form is inf"),
+        (lambda: PaTESO(4, form="1/(x_m - x_n)")("1", 1), "form is zoo"),
         (lambda: PaTESO(4, form=lambda *_: [1, 2])(0, 1), "one angle for each pair"),
         (lambda: PaTESO(4)([1, 2, 3], 0), "source has shape"),
         (lambda: PaTESO(4)(np.ones((3, 2)), np.ones((4, 2))), "do not broadcast"),
