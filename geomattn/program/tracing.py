@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import linecache
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -74,11 +74,16 @@ def _users_frames(error: BaseException) -> list[tuple[FrameType, int]]:
 
 def users_line(error: BaseException) -> str:
     """Where in a user's own code the error arose, as a line to end a message with; or nothing."""
-    for frame, line in _users_frames(error)[-1:]:
-        source = linecache.getline(frame.f_code.co_filename, line).strip()
-        return f"\n  In {frame.f_code.co_name}, at {frame.f_code.co_filename}, line {line}: {source}".rstrip(
-            ": "
-        )
+    return users_place(reversed(_users_frames(error)))
+
+
+def users_place(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """The same for the first of these frames that is a user's."""
+    for frame, line in frames:
+        if is_users(frame):
+            file = frame.f_code.co_filename
+            source = linecache.getline(file, line).strip()
+            return f"\n  In {frame.f_code.co_name}, at {file}, line {line}: {source}".rstrip(": ")
     return ""
 
 

@@ -1,0 +1,9 @@
+# The public names. Type checkers read this file, and so does lazy_loader, which needs relative imports.
+from .batch import scan_texts as scan_texts
+from .function import FunctionGeometry as FunctionGeometry
+from .function import function_geometry as function_geometry
+from .manifold import head_manifold as head_manifold
+from .result import Scan as Scan
+from .result import load_scan as load_scan
+from .scanning import scan as scan
+from .torch_map import from_torch as from_torch
