@@ -345,7 +345,9 @@ class _Inquiry:
         )
 
     def _flat(self, method: str, proof: str) -> Verdict:
-        return self._verdict("flat", method, proof + flat_scope(self.setting, self.witness))
+        return self._verdict(
+            "flat", method, proof + flat_scope(self.setting, self.witness, is_affine=self.is_affine)
+        )
 
     def _undecided(self, reason: str) -> Verdict:
         return self._verdict("undecided", None, reason)

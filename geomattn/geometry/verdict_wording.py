@@ -15,7 +15,7 @@ from geomattn.geometry.rank import Witness, format_number
 from geomattn.geometry.setting import Setting, Values
 
 
-def flat_scope(setting: Setting, witness: Witness) -> str:
+def flat_scope(setting: Setting, witness: Witness, *, is_affine: bool) -> str:
     """The sentence that follows a proof of flatness."""
     rank = len(witness.kept)
     if not rank:
@@ -26,7 +26,8 @@ def flat_scope(setting: Setting, witness: Witness) -> str:
     if setting.parameters:
         scope += f", for all values of {abridged(setting.parameters)} that keep that rank"
     left_out = ["the kinks"] if setting.regularity.has_kinks else []
-    if rank == setting.dimension <= 4:
+    # Between its kinks an affine map has a constant metric, whose formula may still be dear.
+    if rank == setting.dimension <= 4 and (setting.parameters or not is_affine):
         left_out += [f"{factor} = 0" for factor in _singular_factors(setting)]
     return scope + (f"; not at {' or '.join(left_out)}." if left_out else ".") + setting.restriction
 
