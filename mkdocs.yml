@@ -17,6 +17,7 @@ nav:
   - tutorial.md
   - How to:
       - maps.md
+      - variants.md
       - manifolds.md
       - plots.md
       - derivations.md
