@@ -57,9 +57,8 @@ class Derivation:
 
     def __repr__(self) -> str:
         counts = ((len(self.steps), "step"), (len(self.equations), "equation"))
-        return (
-            f"<Derivation {self.title!r}: {', '.join(f'{n} {noun}' + 's' * (n != 1) for n, noun in counts)}>"
-        )
+        sizes = ", ".join(f"1 {noun}" if n == 1 else f"{n} {noun}s" for n, noun in counts)
+        return f"<Derivation {self.title!r}: {sizes}>"
 
     def _repr_markdown_(self) -> str:
         return markdown.render(self.title, self.steps, self._layout(markdown.WIDTH), notebook=True)

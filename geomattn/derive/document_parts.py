@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import mpmath
 import numpy as np
@@ -17,6 +17,9 @@ from geomattn.arrays import require_count
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.exact.zero import vanishes
 from geomattn.program.constant import as_array
+
+if TYPE_CHECKING:
+    from geomattn.geometry.manifold import Manifold
 
 RELATIONS = {"=": "=", "≈": r"\approx", "<": "<", "<=": r"\leq", ">": ">", ">=": r"\geq", "!=": r"\neq"}
 DIGITS = 6
@@ -34,23 +37,23 @@ class Label(sp.Symbol):
 
     __slots__ = ()
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: object) -> str:
         return self.name
 
 
 class Component(NamedTuple):
     """Which of a manifold's quantities an equation gives. An index may hold slices, for a block."""
 
-    manifold: Any
+    manifold: Manifold
     name: str
     position: tuple[int | slice, ...] = ()
 
 
 # Text and mathematics in reading order: a string is text, a SymPy object is mathematics.
-Prose = tuple[Any, ...]
+Prose: TypeAlias = tuple[str | sp.Basic, ...]
 
 
-def as_expression(value: Any, role: str) -> Any:
+def as_expression(value: object, role: str) -> sp.Basic:
     """``value`` as an immutable SymPy object. Text is refused, so it is never run."""
     if isinstance(value, list | tuple | np.ndarray):
         array = as_array(value, role).astype(object)
@@ -70,7 +73,7 @@ def as_expression(value: Any, role: str) -> Any:
     )
 
 
-def as_prose(value: Any) -> Prose:
+def as_prose(value: object) -> Prose:
     """A string, an expression, or a sequence of either, as a flat tuple of parts."""
     if isinstance(value, str):
         return (value,) if value else ()
@@ -79,7 +82,7 @@ def as_prose(value: Any) -> Prose:
     return (as_expression(value, "part of a sentence or table"),)
 
 
-def prose(template: str, /, **values: Any) -> Prose:
+def prose(template: str, /, **values: object) -> Prose:
     """A sentence with mathematics in it.
 
     Parameters
@@ -96,7 +99,7 @@ def prose(template: str, /, **values: Any) -> Prose:
     ('The rank of ', J, ' in ', '$5 head', ' is ', 2, '.')
     """
     checked([template], str, "template")
-    parts: list[Any] = []
+    parts: list[object] = []
     for piece in re.split(r"(\$[^$]+\$|\{\w+\})", template):
         if re.fullmatch(r"\$[^$]+\$", piece):
             parts.append(Label(piece[1:-1]))
@@ -111,7 +114,7 @@ def prose(template: str, /, **values: Any) -> Prose:
     return as_prose(parts)
 
 
-def rounded(value: Any, *, digits: int = DIGITS) -> Any:
+def rounded(value: sp.Basic | float | Sequence[object] | np.ndarray, *, digits: int = DIGITS) -> sp.Basic:
     """A number, or a matrix of them, rounded to ``digits`` significant digits for a ``≈`` or a table.
 
     Examples
@@ -177,13 +180,15 @@ class Equation:
     '<'
     """
 
-    left: Any
-    right: Any
+    left: sp.Basic
+    right: sp.Basic
     _: KW_ONLY
     relation: str = "="
-    at: Mapping[sp.Symbol, Any] = field(default_factory=dict, hash=False)
+    at: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict, hash=False)
     decimal: bool = False
-    quantity: tuple[Any, ...] | None = field(default=None, compare=False, repr=False)
+    quantity: tuple[Manifold, str, tuple[int | slice, ...]] | None = field(
+        default=None, compare=False, repr=False
+    )
 
     def __post_init__(self) -> None:
         if self.relation not in list(RELATIONS):
@@ -215,7 +220,7 @@ class Definition(Equation):
     x**2 + 1
     """
 
-    stands_for: Any = field(default=None, kw_only=True, compare=False, repr=False)
+    stands_for: sp.Expr | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -299,7 +304,7 @@ class Step:
         checked([] if self.table is None else [self.table], Table, "table")
 
 
-def printed_expressions(step: Step) -> Iterator[Any]:
+def printed_expressions(step: Step) -> Iterator[sp.Basic]:
     """Every SymPy object that the step prints."""
     cells = [cell for row in (step.table.header, *step.table.rows) for cell in row] if step.table else []
     for parts in (step.sentence, step.link, *cells):
@@ -319,6 +324,6 @@ def checked(items: Any, kind: type, role: str) -> tuple[Any, ...]:
     return items
 
 
-def _store(frozen: Any, **fields: Any) -> None:
+def _store(frozen: object, **fields: object) -> None:
     for name, value in fields.items():
         object.__setattr__(frozen, name, value)

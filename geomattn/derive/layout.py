@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import sympy as sp
 
@@ -30,11 +29,11 @@ class Layout:
         self.width = width
         self._printer = DerivationPrinter({"symbol_names": distinct_names(symbols)})
 
-    def latex(self, expr: Any) -> str:
+    def latex(self, expr: sp.Basic) -> str:
         """``expr`` on one line."""
         return self._printer.doprint(expr)
 
-    def pieces(self, expr: Any, limit: float) -> list[str]:
+    def pieces(self, expr: sp.Basic, limit: float) -> list[str]:
         """LaTeX for ``expr`` in pieces, within ``limit`` if they can be. A line may end after any piece."""
         whole = self.latex(expr)
         if math_width(whole) <= limit or (expr.is_Atom and not expr.is_Rational):
@@ -59,12 +58,12 @@ class Layout:
             return [*start, f"{last}^{{{power}}}"]
         return self._call(expr, inner) if isinstance(expr, sp.Function) and not expr.is_Piecewise else [whole]
 
-    def _listed(self, items: Iterable[Any], limit: float) -> list[str]:
+    def _listed(self, items: Iterable[sp.Basic], limit: float) -> list[str]:
         return _joined([self.pieces(item, limit) for item in items])
 
     def _sum(self, expr: sp.Expr, limit: float) -> list[str]:
         result: list[str] = []
-        for term in self._printer._as_ordered_terms(expr):
+        for term in self._printer.ordered_terms(expr):
             negative = term.as_coeff_Mul()[0].is_negative
             first, *rest = self._factor(_negated(term) if negative else term, limit)
             result += [("- " if negative else "+ " if result else "") + first, *rest]
@@ -79,8 +78,8 @@ class Layout:
             if factor.is_Number and factor < 0:
                 factor, sign = -factor, "" if sign else "- "
             if factor.is_Rational:
-                above += [sp.Integer(factor.p)] * (factor.p != 1)
-                below += [sp.Integer(factor.q)] * (factor.q != 1)
+                above += [] if factor.p == 1 else [sp.Integer(factor.p)]
+                below += [] if factor.q == 1 else [sp.Integer(factor.q)]
             elif factor.is_Pow and factor.exp.is_Rational and factor.exp < 0:
                 below.append(
                     factor.base if factor.exp == -1 else sp.Pow(factor.base, -factor.exp, evaluate=False)
@@ -110,6 +109,8 @@ class Layout:
             return _bracketed(self.pieces(expr.args[0], limit), r"\vert ", r"\vert ")
         if isinstance(expr, sp.exp):
             name, shown = r"\exp", expr.args
+        elif isinstance(expr, sp.Heaviside):
+            name, shown = r"\mathrm{step}", expr.args[:1]
         else:
             # Print the function of stand-ins to learn its name, and which arguments go in the brackets.
             stand_ins = [arg if arg.is_Integer else Label("@") for arg in expr.args]
@@ -120,7 +121,7 @@ class Layout:
         first, *rest = _bracketed(self._listed(shown, limit))
         return [name.removesuffix("{") + first, *rest]
 
-    def lines(self, expr: Any, limit: float) -> list[str]:
+    def lines(self, expr: sp.Basic, limit: float) -> list[str]:
         """``expr`` broken into lines within ``limit``."""
         lines: list[str] = []
         for piece in self.pieces(expr, limit):
@@ -191,7 +192,7 @@ class Layout:
             rows += [[(name if number == 0 else "", line)] for number, line in enumerate(lines)]
         return rows
 
-    def _sides(self, equation: Equation) -> list[tuple[Any, str, Any, str]]:
+    def _sides(self, equation: Equation) -> list[tuple[sp.Basic, str, sp.Basic, str]]:
         """Left side, relation, right side and decimal value; entry by entry for a matrix that is too wide."""
         left, sign, right = equation.left, RELATIONS[equation.relation], equation.right
         name = self.latex(left)
@@ -200,7 +201,7 @@ class Layout:
         )
         if wide and math_width(name) < self.width / 4 and equation.relation != "!=":
             name = name if left.is_Symbol and "_" not in name else rf"\left({name}\right)"
-            comma = "," * (max(right.shape) > 9)
+            comma = "," if max(right.shape) > 9 else ""
             return [
                 (Label(f"{name}_{{{i + 1}{comma}{j + 1}}}"), sign, right[i, j], "")
                 for i in range(right.rows)
@@ -221,7 +222,7 @@ class Layout:
         return [line if line.endswith((".", ",")) else line + end for line, end in zip(lines, ends)]
 
 
-def kind_of(name: Any) -> str:
+def kind_of(name: sp.Basic) -> str:
     """What the names of one tensor or list have in common."""
     return re.sub(r"\^\{[^(].*", "^", name.name.partition("_")[0]) if isinstance(name, Label) else ""
 

@@ -27,7 +27,7 @@ def render(title: str, steps: Sequence[Step], layout: Layout, *, notebook: bool 
     Notebooks know only the dollar signs.
     """
     writer = _Writer(layout, notebook)
-    blocks = [f"# {_text(title)}"] * bool(title)
+    blocks = [f"# {_text(title)}"] if title else []
     section = 0
     for step in steps:
         if step.heading:
@@ -74,7 +74,8 @@ class _Writer:
             else:
                 # GitHub opens a formula only after a space or a bracket. A bar would end a table's cell.
                 tex = " ".join(map(self.layout.latex, run)).replace(r"\|", r"\Vert ").replace("|", r"\vert ")
-                text += " " * (text[-1:] not in " (") + self._inline.format(" ".join(self._math(tex).split()))
+                text += "" if text[-1:] in " (" else " "
+                text += self._inline.format(" ".join(self._math(tex).split()))
         return re.sub(r"^(\d*)([-+.)=])", r"\1\\\2", text.strip())  # or the line would start a list
 
     def display(self, environment: str, lines: Sequence[str]) -> str:

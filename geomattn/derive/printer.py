@@ -38,12 +38,14 @@ class DerivationPrinter(Printer):
             r"(?<=[\w}] )(\\mathrm\{\w+\}(?:\^\{\d\})?\{?\\left\()", r"\\, \1", super().doprint(expr)
         )
 
-    def _as_ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
+    def ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
         """A sum starts with a positive term if it has one."""
         terms = list(super()._as_ordered_terms(expr, order))
         first = next((term for term in terms if not term.could_extract_minus_sign()), terms[0])
         terms.remove(first)
         return [first, *terms]
+
+    _as_ordered_terms = ordered_terms  # which is what SymPy calls
 
     def _print_Derivative(self, expr: sp.Derivative) -> str:
         function = expr.expr
@@ -55,7 +57,7 @@ class DerivationPrinter(Printer):
             return super()._print_Derivative(expr)
         if len(function.args) == 1 and expr.derivative_count in (1, 2, 3):
             return self._primed(function.name, expr.derivative_count, function.args[0])
-        orders = [(self._print(x), f"^{{{count}}}" * (count != 1)) for x, count in expr.variable_count]
+        orders = [(self._print(x), "" if count == 1 else f"^{{{count}}}") for x, count in expr.variable_count]
         return " ".join([*(rf"\partial_{{{x}}}{power}" for x, power in orders), name])
 
     def _print_Subs(self, expr: sp.Subs) -> str:
@@ -70,6 +72,10 @@ class DerivationPrinter(Printer):
 
     def _print_Transpose(self, expr: sp.Transpose) -> str:
         return super()._print_Transpose(expr).removesuffix("{T}") + r"{\top}"
+
+    def _print_Heaviside(self, expr: sp.Heaviside, exp: str | None = None) -> str:
+        power = f"^{{{exp}}}" if exp else ""
+        return rf"\mathrm{{step}}{power}\left({self._print(expr.args[0])}\right)"
 
     def _print_Identity(self, expr: sp.Identity) -> str:
         return "I"

@@ -8,12 +8,13 @@ import random
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from decimal import Decimal
 
 import mpmath
 import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
+from sympy.matrices.expressions.matexpr import MatrixElement
 
 from geomattn.derive.derivation import Derivation
 from geomattn.derive.document_parts import Component, Definition, Equation, Label, as_expression
@@ -55,14 +56,14 @@ class Reading:
     """
 
     equation: Equation
-    point: Mapping[sp.Symbol, Any]
-    left: tuple[Any, ...] | None
-    right: tuple[Any, ...] | None
+    point: Mapping[sp.Symbol, sp.Expr]
+    left: tuple[sp.Expr, ...] | None
+    right: tuple[sp.Expr, ...] | None
     holds: bool | None
 
 
 def recheck(
-    derivation: Derivation, *, values: Mapping[Any, Any] | None = None, seed: int = 0
+    derivation: Derivation, *, values: Mapping[sp.Symbol | str, object] | None = None, seed: int = 0
 ) -> list[Reading]:
     """Evaluate every equation of a derivation to 100 digits, following its definitions.
 
@@ -96,12 +97,12 @@ def recheck(
 
 
 class _Reader:
-    def __init__(self, given: Mapping[str, Any], seed: int) -> None:
+    def __init__(self, given: Mapping[str, sp.Basic], seed: int) -> None:
         self.given, self.seed = given, seed
-        self.meanings: dict[Any, Any] = {}
-        self.domain: dict[str, Any] = {}
-        self.references: dict[Any, Any] = {}
-        self.evaluated: dict[Any, dict[sp.Basic, Any]] = {}
+        self.meanings: dict[sp.Basic, sp.Basic] = {}
+        self.domain: dict[str, tuple[sp.Expr, sp.Expr]] = {}
+        self.references: dict[tuple[object, ...], np.ndarray] = {}
+        self.evaluated: dict[frozenset[tuple[sp.Symbol, sp.Expr]], dict[sp.Basic, sp.Basic]] = {}
         self.symbols: dict[sp.Basic, frozenset[sp.Symbol]] = {}
         self.seen: set[str] = set()
 
@@ -133,7 +134,7 @@ class _Reader:
         holds = None if lefts is None or rights is None else _holds(equation, lefts, rights, noise)
         return Reading(equation, point, lefts, rights, holds)
 
-    def free(self, expr: Any) -> frozenset[sp.Symbol]:
+    def free(self, expr: sp.Basic) -> frozenset[sp.Symbol]:
         """``free_symbols``, but visiting a shared node once."""
         if expr not in self.symbols:
             is_plain = isinstance(expr, sp.Add | sp.Mul | sp.Pow | sp.Function)
@@ -143,8 +144,8 @@ class _Reader:
         return self.symbols[expr]
 
     def slopes(
-        self, side: Any, point: Mapping[sp.Symbol, Any], by: Sequence[sp.Symbol]
-    ) -> tuple[Any, ...] | None:
+        self, side: sp.Basic, point: Mapping[sp.Symbol, sp.Expr], by: Sequence[sp.Symbol]
+    ) -> tuple[sp.Expr, ...] | None:
         if not by:
             return self.numbers(side, point)
         ahead, behind = (
@@ -152,7 +153,7 @@ class _Reader:
         )
         return ahead and behind and tuple((a - b) / (2 * _STEP) for a, b in zip(ahead, behind))
 
-    def unfold(self, expr: Any) -> Any:
+    def unfold(self, expr: sp.Basic) -> sp.Basic:
         """``expr`` with every name replaced by its meaning, and its derivatives and products carried out."""
         if expr in self.meanings:
             return self.meanings[expr]
@@ -182,9 +183,7 @@ class _Reader:
         if isinstance(expr, sp.Indexed):
             return expr
         result = expr.func(*arguments)
-        if isinstance(result, sp.MatrixExpr | sp.Trace | sp.Determinant | sp.Subs) or hasattr(
-            result, "parent"
-        ):
+        if isinstance(result, sp.MatrixExpr | sp.Trace | sp.Determinant | sp.Subs | MatrixElement):
             result = result.doit()
         return (
             result.as_explicit()
@@ -199,7 +198,7 @@ class _Reader:
         phase = sum(self.draw(f"{call.name} {place}") * argument for place, argument in enumerate(arguments))
         return 2 + sp.sin(phase + self.draw(call.name))
 
-    def value(self, symbol: sp.Symbol) -> Any:
+    def value(self, symbol: sp.Symbol) -> sp.Basic:
         self.seen.add(str(symbol))
         if str(symbol) in self.given:
             return self.given[str(symbol)]
@@ -215,14 +214,14 @@ class _Reader:
             return sp.Rational(sp.N(low + share * (high - low) if low.is_finite else high - share, 6))
         return sp.Rational(sp.N(low + share, 6)) if low.is_finite else share
 
-    def numbers(self, side: Any, point: Mapping[sp.Symbol, Any]) -> tuple[Any, ...] | None:
+    def numbers(self, side: sp.Basic, point: Mapping[sp.Symbol, sp.Expr]) -> tuple[sp.Expr, ...] | None:
         floats = {
             symbol: value if symbol.is_integer else sp.N(value, _DIGITS) for symbol, value in point.items()
         }
 
         known = self.evaluated.setdefault(frozenset(point.items()), dict(floats))
 
-        def evaluated(node: Any) -> Any:
+        def evaluated(node: sp.Basic) -> sp.Basic:
             if node not in known and node.args:
                 value = node.func(*map(evaluated, node.args))
                 known[node] = (
@@ -246,7 +245,7 @@ class _Reader:
                 entries.append(sp.N(evaluated(entry), _DIGITS))
         return tuple(entries) if all(entry.is_number for entry in entries) else None
 
-    def reference(self, quantity: Component, point: Mapping[sp.Symbol, Any]) -> tuple[Any, ...]:
+    def reference(self, quantity: Component, point: Mapping[sp.Symbol, sp.Expr]) -> tuple[sp.Expr, ...]:
         manifold = quantity.manifold
         key = (
             id(manifold),
@@ -285,14 +284,16 @@ def _nodes(expr: sp.Basic) -> set[sp.Basic]:
     return found
 
 
-def _holds(equation: Equation, lefts: tuple[Any, ...], rights: tuple[Any, ...], noise: float) -> bool:
+def _holds(equation: Equation, lefts: tuple[sp.Expr, ...], rights: tuple[sp.Expr, ...], noise: float) -> bool:
     if len(rights) == 1 and rights[0].is_zero:
         rights *= len(lefts)
     if len(lefts) != len(rights) or not all(entry.is_finite for entry in (*lefts, *rights)):
         return False
     if equation.relation in _ORDERS:
         return all(bool(_ORDERS[equation.relation](left, right)) for left, right in zip(lefts, rights))
-    shown = [mpmath.libmp.prec_to_dps(number._prec) for number in equation.right.atoms(sp.Float)]
+    shown = [
+        len(Decimal(str(number)).as_tuple().digits) for number in equation.right.atoms(sp.Float) if number
+    ]
     tolerance = 10.0 ** (1 - min(shown, default=6)) if shown or equation.relation == "≈" else _TOLERANCE
     same = all(abs(left - right) <= tolerance * abs(left) + noise for left, right in zip(lefts, rights))
     return same != (equation.relation == "!=")

@@ -29,17 +29,17 @@ def render(title: str, steps: Sequence[Step], layout: Layout, *, fragment: bool)
     """The text of a ``.tex`` file."""
     if fragment:
         blocks = ["% Written by geomattn. Needs amsmath, amssymb and graphicx."]
-        blocks += [rf"\subsection*{{\raggedright {_text(title)}}}"] * bool(title)
+        blocks += [rf"\subsection*{{\raggedright {_text(title)}}}"] if title else []
     else:
         blocks = ["% Written by geomattn.\n" + _PREAMBLE]
-        blocks += [rf"\begin{{center}}\Large\bfseries {_text(title)}\end{{center}}"] * bool(title)
+        blocks += [rf"\begin{{center}}\Large\bfseries {_text(title)}\end{{center}}"] if title else []
     blocks.append(r"\begingroup\sloppy\allowdisplaybreaks")
     section = 0
     for step in steps:
         section += bool(step.heading)
         blocks.append(_step(step, section, layout))
     # An empty document would give no page, which TeX reports as a failure.
-    ending = "" if fragment else r"\null" * (not steps) + "\n" + r"\end{document}"
+    ending = "" if fragment else ("\n" if steps else "\\null\n") + r"\end{document}"
     return "\n\n".join([*blocks, r"\par\endgroup" + ending]) + "\n"
 
 

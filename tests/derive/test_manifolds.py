@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import sympy as sp
+from scipy.special import logsumexp, softmax
 
 import geomattn as ga
 from geomattn import families
@@ -44,6 +45,24 @@ def schwarzschild():
     return ga.Manifold(metric, "t r theta phi", domain=domain)
 
 
+A = np.array([[1, 2], [1, 0], [0, 1]])
+SELECTIONS = {
+    "where": lambda x: np.where(A @ x > 0.5, (A @ x) ** 2, np.sin(A @ x)),
+    "maximum": lambda x: np.maximum((A @ x) ** 2, A @ x / 3),
+    "a tie at the origin": lambda x: np.append(x, np.max((A @ x) ** 2)),
+    "sort": lambda x: np.sort((A @ x) ** 2),
+    "clip": lambda x: np.clip(A @ x, -5, 5) ** 3,
+    "logsumexp": lambda x: np.append(x, logsumexp(A @ x)),
+    "solve": lambda x: np.linalg.solve(np.diag(A @ x + 2) + EYE[::-1], [1, 2, 3]),
+    "mask": lambda x: softmax(np.where([1, 0, 1], A @ x, -np.inf)) + A @ x,
+    "elu": lambda x: ga.ops.elu(A @ x - 1),
+    "sparsemax": lambda x: ga.ops.sparsemax(A @ x / 8) * (A @ x),
+    "piecewise": [
+        u,
+        v,
+        sp.Piecewise((u * v, (u > 0) & (v < 3)), (v * sp.exp(u), u < -1), (u**2 + v**2, True)),
+    ],
+}
 SPECS = ["gated3", "gated_param", "distilgpt2_head", "mobius", "rank_drop", "sphere", "transport", "weights3"]
 MANIFOLDS = {
     "hull": cases.FLAT["ungated3, all symbols"],
@@ -62,6 +81,9 @@ MANIFOLDS = {
     "composed": lambda: ga.output_manifold([u, v, f(u * v)], [u, v]),
     "warped": lambda: ga.Manifold([[1, 0], [0, f(u) ** 2]], [u, v]),
     "kinks": lambda: ga.output_manifold(["u", "v", "relu(u)^3 + abs(v)*u"], "u v"),
+    **{
+        name: functools.partial(ga.output_manifold, function, [u, v]) for name, function in SELECTIONS.items()
+    },
     "schwarzschild": schwarzschild,
     "symbolic head": lambda: cases.head(
         [[f"k{i}{j}" for j in range(2)] for i in range(3)], cases.V3, gate=[["W_Q_1", "c"]]
@@ -267,6 +289,13 @@ def test_an_undecided_verdict_is_not_called_flat():
     derivation = manifold.derivation()
     assert "undecided" in section(derivation, "Verdict").markdown()
     assert all(reading.holds for reading in recheck(derivation))
+
+
+def test_a_step_is_explained_once_and_a_sort_is_only_summed_up():
+    assert derived("where").markdown().count("is 1 at positive numbers") == 1
+    assert "is 1 at positive" not in derived("gated3").markdown()
+    text = section(derived("sort"), "The map").markdown()
+    assert "6 maxima or minima" in text and r"\max" not in text
 
 
 def test_a_constant_map_has_only_a_verdict():

@@ -112,6 +112,7 @@ def test_only_layers_that_read_the_stream_alone_are_called_residual():
         Description(trace(x, (2,)), "m") for x in (ga.ResidualStack([layer] * 9), with_a_shortcut)
     )
     assert "9 residual layers" in stack.sentences and "9 softmaxes" in stack.sentences
+    assert stack.formulas[0] == r"\mathbf{r}_{0} = x"
     assert "residual" not in other.sentences and "9 softmaxes" in other.sentences and not other.formulas
 
 

@@ -28,7 +28,7 @@ _QUADRATIC = r"\Gamma_{ead} \, \Gamma^{e}_{bc} - \Gamma_{eac} \, \Gamma^{e}_{bd}
 
 
 class CurvatureSteps:
-    """``flat`` is the verdict, if it proves that the Riemann tensor vanishes."""
+    """The sections after the metric. ``flat`` is the verdict, if it proves that Riemann vanishes."""
 
     def __init__(self, draft: Draft, metric: MetricSteps, flat: Verdict | None) -> None:
         self.draft, self.metric, self.flat = draft, metric, flat

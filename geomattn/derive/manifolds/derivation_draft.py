@@ -1,4 +1,8 @@
-"""The instances of each formula: closed if that is short, else in stages, else as numbers at a point."""
+"""A derivation while it is written, and the choice of a form for each of its quantities.
+
+A quantity is shown in closed form if that is short. Failing that, it is a formula in the names that came
+before it. If that is long too, it is given in numbers at one point.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +10,17 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sympy as sp
 
-from geomattn.derive.document_parts import Component, Definition, Equation, Label, Prose, Step, rounded
+from geomattn.derive.document_parts import Component, Definition, Equation, Label, Prose, Step, prose, rounded
 from geomattn.derive.layout import kind_of
 from geomattn.derive.manifolds.letters import Notation
 from geomattn.derive.manifolds.named_expressions import Glossary, is_trivial, shortest_form, size
 from geomattn.derive.manifolds.sample_point import Sample
 from geomattn.errors import GeomattnError
+from geomattn.exact.element import Element
 from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.closed_form import ClosedForm, closed_form
@@ -37,6 +42,7 @@ _MOST_TERMS = 40
 
 
 OMISSIONS = "Throughout, components that vanish or that follow by symmetry are left out."
+_STEP = Step(prose(r"The function $\mathrm{step}$ is 1 at positive numbers, and 0 at negative ones."))
 
 Staged = Callable[..., sp.Expr] | None
 
@@ -46,7 +52,7 @@ class TooLong(Exception):
 
 
 class Display(NamedTuple):
-    """``equations`` are numbers at the sample unless ``general``. ``remark`` says what is left out."""
+    """Equations to display: ``general`` ones, or numbers at the sample. ``remark`` says what is left out."""
 
     equations: Sequence[Equation] = ()
     general: bool = True
@@ -71,7 +77,9 @@ class Draft:
         self._room = _LONGEST_DERIVATION
         self._engine_gave_up = False
 
-    def add(self, sentence: Any, formulas: Sequence[str] = (), *parts: Display, heading: str = "") -> None:
+    def add(
+        self, sentence: str | Prose, formulas: Sequence[str] = (), *parts: Display, heading: str = ""
+    ) -> None:
         """Add a step. The formulas, and a sentence that is a string, are in the source's letters."""
         sentence = self.notation.say(sentence) if isinstance(sentence, str) else sentence
         written = [self.notation.write(formula) for formula in formulas]
@@ -87,6 +95,9 @@ class Draft:
             self.steps.append(Step(sentence, formula=written, equations=general, heading=heading))
             self.steps += [Step(self.there(), equations=numbers)] if numbers else []
         self.steps += [Step(part.remark) for part in parts if part.remark]
+        has_step = any(x.right.has(sp.Heaviside) for x in general) or r"\mathrm{step}" in "".join(formulas)
+        if has_step and _STEP not in self.steps:
+            self.steps.append(_STEP)
 
     def there(self) -> Prose:
         """The words before numbers at the sample. The first time, they say where that is."""
@@ -139,7 +150,7 @@ class Draft:
             index: self.glossary.define(self.label(name, index), value) for index, value in values.items()
         }
         display = self.show(
-            {labels[i]: (self.manifold, name, i) for i, value in values.items() if value != 0},
+            {labels[i]: Component(self.manifold, name, i) for i, value in values.items() if value != 0},
             longest=longest,
         )
         self._known[name] = {i: value if is_trivial(value) else labels[i] for i, value in values.items()}
@@ -162,7 +173,7 @@ class Draft:
     def choose(
         self,
         indices: Sequence[Index],
-        element: Callable[..., Any],
+        element: Callable[..., Element | int],
         staged: Staged,
         short: int = SHORT,
         limit: int = LONGEST_STEP,
@@ -186,7 +197,7 @@ class Draft:
 
     def show(
         self,
-        labels: Mapping[Label, Any] | Iterable[Label],
+        labels: Mapping[Label, Component | None] | Iterable[Label],
         limit: int = LONGEST_STEP,
         longest: int = _LONGEST_EQUATION,
     ) -> Display:
@@ -222,7 +233,9 @@ class Draft:
         equations = [self.at_sample(Definition, self.label(name, i), x, name, i) for i, x in nonzero or pairs]
         return Display(equations, general=False)
 
-    def at_sample(self, kind: type[Equation], label: Label, value: Any, name: str, index: Index) -> Equation:
+    def at_sample(
+        self, kind: type[Equation], label: Label, value: sp.Basic, name: str, index: Index
+    ) -> Equation:
         """That a quantity has a value at the sample. Floats are rounded."""
         self.quantities_in_numbers.add(name)
         is_exact = not value.has(sp.Float)
@@ -245,7 +258,7 @@ class Draft:
         limit = min(READABLE_WORK, self.setting.work_limit)
         return closed_form(self.setting, generators="weights", work_limit=limit)
 
-    def closed(self, element: Callable[..., Any], index: Index) -> sp.Expr | None:
+    def closed(self, element: Callable[..., Element | int], index: Index) -> sp.Expr | None:
         """The engine's closed form, if it is cheap and has few terms."""
         if self._engine_gave_up:
             return None

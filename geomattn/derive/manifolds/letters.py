@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import sympy as sp
 
@@ -66,11 +65,12 @@ class Notation:
 
         def replaced(match: re.Match[str]) -> str:
             letter = self.letters.get(match[0], match[0])
-            return letter + " " * (letter.startswith("\\") and tex[match.end() : match.end() + 1].isalpha())
+            runs_on = letter.startswith("\\") and tex[match.end() : match.end() + 1].isalpha()
+            return f"{letter} " if runs_on else letter
 
         return _LETTER.sub(replaced, tex)
 
-    def say(self, template: str, /, **values: Any) -> Prose:
+    def say(self, template: str, /, **values: object) -> Prose:
         """`prose`, with the template's mathematics in this derivation's letters."""
         return prose(re.sub(r"\$[^$]+\$", lambda match: self.write(match[0]), template), **values)
 

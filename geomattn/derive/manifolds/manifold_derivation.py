@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+import numpy as np
 import sympy as sp
 
 from geomattn.derive.derivation import Derivation
@@ -26,12 +25,19 @@ from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import SoftmaxWeight
 from geomattn.geometry.manifold import Manifold, analysis_of, setting_of
 from geomattn.geometry.point import read_point
-from geomattn.geometry.rank import degenerate_error, witness_at, witness_at_point
+from geomattn.geometry.rank import (
+    SCATTERED_SEARCH,
+    WIDE_SEARCH,
+    best_witness,
+    degenerate_error,
+    witness_at,
+    witness_at_point,
+)
 from geomattn.geometry.setting import Parameters, Values
 
 
 def derive_manifold(
-    manifold: Manifold, *, title: str | None = None, at: Any = None, parameters: Parameters = None
+    manifold: Manifold, *, title: str | None = None, at: object = None, parameters: Parameters = None
 ) -> Derivation:
     r"""The steps from a map or a metric to $R_{abcd}$, the verdict, and a numerical check.
 
@@ -83,13 +89,13 @@ def derive_manifold(
 
 
 def _steps(
-    manifold: Manifold, specific: Manifold, given: Values, point: tuple[Any, ...] | None
+    manifold: Manifold, specific: Manifold, given: Values, point: tuple[sp.Expr, ...] | None
 ) -> list[Step]:
     """For a manifold of full rank. ``specific`` is the same one with the ``given`` values."""
     verdict = specific.flatness()
     curved = analysis_of(specific).curved_witness
     witness = Sample(manifold, curved.values) if curved and len(curved.kept) == manifold.dimension else None
-    default = witness or Sample(manifold, analysis_of(specific).rank.witness.values)
+    default = witness or Sample(manifold, _smooth_values(specific))
     sample = Sample(manifold, _values_at(specific, point, default.values)) if point else default
     # Values can flatten a manifold that is curved in general, and the formulas are the general ones.
     general = manifold.flatness() if given and verdict.status == "flat" else verdict
@@ -106,7 +112,18 @@ def _steps(
     return [*draft.steps, verdict_step(draft, verdict, witness, given), check_step(draft, verdict, witness)]
 
 
-def _notation(manifold: Manifold, description: Description | None, arrays: list[Any] | None) -> Notation:
+def _smooth_values(manifold: Manifold) -> Values:
+    """Where the rank was proved, unless a kink there leaves the map without second derivatives."""
+    setting, values = setting_of(manifold), analysis_of(manifold).rank.witness.values
+    if not setting.regularity.has_kinks or witness_at(setting, values, 256, order=2):
+        return values
+    found = best_witness(setting, (*WIDE_SEARCH, *SCATTERED_SEARCH), manifold.dimension, order=2)
+    return found.values if found and len(found.kept) == manifold.dimension else values
+
+
+def _notation(
+    manifold: Manifold, description: Description | None, arrays: list[np.ndarray] | None
+) -> Notation:
     names = [*setting_of(manifold).symbols, *setting_of(manifold).functions]
     if density := log_density(manifold):
         names += density.symbols
@@ -116,14 +133,14 @@ def _notation(manifold: Manifold, description: Description | None, arrays: list[
     return Notation(manifold.coordinates, [name.name for name in names], has_weights=has_weights)
 
 
-def _numeric_point(at: Any, manifold: Manifold) -> tuple[Any, ...]:
+def _numeric_point(at: object, manifold: Manifold) -> tuple[sp.Expr, ...]:
     point = read_point(at, setting_of(manifold))
     if any(x.free_symbols for x in point):
         raise GeomattnError(f"at is {point}, but must hold only numbers. For a symbolic point use M.at.")
     return point
 
 
-def _values_at(manifold: Manifold, point: tuple[Any, ...], usual: Values) -> Values:
+def _values_at(manifold: Manifold, point: tuple[sp.Expr, ...], usual: Values) -> Values:
     """The point with the ``usual`` parameter values, or with others if those make it singular."""
     values = usual | dict(zip(manifold.coordinates, point))
     witness = witness_at(setting_of(manifold), values, 256)

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import sympy as sp
 from flint import arb
 
-from geomattn.derive.document_parts import Definition, Label, Prose, Step, Table, rounded
+from geomattn.derive.document_parts import Component, Definition, Label, Prose, Step, Table, rounded
 from geomattn.derive.manifolds.derivation_draft import MOST_COORDINATES, OMISSIONS, Display, Draft, TooLong
 from geomattn.derive.manifolds.sample_point import decimal, listed
 from geomattn.derive.matrices.description import Description, legend
 from geomattn.derive.matrices.roles import core
 from geomattn.errors import WorkLimitError
+from geomattn.exact.element import Element
 from geomattn.exact.work import READABLE_WORK
-from geomattn.geometry.closed_form import formulas
+from geomattn.geometry.closed_form import ClosedForm, formulas
 from geomattn.geometry.maps import TracedMap
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
@@ -26,7 +27,7 @@ from geomattn.numeric.balls import Balls
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.run import run
 from geomattn.program.constant import Allow, exact_array, object_array
-from geomattn.program.steps import Program
+from geomattn.program.steps import Primitive, Program
 
 _MOST_OUTPUTS = 12
 _MOST_KEYS = 6
@@ -34,6 +35,7 @@ _LARGEST_MATRIX = 12
 _LONGEST_MAP = 300
 _SHORT_DERIVATIVE = 8
 _MOST_LISTED = 8
+_DEEPEST_KINKS = 2
 _MEANINGS = {
     "w": "$w_j$ for the attention weights",
     "s": "$s_i$ for the gates",
@@ -87,7 +89,17 @@ def chart(draft: Draft) -> Prose:
     return (*text, ". ")
 
 
-def _range(symbol: sp.Symbol, low: sp.Expr, high: sp.Expr) -> Any:
+def _kink_depth(expr: sp.Basic) -> int:
+    """How deep maxima and steps stand within each other."""
+
+    @functools.cache
+    def depth(node: sp.Basic) -> int:
+        return max(map(depth, node.args), default=0) + isinstance(node, sp.Max | sp.Heaviside)
+
+    return depth(expr)
+
+
+def _range(symbol: sp.Symbol, low: sp.Expr, high: sp.Expr) -> sp.Basic | Prose:
     if low.is_infinite:
         return sp.Lt(symbol, high, evaluate=False)
     return (
@@ -116,7 +128,9 @@ class MapSteps:
         draft, say = self.draft, self.notation.say
         description, entries = self.description, self._entries()
         roles = {self.glossary.roles[equation.left] for equation in entries.equations}
-        meanings = [say(meaning) for role, meaning in _MEANINGS.items() if role in roles]
+        is_masked = any(step.option.mask is not None for step in self._softmaxes)
+        wording = _MEANINGS | ({"w": "$w_j$ for the weights that are not masked"} if is_masked else {})
+        meanings = [say(meaning) for role, meaning in wording.items() if role in roles]
         names = say("Write {meanings}. Then", meanings=listed(meanings)) if meanings else ()
         count = draft.setting.shapes[0][0]
         outputs = f"The map ${self.letter}$ has " + ("one output" if count == 1 else f"{count} outputs")
@@ -144,7 +158,7 @@ class MapSteps:
     def _entries(self) -> Display:
         draft, glossary = self.draft, self.glossary
         try:
-            if self.arrays is None or self._reads_better_in_matrices(self.arrays[0]):
+            if self.arrays is None or self._is_noise(self.arrays[0]):
                 raise TooLong
             glossary.is_naming_the_map = True
             values = glossary.named(list(self.arrays[0]))
@@ -157,7 +171,8 @@ class MapSteps:
                 for i, value in enumerate(values)
             ]
             quantities = {
-                x: (draft.manifold, "output", (i,)) if self.is_output else None for i, x in enumerate(labels)
+                x: Component(draft.manifold, "output", (i,)) if self.is_output else None
+                for i, x in enumerate(labels)
             }
             entries = draft.show(quantities, _LONGEST_MAP, _LONGEST_MAP // 2)
         except TooLong:
@@ -168,8 +183,11 @@ class MapSteps:
         self.image = [value if isinstance(value, Label) else label for label, value in zip(labels, values)]
         return entries
 
-    def _reads_better_in_matrices(self, outputs: np.ndarray) -> bool:
-        """Entry by entry, a head with many keys or with long numbers is a page of arithmetic."""
+    def _is_noise(self, outputs: np.ndarray) -> bool:
+        """Entry by entry, a sort is a page of arithmetic, as is a head with many keys or long numbers."""
+        is_traced = self.description and self.description.program.output.primitive is not Primitive.FORMULAS
+        if is_traced and _kink_depth(sp.Tuple(*outputs)) > _DEEPEST_KINKS:
+            return True
         if not (self._softmaxes and self.description and self.description.formulas):
             return False
         has_many_keys = any(math.prod(step.shape) > _MOST_KEYS for step in self._softmaxes)
@@ -268,7 +286,7 @@ class MapSteps:
         if not image or (order > 1 and not self.has_jacobian):
             return Display()
 
-        def element(closed: Any, i: int, *key: int) -> Any:
+        def element(closed: ClosedForm, i: int, *key: int) -> Element:
             entry = closed.ingredients[0][i]
             for place in key:
                 entry = entry.diff(place)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import sympy as sp
@@ -48,7 +48,7 @@ def log_density(manifold: Manifold) -> LogDensity | None:
 
 
 class MetricSteps:
-    """``form`` is the matrix of the inner product on the map's outputs, once that is written out."""
+    """The sections up to the metric. ``form`` is the inner product of outputs, once it is written out."""
 
     def __init__(self, draft: Draft, map: MapSteps) -> None:
         self.draft, self.map, self.arrays, self.source = draft, map, map.arrays, draft.setting.source
@@ -72,7 +72,7 @@ class MetricSteps:
     def _induced(self, a: int, b: int) -> sp.Expr:
         return self.inner(self.map.derivative(a), self.map.derivative(b))
 
-    def _matrix(self, letter: str, entries: Any) -> tuple[sp.Matrix, list[Label]]:
+    def _matrix(self, letter: str, entries: np.ndarray | sp.Matrix) -> tuple[sp.Matrix, list[Label]]:
         """A symmetric matrix, or a diagonal one, in names; and the names that define it."""
         full = sp.diag(*entries) if len(entries.shape) == 1 else sp.Matrix(entries)
         places = [(i, j) for i in range(full.rows) for j in range(i, full.rows) if full[i, j] != 0]
@@ -91,7 +91,7 @@ class MetricSteps:
             return Display()
         inverse = self.arrays[1]
         labels: list[Label] = []
-        if not getattr(self.source, "inverted", False):
+        if not (isinstance(self.source, Gaussian) and self.source.inverted):
             covariance, labels = self._matrix(r"\Sigma", self.arrays[1])
             if covariance.is_diagonal():
                 inverse = np.array([1 / entry for entry in covariance.diagonal()])
@@ -108,7 +108,9 @@ class MetricSteps:
             self._covariance = covariance
         return self._use_form("P", inverse, labels)
 
-    def _use_form(self, letter: str, entries: Any, needed: Sequence[Label] = ()) -> Display:
+    def _use_form(
+        self, letter: str, entries: np.ndarray | sp.Matrix, needed: Sequence[Label] = ()
+    ) -> Display:
         form, labels = self._matrix(letter, entries)
         try:
             display = self.draft.show([*needed, *labels])
@@ -140,7 +142,7 @@ class MetricSteps:
                 "Both terms are kept" + (":" if metric.general and metric.equations else "."), (), metric
             )
             return
-        inner = r"\mathbf{m}^{\top} " + r"\Sigma^{-1} " * (not is_identity) + r"\mathbf{n}"
+        inner = r"\mathbf{m}^{\top} " + ("" if is_identity else r"\Sigma^{-1} ") + r"\mathbf{n}"
         metric = draft.tensor("metric", self._induced, short=SHORT // 2)
         draft.add(
             r"The trace vanishes, so $g_{ab} = \langle \mu_{,a}, \mu_{,b} \rangle$ is the metric that the "

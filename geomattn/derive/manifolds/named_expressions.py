@@ -1,4 +1,4 @@
-"""A worksheet: it names the pieces of long expressions, and differentiates through the names."""
+"""Names for the pieces of long expressions, and derivatives in terms of those names."""
 
 from __future__ import annotations
 

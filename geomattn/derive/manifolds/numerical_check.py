@@ -212,7 +212,7 @@ def _samples(draft: Draft) -> Iterator[Sample]:
     for values in list(setting_of(draft.sample.manifold).samples(10))[1:]:
         sample = Sample(draft.manifold, values)
         if sample.point not in seen and all(x == 0 or 0.001 < abs(x) < 5 for x in sample.point.values()):
-            witness = witness_at(setting_of(sample.manifold), values, 256)
+            witness = witness_at(setting_of(sample.manifold), values, 256, order=2 if draft.has_kinks else 0)
             if witness and len(witness.kept) == draft.dimension:
                 seen.append(sample.point)
                 yield sample

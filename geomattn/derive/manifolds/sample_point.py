@@ -6,7 +6,6 @@ import contextlib
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import sympy as sp
 from flint import arb
@@ -14,10 +13,12 @@ from flint import arb
 from geomattn.derive.document_parts import Label, Prose, as_prose, prose
 from geomattn.derive.manifolds.letters import Notation
 from geomattn.errors import GeomattnError
+from geomattn.exact.element import Element
 from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.closed_form import ClosedForm, closed_form_at, to_sympy
 from geomattn.geometry.curvature import Geometry
+from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.rank import format_point
 from geomattn.geometry.setting import Values
@@ -31,7 +32,7 @@ _MOST_LISTED = 30
 _LONGEST_FRACTION = 10**7
 
 # One number of a geometry, which may be in balls or exact.
-Scalar = Callable[[Geometry], Any]
+Scalar = Callable[[Geometry], arb | Element | int]
 
 
 class FailedCheckError(GeomattnError):
@@ -110,7 +111,7 @@ class Sample:
     def normal_products(self, pairs: Sequence[tuple[Index, Index]]) -> list[sp.Expr]:
         """⟨II_p, II_q⟩ for each pair (p, q)."""
 
-        def product(p: Index, q: Index, geometry: Any) -> Any:
+        def product(p: Index, q: Index, geometry: Embedding) -> arb | Element | int:
             return geometry.inner(geometry.normal_part(*p), geometry.normal_part(*q))
 
         return self.numbers([functools.partial(product, p, q) for p, q in pairs])
@@ -179,13 +180,13 @@ def decimal(value: sp.Expr) -> sp.Expr:
     return sp.Float(value, 15) if is_short and not value.is_Integer else value
 
 
-def shown_point(point: Sequence[sp.Expr]) -> Any:
+def shown_point(point: Sequence[sp.Expr]) -> sp.Basic:
     if len(set(point)) == 1 and len(point) > 4:
         return sp.Tuple(decimal(point[0]), Label(r"\dots"), decimal(point[0]))
     return decimal(point[0]) if len(point) == 1 else sp.Tuple(*map(decimal, point))
 
 
-def listed(items: Sequence[Any]) -> Prose:
+def listed(items: Sequence[object]) -> Prose:
     """Items with commas, and "and" before the last."""
     joins = [*[", "] * (len(items) - 2), " and ", ""][-len(items) :]
     return as_prose([[item, join] for item, join in zip(items, joins)])
@@ -193,14 +194,15 @@ def listed(items: Sequence[Any]) -> Prose:
 
 def assignments(values: Values, manifold: Manifold) -> Prose:
     """Equations for the values of symbols and undefined functions."""
-    items: list[Any] = []
+    items: list[sp.Basic] = []
     for name, value in list(values.items())[:_MOST_LISTED]:
         if isinstance(value, sp.Lambda):
             arguments = setting_of(manifold).functions[name][0]
             arguments = arguments if all(x.is_Symbol for x in arguments) else value.variables
             name, value = name(*arguments), value(*arguments)
         items.append(sp.Eq(name, decimal(value), evaluate=False))
-    return listed(items + [f"values for {len(values) - len(items)} more"] * (len(values) > len(items)))
+    rest = len(values) - len(items)
+    return listed([*items, f"values for {rest} more"] if rest else items)
 
 
 def with_values(values: Values, manifold: Manifold) -> Prose:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import decimal
-from typing import Any
 
 import mpmath
 import sympy as sp
@@ -40,7 +39,7 @@ def at_the_point(draft: Draft) -> None:
     draft.has_numbers = True
     sample, (name, index) = draft.sample, headline(draft)
 
-    def here(label: Label, value: Any, quantity: str, position: Index) -> Equation:
+    def here(label: Label, value: sp.Basic, quantity: str, position: Index) -> Equation:
         left = Label(f"{label.name}({draft.notation.write('x_0')})")
         return draft.at_sample(Equation, left, value, quantity, position)
 
@@ -95,7 +94,7 @@ def noun(manifold: Manifold) -> str:
     return "map" if setting_of(manifold).source.image else "metric"
 
 
-def _outward(end: Any, rounding: str) -> sp.Float:
+def _outward(end: mpmath.mpf, rounding: str) -> sp.Float:
     """An end of an interval, moved outwards to a short decimal. A margin hides the ball's own last bits."""
     near = decimal.Decimal(mpmath.nstr(end, DIGITS + 1))
     context = decimal.Context(prec=DIGITS, rounding=rounding)

@@ -47,8 +47,7 @@ _LEGEND = {
     r"\frac": "quotients are taken entry by entry",
     r"\mathrm{mat}": r"$\mathrm{mat}$ fills a matrix row by row",
     r"\mathrm{vec}": r"$\mathrm{vec}$ stacks the columns of a matrix",
-    r"\mathrm{step}": r"$\mathrm{step}$ is 1 at positive entries and 0 at others",
-    r"\mathrm{where}": r"$\mathrm{where}$ takes its second argument where the first is 1 and else its third",
+    r"\mathrm{where}": r"$\mathrm{where}$ takes its second argument where the first is 1, and else its third",
 }
 
 
@@ -59,6 +58,8 @@ class Description:
     ----------
     lines
         None if the program is too long or too scalar to read.
+    letter
+        What the output is called. A distribution that is the only softmax is called as weights are.
     softmaxes
         The steps that give weights which depend on the input.
     """
@@ -69,10 +70,10 @@ class Description:
         self.softmaxes = [x for x in program.steps if x.primitive is Primitive.SOFTMAX and x in varying]
         if is_distribution and self.softmaxes == [essence(program.output)]:
             self.letter = "w"
-        self.depth = 0
+        self._stream: list[Step] = []
         self.lines = _first_readable(program, Letter(self.letter), [()])
         if self.lines is None and (stream := residual_stream(program))[2:]:
-            self.depth = len(stream) - 1
+            self._stream = stream
             self.lines = _first_readable(Program(stream[0]), Letter(r"\mathbf{r}", "0"), [()])
         elif self.lines is None:
             logits = [step.operands[0] for step in self.softmaxes]
@@ -82,9 +83,15 @@ class Description:
             )
 
     @property
+    def depth(self) -> int:
+        """How many residual layers the formulas leave unexplained."""
+        return len(self._stream[1:])
+
+    @property
     def formulas(self) -> list[str]:
         formulas = _equations(self.lines.names) if self.lines else []
         if self.depth:
+            formulas += [r"\mathbf{r}_{0} = x"] if self._stream[0].primitive is Primitive.INPUT else []
             formulas.append(
                 r"\mathbf{r}_{l} = \mathbf{r}_{l-1} + \mathbf{f}_{l}\left(\mathbf{r}_{l-1}\right)"
             )
@@ -111,7 +118,8 @@ class Description:
         """What the formulas are. Without formulas, what the program consists of."""
         if self.depth:
             return (
-                rf"A stream $\mathbf{{r}}_l$ passes through {self.depth} residual layers $\mathbf{{f}}_l$. "
+                rf"A stream starts as $\mathbf{{r}}_0$, which depends on $x$, and passes "
+                rf"through {self.depth} residual layers $\mathbf{{f}}_l$. "
                 f"In all, the map takes {_inventory(self.program.steps)}."
             )
         if self.lines is None:
@@ -128,7 +136,7 @@ def legend(formulas: Sequence[str], earlier: Sequence[str] = ()) -> str:
     """A sentence on the signs in these formulas that the earlier ones did not have, or nothing."""
     new, old = " ".join(formulas), " ".join(earlier)
     meanings = [meaning for sign, meaning in _LEGEND.items() if sign in new and sign not in old]
-    return f"Below, {_listed(meanings)}." if meanings else ""
+    return f"Below, {'; '.join(meanings)}." if meanings else ""
 
 
 def _first_readable(program: Program, letter: Letter, cuts: Sequence[Collection[Step]]) -> Lines | None:

@@ -9,12 +9,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from fractions import Fraction
+from typing import ClassVar
 
 import numpy as np
 import sympy as sp
 
 from geomattn.derive.matrices import terms
-from geomattn.derive.matrices.roles import applied, core, essence, is_gate, roles_in, varying_steps
+from geomattn.derive.matrices.roles import core, essence, is_gate, roles_in, varying_steps, whole
 from geomattn.derive.matrices.terms import SCALAR, Call, Letter, Name, Rearranged, Size, Term, Unreadable
 from geomattn.derive.tex_widths import math_width
 from geomattn.program.constant import Constant, object_array
@@ -103,7 +104,7 @@ class Lines:
             self.unexplained[name := self._named(step, role or "t", None)] = step
             return name
         self._line = role or ("t" if self._uses[step] > 1 else outer)
-        term = _RULES[step.primitive](self, step)
+        term = self._RULES[step.primitive](self, step)
         self._line = outer
         if step is self._output or (self._needs_name(step, term) and not _is_as_short_as_a_name(term, role)):
             return self._named(step, role or "t", term)
@@ -199,6 +200,9 @@ class Lines:
         parts.sort(key=lambda part: not (isinstance(part, Name) and part.letter.subscript == "0"))
         return terms.total(size, *parts)
 
+    def _negate(self, step: Step) -> Term:
+        return terms.negated(self._term(step.operands[0]))
+
     def _factor(self, operand: Step, exponent: int = 1) -> Term | None:
         """A power of an operand that is a constant number. In logits it is their scale."""
         if (inner := essence(operand)).primitive is not Primitive.CONSTANT or core(inner.shape):
@@ -247,7 +251,7 @@ class Lines:
 
     def _matrix(self, matrix: Constant, other: Step, *, is_right: bool) -> Term:
         """A constant factor, named so that keys and values are rows however the map has turned them."""
-        mixes = self._roles.get(applied(other)) == "w"
+        mixes = self._roles.get(whole(other)) == "w"
         role = "V" if mixes else _BY_LINE.get(self._line, "A")[0]
         if len(core(other.shape)) > 1:
             return self._constant(matrix, "V" if mixes else "A")
@@ -304,20 +308,20 @@ class Lines:
         stacked = Rearranged((size[1], size[0]) if is_turned else size, tuple(parts))
         return terms.transposed(stacked) if is_turned else stacked
 
-
-_RULES: dict[Primitive, Callable[[Lines, Step], Term]] = {
-    Primitive.INPUT: Lines._input,
-    Primitive.CONSTANT: Lines._fixed,
-    Primitive.MOVE: Lines._move,
-    Primitive.ADD: Lines._add,
-    Primitive.NEGATE: lambda lines, step: terms.negated(lines._term(step.operands[0])),
-    Primitive.MULTIPLY: Lines._multiply,
-    Primitive.DIVIDE: Lines._divide,
-    Primitive.POWER: Lines._power,
-    Primitive.MATMUL: Lines._matmul,
-    **dict.fromkeys((Primitive.FUNCTION, Primitive.WHERE, Primitive.MAXIMUM), Lines._call),
-    **dict.fromkeys((Primitive.SUM, Primitive.SOFTMAX, Primitive.LOGSUMEXP, Primitive.LARGEST), Lines._along),
-}
+    # BOUNDED changes no entry, so `essence` passes over it. FORMULAS get a name, and no line.
+    _RULES: ClassVar[dict[Primitive, Callable[[Lines, Step], Term]]] = {
+        Primitive.INPUT: _input,
+        Primitive.CONSTANT: _fixed,
+        Primitive.MOVE: _move,
+        Primitive.ADD: _add,
+        Primitive.NEGATE: _negate,
+        Primitive.MULTIPLY: _multiply,
+        Primitive.DIVIDE: _divide,
+        Primitive.POWER: _power,
+        Primitive.MATMUL: _matmul,
+        **dict.fromkeys((Primitive.FUNCTION, Primitive.WHERE, Primitive.MAXIMUM), _call),
+        **dict.fromkeys((Primitive.SUM, Primitive.SOFTMAX, Primitive.LOGSUMEXP, Primitive.LARGEST), _along),
+    }
 
 
 def _size(shape: Shape) -> Size:

@@ -66,11 +66,12 @@ def _beside_constant(step: Step, *primitives: Primitive) -> Step | None:
 
 def _unscaled(step: Step) -> Step:
     step = essence(step)
-    inner = _beside_constant(step, Primitive.MULTIPLY, Primitive.DIVIDE)
-    return step if inner is None else _unscaled(inner)
+    while (inner := _beside_constant(step, Primitive.MULTIPLY, Primitive.DIVIDE)) is not None:
+        step = inner
+    return step
 
 
-def applied(step: Step) -> Step:
+def whole(step: Step) -> Step:
     """The array, or that of which it is a part."""
     step = essence(step)
     return essence(step.operands[0]) if step.primitive is Primitive.MOVE and not step.operands[1:] else step
