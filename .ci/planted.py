@@ -13,7 +13,7 @@ TYPE_ERRORS = [
     ("geometry/tensors/evaluation.py", "site.analysis.", "site.analysys.", 'no attribute "analysys"'),
     ("geometry/manifold.py", ".analysis.verdict", ".analysis.verdikt", 'no attribute "verdikt"'),
     ("geometry/curvature.py", "lowered(c, b, a, d)", "lowered(c, b, a)", 'in call to "riemann_lowered"'),
-    ("models/gauss.py", "torch.linalg.qr(", "torch.linalg.qrr(", 'no attribute "qrr"'),
+    ("models/torch_curvature.py", "torch.linalg.qr(", "torch.linalg.qrr(", 'no attribute "qrr"'),
 ]
 CYCLE = (
     "geometry/symmetry.py",

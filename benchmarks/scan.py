@@ -17,9 +17,9 @@ from torch.func import jacfwd
 
 from geomattn.models import function_geometry, scan
 from geomattn.models.checkpoint import local_folder, safetensors_files
-from geomattn.models.forward import observe
+from geomattn.models.forward_pass import observe
+from geomattn.models.layer_scan import measure_layer
 from geomattn.models.loading import open_model
-from geomattn.models.measure import measure_layer
 
 PROSE = (
     "A surveyor who never leaves the ground can still tell that the earth is round. She measures a large "

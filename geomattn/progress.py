@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 _PATIENCE_SECONDS = 2.0
 
 
-def progress(items: Sequence[Item], description: str) -> Iterator[Item]:
+def progress(items: Sequence[Item], description: str) -> Generator[Item]:
     """The items, with a bar on a terminal or in a notebook after the first two seconds."""
     start = time.monotonic()
     for done, item in enumerate(items):

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from statistics import fmean
 
-from geomattn.experiments.setup import GATING_BUDGET, UNGATED, Budget
+from geomattn.experiments.designs import GATING_BUDGET, UNGATED, Budget
 from geomattn.experiments.tasks import Task
 from geomattn.experiments.training import held_out_accuracy, train
 

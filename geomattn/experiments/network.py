@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from geomattn.experiments.setup import Variant
+from geomattn.experiments.designs import Variant
 from geomattn.experiments.tasks import Stream, generator
 
 WIDTH = 64

@@ -6,9 +6,9 @@ import itertools
 import math
 from collections.abc import Callable
 from numbers import Real
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from geomattn.arrays import as_floats, require_shapes
 from geomattn.errors import GeomattnError
@@ -17,11 +17,11 @@ _MOST_COORDINATES_BY_DEFAULT = 32
 
 
 def curvature_proxy(
-    function: Callable[[np.ndarray], Any],
-    points: Any,
+    function: Callable[[np.ndarray], ArrayLike],
+    points: ArrayLike,
     *,
     step: float = 0.01,
-    directions: Any = None,
+    directions: ArrayLike | None = None,
     vectorized: bool = False,
 ) -> np.ndarray:
     r"""The size of a function's second differences. This is a proxy, and not the intrinsic curvature.
@@ -80,12 +80,12 @@ def curvature_proxy(
     return (sizes / step**2).reshape(batch)[()]
 
 
-def _numbers(value: Any) -> np.ndarray:
+def _numbers(value: object) -> np.ndarray:
     """A copy, since a function may write its next value into the same array."""
     return as_floats("the function's value", value).copy()
 
 
-def _unit_directions(directions: Any, dimension: int) -> np.ndarray:
+def _unit_directions(directions: ArrayLike | None, dimension: int) -> np.ndarray:
     if directions is None:
         if dimension > _MOST_COORDINATES_BY_DEFAULT:
             raise GeomattnError(

@@ -10,7 +10,7 @@ from typing import Any
 
 from geomattn.arrays import require_count
 from geomattn.errors import GeomattnError, import_extra, suggestion
-from geomattn.experiments.setup import DESIGNS, QUICK_BUDGET, QUICK_DEPTHS, Design
+from geomattn.experiments.designs import DESIGNS, QUICK_BUDGET, QUICK_DEPTHS, Design
 
 FORMAT_VERSION = 1
 
@@ -87,7 +87,7 @@ def _train_and_measure(design: Design, seeds: list[int], progress: bool) -> list
     from rich.console import Console
     from rich.progress import Progress
 
-    from geomattn.experiments.measures import measure
+    from geomattn.experiments.network_geometry import measure
     from geomattn.experiments.training import held_out_accuracy, train
 
     cells = list(itertools.product(design.tasks, design.depths, design.variants))

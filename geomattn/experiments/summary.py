@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from geomattn.experiments.setup import UNGATED
+from geomattn.experiments.designs import UNGATED
 
 Record = dict[str, Any]
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from geomattn.experiments.designs import Budget, Variant
 from geomattn.experiments.network import Network
-from geomattn.experiments.setup import Budget, Variant
 from geomattn.experiments.tasks import Stream, Task, generator
 
 

@@ -1,8 +1,8 @@
 # The public names. Type checkers read this file, and so does lazy_loader, which needs relative imports.
-from .batch import scan_texts as scan_texts
 from .function import FunctionGeometry as FunctionGeometry
 from .function import function_geometry as function_geometry
-from .manifold import head_manifold as head_manifold
+from .head_surface import head_manifold as head_manifold
+from .many_texts import scan_texts as scan_texts
 from .result import Scan as Scan
 from .result import load_scan as load_scan
 from .scanning import scan as scan

@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from geomattn.errors import GeomattnError
-from geomattn.models.layer import AttentionLayer, Norm, Projection, Rotation
+from geomattn.models.attention_layer import AttentionLayer, Norm, Projection, Rotation
+
+if TYPE_CHECKING:
+    from transformers.models.bert.modeling_bert import BertLayer
+    from transformers.models.gpt2.modeling_gpt2 import GPT2Block
+    from transformers.models.llama.modeling_llama import LlamaDecoderLayer, LlamaRMSNorm
 
 
 @dataclass(frozen=True)
@@ -20,9 +25,9 @@ class Architecture:
     blocks: str
     projection: str
     total: str
-    read: Callable[[Any, Rotation | None], AttentionLayer]
+    read: Callable[[nn.Module, Rotation | None], AttentionLayer]
 
-    def has_softmax(self, block: Any) -> bool:
+    def has_softmax(self, block: nn.Module) -> bool:
         return hasattr(block, self.total.partition(".")[0])
 
 
@@ -39,7 +44,7 @@ def in_float64(tensor: Tensor) -> Tensor:
     return tensor.detach().cpu().double()
 
 
-def _affine(linear: Any) -> tuple[Tensor, Tensor]:
+def _affine(linear: nn.Linear) -> tuple[Tensor, Tensor]:
     weight = in_float64(linear.weight)
     return weight, weight.new_zeros(len(weight)) if linear.bias is None else in_float64(linear.bias)
 
@@ -52,7 +57,7 @@ def _output(weight: Tensor, bias: Tensor, head_size: int) -> tuple[Tensor, Tenso
     return weight.unflatten(1, (-1, head_size)).transpose(0, 1), bias
 
 
-def _read_gpt2(block: Any, rotation: Rotation | None) -> AttentionLayer:
+def _read_gpt2(block: GPT2Block, rotation: Rotation | None) -> AttentionLayer:
     attention, norm = block.attn, block.ln_1
     size = attention.head_dim
     # GPT-2 stores its matrices transposed, and queries, keys and values side by side.
@@ -71,7 +76,7 @@ def _read_gpt2(block: Any, rotation: Rotation | None) -> AttentionLayer:
     )
 
 
-def _read_bert(block: Any, rotation: Rotation | None) -> AttentionLayer:
+def _read_bert(block: BertLayer, rotation: Rotation | None) -> AttentionLayer:
     attention = block.attention.self
     size = attention.attention_head_size
     query, key, value = (
@@ -82,7 +87,11 @@ def _read_bert(block: Any, rotation: Rotation | None) -> AttentionLayer:
 
 
 def _read_llama(
-    block: Any, rotation: Rotation | None, *, gain_offset: float = 0.0, gate_in_query: bool = False
+    block: LlamaDecoderLayer,
+    rotation: Rotation | None,
+    *,
+    gain_offset: float = 0.0,
+    gate_in_query: bool = False,
 ) -> AttentionLayer:
     attention = block.self_attn
     size = attention.head_dim
@@ -90,7 +99,7 @@ def _read_llama(
     def projection(name: str, head_size: int = size) -> Projection:
         return _by_head(*_affine(getattr(attention, name)), head_size)
 
-    def rms_norm(norm: Any) -> Norm | None:
+    def rms_norm(norm: LlamaRMSNorm | None) -> Norm | None:
         if norm is None:
             return None
         epsilon = norm.eps if hasattr(norm, "eps") else norm.variance_epsilon

@@ -7,9 +7,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from geomattn.arrays import require_count, require_shapes
 from geomattn.errors import GeomattnError, import_extra
@@ -23,8 +24,8 @@ else:
 
 from geomattn.arrays import as_floats
 from geomattn.models.function_jets import Derivatives
-from geomattn.models.gauss import bending, over_planes
 from geomattn.models.runtime import survive_fork
+from geomattn.models.torch_curvature import bending, over_planes
 
 __all__ = ["FunctionGeometry", "function_geometry"]
 
@@ -72,7 +73,7 @@ class FunctionGeometry:
 
 def function_geometry(
     function: Callable[[torch.Tensor], torch.Tensor],
-    points: Any,
+    points: ArrayLike | torch.Tensor,
     *,
     dtype: torch.dtype = torch.float64,
     tolerance: float | None = None,
@@ -238,7 +239,7 @@ def _matches_differences(
     return (first & second) | (slope == 0)
 
 
-def _check_options(function: Any, dtype: Any, tolerance: Any, chunk_size: Any) -> None:
+def _check_options(function: object, dtype: object, tolerance: object, chunk_size: object) -> None:
     if not callable(function):
         raise GeomattnError(
             f"function must be callable, got {type(function).__name__}. Pass it before points."
@@ -250,7 +251,7 @@ def _check_options(function: Any, dtype: Any, tolerance: Any, chunk_size: Any) -
     require_count("chunk_size", chunk_size)
 
 
-def _as_points(points: Any, function: Callable, dtype: torch.dtype) -> torch.Tensor:
+def _as_points(points: ArrayLike | torch.Tensor, function: Callable, dtype: torch.dtype) -> torch.Tensor:
     device = points.device if isinstance(points, torch.Tensor) else torch.get_default_device()
     if isinstance(function, torch.nn.Module):
         weights = itertools.chain(function.parameters(), function.buffers())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
 
 import torch
 from torch.func import jacfwd, vmap
@@ -135,7 +134,13 @@ class _Jitter(TorchDispatchMode):
         self._random = random.Random(0)
         self._factors: dict[tuple, torch.Tensor] = {}
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self,
+        func: torch._ops.OpOverload,
+        types: object,
+        args: tuple = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
         # TorchScript gets here with `Precision` still active, which must not touch autograd's own tensors.
         with torch._C.DisableTorchFunction():
             return self._jittered(func, args, kwargs or {})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from geomattn import ops
 from geomattn.program.constant import Constant
@@ -11,8 +11,9 @@ from geomattn.program.constant import Constant
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from geomattn.models.forward import Observation
-    from geomattn.models.layer import Norm, Projection
+    from geomattn.models.attention_layer import Norm, Projection
+    from geomattn.models.forward_pass import Observation
+    from geomattn.program.traced import Traced
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class _Channel:
     norm: tuple[Constant, float] | None
     rotation: Constant | None
 
-    def __call__(self, point: Any, scale: Any) -> Any:
+    def __call__(self, point: Traced, scale: Traced | int) -> Traced:
         vector = (point @ self.slope + self.start) * scale + self.bias
         if self.norm is not None:
             vector = ops.rms_norm(vector, self.norm[0], eps=self.norm[1])
@@ -46,8 +47,8 @@ class HeadMap:
     variance: tuple[float, Constant, Constant] | None
     output: Constant | None
 
-    def __call__(self, point: Any) -> Any:
-        scale = 1
+    def __call__(self, point: Traced) -> Traced:
+        scale: Traced | int = 1
         if self.variance is not None:
             constant, linear, quadratic = self.variance
             scale = 1 / ops.sqrt((point @ quadratic + linear) @ point + constant)
@@ -63,7 +64,7 @@ class HeadMap:
 
 
 def head_map(seen: Observation, directions: Tensor, head: int, token: int, projected: bool) -> HeadMap:
-    from geomattn.models.heads import MovingLayer
+    from geomattn.models.moving_layer import MovingLayer
 
     layer, norm = seen.layer, seen.layer.norm
     start, plane = seen.inputs[token], directions

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from geomattn.errors import import_extra
-from geomattn.models.schema import CURVATURES
+from geomattn.models.scan_schema import CURVATURES
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure, SubFigure
 
 
 def heat_map(
@@ -17,10 +21,10 @@ def heat_map(
     quantity: str,
     values: np.ndarray,
     subtitle: str,
-    ax: Any,
+    ax: Axes | None,
     *,
     signed: bool,
-) -> Any:
+) -> Figure | SubFigure:
     """``values`` has a row for each layer, and ``numbers`` holds the model's number for each."""
     matplotlib = import_extra("matplotlib", "plot")
     pyplot = import_extra("matplotlib.pyplot", "plot")

@@ -8,15 +8,23 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
-import torch
 import transformers
 
 from geomattn.errors import GeomattnError
 from geomattn.models.architectures import Architecture, architecture_of, in_float64
 from geomattn.models.checkpoint import NOT_A_WEIGHT, local_folder, safetensors_files, stored_type
 from geomattn.models.result import checked_index
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+Wrapped = TypeVar("Wrapped")
+GivenTokenizer: TypeAlias = "str | os.PathLike[str] | PreTrainedTokenizerBase | None"
+GivenModel: TypeAlias = (
+    "str | os.PathLike[str] | PreTrainedModel | tuple[PreTrainedModel, GivenTokenizer] | LanguageModel"
+)
 
 _IN_ATTENTION = re.compile(r"^(?!mtp\.).*\.(attn|self_attn|attention)\.")
 
@@ -26,8 +34,8 @@ class LanguageModel:
     """``body`` is the stack of blocks, without any task head or vision tower."""
 
     name: str
-    body: Any
-    tokenizer: Any
+    body: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
     architecture: Architecture
 
     @property
@@ -80,13 +88,12 @@ class LanguageModel:
             )
         return ids
 
-    def checked_layers(self, layers: Any) -> list[int]:
+    def checked_layers(self, layers: object) -> list[int]:
         """The numbers of the layers asked for, or of all that have softmax attention."""
         blocks = self.body.get_submodule(self.architecture.blocks)
         usable = [index for index, block in enumerate(blocks) if self.architecture.has_softmax(block)]
-        if layers is None:
-            layers = usable
-        elif isinstance(layers, str) or not isinstance(layers, Iterable) or getattr(layers, "ndim", 1) == 0:
+        layers = usable if layers is None else layers
+        if isinstance(layers, str) or not isinstance(layers, Iterable) or getattr(layers, "ndim", 1) == 0:
             layers = [layers]
         chosen: list[int] = []
         for layer in layers:
@@ -104,7 +111,7 @@ class LanguageModel:
         return chosen
 
 
-def open_model(model: Any, tokenizer: Any = None) -> LanguageModel:
+def open_model(model: GivenModel, tokenizer: GivenTokenizer = None) -> LanguageModel:
     if isinstance(model, LanguageModel):
         return model
     if isinstance(model, tuple | list) and len(model) == 2:
@@ -141,7 +148,7 @@ def open_model(model: Any, tokenizer: Any = None) -> LanguageModel:
     return LanguageModel(name, body, tokenizer, architecture)
 
 
-def uncompiled(module: Any) -> Any:
+def uncompiled(module: Wrapped) -> Wrapped:
     """The module that `torch.compile` wrapped, if it did."""
     return getattr(module, "_orig_mod", module)
 
@@ -165,7 +172,7 @@ def _loading(what: str, name: str) -> Iterator[None]:
         transformers.logging.set_verbosity(verbosity)
 
 
-def _load_weights(name: str) -> torch.nn.Module:
+def _load_weights(name: str) -> PreTrainedModel:
     with _loading("the model", name):
         if os.path.exists(name) and not os.path.isfile(os.path.join(name, "config.json")):
             raise FileNotFoundError("it is not a folder that holds config.json")
@@ -205,7 +212,7 @@ def _load_weights(name: str) -> torch.nn.Module:
     return model
 
 
-def _load_tokenizer(name: str) -> Any:
+def _load_tokenizer(name: str) -> PreTrainedTokenizerBase:
     with _loading("the tokenizer of", name):
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         # Without its files, transformers makes a tokenizer that knows only the special tokens.

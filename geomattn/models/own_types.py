@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,7 +31,7 @@ class WeightTypes(Precision):
         """The type of the first parameter, or else of the first tensor that had to be converted."""
         return self._of_parameters or self._of_others
 
-    def _call(self, func: Callable, args: tuple, kwargs: dict[str, Any]) -> Any:
+    def _call(self, func: Callable, args: tuple, kwargs: dict[str, object]) -> object:
         for tensor in filter(is_inexact, tensors_in((*args, *kwargs.values()))):
             dtype = tensor.dtype.to_real()
             if isinstance(tensor, torch.nn.Parameter):
@@ -57,7 +56,7 @@ class OwnTypes(Precision):
         own = self._own_type(tensor)
         return own.to_complex() if tensor.is_complex() else own
 
-    def _call(self, func: Callable, args: tuple, kwargs: dict[str, Any]) -> Any:
+    def _call(self, func: Callable, args: tuple, kwargs: dict[str, object]) -> object:
         own = self._result_type(func, (*args, *kwargs.values()))
         self._refuse_bitwise(func, (*args, *kwargs.values()), own)
         if own and func in WITH_TYPE:
@@ -66,7 +65,7 @@ class OwnTypes(Precision):
         if own is None or writes_in_place(func):
             return result
         if func is torch.result_type:
-            return own.to_complex() if result.is_complex else own
+            return own.to_complex() if isinstance(result, torch.dtype) and result.is_complex else own
         if args and result is args[0] and is_inexact(result) and self._own_type(result) != own:
             result = result.view_as(result)  # A cast that had nothing to do must not relabel its input.
         for tensor in filter(is_inexact, tensors_in(result)):
@@ -74,7 +73,7 @@ class OwnTypes(Precision):
         return result
 
     def _converted_result(
-        self, func: Callable, args: tuple, kwargs: dict[str, Any], result: Tensor
+        self, func: Callable, args: tuple, kwargs: dict[str, object], result: Tensor
     ) -> Tensor:
         converted = super()._converted_result(func, args, kwargs, result)
         if not any(map(is_inexact, tensors_in((*args, *kwargs.values())))):  # PyTorch chose the type

@@ -32,13 +32,15 @@ class Precision(TorchFunctionMode):
     ``substitutes`` maps a PyTorch function to one that is called in its place.
     """
 
-    def __init__(self, dtype: torch.dtype, substitutes: Mapping[Any, Callable] | None = None) -> None:
+    def __init__(self, dtype: torch.dtype, substitutes: Mapping[object, Callable] | None = None) -> None:
         super().__init__()
         self._dtype, self._substitutes = dtype, substitutes or {}
 
-    def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, func: Callable, types: object, args: tuple = (), kwargs: dict[str, object] | None = None
+    ) -> object:
         name = getattr(func, "__name__", "")
-        attribute = func.__self__.__name__ if name == "__get__" else None
+        attribute = getattr(func, "__self__", func).__name__ if name == "__get__" else None
         if attribute == "dtype" and is_inexact(args[0]):
             return self._reported_type(args[0])
         if name in ("__set__", "size", "dim") or (attribute and attribute not in _VIEW_ATTRIBUTES):
@@ -57,7 +59,7 @@ class Precision(TorchFunctionMode):
         """What ``tensor.dtype`` answers. Modules compare that of their input with that of their weights."""
         return self._convert(tensor.dtype)
 
-    def _call(self, func: Callable, args: tuple, kwargs: dict[str, Any]) -> Any:
+    def _call(self, func: Callable, args: tuple, kwargs: dict[str, object]) -> object:
         if func in CASTS:
             return _without_graph(args[0]).to(self._convert(CASTS[func]), **kwargs)
         prepare = _without_graph if func in _LOOKUPS else self._convert
@@ -71,14 +73,14 @@ class Precision(TorchFunctionMode):
         return self._convert(result)
 
     def _converted_result(
-        self, func: Callable, args: tuple, kwargs: dict[str, Any], result: Tensor
+        self, func: Callable, args: tuple, kwargs: dict[str, object], result: Tensor
     ) -> Tensor:
         if result.dtype.to_real().itemsize < self._dtype.itemsize:
             result = self._unrounded(func, args, kwargs, result)
         # A fresh torch.zeros(3) has to be converted now, or assignments to it would land in a copy.
         return self._convert(result)
 
-    def _unrounded(self, func: Callable, args: tuple, kwargs: dict[str, Any], rounded: Tensor) -> Tensor:
+    def _unrounded(self, func: Callable, args: tuple, kwargs: dict[str, object], rounded: Tensor) -> Tensor:
         """Repeat a call that chose a narrow type for itself, such as ``arange(3) / 7``."""
         dtype, tensors = self._convert(rounded.dtype), list(tensors_in((*args, *kwargs.values())))
         if func is Tensor.type:  # with a class such as torch.FloatTensor
@@ -88,7 +90,7 @@ class Precision(TorchFunctionMode):
         if not tensors or func in (torch.tensor, torch.linspace, torch.logspace):
             return func(*args, **kwargs | {"dtype": dtype})
 
-        def widened(value: Any) -> Any:
+        def widened(value: object) -> object:
             if func is torch.where:  # Its condition has to stay boolean.
                 return rounded.new_tensor(value, dtype=dtype) if isinstance(value, float | complex) else value
             return value.to(dtype) if isinstance(value, Tensor) else value

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from geomattn.errors import GeomattnError, suggestion
-from geomattn.models.formats import read_fields, save_scan
 from geomattn.models.heatmap import heat_map
-from geomattn.models.schema import NUMBERS
+from geomattn.models.scan_files import read_fields, save_scan
+from geomattn.models.scan_schema import NUMBERS
 from geomattn.program.constant import as_array
 
 

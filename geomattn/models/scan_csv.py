@@ -15,7 +15,7 @@ import numpy as np
 
 from geomattn.errors import GeomattnError
 from geomattn.files import decode, delimiters_in, read_cells
-from geomattn.models.schema import ARRAYS, CURVATURES, FORMAT_VERSION, NUMBERS, check_version
+from geomattn.models.scan_schema import ARRAYS, CURVATURES, FORMAT_VERSION, NUMBERS, check_version
 
 if TYPE_CHECKING:
     from geomattn.models.result import Scan

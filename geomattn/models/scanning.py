@@ -5,29 +5,29 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from geomattn.errors import SingularPointWarning, import_extra
 from geomattn.models.result import Scan
-from geomattn.models.schema import NO_PLANE
+from geomattn.models.scan_schema import NO_PLANE
 from geomattn.progress import progress as shown
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from geomattn.models.loading import LanguageModel
+    from geomattn.models.loading import GivenModel, GivenTokenizer, LanguageModel
 
 
 def scan(
-    model: Any,
+    model: GivenModel,
     text: str,
     *,
     layers: int | Iterable[int] | None = None,
     directions: ArrayLike | None = None,
-    tokenizer: Any = None,
+    tokenizer: GivenTokenizer = None,
     projected: bool = True,
     frozen: bool = True,
     progress: bool = True,
@@ -77,8 +77,8 @@ def scan(
     (2, 12, 7)
     """
     opened = open_model(model, tokenizer)
-    from geomattn.models.forward import Observation, observe
-    from geomattn.models.measure import measure_layer
+    from geomattn.models.forward_pass import Observation, observe
+    from geomattn.models.layer_scan import measure_layer
     from geomattn.models.planes import checked_directions, plane_of_each
 
     ids = opened.tokenize(text)
@@ -110,7 +110,7 @@ def scan(
     )
 
 
-def open_model(model: Any, tokenizer: Any) -> LanguageModel:
+def open_model(model: GivenModel, tokenizer: GivenTokenizer) -> LanguageModel:
     """Import PyTorch and transformers only now, so that saved scans can be read without them."""
     import_extra("torch", "models")
     import_extra("transformers", "models")
@@ -122,9 +122,9 @@ def open_model(model: Any, tokenizer: Any) -> LanguageModel:
 
 
 @contextmanager
-def progress_bar(what: str, total: int, wanted: bool) -> Iterator[Callable[[], None]]:
+def progress_bar(what: str, total: int, wanted: bool) -> Iterator[Callable[[], object]]:
     """The package's progress bar, for work that reports its steps and is not a loop."""
-    steps: Any = shown(range(total), f"Scanning {what}") if wanted else (step for step in range(total))
+    steps = shown(range(total), f"Scanning {what}") if wanted else (step for step in range(total))
     with closing(steps):
         next(steps, None)
         yield lambda: next(steps, None)

@@ -7,9 +7,9 @@ norms, for linear solves and for determinants. The arguments below have PyTorch'
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -19,7 +19,12 @@ from geomattn.errors import GeomattnError
 
 
 def _layer_norm(
-    input: Tensor, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    *_: object,
 ) -> Tensor:
     axes = tuple(range(-len(normalized_shape), 0))
     centred = input - input.mean(axes, keepdim=True)
@@ -72,7 +77,11 @@ def _logdet(input: Tensor) -> Tensor:
 
 
 def _grouped_mm(
-    input: Tensor, mat2: Tensor, offs: Tensor | None = None, bias: Tensor | None = None, out_dtype: Any = None
+    input: Tensor,
+    mat2: Tensor,
+    offs: Tensor | None = None,
+    bias: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     """Each group of rows times its expert's matrix. The kernel has no float64 and no forward derivative."""
     if offs is None or bias is not None or (input.ndim, mat2.ndim) != (2, 3):
@@ -82,7 +91,7 @@ def _grouped_mm(
     return torch.cat([*products, input.new_zeros(len(unused), mat2.shape[-1])])
 
 
-SUBSTITUTES: dict[Any, Callable] = {
+SUBSTITUTES: dict[object, Callable] = {
     torch._grouped_mm: _grouped_mm,
     **dict.fromkeys((functional.layer_norm, torch.layer_norm), _layer_norm),
     functional.gelu: _gelu,
@@ -95,7 +104,11 @@ SUBSTITUTES: dict[Any, Callable] = {
 
 
 def _rms_norm(
-    own: torch.dtype, input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None
+    own: torch.dtype,
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
 ) -> Tensor:
     if eps is None:  # PyTorch computes the half types in float32, and takes ε from that.
         eps = torch.finfo(torch.promote_types(own, torch.float32)).eps
@@ -107,13 +120,17 @@ def _cutoff(own: torch.dtype, matrix: Tensor) -> float:
     return torch.finfo(own).eps * max(matrix.shape[-2:])
 
 
-def _with_cutoff(function: Callable, own: torch.dtype, input: Tensor, *args: Any, **options: Any) -> Any:
+def _with_cutoff(
+    function: Callable, own: torch.dtype, input: Tensor, *args: object, **options: object
+) -> object:
     if not args and all(options.get(name) is None for name in ("rtol", "rcond", "tol")):
         options["rtol"] = 0.0 if options.get("atol") else _cutoff(own, input)
     return function(input, *args, **options)
 
 
-def _lstsq(own: torch.dtype, input: Tensor, b: Tensor, rcond: float | None = None, **options: Any) -> Any:
+def _lstsq(
+    own: torch.dtype, input: Tensor, b: Tensor, rcond: float | None = None, **options: object
+) -> object:
     return torch.linalg.lstsq(input, b, _cutoff(own, input) if rcond is None else rcond, **options)
 
 
@@ -131,7 +148,7 @@ def _nan_to_num(
 _aten = torch.ops.aten  # what the graph of an exported module calls
 
 # These have a default that follows the input's type. Each takes that type first.
-WITH_TYPE: dict[Any, Callable] = {
+WITH_TYPE: dict[object, Callable] = {
     **dict.fromkeys((functional.rms_norm, torch.rms_norm, _aten.rms_norm.default), _rms_norm),
     **dict.fromkeys((torch.nan_to_num, Tensor.nan_to_num, _aten.nan_to_num.default), _nan_to_num),
     **dict.fromkeys((torch.linalg.lstsq, _aten.linalg_lstsq.default), _lstsq),

@@ -9,8 +9,8 @@ import pytest
 from scipy import stats
 
 from geomattn.experiments import summary
-from geomattn.experiments.setup import DESIGNS
-from geomattn.experiments.tables import tables
+from geomattn.experiments.designs import DESIGNS
+from geomattn.experiments.markdown_tables import tables
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -9,9 +9,9 @@ import torch
 from torch.nn import functional
 
 from geomattn.experiments import difficulty, network
-from geomattn.experiments.measures import curvature_measures, measure
+from geomattn.experiments.designs import CONTROL, CURVED, GATES, LINEAR, QUICK_BUDGET, UNGATED
 from geomattn.experiments.network import Network
-from geomattn.experiments.setup import CONTROL, CURVED, GATES, LINEAR, QUICK_BUDGET, UNGATED
+from geomattn.experiments.network_geometry import curvature_measures, measure
 from geomattn.experiments.tasks import Stream, generator
 from geomattn.experiments.training import held_out_accuracy, train
 

@@ -15,7 +15,7 @@ import torch
 from transformers.integrations import hub_kernels
 from transformers.models.qwen3_next import modeling_qwen3_next
 
-from geomattn.models import function_geometry, head_manifold, heads, jets, load_scan, scan
+from geomattn.models import function_geometry, head_manifold, load_scan, moving_layer, scan, torch_jet
 from tests.models.autodiff import Reference, in_float64
 from tests.models.test_function import POINTS, curvature, last_state_of, reverse_mode_curvature, saddle
 from tests.models.test_scanning import PLANE, assert_same
@@ -62,8 +62,8 @@ def test_forked_workers_finish_after_the_parent_has_used_two_threads(tmp_path):
 @pytest.mark.parametrize(("name", "text"), [("gpt2", "the cat"), ("bert", TEXT), ("afmoe", TEXT)])
 def test_a_scan_does_not_use_the_default_device(name, text):
     pair = small_pair(name)
-    heads._probes.cache_clear()
-    jets.pairs.cache_clear()
+    moving_layer._probes.cache_clear()
+    torch_jet.pairs.cache_clear()
     with torch.device("meta"):
         found = scan(pair, text)
         surface = head_manifold(pair, text, layer=1, head=0, token=1, directions=PLANE)

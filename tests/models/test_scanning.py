@@ -8,8 +8,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from geomattn.errors import GeomattnError, SingularPointWarning
-from geomattn.models import heads, scan
-from geomattn.models.schema import ARRAYS, CURVATURES
+from geomattn.models import moving_layer, scan
+from geomattn.models.scan_schema import ARRAYS, CURVATURES
 from tests.models.autodiff import LayerReference, in_float64
 from tests.models.zoo import (
     TEXT,
@@ -67,7 +67,7 @@ def test_blocks_of_tokens_do_not_change_the_result(name, monkeypatch):
     pair = small_pair(name)
     whole = scan(pair, TEXT)
     for size in (1, 1100):
-        monkeypatch.setattr(heads, "BLOCK_SIZE", size)
+        monkeypatch.setattr(moving_layer, "BLOCK_SIZE", size)
         assert_same(scan(pair, TEXT), whole, (*CURVATURES, "entropy"))
 
 

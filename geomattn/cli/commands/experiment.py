@@ -11,8 +11,8 @@ import click
 
 from geomattn.cli.terminal import print_json, printable, with_nulls
 from geomattn.errors import GeomattnError, import_extra
+from geomattn.experiments.markdown_tables import tables
 from geomattn.experiments.run import design_of, run_experiment
-from geomattn.experiments.tables import tables
 from geomattn.files import check_writable, write_atomically
 
 _SUFFIXES = (".json", ".png", ".pdf", ".svg")

@@ -23,8 +23,8 @@ from geomattn.cli.terminal import printable, table, unwrapped
 from geomattn.errors import GeomattnError, import_extra
 from geomattn.files import check_writable, read_text, write_atomically
 from geomattn.models import Scan, scan, scan_texts
-from geomattn.models.formats import FORMATS, as_json
 from geomattn.models.result import median_magnitude
+from geomattn.models.scan_files import FORMATS, as_json
 
 _PICTURES = ("png", "pdf", "svg")
 _LAYERS = re.compile(r"(-?[0-9]{1,4})|([0-9]{1,4})[-–]([0-9]{1,4})")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
@@ -12,17 +12,18 @@ from geomattn.models.scanning import open_model
 
 if TYPE_CHECKING:
     from geomattn import Manifold
+    from geomattn.models.loading import GivenModel, GivenTokenizer
 
 
 def head_manifold(
-    model: Any,
+    model: GivenModel,
     text: str,
     *,
     layer: int,
     head: int,
     token: int,
     directions: ArrayLike | None = None,
-    tokenizer: Any = None,
+    tokenizer: GivenTokenizer = None,
     projected: bool = True,
 ) -> Manifold:
     r"""The surface that `scan` measures at one layer, head and token, for verdicts, derivations and plots.
@@ -48,9 +49,9 @@ def head_manifold(
     """
     opened = open_model(model, tokenizer)
     from geomattn import output_manifold
-    from geomattn.models.forward import Observation, observe
+    from geomattn.models.forward_pass import Observation, observe
     from geomattn.models.head_map import head_map
-    from geomattn.models.measure import measure_layer
+    from geomattn.models.layer_scan import measure_layer
     from geomattn.models.planes import checked_directions, plane_of_each, principal_directions
 
     ids = opened.tokenize(text)

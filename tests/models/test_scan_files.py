@@ -11,7 +11,7 @@ import pytest
 
 from geomattn.errors import GeomattnError
 from geomattn.models import Scan, load_scan
-from geomattn.models.schema import ARRAYS, CURVATURES, NUMBERS, blank_arrays
+from geomattn.models.scan_schema import ARRAYS, CURVATURES, NUMBERS, blank_arrays
 
 TOKENS = ("=1+1", "007", "TRUE", " 1/2", 'a,"b";\r\n', "-", "@é猫$^$", "\0", "")
 

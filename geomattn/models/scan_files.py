@@ -7,6 +7,7 @@ import json
 import os
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ import numpy as np
 from geomattn.errors import GeomattnError
 from geomattn.files import write_atomically
 from geomattn.models.scan_csv import read_table, write_table
-from geomattn.models.schema import ARRAYS, CURVATURES, FORMAT_VERSION, REASONS, check_version
+from geomattn.models.scan_schema import ARRAYS, CURVATURES, FORMAT_VERSION, REASONS, check_version
 
 if TYPE_CHECKING:
     from geomattn.models.result import Scan
@@ -34,11 +35,15 @@ def format_of(path: str | os.PathLike[str]) -> str:
 
 
 def save_scan(scan: Scan, path: str | os.PathLike[str]) -> Path:
-    write: Any = {"npz": _as_archive, "json": as_json, "csv": write_table}[format_of(path)]
-    return write_atomically(path, write(scan))
+    writers: dict[str, Callable[[Scan], str | bytes]] = {
+        "npz": _as_archive,
+        "json": as_json,
+        "csv": write_table,
+    }
+    return write_atomically(path, writers[format_of(path)](scan))
 
 
-def _fields(scan: Scan) -> tuple[dict[str, Any], dict[str, Any]]:
+def _fields(scan: Scan) -> tuple[dict[str, object], dict[str, Any]]:
     header = {"format_version": FORMAT_VERSION} | {name: getattr(scan, name) for name in _HEADER}
     return header, {
         name: array for name in (*ARRAYS, "directions") if (array := getattr(scan, name)) is not None
@@ -63,7 +68,12 @@ def _as_archive(scan: Scan) -> bytes:
 
 def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The fields of the scan in a file, checked."""
-    read: Any = {"npz": _read_archive, "json": json.loads, "csv": read_table}[format_of(path)]
+    readers: dict[str, Callable[[bytes], object]] = {
+        "npz": _read_archive,
+        "json": json.loads,
+        "csv": read_table,
+    }
+    read = readers[format_of(path)]
     try:
         return _checked(read(Path(path).read_bytes()))
     except OSError as error:
@@ -74,7 +84,7 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise GeomattnError(f"{path} is damaged, or is not a saved scan ({error}). Save it again.") from error
 
 
-def _read_archive(content: bytes) -> dict[str, Any]:
+def _read_archive(content: bytes) -> object:
     if not zipfile.is_zipfile(io.BytesIO(content)):
         raise ValueError("not a whole .npz archive")
     fields = dict(np.load(io.BytesIO(content), allow_pickle=False))

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from geomattn.models.jets import Size, TorchJet, pairs
-from geomattn.models.layer import AttentionLayer, Norm, Projection
+from geomattn.models.attention_layer import AttentionLayer, Norm, Projection
+from geomattn.models.torch_jet import Size, TorchJet, pairs
 
 # Numbers in the largest array of a block of tokens. It bounds memory, and larger blocks are no faster.
 BLOCK_SIZE = 2**20

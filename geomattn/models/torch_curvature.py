@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from geomattn.models.jets import TorchJet, pairs
+from geomattn.models.torch_jet import TorchJet, pairs
 from geomattn.numeric.accuracy import allowed_error
 
 ROUNDING = 2 * torch.finfo(torch.float64).eps

@@ -10,17 +10,22 @@ import copy
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from geomattn.errors import GeomattnError
 from geomattn.models.architectures import in_float64
-from geomattn.models.layer import AttentionLayer, Rotation
+from geomattn.models.attention_layer import AttentionLayer, Rotation
 from geomattn.models.loading import LanguageModel, uncompiled
 from geomattn.models.precision import Precision
 from geomattn.models.runtime import reference_kernels
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig
+
+Copied = TypeVar("Copied", bound=nn.Module)
 
 
 class Observation(NamedTuple):
@@ -33,7 +38,7 @@ class Observation(NamedTuple):
     total: Tensor
 
 
-def _stand_in(module: Any, configs: dict[int, Any]) -> Any:
+def _stand_in(module: Copied, configs: dict[int, PreTrainedConfig]) -> Copied:
     """A copy of the tree of modules, in evaluation mode, with its own hooks and configuration."""
     module = uncompiled(module)
     twin = object.__new__(type(module))
@@ -57,7 +62,7 @@ def _stand_in(module: Any, configs: dict[int, Any]) -> Any:
     return twin
 
 
-def _float64_config(config: Any) -> Any:
+def _float64_config(config: PreTrainedConfig) -> PreTrainedConfig:
     """Fused kernels have no float64. An attention function of the user's own is kept, and so is checked."""
     config = copy.deepcopy(config)
     if any(kernel in str(config._attn_implementation) for kernel in ("flash", "flex")):
@@ -80,14 +85,14 @@ def observe(
     mode = Precision(torch.float64)
     waiting = set(layers)
 
-    def watch(index: int, block: Any) -> None:
-        seen: dict[str, Any] = {}
+    def watch(index: int, block: nn.Module) -> None:
+        seen: dict[str, Tensor] = {}
 
-        def entering(_: Any, args: Any, kwargs: Any) -> None:
+        def entering(_: nn.Module, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> None:
             seen["inputs"] = args[0] if args else kwargs["hidden_states"]
-            seen["angles"] = kwargs.get("position_embeddings")
+            seen.update(zip(("cos", "sin"), kwargs.get("position_embeddings") or ()))
 
-        def leaving(_: Any, args: Any, result: Any) -> None:
+        def leaving(_: nn.Module, args: object, result: Tensor | tuple[Tensor, ...]) -> None:
             if "heads" not in seen:
                 return
             with mode.paused():
@@ -99,9 +104,8 @@ def observe(
                     raise GeomattnError(
                         f"the model gives NaN or infinity by layer {index}. Check its weights."
                     )
-                rotation = (
-                    Rotation(*(in_float64(part[0]) for part in seen["angles"])) if seen["angles"] else None
-                )
+                angles = [in_float64(seen[name][0]) for name in ("cos", "sin") if name in seen]
+                rotation = Rotation(*angles) if angles else None
                 seen.clear()
                 visit(Observation(index, _read(model, index, block, rotation), inputs, heads, total))
             waiting.remove(index)
@@ -131,7 +135,7 @@ def observe(
         )
 
 
-def _read(model: LanguageModel, index: int, block: Any, rotation: Rotation | None) -> AttentionLayer:
+def _read(model: LanguageModel, index: int, block: nn.Module, rotation: Rotation | None) -> AttentionLayer:
     try:
         return model.architecture.read(block, rotation)
     except (AttributeError, RuntimeError) as error:

@@ -13,20 +13,20 @@ from contextlib import closing
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.files import write_atomically
-from geomattn.models.formats import FORMATS
 from geomattn.models.result import Scan, load_scan
+from geomattn.models.scan_files import FORMATS
+from geomattn.models.scan_schema import FORMAT_VERSION
 from geomattn.models.scanning import open_model, progress_bar, scan
-from geomattn.models.schema import FORMAT_VERSION
 
 if TYPE_CHECKING:
-    from geomattn.models.loading import LanguageModel
+    from geomattn.models.loading import GivenModel, GivenTokenizer, LanguageModel
 
 _IN_FLIGHT = 256
 # A worker keeps the model of the run that it last served, so that it loads it once and not for each text.
@@ -34,8 +34,17 @@ _MODEL_OF_RUN: dict[str, LanguageModel] = {}
 _LOADING = threading.Lock()
 
 
+class _Options(TypedDict):
+    """The arguments of `scan` that are the same for every text."""
+
+    layers: list[int]
+    directions: np.ndarray | None
+    projected: bool
+    frozen: bool
+
+
 def scan_texts(
-    model: Any,
+    model: GivenModel,
     texts: Iterable[str],
     folder: str | os.PathLike[str],
     *,
@@ -43,7 +52,7 @@ def scan_texts(
     format: str = "npz",
     layers: int | Iterable[int] | None = None,
     directions: ArrayLike | None = None,
-    tokenizer: Any = None,
+    tokenizer: GivenTokenizer = None,
     projected: bool = True,
     frozen: bool = True,
     progress: bool = True,
@@ -99,7 +108,7 @@ def scan_texts(
     _check_texts(opened, texts)
     chosen = opened.checked_layers(layers)
     plane = checked_directions(directions, chosen, opened.width, opened.head_size)
-    options: dict[str, Any] = {
+    options: _Options = {
         "layers": chosen,
         "directions": None if plane is None else plane.numpy(),
         "projected": bool(projected),
@@ -152,7 +161,7 @@ def _digest(array: np.ndarray | None) -> str | None:
     return hashlib.sha256(layout + array.tobytes()).hexdigest()
 
 
-def _claim(folder: Path, settings: dict[str, Any]) -> None:
+def _claim(folder: Path, settings: dict[str, object]) -> None:
     """Record the settings in a new folder, or check them against those of the run being resumed."""
     settings = {"format_version": FORMAT_VERSION} | settings
     record = folder / "run.json"
@@ -187,7 +196,9 @@ def _is_done(path: Path, text: str) -> bool:
     return True
 
 
-def _scan_in_worker(run: str, model: Any, tokenizer: Any, options: dict[str, Any], text: str) -> Scan:
+def _scan_in_worker(
+    run: str, model: GivenModel, tokenizer: GivenTokenizer, options: _Options, text: str
+) -> Scan:
     with _LOADING:
         if (opened := _MODEL_OF_RUN.get(run)) is None:
             _MODEL_OF_RUN.clear()

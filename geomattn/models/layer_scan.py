@@ -7,12 +7,19 @@ import torch
 from torch import Tensor
 
 from geomattn.errors import GeomattnError
-from geomattn.models.forward import Observation
-from geomattn.models.gauss import scalar_curvature
-from geomattn.models.heads import MovingLayer
-from geomattn.models.jets import TorchJet
+from geomattn.models.forward_pass import Observation
+from geomattn.models.moving_layer import MovingLayer
 from geomattn.models.planes import orthonormal, principal_directions
-from geomattn.models.schema import CURVATURES, DEGENERATE, NO_PLANE, NOT_COMPUTED, UNRELIABLE, blank_arrays
+from geomattn.models.scan_schema import (
+    CURVATURES,
+    DEGENERATE,
+    NO_PLANE,
+    NOT_COMPUTED,
+    UNRELIABLE,
+    blank_arrays,
+)
+from geomattn.models.torch_curvature import scalar_curvature
+from geomattn.models.torch_jet import TorchJet
 
 # Both sides are float64, so they agree far better than this unless they compute different things.
 AGREEMENT = 1e-8
