@@ -46,6 +46,12 @@ def test_a_head_is_written_as_a_person_would():
     assert "to 7 keys" in the_map(manifold) and "A sigmoid gate scales the result" in the_map(manifold)
 
 
+def test_one_gate_for_all_outputs_is_a_row():
+    manifold = ga.output_manifold(ga.Head(cases.K3, cases.V3, gate=[[1, 2]], scale=1), "u v")
+    assert written(manifold).endswith(r"s=\sigma(Wx),\mu=sy")
+    assert manifold.derivation().steps[0].equations[-1].right == sp.ImmutableMatrix([[1, 2]])
+
+
 @pytest.mark.parametrize("gated", [False, True])
 def test_a_hand_written_head_gets_the_same_text(gated):
     keys, values, gate = MANY_KEYS, MANY_KEYS[::-1] ** 2, np.array([[1, 2], [0, 1]])
@@ -135,3 +141,17 @@ def test_a_flat_chart_does_not_speak_for_a_curved_image():
     assert all(reading.holds for reading in recheck(derivation))
     text = manifold.derivation(at=[0, 1, 0]).markdown()
     assert "The metric is curved" in text or "on the whole image differs: it is curved" in text
+
+
+def test_a_query_that_is_a_list_of_formulas_is_named_and_not_differentiated():
+    manifold = ga.output_manifold(ga.Head(MANY_KEYS, MANY_KEYS**2), "p q").pullback(["u*v", "sin(u)"], "u v")
+    assert written(manifold) == r"z=cKq,a=softmax(z),\mu=V^\topa"
+    assert "takes 1 list of formulas" in the_map(manifold) and "matrix notation" not in the_map(manifold)
+
+
+def test_a_users_symbols_stay_out_of_the_lines():
+    name = sp.Symbol(r"w\input{x}")
+    manifold = ga.output_manifold(lambda x: (MANY_KEYS @ x) ** 2 * name, "u v")
+    assert written(manifold) == r"\mu=k(Ax)^\odot2"
+    assert manifold.derivation().steps[0].equations[0].right == name
+    assert r"\input" not in manifold.derivation().latex()

@@ -128,7 +128,8 @@ def _notation(
     if density := log_density(manifold):
         names += density.symbols
     has_weights = bool(
-        (description and description.softmaxes) or (arrays and sp.Tuple(*arrays[0].flat).has(SoftmaxWeight))
+        (description and description.names_weights)
+        or (arrays and sp.Tuple(*arrays[0].flat).has(SoftmaxWeight))
     )
     return Notation(manifold.coordinates, [name.name for name in names], has_weights=has_weights)
 

@@ -203,13 +203,15 @@ class MapSteps:
         definitions, large = [], []
         for name, array in description.lines.constants.items() if description.lines else ():
             if max(array.shape) > _LARGEST_MATRIX or array.size > 50:
-                sizes = r" \times ".join(map(str, core(array.shape)))
+                sizes = r" \times ".join(map(str, array.shape if array.shape[1] > 1 else array.shape[:1]))
                 large.append(rf"${name.tex()} \in \mathbb{{R}}^{{{sizes}}}$")
                 continue
             entries = exact_array(array, "a constant", allow=Allow.MINUS_INFINITY)
             value, relation = sp.ImmutableMatrix(entries).xreplace(self.draft.setting.values), "="
             if all(x.is_Rational for x in value) and any(x.q > 10**4 for x in value):
-                value, relation = rounded(value, digits=4), "≈"
+                short = rounded(value, digits=4)
+                is_exact = all(sp.Rational(str(x)) == y for x, y in zip(short, value))
+                value, relation = short, "=" if is_exact else "≈"
             elif any(x.is_Rational and x.q % 5 == 0 for x in value):
                 value = value.applyfunc(decimal)
             if array.size == 1:
@@ -244,6 +246,7 @@ class MapSteps:
         rules = [] if display.equations else self.in_matrices(1)
         if rules:
             text += self.matrix_words(rules)
+            display = self._jacobian_at_sample()
         elif not display.equations:
             text += " The map is differentiated exactly, by the chain rule through each of its operations."
             display = self._jacobian_at_sample()

@@ -88,6 +88,11 @@ class Description:
         return len(self._stream[1:])
 
     @property
+    def names_weights(self) -> bool:
+        """Whether a derivation will speak of the weights of a softmax."""
+        return len(self.softmaxes) == 1 or bool(self.lines and self.lines.roles["w"])
+
+    @property
     def formulas(self) -> list[str]:
         formulas = _equations(self.lines.names) if self.lines else []
         if self.depth:
@@ -118,7 +123,7 @@ class Description:
         """What the formulas are. Without formulas, what the program consists of."""
         if self.depth:
             return (
-                rf"A stream starts as $\mathbf{{r}}_0$, which depends on $x$, and passes "
+                rf"A stream starts as $\mathbf{{r}}_0$, a function of $x$, and passes "
                 rf"through {self.depth} residual layers $\mathbf{{f}}_l$. "
                 f"In all, the map takes {_inventory(self.program.steps)}."
             )

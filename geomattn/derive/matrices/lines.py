@@ -6,6 +6,7 @@ Axes of size 1 are ignored, so a step is a number, a column or a matrix. One wit
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from fractions import Fraction
@@ -66,8 +67,12 @@ class Lines:
         self.output = self._term(self._output)
         self._number_letters()
         text = " ".join(name.meaning.tex() for name in self.names if name.meaning)
-        used = [name for name in self.constants if name.tex() in text]
-        self.constants = {x: self.constants[x] for x in sorted(used, key=lambda x: text.find(x.tex()))}
+        found = {
+            x: match.start()
+            for x in self.constants
+            if (match := re.search(f"{re.escape(x.tex())}(?!_)", text))
+        }
+        self.constants = {x: self.constants[x] for x in sorted(found, key=found.__getitem__)}
 
     def _count_uses(self, program: Program) -> Counter[Step]:
         uses, read = Counter([essence(program.output)]), []
@@ -150,6 +155,8 @@ class Lines:
             letter = Letter(rf"\mathrm{{{key}}}")
         else:
             letter = Letter(rf"\mathbf{{{key[0]}}}", key[1:] and rf"\mathrm{{{key[1:]}}}")
+        if key == "W" and entries.shape[1] == 1 and is_turned:  # one gate for all outputs is a row
+            return self._array(letter, entries.T)
         if is_turned and entries.shape[1] > 1:
             return terms.transposed(self._array(letter, entries.T))
         return self._array(letter, entries)
@@ -247,6 +254,8 @@ class Lines:
                 term = self._term(inner)
             factors.append(term if term.size == size else terms.transposed(term))
         result = terms.product(*factors)
+        if result.size == SCALAR and right not in self._varying:  # the constant goes first
+            return terms.product(*map(terms.transposed, reversed(factors)))
         return result if result.size == _size(step.shape) else terms.transposed(result)
 
     def _matrix(self, matrix: Constant, other: Step, *, is_right: bool) -> Term:
@@ -256,6 +265,8 @@ class Lines:
         if len(core(other.shape)) > 1:
             return self._constant(matrix, "V" if mixes else "A")
         is_mixed = mixes or other not in self._varying or _ARRAYS.get(matrix.name, role) in _MIXED
+        if len(core(matrix.shape)) == 1:
+            return self._constant(matrix, role, is_turned=core(matrix.shape) == core(other.shape))
         return self._constant(matrix, role, is_turned=is_mixed != is_right)
 
     def _along(self, step: Step) -> Term:
@@ -332,10 +343,10 @@ def _size(shape: Shape) -> Size:
 
 
 def _is_as_short_as_a_name(term: Term, role: str) -> bool:
-    """Whether it is a name, the transpose of one, or entries of one that play no role."""
+    """Whether it is zero, a name, the transpose of one, or entries of one that play no role."""
     if isinstance(term, Rearranged) and term.opening == r"\left[" and not role:
         term = term.parts[0]
-    return isinstance(term.matrix if isinstance(term, terms.Transpose) else term, Name)
+    return isinstance(term.matrix if isinstance(term, terms.Transpose) else term, Name | terms.Zero)
 
 
 def _is_short(value: sp.Expr) -> bool:

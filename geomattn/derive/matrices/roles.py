@@ -136,7 +136,7 @@ def roles_in(program: Program, varying: Collection[Step]) -> dict[Step, str]:
             roles[step] = "s"
         elif _is_norm(step):
             roles[step] = "norm" if len(core(step.shape)) < 2 else "norms"
-            roles.setdefault(essence(step.operands[1]), "n")
+            roles.setdefault(essence(step.operands[1]), "d")
         elif (inner := gated(step)) is not None:
             roles.setdefault(inner, "y")
     for part in side_by_side(program):
