@@ -33,7 +33,10 @@ def einsum(subscripts: str, operands: Sequence[Traced]) -> Traced:
     kept = _labels(output, len(output.replace("...", "")) + batch)
     if len(set(kept)) < len(kept) or not set(kept) <= set(every):
         raise GeomattnError(f"the output of einsum's {subscripts!r} repeats a letter, or has one of its own.")
-    return contracted(factors, kept)
+    result = contracted(factors, kept)
+    if len(operands) == 1 and set(kept) == set(every):  # nothing is summed
+        return result.taken_from(operands[0], lambda array: np.einsum(subscripts, array))
+    return result
 
 
 def _labels(term: str, ndim: int) -> Labels:
@@ -68,7 +71,8 @@ def contracted(factors: Sequence[tuple[Traced, Labels]], kept: Labels) -> Traced
     for place, (y, its) in enumerate(others):
         needed = [*kept, *(label for _, later in others[place + 1 :] for label in later)]
         x, labels = _pair(*_summed(x, labels, needed + its), *_summed(y, its, needed + labels), needed)
-    return _aligned(*_summed(x, labels, kept), kept)
+    result = _aligned(*_summed(x, labels, kept), kept)
+    return result > 0.5 if all(x.is_boolean for x, _ in factors) and not result.is_boolean else result
 
 
 def _on_diagonals(x: Traced, labels: Labels) -> tuple[Traced, Labels]:

@@ -30,7 +30,7 @@ _HARMLESS: dict[str, Sequence[object]] = {
     "dtype": (None, float, np.float64, np.dtype(float), "float64", "float"),
     "optimize": (True, False, "greedy", "optimal"),
     "kind": (None, "quicksort", "mergesort", "heapsort", "stable"),
-    "order": ("C", "K"),
+    "order": ("C",),
 }
 
 
@@ -77,7 +77,7 @@ def _picking(function: Rule) -> Rule:
     return lambda x, *more, **options: operations.rearranged(x, lambda a: function(a, *more, **options))
 
 
-def _pad(x: Traced, pad_width: Any, mode: Any = "constant") -> object:
+def _pad(x: Traced, pad_width: Any, mode: Any = "constant") -> Traced:
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise GeomattnError(
             f"in a map, numpy.pad does not take mode={mode!r}. Pad with zeros or with copies."
@@ -86,10 +86,13 @@ def _pad(x: Traced, pad_width: Any, mode: Any = "constant") -> object:
 
 
 def _filled(x: Traced, fill_value: object, *, shape: object = None) -> Traced:
-    return x.like(fill_value).broadcast_to(x.shape if shape is None else shape).copy()
+    fill = x.like(fill_value).truth() if x.is_boolean else _astype(x.like(fill_value), float)
+    return fill.broadcast_to(x.shape if shape is None else shape).copy()
 
 
 def _astype(x: Traced, dtype: object) -> Traced:
+    if dtype in (bool, np.bool_, "bool"):
+        return x.truth().copy()
     _without_harmless("astype", lambda: None, {"dtype": dtype})
     return Traced(x.tracer, x.unmasked.step, x.masked)
 
@@ -163,7 +166,7 @@ _METHODS: dict[str, Rule] = {
     "cumsum": operations.cumsum,
     "clip": _clip,
     "dot": _of_two(contractions.dot),
-    "ravel": lambda x: x.reshape(-1),
+    "ravel": lambda x: x.reshape(-1).taken_from(x, np.ravel),
     "squeeze": _squeeze,
     "astype": _astype,
     "trace": lambda x, offset=0, axis1=0, axis2=1: x.diagonal(offset, axis1, axis2).sum(-1),
@@ -213,7 +216,11 @@ _OTHERS: dict[str, Rule] = {
     "inner": _of_two(lambda a, b: contractions.tensordot(a, b, (-1, -1) if a.ndim and b.ndim else 0)),
     "outer": _of_two(lambda a, b: a.reshape(-1, 1) * b.reshape(-1)),
     "vdot": _of_two(lambda a, b: a.reshape(-1) @ b.reshape(-1)),
-    "vecdot": _of_two(lambda a, b, *, axis=-1: (a * b).sum(axis)),
+    "vecdot": _of_two(
+        lambda a, b, *, axis=-1: contractions.einsum(
+            "...i,...i", [operations.moveaxis(x, axis, -1) for x in (a, b)]
+        )
+    ),
     "cross": _of_two(_cross),
     "linalg.norm": operations.norm,
     "linalg.solve": _of_two(contractions.solve),
@@ -249,7 +256,7 @@ _OTHERS: dict[str, Rule] = {
     "ndim": operator.attrgetter("ndim"),
     "size": lambda a, axis=None: a.size if axis is None else a.shape[axis],
     ".flatten": lambda x: x.reshape(-1).copy(),
-    ".item": lambda x: x.reshape(()),
+    ".item": lambda x: _astype(x.reshape(()), float),
     ".sort": _sort_in_place,
     ".tolist": lambda x: [row.tolist() for row in x] if x.ndim else x,
     # SciPy
@@ -282,6 +289,8 @@ def _without_harmless(name: str, rule: Rule, options: dict[str, Any]) -> dict[st
 def _checked(name: str, rule: Rule) -> Rule:
     def call(*arguments: object, **options: Any) -> Any:
         (out,) = options.pop("out") if isinstance(options.get("out"), tuple) else [options.pop("out", None)]
+        if options.get("dtype") is not None:
+            arguments = tuple(_astype(x, float) if isinstance(x, Traced) else x for x in arguments)
         result = rule(*arguments, **(options and _without_harmless(name, rule, options)))
         if out is None:
             return result

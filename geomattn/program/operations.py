@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.program.constant import as_array
-from geomattn.program.moves import read_axes
+from geomattn.program.moves import places, read_axes
 from geomattn.program.steps import StatedBounds
-from geomattn.program.traced import Axes, Traced, find_traced
+from geomattn.program.traced import Axes, Picking, Traced, find_traced
 
 
 def lifted(*arrays: object) -> list[Traced]:
@@ -31,7 +31,7 @@ def reduced(x: Traced, along: Callable[[Traced, int], Traced], axis: Axes, keepd
     if keepdims not in (True, False):
         raise GeomattnError(f"keepdims must be True or False, but is {keepdims!r:.40}. Give options by name.")
     axes = read_axes(axis, x.ndim)
-    result = functools.reduce(along, sorted(axes, reverse=True), x)
+    result = functools.reduce(along, sorted(axes, reverse=True), x).copy()
     return (
         result.reshape([1 if a in axes else size for a, size in enumerate(x.shape)]) if keepdims else result
     )
@@ -69,15 +69,16 @@ def largest(x: Traced, axis: Axes = None, *, keepdims: bool = False, initial: ob
 
 
 def smallest(x: Traced, axis: Axes = None, *, keepdims: bool = False) -> Traced:
-    return -largest(-x, axis, keepdims=keepdims)
+    return (-largest(-x, axis, keepdims=keepdims)).typed_as(x)
 
 
 def minimum(x: Traced, y: object) -> Traced:
-    return -(-x).maximum(x.negative_of(y))
+    smaller = -(-x).maximum(x.negative_of(y))
+    return smaller.typed_as(x.like(y)) if x.is_boolean else smaller
 
 
 def clip(x: Traced, low: object = None, high: object = None) -> Traced:
-    x = x if low is None else x.maximum(low)
+    x = x.copy() if low is None else x.maximum(low)
     return x if high is None else minimum(x, high)
 
 
@@ -180,14 +181,8 @@ def normal_cdf(x: Traced) -> Traced:
     return (-x / sympy.sqrt(2)).apply("erfc") / 2
 
 
-def rearranged(x: Traced, function: Callable[[np.ndarray], np.ndarray | Sequence[np.ndarray]]) -> object:
+def rearranged(x: Traced, picking: Picking) -> Traced:
     """Any NumPy function that only picks entries or puts zeros among them, shown on the entries' numbers."""
-    numbers = np.arange(1, x.size + 1).reshape(x.shape)
-
-    def gathered(picks: np.ndarray) -> Traced:
-        if picks.all():
-            return x.reshape(-1)[picks - 1]
-        return x.joined("concatenate", [np.zeros(1), x.reshape(-1)], 0)[picks]
-
-    result = function(numbers)
-    return [gathered(each) for each in result] if isinstance(result, list | tuple) else gathered(result)  # type: ignore[arg-type]
+    picks, flat = picking(places(x.shape, 1)), x.reshape(-1)
+    picked = flat[picks - 1] if picks.all() else x.joined("concatenate", [np.zeros(1), flat], 0)[picks]
+    return picked.typed_as(x).taken_from(x, picking)

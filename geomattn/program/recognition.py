@@ -28,20 +28,25 @@ def recognised(program: Program) -> Program:
 
 def without_masked_entries(program: Program) -> Program:
     """The entries of a vector that are not zero by a mask, or by being put there as zeros."""
+    reached = {program.output}
+    for step in reversed(program.steps):
+        if step in reached and step.primitive is Primitive.MOVE:
+            reached.update(step.operands)
+    # For each entry its number among those of the sources, or −1.
+    origins: dict[Step, np.ndarray] = {}
     sources: list[Step] = []
-
-    def origins(step: Step) -> np.ndarray:
-        """For each entry its number among those of the sources, or −1."""
+    count = 0
+    for step in filter(reached.__contains__, program.steps):
         if step.primitive is Primitive.MOVE:
-            return step.option(*map(origins, step.operands))
-        if is_zero(step):
-            return np.full(step.shape, -1)
-        numbers = places(step.shape, sum(math.prod(source.shape) for source in sources))
-        sources.append(step)
-        mask = step.option.mask if step.primitive is Primitive.SOFTMAX else None
-        return numbers if mask is None else np.where(mask, numbers, -1)
-
-    if (kept := (numbers := origins(program.output)) >= 0).all() or not kept.any():
+            origins[step] = step.option(*(origins[x] for x in step.operands))
+        elif is_zero(step):
+            origins[step] = np.full(step.shape, -1)
+        else:
+            mask = step.option.mask if step.primitive is Primitive.SOFTMAX else None
+            origins[step] = np.where(True if mask is None else mask, places(step.shape, count), -1)
+            sources.append(step)
+            count += math.prod(step.shape)
+    if (kept := (numbers := origins[program.output]) >= 0).all() or not kept.any():
         return program
     tracer = Tracer()
     if len(sources) == 1 and np.array_equal(numbers[kept], places(sources[0].shape).ravel()):

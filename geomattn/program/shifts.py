@@ -6,7 +6,8 @@ and follow how each later step depends on t. If the output does not, 0 will do.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import heapq
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,8 +38,9 @@ Operands = Sequence[_Dependence | None]
 
 def without_idle_maxima(program: Program) -> Program:
     zeros: set[Step] = set()
-    for place, step in reversed(list(enumerate(program.steps))):
-        if step.primitive in (Primitive.LARGEST, Primitive.MAXIMUM) and _cancels(program, place, zeros):
+    order = {step: place for place, step in enumerate(program.steps)}
+    for step in reversed(program.steps):
+        if step.primitive in (Primitive.LARGEST, Primitive.MAXIMUM) and _cancels(step, program, order, zeros):
             zeros.add(step)
     if not zeros:
         return program
@@ -62,17 +64,20 @@ def without_idle_maxima(program: Program) -> Program:
     return program.rewritten(rule, recorder)
 
 
-def _cancels(program: Program, place: int, zeros: set[Step]) -> bool:
-    maximum = program.steps[place]
+def _cancels(maximum: Step, program: Program, order: Mapping[Step, int], zeros: set[Step]) -> bool:
     known = {maximum: _Dependence(False, sympy.S.One, places(_sample(maximum)))}
-    waiting = set(program.users[maximum])
+    waiting, done = [order[user] for user in program.users[maximum]], None
     try:
-        for step in program.steps[place + 1 :]:
-            if step in waiting and step not in zeros:
-                found = _RULES.get(step.primitive, _refuse)(step, [known.get(x) for x in step.operands])
-                if found is not None and found.rate != 0:
-                    known[step] = found._replace(which=np.broadcast_to(found.which, _sample(step)))
-                    waiting.update(program.users[step])
+        while waiting:
+            step = program.steps[heapq.heappop(waiting)]
+            if step is done or step in zeros:
+                continue
+            done = step
+            found = _RULES.get(step.primitive, _refuse)(step, [known.get(x) for x in step.operands])
+            if found is not None and found.rate != 0:
+                known[step] = found._replace(which=np.broadcast_to(found.which, _sample(step)))
+                for user in program.users[step]:
+                    heapq.heappush(waiting, order[user])
     except _DoesNotCancel:
         return False
     return program.output not in known

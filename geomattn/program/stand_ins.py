@@ -30,7 +30,8 @@ _LOCK = threading.RLock()
 def _as_traced(entries: object, dtype: object = None, *, copy: bool | None = None) -> Traced:
     (x,) = lifted(entries)
     if dtype is not None and dtype is not object:
-        RULES["astype"](x, dtype)
+        converted = RULES["astype"](x, dtype)
+        x = x if converted.is_boolean == x.is_boolean else converted
     return x.copy() if copy else x
 
 

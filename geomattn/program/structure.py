@@ -259,20 +259,25 @@ class Structure:
 
     def _readers(self, step: Step) -> Iterator[tuple[Step, Step | None]]:
         """Each step that reads the array, or a constant multiple or shift of it, and what it reads."""
-        if step is self.program.output:
-            yield step, None
-        for user in self.program.users[step]:
-            others = [x for x in user.operands if x is not step]
-            is_fixed = len(others) == len(user.operands) - 1 and not any(self.images[x].hull for x in others)
-            passes = user.primitive in (Primitive.ADD, Primitive.NEGATE) or (
-                user.primitive in (Primitive.MULTIPLY, Primitive.DIVIDE)
-                and self._is_scaling(user)
-                and not any(x.shape for x in others)
-            )
-            if is_fixed and passes and user.shape == step.shape:
-                yield from self._readers(user)
-            elif self.images[user].hull:
-                yield step, user
+        waiting = [step]
+        while waiting:
+            if (read := waiting.pop()) is self.program.output:
+                yield read, None
+            for user in self.program.users[read]:
+                if self._only_scales_or_shifts(user, read):
+                    waiting.append(user)
+                elif self.images[user].hull:
+                    yield read, user
+
+    def _only_scales_or_shifts(self, user: Step, read: Step) -> bool:
+        others = [x for x in user.operands if x is not read]
+        is_fixed = len(others) == len(user.operands) - 1 and not any(self.images[x].hull for x in others)
+        passes = user.primitive in (Primitive.ADD, Primitive.NEGATE) or (
+            user.primitive in (Primitive.MULTIPLY, Primitive.DIVIDE)
+            and self._is_scaling(user)
+            and not any(x.shape for x in others)
+        )
+        return is_fixed and passes and user.shape == read.shape
 
     def _seen_through_matrices(self, step: Step) -> int | None:
         """The rank of all the matrices that a vector is multiplied by, if nothing else reads it."""

@@ -13,11 +13,12 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.program import moves
-from geomattn.program.constant import Constant, as_array, object_array
+from geomattn.program.constant import Constant, as_array, entry_types, object_array
 from geomattn.program.moves import Move, Shape, broadcast, places, read_axes
 from geomattn.program.steps import Along, Primitive, Recorder, StatedBounds, Step
 
 Axes = int | Sequence[int] | None
+Picking = Callable[[np.ndarray], np.ndarray]
 
 # These are 0 at −∞.
 _VANISHING = ("exp", "sigmoid", "softplus", "relu")
@@ -64,8 +65,8 @@ class Traced:
         self._own = _Entries(step, masked if masked is not None and masked.any() else None)
         # Whether it is the result of a comparison, held as ones and zeros.
         self.is_boolean = False
-        # For what may be a view: the array that it came from, what that held then, and the move.
-        self._source: tuple[Traced, _Entries, Move] | None = None
+        # For what may be a view: the array that it came from, what that held then, and how NumPy takes it.
+        self._source: tuple[Traced, _Entries, Picking] | None = None
 
     # What it holds
 
@@ -74,7 +75,12 @@ class Traced:
         if self._source is not None:
             parent, seen, move = self._source
             if parent._entries is not seen and self._view_of_root()[0] is not self:
-                self._own, self._source = parent.moved(move)._own, (parent, parent._entries, move)
+                now = (
+                    parent.moved(move)
+                    if isinstance(move, Move)
+                    else parent.reshape(-1)[move(places(parent.shape))]
+                )
+                self._own, self._source = now._entries, (parent, parent._entries, move)
         return self._own
 
     @property
@@ -135,13 +141,22 @@ class Traced:
         masked = np.asarray(array == -math.inf) if array.dtype.kind in "fO" else np.asarray(False)
         finite = np.where(masked, 0, array) if masked.any() else array
         result = Traced(self.tracer, self.like(self.tracer.constant(finite)).step, masked)
-        result.is_boolean = array.dtype == bool
+        result.is_boolean = array.size > 0 and entry_types(array) <= {bool, np.bool_}
         return result
 
     def copy(self) -> Traced:
-        copied = Traced(self.tracer, *self._entries)
-        copied.is_boolean = self.is_boolean
-        return copied
+        return Traced(self.tracer, *self._entries).typed_as(self)
+
+    def typed_as(self, *operands: Traced) -> Traced:
+        """This new array, as truth values if all the operands are. NumPy adds two such by `or`."""
+        self.is_boolean = all(x.is_boolean for x in operands)
+        return self
+
+    def taken_from(self, parent: Traced, picking: Picking) -> Traced:
+        """The same entries, as a view of ``parent`` if NumPy's ``picking`` gives a view."""
+        taken = self.copy()
+        taken._source = parent, parent._entries, picking
+        return taken
 
     def _next(
         self, primitive: Primitive, operands: Sequence[Traced], shape: Shape, option: object = None
@@ -171,10 +186,9 @@ class Traced:
             result = self.like(Constant(move(*(each.entries for each in constants)), constants[0].name))
         if any(x.masked is not None for x in arrays):
             result = result._masking(move(*(x._mask for x in arrays)))
-        result.is_boolean = all(x.is_boolean for x in arrays)
-        if move.kind in ("index", "reshape", "transpose"):
+        if move.kind not in ("stack", "concatenate"):
             result._source = self, self._entries, move
-        return result
+        return result.typed_as(*arrays)
 
     def joined(self, kind: Any, arrays: Sequence[object], axis: int) -> Traced:
         """``kind`` is "stack" or "concatenate"."""
@@ -240,7 +254,7 @@ class Traced:
         return self, places(self.shape)
 
     def __setitem__(self, index: object, value: object) -> None:
-        new = self.like(value)
+        new = self.like(value).truth() if self.is_boolean else self.like(value)
         if isinstance(index, Traced) and index.is_boolean and index.shape == self.shape and not new.ndim:
             new, index = index.where(new, self), ...
         shape = self[index].shape
@@ -260,7 +274,8 @@ class Traced:
 
     def _updated(self, result: Traced) -> Traced:
         """A single value is replaced, as NumPy's is, and an array is written into."""
-        if not self.ndim or result.shape != self.shape:
+        is_single = not self.ndim and self._view_of_root()[0] is self
+        if is_single or result.shape != self.shape or (self.is_boolean and not result.is_boolean):
             return result
         if self._source is None:
             self._own = result._entries
@@ -285,6 +300,12 @@ class Traced:
 
     def __imatmul__(self, other: object) -> Traced:
         return self._updated(self @ other)
+
+    def __iand__(self, other: object) -> Traced:
+        return self._updated(self & other)
+
+    def __ior__(self, other: object) -> Traced:
+        return self._updated(self | other)
 
     # Arithmetic
 
@@ -330,9 +351,7 @@ class Traced:
         factor = self.like(other)
         if factor.masked is not None:
             return factor._scaled(Primitive.MULTIPLY, self)
-        product = self._scaled(Primitive.MULTIPLY, factor)
-        product.is_boolean = self.is_boolean and factor.is_boolean
-        return product
+        return self._scaled(Primitive.MULTIPLY, factor).typed_as(self, factor)
 
     def __truediv__(self, other: object) -> Traced:
         return self._scaled(Primitive.DIVIDE, self.like(other))
@@ -344,7 +363,8 @@ class Traced:
                 f"cannot multiply shapes {self.shape} @ {right.shape}: the inner sizes differ."
             )
         shape = (*broadcast(self.shape[:-2], right.shape[:-2]), *self.shape[-2:-1], *right.shape[1:][-1:])
-        return self._next(Primitive.MATMUL, [self, right], shape)
+        product = self._next(Primitive.MATMUL, [self, right], shape)
+        return product > 0.5 if self.is_boolean and right.is_boolean else product
 
     def __pow__(self, exponent: object) -> Traced:
         power = self.like(exponent)
@@ -381,7 +401,7 @@ class Traced:
         return self.like(base) ** self
 
     def __abs__(self) -> Traced:
-        return self.apply("abs")
+        return self.copy() if self.is_boolean else self.apply("abs")
 
     def apply(self, name: str) -> Traced:
         """A function from the table of numeric/functions.py, of each entry."""
@@ -426,27 +446,27 @@ class Traced:
             x = x.reshape(-1)[
                 np.where(mask, own, np.take_along_axis(own, mask.argmax(axis, keepdims=True), axis))
             ]
-        return self._next(Primitive.LARGEST, [x], self._without(axis), axis)
+        return self._next(Primitive.LARGEST, [x], self._without(axis), axis).typed_as(self)
 
     # Selections
 
     def maximum(self, other: object) -> Traced:
         rival = self.like(other)
         if self.masked is None and rival.masked is None:
-            return self._entrywise(Primitive.MAXIMUM, rival)
+            return self._entrywise(Primitive.MAXIMUM, rival).typed_as(self, rival)
         left, right = (self.like(a._mask).where(b, a) for a, b in ((self, rival), (rival, self)))
         return left.unmasked.maximum(right.unmasked)._masking(self._mask & rival._mask)
 
     def where(self, chosen: object, other: object) -> Traced:
         """``chosen`` where this holds, and ``other`` elsewhere."""
-        holds, first, second = self._truth(), self.like(chosen), self.like(other)
+        holds, first, second = self.truth(), self.like(chosen), self.like(other)
         if holds.constant is None or (first.masked is None and second.masked is None):
             if first.masked is not None or second.masked is not None:
                 raise GeomattnError(
                     "a mask of −inf must be the same at every point, but this one depends on the input. "
                     "Multiply the exponentials by the condition instead."
                 )
-            return holds._entrywise(Primitive.WHERE, first, second)
+            return holds._entrywise(Primitive.WHERE, first, second).typed_as(first, second)
         masked = np.where(holds.constant.entries != 0, first._mask, second._mask)
         finite = [x.unmasked for x in (first, second) if not x._mask.all()] or [first.unmasked]
         return (holds.where(*finite) if finite[1:] else finite[0].broadcast_to(masked.shape))._masking(masked)
@@ -455,13 +475,22 @@ class Traced:
         self.is_boolean = True
         return self
 
-    def _truth(self) -> Traced:
+    def truth(self) -> Traced:
         if self.constant is not None and self.constant.is_rational:
             return self.like(np.asarray(self.constant.entries != 0))
         return self if self.is_boolean else self != 0
 
+    def _compared(self, other: object, relation: np.ufunc) -> Traced | None:
+        """A comparison of floats that are constant, which may then place a mask."""
+        if (left := self.constant) is None or (right := self.like(other).constant) is None:
+            return None
+        if object in (left.entries.dtype, right.entries.dtype):
+            return None
+        return self.like(np.asarray(relation(left.entries, right.entries)))
+
     def __gt__(self, other: object) -> Traced:
-        return (self - other).apply("step")._boolean()
+        known = self._compared(other, np.greater)
+        return (self - other).apply("step")._boolean() if known is None else known
 
     def __lt__(self, other: object) -> Traced:
         return self.like(other) > self
@@ -473,16 +502,18 @@ class Traced:
         return ~(self > other)
 
     def __ne__(self, other: object) -> Traced:  # type: ignore[override]
-        return (self - other).apply("sign").__pow__(2)._boolean()
+        known = self._compared(other, np.not_equal)
+        return ((self - other).apply("sign") ** 2)._boolean() if known is None else known
 
     def __eq__(self, other: object) -> Traced:  # type: ignore[override]
         return ~(self != other)
 
     def __invert__(self) -> Traced:
-        return (1 - self._truth())._boolean()
+        known = self._compared(0, np.equal)
+        return (1 - self.truth())._boolean() if known is None else known
 
     def __and__(self, other: object) -> Traced:
-        return self._truth() * self.like(other)._truth()
+        return self.truth() * self.like(other).truth()
 
     def __or__(self, other: object) -> Traced:
         return ~(~self & ~self.like(other))

@@ -262,3 +262,11 @@ def test_a_condition_may_hold_a_choice_whose_other_side_has_no_value():
     manifold = ga.output_manifold([u, v, sympy.Piecewise((v, inner > 0), (u * v, True))], "u v")
     assert manifold.lambdify("gaussian_curvature")([0, -1]) == pytest.approx(-1 / 4)
     assert manifold.gaussian_curvature.subs({u: 0, v: -1}) == sympy.Rational(-1, 4)
+
+
+@pytest.mark.parametrize("function", written.SUBTLE.values(), ids=written.SUBTLE)
+def test_views_truth_values_and_masks_are_numpys(function):
+    program = trace(function, (2,))
+    for point in POINTS:
+        found = run(program, Jet(Floats(), 0, {(): point})).value
+        assert np.ravel(found) == pytest.approx(forward(function, point))

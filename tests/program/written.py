@@ -184,3 +184,87 @@ OTHERS = {
 }
 
 EVERY = SMOOTH | OTHERS
+
+
+def seen_after_a_write(take):
+    def function(q):
+        matrix = square(q)
+        taken = take(matrix)
+        matrix *= q[0]
+        return np.append(taken, matrix)
+
+    return function
+
+
+def written_through(take):
+    def function(q):
+        matrix = square(q)
+        taken = take(matrix)
+        taken *= q[0]
+        return np.append(taken, matrix)
+
+    return function
+
+
+def narrowed_in_place(q):
+    holds = alias = z(q) > 0
+    holds &= z(q) < 1
+    holds |= z(q) < -1
+    holds[0] = q[0]
+    return alias * z(q)
+
+
+def masked_beside_a_buffer(q):
+    out, allowed = np.zeros((4, 3)), np.tril(np.ones((4, 4)))
+    out[0, 0] = q[0]
+    scores = square(q) / 4
+    scores[allowed == 0] = -np.inf
+    return out + softmax(np.where(allowed.astype(bool), scores, -np.inf), axis=1) @ V
+
+
+def twice(truths):
+    return lambda q: (truths(z(q) > 0, z(q) < 1) + truths(z(q) > -1, z(q) < 2)) * q[0]
+
+
+TAKES = {
+    "flip": np.flip,
+    "diagonal by einsum": lambda a: np.einsum("ii->i", a),
+    "transpose by einsum": lambda a: np.einsum("ij->ji", a),
+    "ravel": lambda a: a.ravel(),
+    "ravel with gaps": lambda a: a[:, 0].ravel(),
+    "product of one row": lambda a: a[:1].prod(0),
+    "sum over no axis": lambda a: a.sum(()),
+    "clip without ends": lambda a: np.clip(a, None, None),
+    "item": lambda a: a[:1, :1].item(),
+    "entry": lambda a: a[0, 0],
+    "view of an entry": lambda a: a[0, 0, ...],
+}
+READ_ONLY = {"diag": np.diag, "broadcast": lambda a: np.broadcast_to(a, (2, 4, 4))}
+TRUTHS = {
+    "as floats": lambda a, b: np.array(a, dtype=float),
+    "added as floats": lambda a, b: np.add(a, b, dtype=float),
+    "matmul": lambda a, b: a @ b,
+    "einsum": lambda a, b: np.einsum("i,j->j", a, b),
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "max": lambda a, b: b.max(),
+    "min": lambda a, b: b[:1].min(),
+    "sort": lambda a, b: np.sort(b),
+    "abs": lambda a, b: abs(b),
+    "where": lambda a, b: np.where(a, b, True),
+    "list": lambda a, b: b * [True, False, True, True],
+    "tril": lambda a, b: np.tril(np.outer(a, b)),
+    "ones": lambda a, b: np.ones_like(a),
+}
+
+# What shares memory, and what stays a truth value, is NumPy's to say.
+SUBTLE = {
+    **{f"{name}, read later": seen_after_a_write(take) for name, take in (TAKES | READ_ONLY).items()},
+    **{f"{name}, written to": written_through(take) for name, take in TAKES.items()},
+    **{f"truth values, {name}": twice(truths) for name, truths in TRUTHS.items()},
+    "narrowed in place": narrowed_in_place,
+    "masked beside a buffer": masked_beside_a_buffer,
+    "vecdot along the first axis": lambda q: np.vecdot(square(q), z(q), axis=0),
+    "max of a masked row": lambda q: (square(q) + CAUSAL).max(1),
+    "exp of a mask": lambda q: np.exp(np.zeros_like(square(q)) + CAUSAL) @ z(q),
+}
