@@ -13,9 +13,10 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.program import contractions, operations
+from geomattn.program.by_entries import by_entries
 from geomattn.program.moves import broadcast, read_axes
 from geomattn.program.operations import lifted
-from geomattn.program.traced import Axes, Traced
+from geomattn.program.traced import Axes, Traced, find_traced
 
 Rule = Callable[..., Any]
 
@@ -23,15 +24,19 @@ Rule = Callable[..., Any]
 _FUNCTIONS = {name: name for name in ("exp", "expm1", "log", "log1p", "sqrt", "sign", "erf", "erfc", "gamma")}
 _FUNCTIONS |= {name: name for name in ("sin", "cos", "sinh", "cosh", "tanh")}
 _FUNCTIONS |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
-_FUNCTIONS |= {"absolute": "abs", "fabs": "abs", "expit": "sigmoid", "psi": "polygamma0"}
+_FUNCTIONS |= {"fabs": "abs", "expit": "sigmoid", "psi": "polygamma0"}
 
 # Options that change neither the values nor the shape.
 _HARMLESS: dict[str, Sequence[object]] = {
-    "dtype": (None, float, np.float64, np.dtype(float), "float64", "float"),
+    "dtype": (None, float, np.float64, np.dtype(float), "float64", "float", object),
     "optimize": (True, False, "greedy", "optimal"),
     "kind": (None, "quicksort", "mergesort", "heapsort", "stable"),
     "order": ("C",),
 }
+
+
+class _NoRuleError(GeomattnError):
+    """A function, or an option of one, that the table lacks."""
 
 
 def _stacked(arrays: Sequence[object], axis: int, kind: str) -> Traced:
@@ -74,7 +79,14 @@ def _split(function: Rule) -> Rule:
 
 
 def _picking(function: Rule) -> Rule:
-    return lambda x, *more, **options: operations.rearranged(x, lambda a: function(a, *more, **options))
+    def rule(x: Traced, *more: object, **options: object) -> Traced:
+        if find_traced([more, list(options.values())]) is not None:
+            raise GeomattnError(
+                f"in a map, what numpy.{function.__name__} picks cannot depend on the input. Use numpy.where."
+            )
+        return operations.rearranged(x, lambda a: function(a, *more, **options))
+
+    return rule
 
 
 def _pad(x: Traced, pad_width: Any, mode: Any = "constant") -> Traced:
@@ -126,7 +138,7 @@ def _cross(a: Traced, b: Traced) -> Traced:
 def _diff(x: Traced, n: int = 1, axis: int = -1) -> Traced:
     rows = x.swapaxes(axis, -1)
     for _ in range(n):
-        rows = rows[..., 1:] - rows[..., :-1]
+        rows = (operator.ne if x.is_boolean else operator.sub)(rows[..., 1:], rows[..., :-1])
     return rows.swapaxes(axis, -1)
 
 
@@ -162,7 +174,7 @@ _METHODS: dict[str, Rule] = {
     "std": functools.wraps(operations.variance)(lambda *x, **y: operations.variance(*x, **y).apply("sqrt")),
     "max": operations.largest,
     "min": operations.smallest,
-    "prod": operations.product,
+    "prod": functools.wraps(operations.product)(lambda *x, **y: _astype(operations.product(*x, **y), float)),
     "cumsum": operations.cumsum,
     "clip": _clip,
     "dot": _of_two(contractions.dot),
@@ -185,6 +197,7 @@ _OTHERS: dict[str, Rule] = {
     "float_power": operator.pow,
     "negative": operator.neg,
     "positive": operator.pos,
+    "absolute": operator.abs,
     "greater": operator.gt,
     "greater_equal": operator.ge,
     "less": operator.lt,
@@ -194,7 +207,7 @@ _OTHERS: dict[str, Rule] = {
     **dict.fromkeys(("logical_and", "bitwise_and"), operator.and_),
     **dict.fromkeys(("logical_or", "bitwise_or"), operator.or_),
     **dict.fromkeys(("logical_not", "invert"), operator.invert),
-    "square": lambda x: x * x,
+    "square": lambda x: _astype(x * x, float),
     "reciprocal": lambda x: 1 / x,
     "tan": lambda x: x.apply("sin") / x.apply("cos"),
     "exp2": lambda x: 2**x,
@@ -202,7 +215,7 @@ _OTHERS: dict[str, Rule] = {
     "log10": lambda x: x.apply("log") / sympy.log(10),
     "hypot": lambda x, y: (x * x + x.like(y) ** 2).apply("sqrt"),
     "logaddexp": _logaddexp,
-    "heaviside": lambda x, at_zero: (x == 0).where(at_zero, x > 0),
+    "heaviside": lambda x, at_zero: (x == 0).where(at_zero, _astype(x > 0, float)),
     "maximum": Traced.maximum,
     "minimum": operations.minimum,
     "amax": operations.largest,
@@ -282,7 +295,7 @@ def _without_harmless(name: str, rule: Rule, options: dict[str, Any]) -> dict[st
         for key in kept.keys() - parameters.keys():
             spelling = {"dim": "axis", "keepdim": "keepdims"}.get(key)
             remedy = f"Write {spelling}=, as in NumPy" if spelling else "Leave it out"
-            raise GeomattnError(f"in a map, {name} does not take {key}={kept[key]!r:.40}. {remedy}.")
+            raise _NoRuleError(f"in a map, {name} does not take {key}={kept[key]!r:.40}. {remedy}.")
     return kept
 
 
@@ -302,7 +315,22 @@ def _checked(name: str, rule: Rule) -> Rule:
     return call
 
 
+def _in_numpy(name: str, function: Rule | None, arguments: Sequence[object], options: dict[str, Any]) -> Any:
+    """``function`` is None for a ufunc."""
+    try:
+        if name not in RULES:
+            raise _NoRuleError(
+                f"a map cannot use numpy.{name}. Write it with the operations in the manual's table of what "
+                "can be traced, such as arithmetic, @, numpy.where and geomattn.ops."
+            )
+        return RULES[name](*arguments, **options)
+    except _NoRuleError:
+        if function is None or (result := by_entries(function, arguments, options)) is None:
+            raise
+        return result
+
+
 RULES = {name: _checked(name, rule) for name, rule in (_METHODS | _OTHERS).items()}
-Traced.rules.update(RULES)
+Traced.in_numpy = _in_numpy
 for _name in [*_METHODS, *(name for name in _OTHERS if name.startswith("."))]:
     setattr(Traced, _name.lstrip("."), RULES[_name])

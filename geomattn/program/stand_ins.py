@@ -29,7 +29,7 @@ _LOCK = threading.RLock()
 
 def _as_traced(entries: object, dtype: object = None, *, copy: bool | None = None) -> Traced:
     (x,) = lifted(entries)
-    if dtype is not None and dtype is not object:
+    if dtype is not None:
         converted = RULES["astype"](x, dtype)
         x = x if converted.is_boolean == x.is_boolean else converted
     return x.copy() if copy else x

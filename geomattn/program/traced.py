@@ -52,9 +52,8 @@ class _Entries(NamedTuple):
 class Traced:
     """An array that depends on a map's input. Like NumPy's it can be changed, and a slice is a view."""
 
-    # For each NumPy function that can be traced, by name, the same on traced arrays. numpy_rules.py fills
-    # this in, and adds the methods that share a function's rule.
-    rules: ClassVar[dict[str, Callable[..., Any]]] = {}
+    # numpy_rules.py fills these in: what a call of NumPy gives, and the methods that share its rules.
+    in_numpy: ClassVar[Callable[[str, Any, Sequence[object], dict[str, Any]], Any]]
     sum: ClassVar[Callable[..., Traced]]
     mean: ClassVar[Callable[..., Traced]]
     dtype = np.dtype(float)
@@ -526,19 +525,11 @@ class Traced:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **options: Any) -> Any:
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-        return self._by_rule(name, [self.like(inputs[0]), *inputs[1:]], options)
+        return Traced.in_numpy(name, None, [self.like(inputs[0]), *inputs[1:]], options)
 
     def __array_function__(self, function: Any, types: object, arguments: Sequence[Any], options: Any) -> Any:
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-        return self._by_rule(name, arguments, options)
-
-    def _by_rule(self, name: str, arguments: Sequence[object], options: dict[str, Any]) -> Any:
-        if name not in self.rules:
-            raise GeomattnError(
-                f"a map cannot use numpy.{name}. Write it with the operations in the manual's table of what "
-                "can be traced, such as arithmetic, @, numpy.where and geomattn.ops."
-            )
-        return self.rules[name](*arguments, **options)
+        return Traced.in_numpy(name, function, arguments, options)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.constant is not None:

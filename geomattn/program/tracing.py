@@ -17,6 +17,9 @@ from geomattn.program.stand_ins import is_users, is_users_module, standing_in, t
 from geomattn.program.steps import Primitive, Program, StatedBounds
 from geomattn.program.traced import Traced, Tracer
 
+# An object that the map makes is a new namespace in each run, so the search for namespaces needs an end.
+_MAX_RUNS = 32
+
 
 def trace(function: Callable[..., object], *shapes: Shape) -> Program:
     """The program of a function of one array for each shape. A size may be a SymPy symbol."""
@@ -43,14 +46,17 @@ def _with_stand_ins_if_needed(function: Callable[..., object], inputs: Sequence[
     namespaces: dict[int, dict[str, Any]] = {}
     allocators = False
     replaced: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+    runs = 0
     while True:
+        runs += 1
         tracer.was_converted = False
         try:
             with replaced:
                 return function(*(x.copy() for x in inputs))
         except Exception as error:
-            met = {id(each): each for frame, _ in _users_frames(error) for each in _namespaces(frame)}
-            is_stuck = tracer.has_stand_ins and met.keys() <= namespaces.keys()
+            frames = [frame for frame, _ in _users_frames(error)]
+            met = {id(each): each for frame in frames for each in _namespaces(frame)}
+            is_stuck = tracer.has_stand_ins and (met.keys() <= namespaces.keys() or runs > _MAX_RUNS)
             if not tracer.was_converted or (is_stuck and allocators):
                 raise
             # Arrays of zeros are replaced last, as the map may hand one to a function that has no rule.

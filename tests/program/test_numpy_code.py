@@ -13,7 +13,9 @@ from geomattn.numeric.direct import on_any_input
 from geomattn.numeric.floats import Floats
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.run import run
+from geomattn.program.recognition import without_masked_entries
 from geomattn.program.steps import Primitive
+from geomattn.program.structure import Structure
 from geomattn.program.tracing import trace
 from tests.program import written
 from tests.program.written import EVERY, SMOOTH, K, V
@@ -235,6 +237,12 @@ def test_stand_ins_are_gone_afterwards_even_on_failure():
         (lambda q: np.floor(q), "numpy.floor"),
         (lambda q: np.linalg.eigh(np.outer(q, q)), "numpy.linalg.eigh"),
         (lambda q: q[np.argmax(q)], "numpy.argmax"),
+        (lambda q: np.put(q, 0, q[1]), "numpy.put"),
+        (lambda q: np.median(q), "numpy.median"),
+        (lambda q: np.argmax(np.outer(q, q), 0), "numpy.argmax"),
+        (lambda q: np.delete(q, q > 0), "numpy.delete"),
+        (lambda q: np.cumprod(q, out=q), "numpy.cumprod"),
+        (lambda q: np.ravel(np.outer(q, q).T, order="K"), "order"),
         (lambda q: q[q > 0], "cannot index by its input"),
         (lambda q: max(q[0], 0), "cannot branch"),
         (lambda q: float(q[0]), "plain numbers"),
@@ -270,3 +278,38 @@ def test_views_truth_values_and_masks_are_numpys(function):
     for point in POINTS:
         found = run(program, Jet(Floats(), 0, {(): point})).value
         assert np.ravel(found) == pytest.approx(forward(function, point))
+
+
+def test_a_map_may_make_its_layers_anew_in_each_run():
+    class Filling:
+        def __call__(self, q):
+            out = np.zeros(2)
+            out[:] = q**2
+            return out
+
+    class Refused:
+        def __call__(self, q):
+            return float(q[0])
+
+    assert ga.output_manifold(lambda q: Filling()(q), "u v").lambdify("output")([2, 3]) == pytest.approx(
+        [4, 9]
+    )
+    with pytest.raises(ga.GeomattnError, match="plain numbers"):
+        ga.output_manifold(lambda q: Refused()(q), "u v")
+
+
+def test_long_chains_need_no_recursion():
+    def filled(q):
+        out = np.zeros_like(np.tile(q, 2))
+        out[:2] = q
+        for _ in range(400):
+            out[0], out[1] = out[1], out[0]
+        return out
+
+    def shifted(q):
+        for _ in range(1200):
+            q = q + 1
+        return np.tanh(np.ones((3, 2)) @ q)
+
+    assert without_masked_entries(trace(filled, (2,))).output.shape == (2,)
+    assert Structure(trace(shifted, (2,)), {}).rank() == 1
