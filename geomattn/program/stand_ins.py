@@ -94,6 +94,17 @@ def standing_in(
             return value.view(Copyable)
         return stand_ins.get(id(value), value)
 
+    def make_plain(namespace: dict[str, Any]) -> None:
+        """The map may have stored an array that it made, as a mask that is built on first use."""
+        for name, value in namespace.copy().items():
+            if type(value) is Copyable:
+                namespace[name] = np.asarray(value)
+            elif isinstance(value, Traced) and (constant := value.unmasked.constant) is not None:
+                entries = np.array(constant.entries, dtype=bool if value.is_boolean else None)
+                namespace[name] = (
+                    entries if value.masked is None else np.where(value.masked, -np.inf, entries)
+                )
+
     with _LOCK, contextlib.ExitStack() as undo:
         modules = {name: vars(sys.modules[name]) for name in _ON_TRACED if name in sys.modules}
         rules = {
@@ -105,6 +116,8 @@ def standing_in(
             for f in (*rules, *makers)
         }
         for namespace in (*modules.values(), *namespaces):
+            if allocators:
+                undo.callback(make_plain, namespace)
             for name, value in namespace.copy().items():
                 if (new := replacement(value)) is not value:
                     undo.callback(_put_back, namespace, name, new, value)

@@ -27,6 +27,8 @@ _ENTRYWISE = (
 )
 # Past this many entries, the exact rank of several matrices side by side is not worth its cost.
 _LARGEST_JOINT_MATRIX = 2**15
+# Past this many, an array counts as its own source, so that a deep residual stream costs linear time.
+_MOST_SOURCES = 256
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Structure:
         is_affine = step.primitive in _LINEAR or (len(varying) == 1 and self._is_scaling(step))
         through_sources = sum(self.images[x].hull for x in sources) if is_affine else math.inf
         hull = int(min(hull, span, through_sources))
-        sources = sources if is_affine else frozenset([step])
+        sources = sources if is_affine and len(sources) <= _MOST_SOURCES else frozenset([step])
         return replace(image, hull=hull, span=min(span, hull + 1), sources=sources)
 
     def _is_scaling(self, step: Step) -> bool:

@@ -15,7 +15,7 @@ from geomattn.errors import GeomattnError
 from geomattn.program import moves
 from geomattn.program.constant import Constant, as_array, entry_types, object_array
 from geomattn.program.moves import Move, Shape, broadcast, places, read_axes
-from geomattn.program.steps import Along, Primitive, Recorder, StatedBounds, Step
+from geomattn.program.steps import Along, Primitive, Program, Recorder, StatedBounds, Step
 
 Axes = int | Sequence[int] | None
 Picking = Callable[[np.ndarray], np.ndarray]
@@ -32,6 +32,8 @@ class Tracer(Recorder):
         self._constants: dict[tuple[bytes, np.dtype, Shape], Constant] = {}
         # Whether a library asked for plain numbers. See stand_ins.py.
         self.was_converted = self.has_stand_ins = False
+        # How often an array was written into. A view looks at its parent only when this has changed.
+        self.writes = 0
 
     def constant(self, array: np.ndarray) -> Constant:
         if array.dtype.kind not in "fib":
@@ -66,13 +68,14 @@ class Traced:
         self.is_boolean = False
         # For what may be a view: the array that it came from, what that held then, and how NumPy takes it.
         self._source: tuple[Traced, _Entries, Picking] | None = None
+        self._writes_seen = tracer.writes
 
     # What it holds
 
     @property
     def _entries(self) -> _Entries:
-        if self._source is not None:
-            parent, seen, move = self._source
+        if self._source is not None and self._writes_seen != self.tracer.writes:
+            (parent, seen, move), self._writes_seen = self._source, self.tracer.writes
             if parent._entries is not seen and self._view_of_root()[0] is not self:
                 now = (
                     parent.moved(move)
@@ -269,7 +272,11 @@ class Traced:
             result = new
         else:
             result = self.joined("concatenate", [root.reshape(-1), new.reshape(-1)], 0)[picks]
-        root._own, root._source = result._entries, None
+        root._replace(result)
+
+    def _replace(self, new: Traced) -> None:
+        self._own, self._source = new._entries, None
+        self.tracer.writes += 1
 
     def _updated(self, result: Traced) -> Traced:
         """A single value is replaced, as NumPy's is, and an array is written into."""
@@ -277,7 +284,7 @@ class Traced:
         if is_single or result.shape != self.shape or (self.is_boolean and not result.is_boolean):
             return result
         if self._source is None:
-            self._own = result._entries
+            self._replace(result)
         else:
             self[...] = result
         return self
@@ -368,6 +375,13 @@ class Traced:
     def __pow__(self, exponent: object) -> Traced:
         power = self.like(exponent)
         if power.constant is None:
+            # Through the logarithm, a whole power of a negative number would have no value.
+            if self.tracer.has_stand_ins and all(
+                x.primitive is not Primitive.INPUT for x in Program(power.step).steps
+            ):
+                raise GeomattnError(
+                    "a map that fills an array cannot compute its exponents from one. Compute them outside."
+                )
             return (self.apply("log") * power).apply("exp")
         if not power.ndim:
             return self._entrywise(Primitive.POWER, option=power.constant.exact.item())

@@ -309,7 +309,38 @@ def test_long_chains_need_no_recursion():
     def shifted(q):
         for _ in range(1200):
             q = q + 1
-        return np.tanh(np.ones((3, 2)) @ q)
+        y = np.ones((3, 2)) @ q
+        for _ in range(1200):
+            y = y[::-1]
+        return np.tanh(y)
 
     assert without_masked_entries(trace(filled, (2,))).output.shape == (2,)
     assert Structure(trace(shifted, (2,)), {}).rank() == 1
+
+
+def test_an_array_that_a_map_stores_stays_numpys():
+    class Layer:
+        mask = None
+
+        def __call__(self, q):
+            out = np.zeros(4)
+            out[:] = K @ q
+            if self.mask is None:
+                self.mask, self.doubled = np.triu(np.full((4, 4), -np.inf), 1), K * 2
+            return ops.softmax(out + self.mask)
+
+    layer = Layer()
+    found = ga.output_manifold(layer, "u v").lambdify("output")([1, 2])
+    assert type(layer.mask) is type(layer.doubled) is np.ndarray
+    assert np.array_equal(layer.mask, written.CAUSAL)
+    assert found == pytest.approx(forward(layer, [1, 2]))
+
+
+def test_an_exponent_never_loses_the_negative_bases():
+    def filling(q):
+        out = np.zeros(2)
+        out[:] = q ** (np.ones(2) * 2)
+        return out
+
+    with pytest.raises(ga.GeomattnError, match="exponents"):
+        ga.output_manifold(filling, "u v")
