@@ -20,13 +20,15 @@ from torch._subclasses import FakeTensor
 from torch.export.graph_signature import InputKind
 from torch.fx.traceback import preserve_node_meta, set_stack_trace
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_map_only
 
 from geomattn.errors import GeomattnError
 from geomattn.models.precision import tensors_in, writes_in_place
 from geomattn.program.tracing import users_line, users_place
 
 TorchFunction = Callable[[Tensor], Tensor]
+_Call = tuple[Callable[..., object], tuple[object, ...], Mapping[str, object]]
 
 # An export switches settings of the whole process.
 _EXPORTING = threading.RLock()
@@ -98,8 +100,8 @@ def _reads_values(name: str) -> GeomattnError:
     if name in _BRANCHES:
         does, remedy = "branches on", "Write the cases with torch.where"
     return GeomattnError(
-        f"the function {does} a tensor that it computes ({name.strip('_')}), but a map must hold at all "
-        f"points at once. {remedy}, or compute it outside the function if it does not depend on the input."
+        f"the function {does} a tensor ({name.strip('_')}) that depends on its input, is random or was "
+        f"written into, but a map must hold at all points at once. {remedy}."
     )
 
 
@@ -131,6 +133,60 @@ class _OtherType(BaseException):
     """The input's type or device was guessed wrong. No user's ``except Exception`` should catch this."""
 
 
+class _NoNumbersError(Exception):
+    """A tensor depends on the input or on chance, or was written into."""
+
+
+class _Origins:
+    """The call that made each tensor, to be repeated on real ones if the function asks for its numbers.
+
+    That lets a function test a mask, or read a scale, that it has computed from its weights.
+    """
+
+    def __init__(self) -> None:
+        self._calls: dict[int, tuple[Tensor, int, _Call]] = {}
+
+    def note(self, result: object, *call: *_Call) -> None:
+        with torch._C.DisableTorchFunction():
+            if not isinstance(result, FakeTensor) or result.is_inference():
+                return
+            given = tensors_in((*call[1], *call[2].values()))
+            if all(each is not result and self._is_known(each) for each in given):
+                self._calls[id(result)] = result, result._version, call
+
+    def _is_known(self, tensor: Tensor) -> bool:
+        """A write, even through a view, changes a tensor's version."""
+        if not isinstance(tensor, FakeTensor):
+            return True
+        return id(tensor) in self._calls and self._calls[id(tensor)][1] == tensor._version
+
+    def call_on_numbers(self, *call: *_Call) -> object:
+        real: dict[int, object] = {}
+
+        def run(func: Callable[..., object], *arguments: object) -> object:
+            args, kwargs = tree_map_only(FakeTensor, numbers, arguments)
+            return func(*args, **kwargs)
+
+        def numbers(tensor: Tensor) -> object:
+            if not self._is_known(tensor):
+                raise _NoNumbersError
+            if id(tensor) not in real:
+                real[id(tensor)] = run(*self._calls[id(tensor)][2])
+            return real[id(tensor)]
+
+        with torch._C.DisableTorchFunction(), _disable_current_modes(), _WithoutChance():
+            return run(*call)
+
+
+class _WithoutChance(TorchDispatchMode):
+    def __torch_dispatch__(
+        self, func: torch._ops.OpOverload, types: object, args: tuple = (), kwargs: dict | None = None
+    ) -> object:
+        if torch.Tag.nondeterministic_seeded in func.tags:
+            raise _NoNumbersError
+        return func(*args, **(kwargs or {}))
+
+
 class _Watch(TorchFunctionMode):
     """Sees each call of PyTorch: it notes the weights and the user's line, and refuses what has no graph.
 
@@ -141,6 +197,7 @@ class _Watch(TorchFunctionMode):
         super().__init__()
         self._weight: Tensor | None = None
         self._example = torch.zeros(())
+        self._origins = _Origins()
 
     def note(self, tensors: Iterable[Tensor]) -> None:
         """The weight that counts is the first parameter, or else the first floating-point tensor."""
@@ -175,17 +232,17 @@ class _Watch(TorchFunctionMode):
         if any(not isinstance(tensor, FakeTensor) for tensor in tensors_in(written)):
             raise GeomattnError(f"{_keeps_state()}{_current_line()}")
         if name in _BRANCHES + _CONVERSIONS or (name == "tensor" and args and type(args[0]) is list):
-            computed = [each for each in tensors_in(args) if isinstance(each, FakeTensor)]
-            if any(each.constant is None for each in computed):
-                raise GeomattnError(f"{_reads_values(name)}{_current_line()}")
-            if name != "tensor" and not computed:  # The numbers of a tensor from outside are at hand.
-                with torch._C.DisableTorchFunction(), _disable_current_modes():
-                    return func(*args, **kwargs)
+            try:
+                return self._origins.call_on_numbers(func, args, kwargs)
+            except _NoNumbersError:
+                raise GeomattnError(f"{_reads_values(name)}{_current_line()}") from None
         with preserve_node_meta():
             set_stack_trace([_current_line()])
             if name == "__get__" and getattr(func, "__self__", None) is Tensor.data:
                 func = Tensor.detach  # An export loses track of a weight's ``data``.
-            return func(*args, **kwargs)
+            result = func(*args, **kwargs)
+        self._origins.note(result, func, args, kwargs)
+        return result
 
 
 def _current_line() -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import math
 import operator
-from collections import ChainMap
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -27,7 +26,7 @@ from torch.utils._pytree import tree_map_only
 
 from geomattn.models.aten_rules import COMPLEX_RULES, RULES, Complex, Result
 from geomattn.models.exporting import Exported, TorchFunction, export, line_of
-from geomattn.models.precision import Precision, tensors_in
+from geomattn.models.precision import Precision, is_inexact, tensors_in
 
 Nested = TypeVar("Nested")
 Options = dict[str, object]
@@ -38,6 +37,7 @@ _HARMLESS = (
     "cudnn_enabled", "half_to_float", "momentum", "stable", "sorted", "sparse_grad", "path",
 )  # fmt: skip
 _READING_ONLY_SHAPES = ("full_like", "empty_like", "sym_size")
+_STEPS = ("floor", "ceil", "round", "trunc", "sign", "remainder", "fmod", "nextafter")
 
 
 def from_torch(module_or_function: TorchFunction) -> TorchMap:
@@ -95,17 +95,14 @@ class _Replay:
                 self._fixed[node] = exported.weights[node.name]
             else:
                 self._varying[node] = x
+        self._plain = dict(self._fixed)
 
     def output(self) -> Traced:
         (last,) = self._graph.output_node().all_input_nodes
-        needed = {last}
-        for node in reversed(self._graph.nodes):
-            needed.update(node.all_input_nodes if node in needed else ())
         node = last
         try:
-            for node in self._graph.nodes:
-                if node in needed and node.op == "call_function":
-                    self._call(node)
+            for node in self._steps_to(last, lambda _: False):
+                self._call(node)
             if not isinstance(result := self._operand(last), Traced):
                 raise GeomattnError("the function returns complex numbers. End it with torch.view_as_real.")
         except GeomattnError as error:
@@ -120,13 +117,8 @@ class _Replay:
                 "or scaled_dot_product_attention."
             )
         _refuse_randomness(node, options)
-        if not varying:
-            self._fixed[node] = self._folded(node, options, {})
-        elif _name(node) in _READING_ONLY_SHAPES and varying == [node.args[0]]:
-            like = self._varying[varying[0]]
-            assert not isinstance(like, list)
-            blank = torch.zeros(like.shape, dtype=_type(varying[0]))
-            self._fixed[node] = self._folded(node, options, {varying[0]: blank})
+        if not varying or (_name(node) in _READING_ONLY_SHAPES and varying == [node.args[0]]):
+            self._fixed[node] = self._folded(node, options)
         elif node.target is operator.getitem:
             self._varying[node] = self._part(varying[0], node.args[1])
         else:
@@ -144,17 +136,40 @@ class _Replay:
             )
         return parts
 
-    def _folded(self, node: Node, options: Options, instead: dict[Node, object]) -> object:
+    def _folded(self, node: Node, options: Options) -> object:
         """By PyTorch, in float64. Only a cast to less than the input's precision rounds."""
-        name, values = _name(node), ChainMap(instead, self._fixed)
-        if name == "nextafter" or (name == "view" and "dtype" in options):
-            raise GeomattnError(f"{name} reads the bits of a tensor. Compute that outside the function.")
+        if _is_stepwise(node, options):
+            return self._as_in_a_plain_call(node)
+        with Precision(torch.float64):
+            result = self._run(node, self._fixed)
+        if isinstance(result, torch.Tensor) and self._narrows(node, options):
+            return result.to(_type(node))
+        return result
+
+    def _as_in_a_plain_call(self, node: Node) -> object:
+        """With the rounding of each tensor's own type, which can decide an index or a mask."""
+        for each in self._steps_to(node, lambda known: known in self._plain or known in self._varying):
+            self._plain[each] = self._run(each, self._plain)
+        return self._plain[node]
+
+    def _steps_to(self, last: Node, is_known: Callable[[Node], bool]) -> list[Node]:
+        """The nodes that one needs and that are not known yet, in order."""
+        needed = {last}
+        for node in reversed(self._graph.nodes):
+            if node in needed:
+                needed.update(each for each in node.all_input_nodes if not is_known(each))
+        return [node for node in self._graph.nodes if node in needed and node.op == "call_function"]
+
+    def _run(self, node: Node, values: dict[Node, object]) -> object:
+        def value(operand: Node) -> object:
+            if isinstance(varying := self._varying.get(operand), Traced | Complex):  # only its shape is read
+                return torch.zeros(varying.shape, dtype=_type(operand))
+            return values[operand]
+
         assert callable(node.target)
-        with torch.no_grad(), Precision(torch.float64):
-            result = node.target(*_mapped(node.args, values.get), **_mapped(node.kwargs, values.get))
-        if name.startswith("empty"):
-            return result.zero_()
-        return result.to(_type(node)) if self._narrows(node, options) else result
+        with torch.no_grad():
+            result = node.target(*_mapped(node.args, value), **_mapped(node.kwargs, value))
+        return result.zero_() if _name(node).startswith("empty") else result
 
     def _by_rule(self, node: Node, options: Options) -> Result:
         name, dtype = _name(node), _type(node)
@@ -242,6 +257,17 @@ def _cast_from(options: Options) -> torch.dtype | None:
     """The floating-point type that an operation converts from, if it has a ``dtype`` or writes a tensor."""
     source = options.get("src", options.get("self") if options.get("dtype") else None)
     return _type(source) if isinstance(source, Node) and _type(source).is_floating_point else None
+
+
+def _is_stepwise(node: Node, options: Options) -> bool:
+    """Whether the last digit of an operand can change the result by a whole step."""
+    if (
+        _name(node) in _STEPS
+        or options.get("rounding_mode")
+        or (_name(node) == "view" and "dtype" in options)
+    ):
+        return True
+    return not is_inexact(_type(node)) and any(is_inexact(_type(each)) for each in node.all_input_nodes)
 
 
 def _refuse_randomness(node: Node, options: Options) -> None:

@@ -99,10 +99,30 @@ def test_a_function_may_read_the_numbers_of_its_weights():
     weight = nn.Parameter(torch.tensor(2.0))
 
     def function(x):
-        factor = weight.item() * float(weight.tolist()) + KEYS.tolist()[1][0] + float(KEYS.numpy()[2, 1])
-        return x * factor + weight.data if weight else x
+        factor = weight.item() * float(VALUES[0, 2]) + KEYS.tolist()[1][0] + float(KEYS.numpy()[2, 1])
+        return x * factor + weight.data if weight and (KEYS > 0).any() else x
 
     np.testing.assert_array_equal(from_torch(function)([1, 2]), [8, 14])
+
+
+def test_a_stack_may_test_its_own_mask():
+    stack = ready(nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 4), 2, enable_nested_tensor=False))
+    mask, x = nn.Transformer.generate_square_subsequent_mask(3, dtype=torch.float64), normal(3, 4).numpy()
+
+    def function(x):
+        return stack(x, mask=mask)
+
+    np.testing.assert_allclose(from_torch(function)(x), forward(function, x), rtol=1e-12)
+
+
+def test_constant_indices_and_masks_are_those_of_a_plain_call():
+    def function(x):
+        tenths = torch.arange(100, dtype=x.dtype) / 10
+        return x * (tenths * 3 * 10).long() + (tenths * 0.7 * 100).floor() + (tenths + 0.1 == 0.3)
+
+    expected = function(torch.ones(100))
+    assert (expected != function(torch.ones(100, dtype=torch.float64))).any()
+    np.testing.assert_array_equal(from_torch(function)(np.ones(100)), expected)
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
@@ -244,6 +264,12 @@ def branching(x):
     return x if x.sum() > 0 else -x
 
 
+def after_a_write(x):
+    flags = torch.zeros(2)
+    flags[:1].add_(x[0])
+    return x if flags.any() else -x
+
+
 KEPT = torch.zeros(2, 2)
 
 
@@ -265,7 +291,9 @@ KEPT = torch.zeros(2, 2)
         (lambda x: x.half().float(), "casts to torch.float16"),
         (lambda x: x.softmax(0, dtype=torch.bfloat16), "casts to torch.bfloat16"),
         (lambda x: torch.zeros(2, dtype=torch.int32).copy_(x), "casts to torch.int32"),
-        (lambda x: x * GATE[0].view(torch.int32), "bits"),
+        (lambda x: x.view(torch.int32), "casts to torch.int32"),
+        (lambda x: x if torch.rand(()) < 0.5 else -x, "is random"),
+        (after_a_write, "written into"),
         (lambda x: torch.div(x, 2, rounding_mode="floor"), "rounding_mode='floor'"),
         (lambda x: x.index_put((torch.tensor([0, 0]),), x, accumulate=True), "accumulate=True"),
         (lambda x: KEPT.add_(x), "exists outside it"),
