@@ -251,7 +251,7 @@ _OTHERS: dict[str, Rule] = {
     "array_split": _split(np.array_split),
     "reshape": lambda a, shape: a.reshape(shape),
     "transpose": lambda a, axes=None: a.transpose(axes),
-    "swapaxes": Traced.swapaxes,
+    "swapaxes": lambda a, axis1, axis2: a.swapaxes(axis1, axis2),
     "moveaxis": operations.moveaxis,
     "expand_dims": _expand_dims,
     "broadcast_to": Traced.broadcast_to,
@@ -300,6 +300,7 @@ def _without_harmless(name: str, rule: Rule, options: dict[str, Any]) -> dict[st
 
 
 def _checked(name: str, rule: Rule) -> Rule:
+    @functools.wraps(rule)
     def call(*arguments: object, **options: Any) -> Any:
         (out,) = options.pop("out") if isinstance(options.get("out"), tuple) else [options.pop("out", None)]
         if options.get("dtype") is not None:

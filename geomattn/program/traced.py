@@ -216,8 +216,8 @@ class Traced:
             raise GeomattnError(f"the order {given} must name each axis of shape {self.shape} once.")
         return self if order == tuple(range(self.ndim)) else self.moved(Move("transpose", order))
 
-    def swapaxes(self, axis1: int, axis2: int) -> Traced:
-        order, (a,), (b,) = list(range(self.ndim)), read_axes(axis1, self.ndim), read_axes(axis2, self.ndim)
+    def swapaxes(self, first: int, second: int) -> Traced:
+        order, (a,), (b,) = list(range(self.ndim)), read_axes(first, self.ndim), read_axes(second, self.ndim)
         order[a], order[b] = b, a
         return self.transpose(order)
 
