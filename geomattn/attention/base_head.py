@@ -16,7 +16,7 @@ from geomattn.attention.sequence import check_input, require_tokens
 from geomattn.errors import GeomattnError
 from geomattn.numeric.direct import on_any_input
 from geomattn.program.constant import Constant, as_array
-from geomattn.program.operations import with_mask
+from geomattn.program.operations import read_mask, with_mask
 from geomattn.program.steps import Parameters, Primitive, Program, Recorder, Step
 from geomattn.program.structure import Structure
 from geomattn.program.traced import Traced
@@ -55,7 +55,7 @@ class BaseHead:
             raise GeomattnError(f"norm must be a function such as LayerNorm(), but got {norm!r:.60}.")
         self._inputs, self._outputs, self._norm = inputs, outputs, norm
         count = fixed_keys or 1 + (0 if context is None else len(context))
-        self._mask = _read_mask(mask, count, "key" if fixed_keys else "token (the moving one last)")
+        self._mask = _read_row(mask, count, "key" if fixed_keys else "token (the moving one last)")
         self._has_mask = mask is not None
         # Masked tokens take no part, so they are left out of the algebra.
         self._whole_context = context
@@ -184,19 +184,15 @@ def _with_any_logits(program: Program) -> Program:
     return program.rewritten(freed, recorder)
 
 
-def _read_mask(mask: object, count: int, unit: str) -> np.ndarray:
+def _read_row(mask: object, count: int, unit: str) -> np.ndarray:
     """Which of ``count`` keys may be attended, as booleans."""
     if mask is None:
         return np.ones(count, dtype=bool)
-    array = as_array(mask, "mask")
-    if not all(entry in (0, 1) for entry in array.flat):
-        raise GeomattnError(
-            "mask must hold only True (may attend) and False, or 1 and 0; it is not added to scores."
-        )
-    if array.ndim and array.size and not array.astype(bool).any(axis=-1).all():
+    array = read_mask(mask)
+    if array.ndim and array.size and not array.any(axis=-1).all():
         raise GeomattnError(f"mask has a fully masked row: no {unit} may be attended. Set an entry to True.")
     if array.shape not in ((count,), (1, count)):
         raise GeomattnError(
             f"mask has shape {array.shape}, but must be ({count},): one row, with an entry for each {unit}."
         )
-    return array.reshape(count).astype(bool)
+    return array.reshape(count)

@@ -18,6 +18,9 @@ def softmax(logits: Jet, along: Along) -> Jet:
     rows = logits.swapaxes(axis, -1)
     if mask is None:
         return softmax_of_rows(rows).swapaxes(axis, -1)
+    if logits.arithmetic.key == "floats" and not logits.order:  # a forward pass, in which exp(−∞) is 0
+        hidden = Jet(logits.arithmetic, 0, {(): np.where(mask, logits.value, -np.inf)})
+        return softmax(hidden, Along(axis))
     weights, origins = _by_length(softmax_of_rows, rows, mask.swapaxes(axis, -1))
     picks = np.full(rows.shape, -1)
     picks.flat[np.concatenate([each.ravel() for each in origins])] = np.arange(mask.sum())
@@ -37,8 +40,8 @@ def logsumexp(logits: Jet, along: Along) -> Jet:
 
 def _by_length(rule: Callable[[Jet], Jet], rows: Jet, mask: np.ndarray) -> tuple[list[Jet], list[np.ndarray]]:
     """A rule on the unmasked entries of the rows that have equally many, and the places of those entries."""
-    counts, flat, numbers = mask.sum(-1, keepdims=True), rows.reshape(-1), places(mask.shape)
-    origins = [numbers[mask & (counts == count)].reshape(-1, count) for count in np.unique(counts)]
+    counts, flat, numbers = mask.sum(-1), rows.reshape(-1), places(mask.shape)
+    origins = [numbers[counts == n][mask[counts == n]].reshape(-1, n) for n in np.unique(counts)]
     return [rule(flat[each]) for each in origins], origins
 
 

@@ -132,12 +132,17 @@ def with_mask(x: Traced, mask: object) -> Traced:
         return x
     if find_traced(mask) is not None:
         return x.like(mask).where(x, -math.inf)
+    array = read_mask(mask)
+    return x.like(array).broadcast_to(x.shape).where(x, -math.inf) if array.size else x
+
+
+def read_mask(mask: object) -> np.ndarray:
     array = as_array(mask, "mask")
-    if not all(entry in (0, 1) for entry in array.flat):
+    if array.dtype != bool and (array.dtype.kind == "U" or not ((array == 0) | (array == 1)).all()):
         raise GeomattnError(
             "mask must hold only True (may attend) and False, or 1 and 0; it is not added to scores."
         )
-    return x.like(array.astype(bool)).broadcast_to(x.shape).where(x, -math.inf) if array.size else x
+    return array.astype(bool)
 
 
 def softmax(x: Traced, axis: Axes) -> Traced:
