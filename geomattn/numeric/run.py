@@ -19,13 +19,12 @@ from geomattn.program.steps import Primitive, Program, Step
 
 def run(program: Program, *inputs: Jet) -> Jet:
     """The output, with as many derivatives as the inputs have."""
-    values: dict[Step, Jet] = {}
+    # Constants come first, so that an arithmetic which refuses a large one does so before any work.
+    values = {x: inputs[0].like(x.option) for x in program.steps if x.primitive is Primitive.CONSTANT}
     for step in program.steps:
         if step.primitive is Primitive.INPUT:
             values[step] = inputs[step.option]
-        elif step.primitive is Primitive.CONSTANT:
-            values[step] = inputs[0].like(step.option)
-        else:
+        elif step.primitive is not Primitive.CONSTANT:
             values[step] = RULES[step.primitive](step, *[values[operand] for operand in step.operands])
             for operand in step.operands:
                 if program.users[operand][-1] is step:
