@@ -28,20 +28,26 @@ class Projection:
     def __call__(self, x: Traced) -> Traced:
         return x @ self.matrix if self.bias is None else x @ self.matrix + self.bias
 
-    def require_inputs(self, size: int, source: str) -> None:
+    def require_inputs(self, context: Constant) -> None:
+        name, size = self.matrix.name, context.shape[1]
         if self.inputs != size:
-            name = self.matrix.name
             raise GeomattnError(
-                f"{name} has shape {self.matrix.shape}, but needs {size} rows, the size of a token in "
-                f"{source}. It is applied as x @ {name}; transpose a PyTorch weight."
+                f"{name} has shape {self.matrix.shape}, but needs {size} rows, the size of a token in context. "
+                f"It is applied as x @ {name}; transpose a PyTorch weight."
             )
 
 
 def read_projections(
-    matrices: Sequence[object], biases: Sequence[object], symbols: Sequence[sympy.Symbol]
+    matrices: Sequence[object],
+    biases: Sequence[object],
+    symbols: Sequence[sympy.Symbol],
+    context: Constant | None = None,
 ) -> tuple[Projection, Projection, Projection]:
     """Those of the query, the key and the value."""
     query, key, value = (Projection(*given, symbols) for given in zip("QKV", matrices, biases))
+    if context is not None:
+        for projection in (query, key, value):
+            projection.require_inputs(context)
     if key.matrix.shape != query.matrix.shape or value.inputs != query.inputs:
         raise GeomattnError(
             f"W_Q, W_K and W_V have shapes {query.matrix.shape}, {key.matrix.shape} and "

@@ -52,8 +52,8 @@ class SelfAttention(BaseHead):
     >>> identity = [[1, 0], [0, 1]]
     >>> SelfAttention(identity, identity, identity, context=[[2, 0]])([0, 0])
     array([1., 0.])
-    >>> SelfAttention(identity, identity, identity, [[1, 0]], b_V=[0, 5], rope=True)([1, 0]).round(3)
-    array([1., 5.])
+    >>> SelfAttention(identity, identity, identity, context=[[1, 0]], rope=True).weights([1, 0]).round(3)
+    array([0.419, 0.581])
     """
 
     _INPUT = "the token", "context"
@@ -83,9 +83,7 @@ class SelfAttention(BaseHead):
         matrices, biases = (W_Q, W_K, W_V), (b_Q, b_K, b_V)
         symbols = symbols_in(*matrices, *biases, context, scale, gate, gate_bias, gate_strength)
         tokens = None if context is None else Constant(context, "context", ndim=2, symbols=symbols)
-        self._query, self._key, self._value = read_projections(matrices, biases, symbols)
-        if tokens is not None:
-            self._query.require_inputs(tokens.shape[1], "context")
+        self._query, self._key, self._value = read_projections(matrices, biases, symbols, tokens)
         size = self._query.outputs
         super().__init__(
             symbols,
@@ -216,7 +214,7 @@ class FixedPattern:
         symbols = symbols_in(pattern, W_V, context)
         self._context = Constant(context, "context", ndim=2, symbols=symbols)
         self._value = Projection("V", W_V, None, symbols)
-        self._value.require_inputs(self._context.shape[1], "context")
+        self._value.require_inputs(self._context)
         weights = read_vector(pattern, "pattern", symbols)
         if len(weights) != len(self._context) + 1:
             raise GeomattnError(

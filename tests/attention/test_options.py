@@ -137,6 +137,14 @@ def test_the_options_in_a_spec_file(name, tmp_path):
     assert reported_curvature(tmp_path / "spec.json", "0.3,-0.2") == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.parametrize("name", ["rope", "transport", "mobius, fixed", "mobius, moving"])
+def test_masked_keys_leave_the_weight_manifold(name):
+    """Three weights fill an octant of a sphere of radius 2."""
+    head = build(name, mask=MASKS["a masked key"])
+    manifold = ga.weight_manifold(head, "u v", origin=ORIGIN, directions=DIRECTIONS)
+    assert manifold.lambdify("gaussian_curvature")([0.3, -0.2]) == pytest.approx(1 / 4)
+
+
 def sequence(name):
     return (TOKENS[:, :2], TOKENS[:, 2:]) if "mobius" in name else (TOKENS,)
 

@@ -50,20 +50,24 @@ def both_curvatures(written, model, tokenizer, text, layer, places):
         yield manifold.lambdify("scalar_curvature")([0, 0]), result.curvature[0, head, token]
 
 
-# Llama computes its norm and its angles in float32, whatever the type of its weights.
+# Even in float64, Llama rounds its norms and its frequencies to float32. Neither shows in the first layer
+# with a base of 16, whose frequencies are powers of 2.
+EXACT_LLAMA = {"attention_bias": True, "rope_parameters": {"rope_type": "default", "rope_theta": 16.0}}
+
+
 @pytest.mark.parametrize(
-    ("name", "changes", "written", "tolerance"),
+    ("name", "changes", "written", "layer", "tolerance"),
     [
-        ("gpt2", {}, gpt2_head, 1e-8),
-        ("llama", {}, llama_head, 1e-4),
-        ("llama", {"attention_bias": True}, llama_head, 1e-4),
+        ("gpt2", {}, gpt2_head, 1, 1e-9),
+        ("llama", EXACT_LLAMA, llama_head, 0, 1e-9),
+        ("llama", {}, llama_head, 1, 1e-4),
     ],
 )
-def test_a_written_head_has_the_curvature_of_the_scan(name, changes, written, tolerance):
+def test_a_written_head_has_the_curvature_of_the_scan(name, changes, written, layer, tolerance):
     from tests.models.zoo import TEXT, small_pair
 
     model, tokenizer = small_pair(name, **changes)
     for ours, scanned in both_curvatures(
-        written, model.double(), tokenizer, TEXT, 1, [(0, 0), (1, 3), (2, 7)]
+        written, model.double(), tokenizer, TEXT, layer, [(0, 0), (1, 3), (2, 7)]
     ):
         assert ours == pytest.approx(scanned, rel=tolerance)
