@@ -129,6 +129,9 @@ def _shared_along(x: _Dependence, axis: int) -> _Dependence:
 
 
 def _move(step: Step, operands: Operands) -> _Dependence:
+    if step.option.kind == "reshape" and is_symbolic(step.shape):
+        before, after = ([size for size in x.shape if size != 1] for x in (step.operands[0], step))
+        _require(before == after)  # otherwise where an entry goes depends on the sizes
     move = (
         Move(step.option.kind, _sample(step)) if step.option.kind in ("reshape", "broadcast") else step.option
     )
