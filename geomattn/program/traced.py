@@ -272,9 +272,9 @@ class Traced:
             result = new
         else:
             result = self.joined("concatenate", [root.reshape(-1), new.reshape(-1)], 0)[picks]
-        root._replace(result)
+        root._become(result)
 
-    def _replace(self, new: Traced) -> None:
+    def _become(self, new: Traced) -> None:
         self._own, self._source = new._entries, None
         self.tracer.writes += 1
 
@@ -284,7 +284,7 @@ class Traced:
         if is_single or result.shape != self.shape or (self.is_boolean and not result.is_boolean):
             return result
         if self._source is None:
-            self._replace(result)
+            self._become(result)
         else:
             self[...] = result
         return self
