@@ -32,8 +32,8 @@ class Projection:
         name, size = self.matrix.name, context.shape[1]
         if self.inputs != size:
             raise GeomattnError(
-                f"{name} has shape {self.matrix.shape}, but needs {size} rows, the size of a token in context. "
-                f"It is applied as x @ {name}; transpose a PyTorch weight."
+                f"{name} has shape {self.matrix.shape}, but needs {size} rows, the size of a token in "
+                f"context. It is applied as x @ {name}; transpose a PyTorch weight."
             )
 
 
