@@ -25,10 +25,10 @@ from .errors import GeomattnError as GeomattnError
 from .errors import SingularPointWarning as SingularPointWarning
 from .errors import WorkLimitError as WorkLimitError
 from .families import fisher_rao as fisher_rao
-from .geometry.fisher import output_manifold as output_manifold
-from .geometry.fisher import weight_manifold as weight_manifold
 from .geometry.geodesics.geodesic import Geodesic as Geodesic
 from .geometry.manifold import Manifold as Manifold
+from .geometry.map_manifolds import output_manifold as output_manifold
+from .geometry.map_manifolds import weight_manifold as weight_manifold
 from .geometry.tensors.contraction import contract as contract
 from .geometry.tensors.tensor import Tensor as Tensor
 from .geometry.verdict import Verdict as Verdict

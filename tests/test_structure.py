@@ -8,8 +8,6 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "geomattn"
 SOURCES = {path.relative_to(PACKAGE).as_posix(): path.read_text("utf-8") for path in PACKAGE.rglob("*.py")}
-# Files that still read the private fields of an evaluator. None may be added.
-EXCUSED = {"geometry/geodesics/connection.py"}
 # mypy does not follow these, so it accepts any name in them.
 UNTYPED = ("sympy", "mpmath")
 
@@ -67,7 +65,7 @@ def trespasses(sources):
 
 
 def test_no_package_uses_the_private_names_of_another():
-    assert sorted((path, name) for path, name in trespasses(SOURCES) if path not in EXCUSED) == []
+    assert sorted(trespasses(SOURCES)) == []
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 
-import sympy as sp
+import sympy
 
 from geomattn.derive import markdown, tex
 from geomattn.derive.document_parts import Equation, Step, checked, printed_expressions
@@ -67,7 +67,8 @@ class Derivation:
     def equations(self) -> tuple[Equation, ...]:
         """Every computed instance, in reading order.
 
-        >>> Derivation("Bounds", [Step("", equations=[Equation(sp.pi, 4, relation="<")])]).equations[0].left
+        >>> bound = Equation(sympy.pi, 4, relation="<")
+        >>> Derivation("Bounds", [Step("", equations=[bound])]).equations[0].left
         pi
         """
         return tuple(equation for step in self.steps for equation in step.equations)
@@ -134,7 +135,7 @@ class Derivation:
 
     def _layout(self, width: float) -> Layout:
         printed = (expr for step in self.steps for expr in printed_expressions(step))
-        return Layout(width, set().union(*(expr.atoms(sp.Symbol) for expr in printed)))
+        return Layout(width, set().union(*(expr.atoms(sympy.Symbol) for expr in printed)))
 
 
 def _leave_source(pdf: Path, source: str) -> Path:

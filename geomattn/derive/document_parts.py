@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import mpmath
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.arrays import require_count
 from geomattn.errors import GeomattnError, suggestion
@@ -25,7 +25,7 @@ RELATIONS = {"=": "=", "≈": r"\approx", "<": "<", "<=": r"\leq", ">": ">", ">=
 DIGITS = 6
 
 
-class Label(sp.Symbol):
+class Label(sympy.Symbol):
     r"""A symbol whose name is LaTeX, printed as it is. It never equals an ordinary symbol.
 
     Examples
@@ -50,22 +50,22 @@ class Component(NamedTuple):
 
 
 # Text and mathematics in reading order: a string is text, a SymPy object is mathematics.
-Prose: TypeAlias = tuple[str | sp.Basic, ...]
+Prose: TypeAlias = tuple[str | sympy.Basic, ...]
 
 
-def as_expression(value: object, role: str) -> sp.Basic:
+def as_expression(value: object, role: str) -> sympy.Basic:
     """``value`` as an immutable SymPy object. Text is refused, so it is never run."""
     if isinstance(value, list | tuple | np.ndarray):
         array = as_array(value, role).astype(object)
         if array.ndim in (1, 2):
             entries = [as_expression(entry, role) for entry in array.flat]
-            return sp.ImmutableMatrix(*((1, len(array)) if array.ndim == 1 else array.shape), entries)
-    elif isinstance(value, sp.MatrixBase):
+            return sympy.ImmutableMatrix(*((1, len(array)) if array.ndim == 1 else array.shape), entries)
+    elif isinstance(value, sympy.MatrixBase):
         return value.as_immutable()
     elif not isinstance(value, str):
         try:
-            return sp.sympify(value, strict=True)
-        except sp.SympifyError:
+            return sympy.sympify(value, strict=True)
+        except sympy.SympifyError:
             pass
     raise GeomattnError(
         f"{role} is {value!r:.60}; expected a number, a SymPy expression or a matrix. "
@@ -114,24 +114,28 @@ def prose(template: str, /, **values: object) -> Prose:
     return as_prose(parts)
 
 
-def rounded(value: sp.Basic | float | Sequence[object] | np.ndarray, *, digits: int = DIGITS) -> sp.Basic:
+def rounded(
+    value: sympy.Basic | float | Sequence[object] | np.ndarray, *, digits: int = DIGITS
+) -> sympy.Basic:
     """A number, or a matrix of them, rounded to ``digits`` significant digits for a ``≈`` or a table.
 
     Examples
     --------
-    >>> rounded(sp.pi / 4, digits=3)
+    >>> rounded(sympy.pi / 4, digits=3)
     0.785
     """
     value, digits = as_expression(value, "the value to round"), require_count("digits", digits)
-    if isinstance(value, sp.MatrixBase):
+    if isinstance(value, sympy.MatrixBase):
         return value.applyfunc(lambda entry: rounded(entry, digits=digits))
     if value.is_number and not value.is_Atom and vanishes(value):
-        return sp.S.Zero
-    number = value.evalf(digits + 15, maxn=500) if isinstance(value, sp.Expr) else value
+        return sympy.S.Zero
+    number = value.evalf(digits + 15, maxn=500) if isinstance(value, sympy.Expr) else value
     if not (number.is_Float or number.is_zero):
         raise GeomattnError(f"cannot round {value!s:.60}: expected a finite real number.")
     return (
-        sp.Float(mpmath.nstr(mpmath.mpf(number), digits), digits) if number.is_Float and number else sp.S.Zero
+        sympy.Float(mpmath.nstr(mpmath.mpf(number), digits), digits)
+        if number.is_Float and number
+        else sympy.S.Zero
     )
 
 
@@ -175,16 +179,16 @@ class Equation:
 
     Examples
     --------
-    >>> x = sp.Symbol("x")
-    >>> Equation(sp.sin(x), x, relation="<").relation
+    >>> x = sympy.Symbol("x")
+    >>> Equation(sympy.sin(x), x, relation="<").relation
     '<'
     """
 
-    left: sp.Basic
-    right: sp.Basic
+    left: sympy.Basic
+    right: sympy.Basic
     _: KW_ONLY
     relation: str = "="
-    at: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict, hash=False)
+    at: Mapping[sympy.Symbol, sympy.Expr] = field(default_factory=dict, hash=False)
     decimal: bool = False
     quantity: tuple[Manifold, str, tuple[int | slice, ...]] | None = field(
         default=None, compare=False, repr=False
@@ -194,7 +198,7 @@ class Equation:
         if self.relation not in list(RELATIONS):
             raise GeomattnError(f"unknown relation {self.relation!r}. {suggestion(self.relation, RELATIONS)}")
         checked([self.at], Mapping, "at")
-        if not all(isinstance(symbol, sp.Symbol) for symbol in self.at):
+        if not all(isinstance(symbol, sympy.Symbol) for symbol in self.at):
             raise GeomattnError(f"the keys of at are {list(self.at)}; expected SymPy symbols.")
         at = {symbol: as_expression(value, f"the value of {symbol}") for symbol, value in self.at.items()}
         _store(
@@ -216,18 +220,18 @@ class Definition(Equation):
 
     Examples
     --------
-    >>> Definition(Label("r^{2}"), sp.Symbol("x") ** 2 + 1).right
+    >>> Definition(Label("r^{2}"), sympy.Symbol("x") ** 2 + 1).right
     x**2 + 1
     """
 
-    stands_for: sp.Expr | None = field(default=None, kw_only=True, compare=False, repr=False)
+    stands_for: sympy.Expr | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        applied = isinstance(self.left, sp.core.function.AppliedUndef) and all(
+        applied = isinstance(self.left, sympy.core.function.AppliedUndef) and all(
             argument.is_Symbol for argument in self.left.args
         )
-        if not (applied or isinstance(self.left, sp.Symbol | sp.MatrixSymbol)):
+        if not (applied or isinstance(self.left, sympy.Symbol | sympy.MatrixSymbol)):
             raise GeomattnError(f"cannot define {self.left}: expected a name. For a claim, use Equation.")
 
 
@@ -304,7 +308,7 @@ class Step:
         checked([] if self.table is None else [self.table], Table, "table")
 
 
-def printed_expressions(step: Step) -> Iterator[sp.Basic]:
+def printed_expressions(step: Step) -> Iterator[sympy.Basic]:
     """Every SymPy object that the step prints."""
     cells = [cell for row in (step.table.header, *step.table.rows) for cell in row] if step.table else []
     for parts in (step.sentence, step.link, *cells):

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable, Sequence
 
-import sympy as sp
+import sympy
 
 from geomattn.derive.document_parts import RELATIONS, Equation, Label, Step, rounded
 from geomattn.derive.printer import DerivationPrinter, distinct_names
@@ -25,26 +25,26 @@ Row = list[tuple[str, str]]
 class Layout:
     """Sets mathematics to a line ``width`` in points, given all the symbols that will appear."""
 
-    def __init__(self, width: float, symbols: Iterable[sp.Basic] = ()) -> None:
+    def __init__(self, width: float, symbols: Iterable[sympy.Basic] = ()) -> None:
         self.width = width
         self._printer = DerivationPrinter({"symbol_names": distinct_names(symbols)})
 
-    def latex(self, expr: sp.Basic) -> str:
+    def latex(self, expr: sympy.Basic) -> str:
         """``expr`` on one line."""
         return self._printer.doprint(expr)
 
-    def pieces(self, expr: sp.Basic, limit: float) -> list[str]:
+    def pieces(self, expr: sympy.Basic, limit: float) -> list[str]:
         """LaTeX for ``expr`` in pieces, within ``limit`` if they can be. A line may end after any piece."""
         whole = self.latex(expr)
         if math_width(whole) <= limit or (expr.is_Atom and not expr.is_Rational):
             return [whole]
         inner = max(limit - 16, 60)
-        if isinstance(expr, sp.MatrixBase):
+        if isinstance(expr, sympy.MatrixBase):
             rows = [self._listed(row, inner) for row in expr.tolist()]
             return _bracketed(_joined([_bracketed(row, "[", "]") for row in rows]), "[", "]")
-        if isinstance(expr, sp.Tuple):
+        if isinstance(expr, sympy.Tuple):
             return _bracketed(self._listed(expr, inner))
-        if isinstance(expr, sp.MatrixExpr) or not isinstance(expr, sp.Expr):
+        if isinstance(expr, sympy.MatrixExpr) or not isinstance(expr, sympy.Expr):
             return [whole]
         if expr.is_Integer:
             return [whole]
@@ -56,12 +56,14 @@ class Layout:
             *start, last = _bracketed(self.pieces(expr.base, inner))
             power = str(expr.exp) if expr.exp.is_Rational else self.latex(expr.exp)
             return [*start, f"{last}^{{{power}}}"]
-        return self._call(expr, inner) if isinstance(expr, sp.Function) and not expr.is_Piecewise else [whole]
+        return (
+            self._call(expr, inner) if isinstance(expr, sympy.Function) and not expr.is_Piecewise else [whole]
+        )
 
-    def _listed(self, items: Iterable[sp.Basic], limit: float) -> list[str]:
+    def _listed(self, items: Iterable[sympy.Basic], limit: float) -> list[str]:
         return _joined([self.pieces(item, limit) for item in items])
 
-    def _sum(self, expr: sp.Expr, limit: float) -> list[str]:
+    def _sum(self, expr: sympy.Expr, limit: float) -> list[str]:
         result: list[str] = []
         for term in self._printer.ordered_terms(expr):
             negative = term.as_coeff_Mul()[0].is_negative
@@ -69,25 +71,25 @@ class Layout:
             result += [("- " if negative else "+ " if result else "") + first, *rest]
         return result
 
-    def _factor(self, expr: sp.Expr, limit: float) -> list[str]:
+    def _factor(self, expr: sympy.Expr, limit: float) -> list[str]:
         return _bracketed(self.pieces(expr, limit)) if expr.is_Add else self.pieces(expr, limit)
 
-    def _product(self, expr: sp.Expr, limit: float) -> list[str]:
+    def _product(self, expr: sympy.Expr, limit: float) -> list[str]:
         above, below, sign = [], [], ""
         for factor in expr.as_ordered_factors() if expr.is_Mul else [expr]:
             if factor.is_Number and factor < 0:
                 factor, sign = -factor, "" if sign else "- "
             if factor.is_Rational:
-                above += [] if factor.p == 1 else [sp.Integer(factor.p)]
-                below += [] if factor.q == 1 else [sp.Integer(factor.q)]
+                above += [] if factor.p == 1 else [sympy.Integer(factor.p)]
+                below += [] if factor.q == 1 else [sympy.Integer(factor.q)]
             elif factor.is_Pow and factor.exp.is_Rational and factor.exp < 0:
                 below.append(
-                    factor.base if factor.exp == -1 else sp.Pow(factor.base, -factor.exp, evaluate=False)
+                    factor.base if factor.exp == -1 else sympy.Pow(factor.base, -factor.exp, evaluate=False)
                 )
             else:
                 above.append(factor)
-        top, bottom = self._factors(above or [sp.S.One], limit), self._factors(below, limit)
-        divisor = self.latex(sp.Mul(*below, evaluate=False))
+        top, bottom = self._factors(above or [sympy.S.One], limit), self._factors(below, limit)
+        divisor = self.latex(sympy.Mul(*below, evaluate=False))
         if below and math_width(divisor) <= limit:
             result = [rf"\frac{{1}}{{{divisor}}}", *_times(top)]
         elif below:
@@ -97,31 +99,31 @@ class Layout:
             result = top
         return [sign + result[0], *result[1:]]
 
-    def _factors(self, factors: Sequence[sp.Expr], limit: float) -> list[str]:
+    def _factors(self, factors: Sequence[sympy.Expr], limit: float) -> list[str]:
         result: list[str] = []
         for factor in factors:
             pieces = self._factor(factor, limit)
             result += _times(pieces) if result else pieces
         return result
 
-    def _call(self, expr: sp.Function, limit: float) -> list[str]:
-        if isinstance(expr, sp.Abs):
+    def _call(self, expr: sympy.Function, limit: float) -> list[str]:
+        if isinstance(expr, sympy.Abs):
             return _bracketed(self.pieces(expr.args[0], limit), r"\vert ", r"\vert ")
-        if isinstance(expr, sp.exp):
+        if isinstance(expr, sympy.exp):
             name, shown = r"\exp", expr.args
-        elif isinstance(expr, sp.Heaviside):
+        elif isinstance(expr, sympy.Heaviside):
             name, shown = r"\mathrm{step}", expr.args[:1]
         else:
             # Print the function of stand-ins to learn its name, and which arguments go in the brackets.
             stand_ins = [arg if arg.is_Integer else Label("@") for arg in expr.args]
-            name, bracket, inside = self.latex(sp.Expr.__new__(expr.func, *stand_ins)).partition(r"\left(")
+            name, bracket, inside = self.latex(sympy.Expr.__new__(expr.func, *stand_ins)).partition(r"\left(")
             if not bracket or "@" in name:
                 return [self.latex(expr)]
             shown = expr.args[-inside.count(",") - 1 :]
         first, *rest = _bracketed(self._listed(shown, limit))
         return [name.removesuffix("{") + first, *rest]
 
-    def lines(self, expr: sp.Basic, limit: float) -> list[str]:
+    def lines(self, expr: sympy.Basic, limit: float) -> list[str]:
         """``expr`` broken into lines within ``limit``."""
         lines: list[str] = []
         for piece in self.pieces(expr, limit):
@@ -192,11 +194,11 @@ class Layout:
             rows += [[(name if number == 0 else "", line)] for number, line in enumerate(lines)]
         return rows
 
-    def _sides(self, equation: Equation) -> list[tuple[sp.Basic, str, sp.Basic, str]]:
+    def _sides(self, equation: Equation) -> list[tuple[sympy.Basic, str, sympy.Basic, str]]:
         """Left side, relation, right side and decimal value; entry by entry for a matrix that is too wide."""
         left, sign, right = equation.left, RELATIONS[equation.relation], equation.right
         name = self.latex(left)
-        wide = isinstance(right, sp.MatrixBase) and (
+        wide = isinstance(right, sympy.MatrixBase) and (
             right.rows > _MOST_MATRIX_ROWS or math_width(name + self.latex(right)) > self.width - 40
         )
         if wide and math_width(name) < self.width / 4 and equation.relation != "!=":
@@ -222,7 +224,7 @@ class Layout:
         return [line if line.endswith((".", ",")) else line + end for line, end in zip(lines, ends)]
 
 
-def kind_of(name: sp.Basic) -> str:
+def kind_of(name: sympy.Basic) -> str:
     """What the names of one tensor or list have in common."""
     return re.sub(r"\^\{[^(].*", "^", name.name.partition("_")[0]) if isinstance(name, Label) else ""
 
@@ -242,12 +244,12 @@ def rows_width(rows: Sequence[Row]) -> float:
     )
 
 
-def _negated(term: sp.Expr) -> sp.Expr:
+def _negated(term: sympy.Expr) -> sympy.Expr:
     """``-term``, without spreading a coefficient over a sum."""
     if not term.is_Mul:
         return -term
     coefficient, *rest = term.args
-    return sp.Mul(*([] if coefficient == -1 else [-coefficient]), *rest, evaluate=False)
+    return sympy.Mul(*([] if coefficient == -1 else [-coefficient]), *rest, evaluate=False)
 
 
 def _bracketed(pieces: list[str], opening: str = "(", closing: str = ")") -> list[str]:

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-import sympy as sp
+import sympy
 from sympy.core.function import AppliedUndef
 
 from geomattn.derive.document_parts import Label
@@ -15,11 +15,11 @@ from geomattn.typeset import Printer, name_latex, verbatim_name
 _MOST_MATRIX_COLUMNS = 10  # amsmath's limit
 
 
-def distinct_names(symbols: Iterable[sp.Basic]) -> dict[sp.Basic, str]:
+def distinct_names(symbols: Iterable[sympy.Basic]) -> dict[sympy.Basic, str]:
     """Letter-for-letter names for symbols that would otherwise look the same, such as x1 and x_1."""
     lookalikes = defaultdict(list)
     for symbol in symbols:
-        if isinstance(symbol, sp.Symbol) and not isinstance(symbol, Label):
+        if isinstance(symbol, sympy.Symbol) and not isinstance(symbol, Label):
             lookalikes[name_latex(symbol.name)].append(symbol)
     return {
         symbol: verbatim_name(symbol.name)
@@ -32,13 +32,13 @@ def distinct_names(symbols: Iterable[sp.Basic]) -> dict[sp.Basic, str]:
 class DerivationPrinter(Printer):
     """Prints derivatives, decimals and matrices compactly."""
 
-    def doprint(self, expr: sp.Basic) -> str:
+    def doprint(self, expr: sympy.Basic) -> str:
         # A function's name would run into the factor before it.
         return re.sub(
             r"(?<=[\w}] )(\\mathrm\{\w+\}(?:\^\{\d\})?\{?\\left\()", r"\\, \1", super().doprint(expr)
         )
 
-    def ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
+    def ordered_terms(self, expr: sympy.Expr, order: str | None = None) -> list[sympy.Expr]:
         """A sum starts with a positive term if it has one."""
         terms = list(super()._as_ordered_terms(expr, order))
         first = next((term for term in terms if not term.could_extract_minus_sign()), terms[0])
@@ -47,7 +47,7 @@ class DerivationPrinter(Printer):
 
     _as_ordered_terms = ordered_terms  # which is what SymPy calls
 
-    def _print_Derivative(self, expr: sp.Derivative) -> str:
+    def _print_Derivative(self, expr: sympy.Derivative) -> str:
         function = expr.expr
         if isinstance(function, Label):
             name = function.name
@@ -60,33 +60,33 @@ class DerivationPrinter(Printer):
         orders = [(self._print(x), "" if count == 1 else f"^{{{count}}}") for x, count in expr.variable_count]
         return " ".join([*(rf"\partial_{{{x}}}{power}" for x, power in orders), name])
 
-    def _print_Subs(self, expr: sp.Subs) -> str:
+    def _print_Subs(self, expr: sympy.Subs) -> str:
         slope = expr.expr
-        is_slope = isinstance(slope, sp.Derivative) and isinstance(slope.expr, AppliedUndef)
+        is_slope = isinstance(slope, sympy.Derivative) and isinstance(slope.expr, AppliedUndef)
         if is_slope and slope.expr.args == expr.variables[:1] and slope.derivative_count in (1, 2, 3):
             return self._primed(slope.expr.name, slope.derivative_count, expr.point[0])
         return super()._print_Subs(expr)
 
-    def _primed(self, name: str, count: int, argument: sp.Expr) -> str:
+    def _primed(self, name: str, count: int, argument: sympy.Expr) -> str:
         return name_latex(name) + "'" * int(count) + rf"{{\left({self._print(argument)}\right)}}"
 
-    def _print_Transpose(self, expr: sp.Transpose) -> str:
+    def _print_Transpose(self, expr: sympy.Transpose) -> str:
         return super()._print_Transpose(expr).removesuffix("{T}") + r"{\top}"
 
-    def _print_Heaviside(self, expr: sp.Heaviside, exp: str | None = None) -> str:
+    def _print_Heaviside(self, expr: sympy.Heaviside, exp: str | None = None) -> str:
         power = f"^{{{exp}}}" if exp else ""
         return rf"\mathrm{{step}}{power}\left({self._print(expr.args[0])}\right)"
 
-    def _print_Identity(self, expr: sp.Identity) -> str:
+    def _print_Identity(self, expr: sympy.Identity) -> str:
         return "I"
 
-    def _print_Float(self, expr: sp.Float) -> str:
+    def _print_Float(self, expr: sympy.Float) -> str:
         return super()._print_Float(expr).removesuffix(".0")
 
-    def _print_Tuple(self, expr: sp.Tuple) -> str:
+    def _print_Tuple(self, expr: sympy.Tuple) -> str:
         return rf"\left({', '.join(map(self._print, expr))}\right)"
 
-    def _print_matrix_contents(self, expr: sp.MatrixBase) -> str:
+    def _print_matrix_contents(self, expr: sympy.MatrixBase) -> str:
         rows = [" & ".join(map(self._print, row)) for row in expr.tolist()]
         # Without the extra space, fractions in neighbouring rows touch.
         body = (r" \\[3pt] " if any(r"\frac" in row for row in rows) else r" \\ ").join(rows)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from itertools import combinations_with_replacement
 
-import sympy as sp
+import sympy
 
 from geomattn.derive.derivation import Derivation
 from geomattn.derive.document_parts import DIGITS, Definition, Label, Step, Table, rounded
@@ -52,7 +52,7 @@ def derive_by_quadrature(family: Family, title: str | None, at: object) -> Deriv
     return Derivation("The curvature of a family of distributions" if title is None else title, steps)
 
 
-def _shown(value: float, error: float) -> tuple[sp.Expr | int, Label]:
+def _shown(value: float, error: float) -> tuple[sympy.Expr | int, Label]:
     """The digits that the error leaves, and a power of ten above the error of those digits."""
     error = max(error, abs(value) * 10.0**-DIGITS, 1e-300)
     power = math.floor(math.log10(2 * error)) + 1

@@ -12,7 +12,7 @@ from decimal import Decimal
 
 import mpmath
 import numpy as np
-import sympy as sp
+import sympy
 from sympy.core.function import AppliedUndef
 from sympy.matrices.expressions.matexpr import MatrixElement
 
@@ -26,7 +26,7 @@ from geomattn.geometry.setting import Values
 
 _DIGITS = 100
 _REFERENCE_DIGITS = 32
-_STEP = sp.Rational(1, 10**18)
+_STEP = sympy.Rational(1, 10**18)
 _TOLERANCE = 1e-25
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -51,19 +51,19 @@ class Reading:
     Examples
     --------
     >>> from geomattn.derive import Step
-    >>> recheck(Derivation("", [Step("", equations=[Equation(sp.pi, 3)])]))[0].holds
+    >>> recheck(Derivation("", [Step("", equations=[Equation(sympy.pi, 3)])]))[0].holds
     False
     """
 
     equation: Equation
-    point: Mapping[sp.Symbol, sp.Expr]
-    left: tuple[sp.Expr, ...] | None
-    right: tuple[sp.Expr, ...] | None
+    point: Mapping[sympy.Symbol, sympy.Expr]
+    left: tuple[sympy.Expr, ...] | None
+    right: tuple[sympy.Expr, ...] | None
     holds: bool | None
 
 
 def recheck(
-    derivation: Derivation, *, values: Mapping[sp.Symbol | str, object] | None = None, seed: int = 0
+    derivation: Derivation, *, values: Mapping[sympy.Symbol | str, object] | None = None, seed: int = 0
 ) -> list[Reading]:
     """Evaluate every equation of a derivation to 100 digits, following its definitions.
 
@@ -81,8 +81,8 @@ def recheck(
     Examples
     --------
     >>> from geomattn.derive import Step
-    >>> x = sp.Symbol("x")
-    >>> claim = Equation(sp.sin(2 * x), 2 * sp.sin(x) * sp.cos(x))
+    >>> x = sympy.Symbol("x")
+    >>> claim = Equation(sympy.sin(2 * x), 2 * sympy.sin(x) * sympy.cos(x))
     >>> recheck(Derivation("Doubling", [Step("", equations=[claim])]))[0].holds
     True
     """
@@ -97,23 +97,23 @@ def recheck(
 
 
 class _Reader:
-    def __init__(self, given: Mapping[str, sp.Basic], seed: int) -> None:
+    def __init__(self, given: Mapping[str, sympy.Basic], seed: int) -> None:
         self.given, self.seed = given, seed
-        self.meanings: dict[sp.Basic, sp.Basic] = {}
-        self.domain: dict[str, tuple[sp.Expr, sp.Expr]] = {}
+        self.meanings: dict[sympy.Basic, sympy.Basic] = {}
+        self.domain: dict[str, tuple[sympy.Expr, sympy.Expr]] = {}
         self.references: dict[tuple[object, ...], np.ndarray] = {}
-        self.evaluated: dict[frozenset[tuple[sp.Symbol, sp.Expr]], dict[sp.Basic, sp.Basic]] = {}
-        self.symbols: dict[sp.Basic, frozenset[sp.Symbol]] = {}
+        self.evaluated: dict[frozenset[tuple[sympy.Symbol, sympy.Expr]], dict[sympy.Basic, sympy.Basic]] = {}
+        self.symbols: dict[sympy.Basic, frozenset[sympy.Symbol]] = {}
         self.seen: set[str] = set()
 
     def read(self, equation: Equation) -> Reading | None:
         right = self.unfold(equation.right)
         claim = equation.stands_for if isinstance(equation, Definition) else equation.left
         # The derivative of a name is a difference quotient: SymPy's would unfold all that the name shares.
-        by = claim.variables if isinstance(claim, sp.Derivative) and claim is not equation.left else ()
+        by = claim.variables if isinstance(claim, sympy.Derivative) and claim is not equation.left else ()
         left = None if claim is None else self.unfold(claim.expr if by else claim)
         if isinstance(equation, Definition) and isinstance(equation.left, AppliedUndef):
-            self.meanings[equation.left.func] = sp.Lambda(equation.left.args, right)
+            self.meanings[equation.left.func] = sympy.Lambda(equation.left.args, right)
         elif isinstance(equation, Definition):
             self.meanings[equation.left] = right
         if left is None and equation.quantity is None:
@@ -134,18 +134,18 @@ class _Reader:
         holds = None if lefts is None or rights is None else _holds(equation, lefts, rights, noise)
         return Reading(equation, point, lefts, rights, holds)
 
-    def free(self, expr: sp.Basic) -> frozenset[sp.Symbol]:
+    def free(self, expr: sympy.Basic) -> frozenset[sympy.Symbol]:
         """``free_symbols``, but visiting a shared node once."""
         if expr not in self.symbols:
-            is_plain = isinstance(expr, sp.Add | sp.Mul | sp.Pow | sp.Function)
+            is_plain = isinstance(expr, sympy.Add | sympy.Mul | sympy.Pow | sympy.Function)
             self.symbols[expr] = (
                 frozenset().union(*map(self.free, expr.args)) if is_plain else frozenset(expr.free_symbols)
             )
         return self.symbols[expr]
 
     def slopes(
-        self, side: sp.Basic, point: Mapping[sp.Symbol, sp.Expr], by: Sequence[sp.Symbol]
-    ) -> tuple[sp.Expr, ...] | None:
+        self, side: sympy.Basic, point: Mapping[sympy.Symbol, sympy.Expr], by: Sequence[sympy.Symbol]
+    ) -> tuple[sympy.Expr, ...] | None:
         if not by:
             return self.numbers(side, point)
         ahead, behind = (
@@ -153,24 +153,26 @@ class _Reader:
         )
         return ahead and behind and tuple((a - b) / (2 * _STEP) for a, b in zip(ahead, behind))
 
-    def unfold(self, expr: sp.Basic) -> sp.Basic:
+    def unfold(self, expr: sympy.Basic) -> sympy.Basic:
         """``expr`` with every name replaced by its meaning, and its derivatives and products carried out."""
         if expr in self.meanings:
             return self.meanings[expr]
-        if isinstance(expr, sp.Derivative):
+        if isinstance(expr, sympy.Derivative):
             return (
-                sp.diff(self.unfold(expr.expr), *expr.variable_count)
+                sympy.diff(self.unfold(expr.expr), *expr.variable_count)
                 if not self.unfold(expr.expr).has(Label)
                 else expr
             )
-        if isinstance(expr, sp.MatrixBase):
+        if isinstance(expr, sympy.MatrixBase):
             return expr.applyfunc(self.unfold)
-        if isinstance(expr, sp.MatrixSymbol):
+        if isinstance(expr, sympy.MatrixSymbol):
             shape = [
-                int(sp.S(size).xreplace({x: self.value(x) for x in sp.S(size).free_symbols}))
+                int(sympy.S(size).xreplace({x: self.value(x) for x in sympy.S(size).free_symbols}))
                 for size in expr.shape
             ]
-            return sp.ImmutableMatrix(*shape, lambda i, j: self.value(sp.Symbol(f"{expr.name}[{i},{j}]")))
+            return sympy.ImmutableMatrix(
+                *shape, lambda i, j: self.value(sympy.Symbol(f"{expr.name}[{i},{j}]"))
+            )
         if not expr.args:
             return expr
         arguments = [self.unfold(argument) for argument in expr.args]
@@ -180,72 +182,81 @@ class _Reader:
                 if expr.func in self.meanings
                 else self.stand_in(expr, arguments)
             )
-        if isinstance(expr, sp.Indexed):
+        if isinstance(expr, sympy.Indexed):
             return expr
         result = expr.func(*arguments)
-        if isinstance(result, sp.MatrixExpr | sp.Trace | sp.Determinant | sp.Subs | MatrixElement):
+        if isinstance(
+            result, sympy.MatrixExpr | sympy.Trace | sympy.Determinant | sympy.Subs | MatrixElement
+        ):
             result = result.doit()
         return (
             result.as_explicit()
-            if isinstance(result, sp.MatrixExpr) and not isinstance(result, sp.MatrixBase)
+            if isinstance(result, sympy.MatrixExpr) and not isinstance(result, sympy.MatrixBase)
             else result
         )
 
-    def draw(self, name: str) -> sp.Rational:
-        return sp.Rational(random.Random(f"{self.seed} {name}").randrange(150, 850), 997)
+    def draw(self, name: str) -> sympy.Rational:
+        return sympy.Rational(random.Random(f"{self.seed} {name}").randrange(150, 850), 997)
 
-    def stand_in(self, call: AppliedUndef, arguments: Iterable[sp.Expr]) -> sp.Expr:
+    def stand_in(self, call: AppliedUndef, arguments: Iterable[sympy.Expr]) -> sympy.Expr:
         phase = sum(self.draw(f"{call.name} {place}") * argument for place, argument in enumerate(arguments))
-        return 2 + sp.sin(phase + self.draw(call.name))
+        return 2 + sympy.sin(phase + self.draw(call.name))
 
-    def value(self, symbol: sp.Symbol) -> sp.Basic:
+    def value(self, symbol: sympy.Symbol) -> sympy.Basic:
         self.seen.add(str(symbol))
         if str(symbol) in self.given:
             return self.given[str(symbol)]
         share = self.draw(str(symbol))
         if symbol.is_integer:
-            return 2 + sp.floor(5 * share)
-        natural = (-sp.oo, sp.S.Zero) if symbol.is_nonpositive else (sp.S.Zero, sp.oo)
+            return 2 + sympy.floor(5 * share)
+        natural = (-sympy.oo, sympy.S.Zero) if symbol.is_nonpositive else (sympy.S.Zero, sympy.oo)
         low, high = (
             end.xreplace({x: self.value(x) for x in end.free_symbols})
             for end in self.domain.get(str(symbol), natural)
         )
         if high.is_finite:
-            return sp.Rational(sp.N(low + share * (high - low) if low.is_finite else high - share, 6))
-        return sp.Rational(sp.N(low + share, 6)) if low.is_finite else share
+            return sympy.Rational(sympy.N(low + share * (high - low) if low.is_finite else high - share, 6))
+        return sympy.Rational(sympy.N(low + share, 6)) if low.is_finite else share
 
-    def numbers(self, side: sp.Basic, point: Mapping[sp.Symbol, sp.Expr]) -> tuple[sp.Expr, ...] | None:
+    def numbers(
+        self, side: sympy.Basic, point: Mapping[sympy.Symbol, sympy.Expr]
+    ) -> tuple[sympy.Expr, ...] | None:
         floats = {
-            symbol: value if symbol.is_integer else sp.N(value, _DIGITS) for symbol, value in point.items()
+            symbol: value if symbol.is_integer else sympy.N(value, _DIGITS) for symbol, value in point.items()
         }
 
         known = self.evaluated.setdefault(frozenset(point.items()), dict(floats))
 
-        def evaluated(node: sp.Basic) -> sp.Basic:
+        def evaluated(node: sympy.Basic) -> sympy.Basic:
             if node not in known and node.args:
                 value = node.func(*map(evaluated, node.args))
                 known[node] = (
-                    value.evalf(_DIGITS) if isinstance(value, sp.Expr) and not value.free_symbols else value
+                    value.evalf(_DIGITS)
+                    if isinstance(value, sympy.Expr) and not value.free_symbols
+                    else value
                 )
             return known.get(node, node)
 
         entries = []
-        for entry in side if isinstance(side, sp.MatrixBase | sp.Tuple) else [side]:
+        for entry in side if isinstance(side, sympy.MatrixBase | sympy.Tuple) else [side]:
             if any(
-                isinstance(node, sp.Sum | sp.Product | sp.Integral | sp.Indexed) for node in _nodes(entry)
+                isinstance(node, sympy.Sum | sympy.Product | sympy.Integral | sympy.Indexed)
+                for node in _nodes(entry)
             ):
                 entry = entry.subs({x: value for x, value in point.items() if x.is_integer}).doit(
                     integrals=False
                 )
-                entry = entry.xreplace({item: self.draw(str(item)) for item in entry.atoms(sp.Indexed)}).subs(
-                    point
-                )
+                entry = entry.xreplace(
+                    {item: self.draw(str(item)) for item in entry.atoms(sympy.Indexed)}
+                ).subs(point)
                 entries.append(entry.evalf(_REFERENCE_DIGITS))
             else:
-                entries.append(sp.N(evaluated(entry), _DIGITS))
+                entries.append(sympy.N(evaluated(entry), _DIGITS))
         return tuple(entries) if all(entry.is_number for entry in entries) else None
 
-    def reference(self, quantity: Component, point: Mapping[sp.Symbol, sp.Expr]) -> tuple[sp.Expr, ...]:
+    def reference(
+        self, quantity: Component, point: Mapping[sympy.Symbol, sympy.Expr]
+    ) -> tuple[sympy.Expr, ...]:
         manifold = quantity.manifold
         key = (
             id(manifold),
@@ -256,12 +267,12 @@ class _Reader:
             parameters = {symbol: point[symbol] for symbol in manifold.parameters}
             for name, calls in setting_of(manifold).functions.items():
                 if name not in setting_of(manifold).values:
-                    variables = tuple(sp.Dummy() for _ in calls[0])
-                    parameters[name] = sp.Lambda(variables, self.unfold(name(*variables)))
+                    variables = tuple(sympy.Dummy() for _ in calls[0])
+                    parameters[name] = sympy.Lambda(variables, self.unfold(name(*variables)))
             place = {x: point[x] for x in manifold.coordinates}
             self.references[key] = _in_balls(manifold, quantity.name, place, parameters)
         entries = np.asarray(self.references[key][quantity.position], dtype=object)
-        return tuple(sp.Float(entry, _DIGITS) for entry in entries.flat)
+        return tuple(sympy.Float(entry, _DIGITS) for entry in entries.flat)
 
 
 def _in_balls(manifold: Manifold, name: str, point: Values, parameters: Values) -> np.ndarray:
@@ -277,14 +288,16 @@ def _in_balls(manifold: Manifold, name: str, point: Values, parameters: Values) 
     return entries
 
 
-def _nodes(expr: sp.Basic) -> set[sp.Basic]:
+def _nodes(expr: sympy.Basic) -> set[sympy.Basic]:
     """The distinct inner nodes: unfolded expressions share most of theirs."""
-    found: set[sp.Basic] = set()
+    found: set[sympy.Basic] = set()
     rebuild(expr, lambda node: found.add(node) or node)  # type: ignore[func-returns-value]
     return found
 
 
-def _holds(equation: Equation, lefts: tuple[sp.Expr, ...], rights: tuple[sp.Expr, ...], noise: float) -> bool:
+def _holds(
+    equation: Equation, lefts: tuple[sympy.Expr, ...], rights: tuple[sympy.Expr, ...], noise: float
+) -> bool:
     if len(rights) == 1 and rights[0].is_zero:
         rights *= len(lefts)
     if len(lefts) != len(rights) or not all(entry.is_finite for entry in (*lefts, *rights)):
@@ -292,7 +305,7 @@ def _holds(equation: Equation, lefts: tuple[sp.Expr, ...], rights: tuple[sp.Expr
     if equation.relation in _ORDERS:
         return all(bool(_ORDERS[equation.relation](left, right)) for left, right in zip(lefts, rights))
     shown = [
-        len(Decimal(str(number)).as_tuple().digits) for number in equation.right.atoms(sp.Float) if number
+        len(Decimal(str(number)).as_tuple().digits) for number in equation.right.atoms(sympy.Float) if number
     ]
     tolerance = 10.0 ** (1 - min(shown, default=6)) if shown or equation.relation == "≈" else _TOLERANCE
     same = all(abs(left - right) <= tolerance * abs(left) + noise for left, right in zip(lefts, rights))

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
-import sympy as sp
+import sympy
 from flint import fmpq, fmpq_mpoly
 from sympy.core.evalf import PrecisionExhausted
 
@@ -19,7 +19,7 @@ from geomattn.exact.element import Element, constant, from_powers, total
 from geomattn.exact.output import gather_radicands, polynomial_to_sympy
 from geomattn.exact.ring import Generator, GeneratorMissing, Powers, Ring, is_number
 
-Signs = Callable[[sp.Expr], int | None]
+Signs = Callable[[sympy.Expr], int | None]
 
 _MAX_ASKED_TERMS = 2000
 
@@ -57,7 +57,7 @@ class Branches:
             self._known_signs[factor] = sign
         return self._known_signs[factor]
 
-    def _ask(self, expr: sp.Expr) -> int | None:
+    def _ask(self, expr: sympy.Expr) -> int | None:
         if expr.is_number:
             try:
                 value = expr.evalf(15, strict=True)
@@ -77,7 +77,7 @@ class Branches:
             return Element(ring, polynomial)
         if factor not in self._sign_generators:
             generator = ring.add_generator(
-                lambda: sp.sign(polynomial_to_sympy(ring, polynomial, named=True)), bounded=True
+                lambda: sympy.sign(polynomial_to_sympy(ring, polynomial, named=True)), bounded=True
             )
             generator.kind = "sign"
             ring.add_relation(generator, 2, ring.one)
@@ -115,7 +115,7 @@ class Branches:
         for argument, step in self._steps:
             if argument == element:
                 return step
-        generator = ring.add_generator(lambda: sp.sign(element.to_sympy(named=True)), bounded=True)
+        generator = ring.add_generator(lambda: sympy.sign(element.to_sympy(named=True)), bounded=True)
         generator.kind = "step"
         ring.add_relation(generator, 3, generator.polynomial)
         self._steps.append((element, Element(ring, generator.polynomial)))
@@ -176,7 +176,7 @@ class Branches:
             degree = math.lcm(exponent.denominator, self._root_degrees.get(place, 1))
             ring.work.check_degree(degree)
             new = ring.add_generator(
-                lambda: polynomial_to_sympy(ring, radicand, named=True) ** sp.Rational(1, degree),
+                lambda: polynomial_to_sympy(ring, radicand, named=True) ** sympy.Rational(1, degree),
                 positive=True,
             )
             new.kind = "root"
@@ -216,10 +216,10 @@ class Branches:
                 return logarithm
         ring = self.ring
 
-        def describe() -> sp.Expr:
+        def describe() -> sympy.Expr:
             if argument.denominator:
-                return sp.log(argument.to_sympy(named=True))
-            return sp.log(polynomial_to_sympy(ring, argument.numerator, named=True))
+                return sympy.log(argument.to_sympy(named=True))
+            return sympy.log(polynomial_to_sympy(ring, argument.numerator, named=True))
 
         generator = ring.add_generator(describe)
         generator.differentiate = lambda index: _relative_slope(argument, index)

@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import cache
 from typing import NoReturn
 
-import sympy as sp
+import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import SoftmaxWeight
@@ -20,17 +20,17 @@ from geomattn.exact.ring import Generator, GeneratorMissing, Ring
 
 # Each function from the cosine and the sine of its argument, circular or hyperbolic.
 _FROM_COSINE_AND_SINE: dict[type, Callable[[Element, Element], Element]] = {
-    sp.sin: lambda c, s: s,
-    sp.cos: lambda c, s: c,
-    sp.tan: lambda c, s: s / c,
-    sp.cot: lambda c, s: c / s,
-    sp.sec: lambda c, s: 1 / c,
-    sp.csc: lambda c, s: 1 / s,
-    sp.sinh: lambda c, s: s,
-    sp.cosh: lambda c, s: c,
-    sp.coth: lambda c, s: c / s,
-    sp.sech: lambda c, s: 1 / c,
-    sp.csch: lambda c, s: 1 / s,
+    sympy.sin: lambda c, s: s,
+    sympy.cos: lambda c, s: c,
+    sympy.tan: lambda c, s: s / c,
+    sympy.cot: lambda c, s: c / s,
+    sympy.sec: lambda c, s: 1 / c,
+    sympy.csc: lambda c, s: 1 / s,
+    sympy.sinh: lambda c, s: s,
+    sympy.cosh: lambda c, s: c,
+    sympy.coth: lambda c, s: c / s,
+    sympy.sech: lambda c, s: 1 / c,
+    sympy.csch: lambda c, s: 1 / s,
 }
 
 
@@ -42,7 +42,7 @@ class Converter:
         self.branches = branches
         self.ring: Ring = branches.ring
         self.zero, self.one = constant(self.ring, 0), constant(self.ring, 1)
-        self._elements: dict[sp.Expr, Element] = {}
+        self._elements: dict[sympy.Expr, Element] = {}
         self._exponentials: dict[Form, Generator] = {}
         self._rotations: dict[Form, tuple[Element, Element]] = {}
         self._softmaxes: dict[Softmax, dict[Form, Element]] = {}
@@ -55,19 +55,19 @@ class Converter:
     def _unit_vector(self, own: int) -> Callable[[int], Element]:
         return lambda index: self.one if index == own else self.zero
 
-    def _symbol(self, symbol: sp.Symbol) -> Generator:
+    def _symbol(self, symbol: sympy.Symbol) -> Generator:
         positive = symbol.assumptions0.get("nonnegative", False)
         generator = self.ring.add_generator(lambda: symbol, positive=positive)
         self._elements[symbol] = Element(self.ring, generator.polynomial)
         return generator
 
-    def convert(self, node: sp.Expr) -> Element:
+    def convert(self, node: sympy.Expr) -> Element:
         element = self._elements.get(node)
         if element is None:
             element = self._elements[node] = self._convert(node)
         return element
 
-    def _convert(self, node: sp.Expr) -> Element:
+    def _convert(self, node: sympy.Expr) -> Element:
         survey = self.survey
         if node.is_Rational:
             return constant(self.ring, node)
@@ -90,17 +90,17 @@ class Converter:
             if softmax not in self._softmaxes:
                 self._softmaxes[softmax] = self._weights(softmax)
             weight = self._softmaxes[softmax][logit]
-            return 2 * weight - 1 if isinstance(node, sp.tanh) else weight
+            return 2 * weight - 1 if isinstance(node, sympy.tanh) else weight
         if node in survey.angles:
             return _FROM_COSINE_AND_SINE[type(node)](*self._rotation(survey.angles[node]))
         if node in survey.rewritten:
             return self.convert(survey.rewritten[node])
-        if isinstance(node, sp.log):
+        if isinstance(node, sympy.log):
             logarithm, *base = [self.branches.logarithm(self.convert(arg)) for arg in node.args]
             return logarithm / base[0] if base else logarithm
         if isinstance(node, KINKED):
             return self._kinked(node)
-        if isinstance(node, sp.DiracDelta | sp.im):
+        if isinstance(node, sympy.DiracDelta | sympy.im):
             return self.zero
         if isinstance(node, REAL_PARTS):
             return self.convert(node.args[0])
@@ -132,7 +132,7 @@ class Converter:
     def _exponential_generator(self, form: Form) -> Generator:
         exponent = self._varying_part(form)
         # x**n is an exponential too, but for a negative x it may be negative.
-        genuine = not any(isinstance(self.forms.atoms[i], sp.log) for term in form for i, _ in term[0])
+        genuine = not any(isinstance(self.forms.atoms[i], sympy.log) for term in form for i, _ in term[0])
         generator = self.ring.add_generator(lambda: self.forms.exponential(form), positive=genuine)
         if genuine:
             generator.logarithm = lambda: self._value(form)
@@ -147,11 +147,11 @@ class Converter:
         node, _ = softmax.atoms[()]
         return (
             self._tanh_generator(softmax, node)
-            if isinstance(node, sp.tanh)
+            if isinstance(node, sympy.tanh)
             else self._weight_generators(softmax)
         )
 
-    def _tanh_generator(self, softmax: Softmax, node: sp.tanh) -> dict[Form, Element]:
+    def _tanh_generator(self, softmax: Softmax, node: sympy.tanh) -> dict[Form, Element]:
         """The two weights (1 ∓ t) / 2, with the generator t = tanh(x) and ∂t = (1 − t²) ∂x."""
         argument = self._varying_part(self.forms.of(node.args[0]))
         generator = self.ring.add_generator(lambda: node, bounded=True)
@@ -204,7 +204,9 @@ class Converter:
         """The cosine and the sine of an angle."""
         vector, turns = self.forms.split_turns(form)
         result = (
-            (self.convert(sp.cos(turns)), self.convert(sp.sin(turns))) if turns else (self.one, self.zero)
+            (self.convert(sympy.cos(turns)), self.convert(sympy.sin(turns)))
+            if turns
+            else (self.one, self.zero)
         )
         for base, count in self.survey.angle_lattice[vector].items() if vector else ():
             self.ring.work.check_degree(abs(count))
@@ -220,8 +222,8 @@ class Converter:
 
     def _rotation_generators(self, form: Form) -> tuple[Element, Element]:
         ring, angle = self.ring, self._varying_part(form)
-        first = ring.add_generator(lambda: sp.cos(self.forms.to_sympy(form)), bounded=True)
-        second = ring.add_generator(lambda: sp.sin(self.forms.to_sympy(form)), bounded=True)
+        first = ring.add_generator(lambda: sympy.cos(self.forms.to_sympy(form)), bounded=True)
+        second = ring.add_generator(lambda: sympy.sin(self.forms.to_sympy(form)), bounded=True)
         second.kind = "sine"
         ring.add_relation(second, 2, 1 - first.polynomial**2)
         cosine, sine = Element(ring, first.polynomial), Element(ring, second.polynomial)
@@ -230,25 +232,25 @@ class Converter:
             second.differentiate = lambda index: cosine * angle.diff(index)
         return cosine, sine
 
-    def _kinked(self, node: sp.Expr) -> Element:
+    def _kinked(self, node: sympy.Expr) -> Element:
         value, *others = [self.convert(arg) for arg in node.args]
-        if isinstance(node, sp.Abs):
+        if isinstance(node, sympy.Abs):
             return value * self.branches.orientation(value)
-        if isinstance(node, sp.sign | sp.Heaviside):
+        if isinstance(node, sympy.sign | sympy.Heaviside):
             analytic = self.survey.complete and node.args[0] not in self.survey.opaque
             sign = self.branches.sign(value, analytic=analytic)
-            if isinstance(node, sp.sign):
+            if isinstance(node, sympy.sign):
                 return sign
             return (sign + sign**2) / 2 + (1 - sign**2) * (others[0] if others else Fraction(1, 2))
         for other in others:
             gap = (other - value) * self.branches.orientation(other - value)
-            value = (value + other + (gap if isinstance(node, sp.Max) else -gap)) / 2
+            value = (value + other + (gap if isinstance(node, sympy.Max) else -gap)) / 2
         return value
 
-    def _free(self, node: sp.Expr) -> Element:
+    def _free(self, node: sympy.Expr) -> Element:
         if node not in self.survey.free:
             raise GeneratorMissing
-        generator = self.ring.add_generator(lambda: node, positive=isinstance(node, sp.NumberSymbol))
+        generator = self.ring.add_generator(lambda: node, positive=isinstance(node, sympy.NumberSymbol))
         # Its derivatives may hold the function itself, as those of gamma do.
         element = self._elements[node] = Element(self.ring, generator.polynomial)
         if node in self.survey.partials:
@@ -261,7 +263,7 @@ class Converter:
         return element
 
 
-def _refuse_derivative(node: sp.Expr) -> NoReturn:
+def _refuse_derivative(node: sympy.Expr) -> NoReturn:
     raise GeomattnError(
         f"the derivative of {node} is beyond the order that this field was built for. Pass a larger `order=`."
     )
@@ -271,7 +273,7 @@ def _add_angles(left: tuple[Element, Element], right: tuple[Element, Element]) -
     return left[0] * right[0] - left[1] * right[1], left[1] * right[0] + left[0] * right[1]
 
 
-def _weight(node: sp.Expr, place: int) -> sp.Expr:
+def _weight(node: sympy.Expr, place: int) -> sympy.Expr:
     """The weight at a place of the softmax that a node belongs to."""
     if isinstance(node, SoftmaxWeight):
         return SoftmaxWeight(place, *node.logits)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from numbers import Rational
 
-import sympy as sp
+import sympy
 from flint import fmpq, fmpq_mpoly
 
 from geomattn.exact.output import to_sympy
@@ -21,8 +21,8 @@ class Element:
     Examples
     --------
     >>> from geomattn.exact import Field
-    >>> x = sp.Symbol("x")
-    >>> sine = Field([x], [sp.sin(x)]).element(sp.sin(x))
+    >>> x = sympy.Symbol("x")
+    >>> sine = Field([x], [sympy.sin(x)]).element(sympy.sin(x))
     >>> (sine**2 + sine.diff(0) ** 2 - 1).is_zero
     True
     """
@@ -51,7 +51,7 @@ class Element:
             return self
         return Element(self.ring, *_cancel(self.ring, self.numerator, self.denominator, thorough=True))
 
-    def to_sympy(self, named: bool = False) -> sp.Expr:
+    def to_sympy(self, named: bool = False) -> sympy.Expr:
         """The function in SymPy. ``named`` keeps generators that are weights or gates as such."""
         element = self.cancelled()
         return to_sympy(self.ring, element.numerator, element.denominator, named)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
-import sympy as sp
+import sympy
 from flint import fmpq
 
 from geomattn.exact.sympy_nodes import bare_exponential, linear_combination
@@ -36,26 +36,26 @@ def scaled(form: Form, scale: Number) -> Form:
 class Forms:
     """Turns expressions into forms over one shared list of atoms, and back."""
 
-    def __init__(self, coordinates: Sequence[sp.Symbol]) -> None:
-        self.atoms: list[sp.Expr] = []
-        self._indices: dict[sp.Expr, int] = {}
-        self._forms: dict[sp.Expr, Form] = {}
+    def __init__(self, coordinates: Sequence[sympy.Symbol]) -> None:
+        self.atoms: list[sympy.Expr] = []
+        self._indices: dict[sympy.Expr, int] = {}
+        self._forms: dict[sympy.Expr, Form] = {}
         for coordinate in coordinates:
             self.of(coordinate)
 
-    def of(self, expr: sp.Expr) -> Form:
+    def of(self, expr: sympy.Expr) -> Form:
         if expr not in self._forms:
             form = self._expand(expr)
             self._forms[expr] = self._atom(expr, 1) if form is None else form
         return self._forms[expr]
 
-    def _atom(self, expr: sp.Expr, power: int) -> Form:
+    def _atom(self, expr: sympy.Expr, power: int) -> Form:
         if expr not in self._indices:
             self._indices[expr] = len(self.atoms)
             self.atoms.append(expr)
         return ((((self._indices[expr], power),), 1),)
 
-    def _expand(self, expr: sp.Expr) -> Form | None:
+    def _expand(self, expr: sympy.Expr) -> Form | None:
         if expr.is_Rational:
             return scaled(ONE, expr.p if expr.q == 1 else Fraction(expr.p, expr.q))
         if expr.is_Add:
@@ -86,56 +86,58 @@ class Forms:
         for index, power in right:
             powers[index] = powers.get(index, 0) + power
             atom = self.atoms[index]
-            if powers[index] == 2 and atom.is_Pow and atom.base.is_Integer and atom.exp is sp.S.Half:
+            if powers[index] == 2 and atom.is_Pow and atom.base.is_Integer and atom.exp is sympy.S.Half:
                 powers[index], number = 0, number * atom.base.p
         return ((tuple(sorted(item for item in powers.items() if item[1])), number),)
 
-    def lone_atom(self, monomial: Monomial) -> sp.Expr | None:
+    def lone_atom(self, monomial: Monomial) -> sympy.Expr | None:
         """The atom, if the monomial is nothing else."""
         return self.atoms[monomial[0][0]] if len(monomial) == 1 and monomial[0][1] == 1 else None
 
     def _is_symbol(self, monomial: Monomial) -> bool:
-        return isinstance(self.lone_atom(monomial), sp.Symbol)
+        return isinstance(self.lone_atom(monomial), sympy.Symbol)
 
-    def split_logarithms(self, form: Form) -> tuple[Form, list[tuple[sp.Expr, Number]]]:
+    def split_logarithms(self, form: Form) -> tuple[Form, list[tuple[sympy.Expr, Number]]]:
         """Take the terms c log(p) out of an exponent: the rest, and each p with its c."""
         rest, powers = [], []
         for monomial, coefficient in form:
             atom = self.lone_atom(monomial)
-            if atom is not None and isinstance(atom, sp.log):
+            if atom is not None and isinstance(atom, sympy.log):
                 powers.append((atom.args[0], coefficient))
             else:
                 rest.append((monomial, coefficient))
         return tuple(rest), powers
 
-    def split_turns(self, form: Form) -> tuple[Form, sp.Expr]:
+    def split_turns(self, form: Form) -> tuple[Form, sympy.Expr]:
         """Take a multiple of π/4 or π/6, whose sine is a simple root, out of an angle."""
         for term in form:
-            if self.lone_atom(term[0]) is sp.pi and term[1].denominator in (1, 2, 3, 4, 6):
+            if self.lone_atom(term[0]) is sympy.pi and term[1].denominator in (1, 2, 3, 4, 6):
                 return tuple(other for other in form if other is not term), self.to_sympy((term,))
-        return form, sp.S.Zero
+        return form, sympy.S.Zero
 
-    def to_sympy(self, form: Form) -> sp.Expr:
+    def to_sympy(self, form: Form) -> sympy.Expr:
         if all(self._is_symbol(monomial) for monomial, _ in form):
             terms = {(self.atoms[monomial[0][0]],): fmpq(c.numerator, c.denominator) for monomial, c in form}
             return linear_combination(terms)
-        return sp.Add(
+        return sympy.Add(
             *(
-                sp.Mul(sp.Rational(c.numerator, c.denominator), *(self.atoms[i] ** e for i, e in monomial))
+                sympy.Mul(
+                    sympy.Rational(c.numerator, c.denominator), *(self.atoms[i] ** e for i, e in monomial)
+                )
                 for monomial, c in form
             )
         )
 
-    def exponential(self, form: Form) -> sp.Expr:
+    def exponential(self, form: Form) -> sympy.Expr:
         """exp of a form, with exp(a log x) written x**a."""
         if form and all(self._is_symbol(monomial) for monomial, _ in form):
             return bare_exponential(self.to_sympy(form))
         factors, rest = [], []
         for monomial, coefficient in form:
-            logs = [item for item in monomial if item[1] == 1 and isinstance(self.atoms[item[0]], sp.log)]
+            logs = [item for item in monomial if item[1] == 1 and isinstance(self.atoms[item[0]], sympy.log)]
             if len(logs) == 1:
                 exponent = ((tuple(item for item in monomial if item != logs[0]), coefficient),)
                 factors.append(self.atoms[logs[0][0]].args[0] ** self.to_sympy(exponent))
             else:
                 rest.append((monomial, coefficient))
-        return sp.Mul(*factors, sp.exp(self.to_sympy(tuple(rest))))
+        return sympy.Mul(*factors, sympy.exp(self.to_sympy(tuple(rest))))

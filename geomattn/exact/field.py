@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from numbers import Rational
 
-import sympy as sp
+import sympy
 
 from geomattn.errors import GeomattnError, WorkLimitError, suggestion
 from geomattn.exact.atoms import restructure
@@ -52,8 +52,8 @@ class Field:
 
     Examples
     --------
-    >>> x = sp.Symbol("x")
-    >>> gate, bump = 1 / (1 + sp.exp(-x)), 1 / (4 * sp.cosh(x / 2) ** 2)
+    >>> x = sympy.Symbol("x")
+    >>> gate, bump = 1 / (1 + sympy.exp(-x)), 1 / (4 * sympy.cosh(x / 2) ** 2)
     >>> field = Field([x], [gate, bump])
     >>> (field.element(gate).diff(0) - field.element(bump)).is_zero
     True
@@ -61,8 +61,8 @@ class Field:
 
     def __init__(
         self,
-        coordinates: Iterable[sp.Symbol],
-        expressions: Iterable[sp.Expr],
+        coordinates: Iterable[sympy.Symbol],
+        expressions: Iterable[sympy.Expr],
         *,
         order: int = 2,
         generators: str = "auto",
@@ -87,13 +87,13 @@ class Field:
             ) from None
         self.zero, self.one = self._converter.zero, self._converter.one
 
-    def _build(self, given: list[sp.Expr], order: int, generators: str, signs: Signs | None) -> None:
+    def _build(self, given: list[sympy.Expr], order: int, generators: str, signs: Signs | None) -> None:
         survey = Survey(self.coordinates, given, order, self._work)
         capacity = survey.choose(generators)
-        self._spellings: dict[sp.Expr, sp.Expr] = {}
+        self._spellings: dict[sympy.Expr, sympy.Expr] = {}
         if survey.exponents and (generators == "weights" or not survey.complete):
             # Quotients of plain exponentials may be weights, which are the better generators here.
-            spellings = dict(zip(given, restructure(sp.Tuple(*given))))
+            spellings = dict(zip(given, restructure(sympy.Tuple(*given))))
             if any(old is not new for old, new in spellings.items()):
                 self._spellings, given = spellings, list(spellings.values())
                 survey = Survey(self.coordinates, given, order, self._work)
@@ -149,19 +149,19 @@ class Field:
         raise TypeError(f"expected an element of this field, an integer or a fraction, got {value!r}")
 
 
-def _expression(value: object) -> sp.Expr:
-    if isinstance(value, sp.Expr):
+def _expression(value: object) -> sympy.Expr:
+    if isinstance(value, sympy.Expr):
         return value
     if isinstance(value, Rational):
-        return sp.Rational(int(value.numerator), int(value.denominator))
+        return sympy.Rational(int(value.numerator), int(value.denominator))
     raise GeomattnError(
         f"exact arithmetic takes SymPy expressions, integers and fractions, but got {type(value).__name__} "
         f"{value!r}."
     )
 
 
-def _check_options(coordinates: tuple[sp.Symbol, ...], order: int, generators: str) -> None:
-    if not all(isinstance(x, sp.Symbol) for x in coordinates) or len(set(coordinates)) < len(coordinates):
+def _check_options(coordinates: tuple[sympy.Symbol, ...], order: int, generators: str) -> None:
+    if not all(isinstance(x, sympy.Symbol) for x in coordinates) or len(set(coordinates)) < len(coordinates):
         raise GeomattnError(f"coordinates must be distinct SymPy symbols, but got {coordinates}.")
     if generators not in _GENERATORS:
         raise GeomattnError(f"generators={generators!r} is not known. {suggestion(generators, _GENERATORS)}")

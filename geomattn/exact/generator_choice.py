@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
-import sympy as sp
+import sympy
 from sympy.core.function import AppliedUndef, ArgumentIndexError
 
 from geomattn.errors import GeomattnError
@@ -17,11 +17,11 @@ from geomattn.exact.exponent_forms import ONE, Form, Forms, Monomial, combine, s
 from geomattn.exact.lattice import SMALL, Coordinates, full_lattice, related, short_relations
 from geomattn.exact.work import Work
 
-HYPERBOLIC = (sp.sinh, sp.cosh, sp.sech, sp.csch, sp.coth)
-CIRCULAR = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)
-KINKED = (sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min)
-UNDEFINED = (AppliedUndef, sp.Derivative, sp.Subs)
-REAL_PARTS = (sp.re, sp.im, sp.conjugate, sp.UnevaluatedExpr)
+HYPERBOLIC = (sympy.sinh, sympy.cosh, sympy.sech, sympy.csch, sympy.coth)
+CIRCULAR = (sympy.sin, sympy.cos, sympy.tan, sympy.cot, sympy.sec, sympy.csc)
+KINKED = (sympy.Abs, sympy.sign, sympy.Heaviside, sympy.Max, sympy.Min)
+UNDEFINED = (AppliedUndef, sympy.Derivative, sympy.Subs)
+REAL_PARTS = (sympy.re, sympy.im, sympy.conjugate, sympy.UnevaluatedExpr)
 
 
 @dataclass(eq=False)
@@ -29,7 +29,7 @@ class Softmax:
     """The weights of one softmax. A sigmoid is a softmax of two."""
 
     logits: dict[Form, int]  # each distinct logit, less the least of them, and how often it occurs
-    atoms: dict[Form, tuple[sp.Expr, int]]  # where each logit was first met: a node, and its place there
+    atoms: dict[Form, tuple[sympy.Expr, int]]  # where each logit was first met: a node, and its place there
     through_exponentials: bool = True
 
 
@@ -37,35 +37,37 @@ class Survey:
     """Everything in the expressions, and in their derivatives up to ``order``, that needs a generator."""
 
     def __init__(
-        self, coordinates: Sequence[sp.Symbol], expressions: Iterable[sp.Expr], order: int, work: Work
+        self, coordinates: Sequence[sympy.Symbol], expressions: Iterable[sympy.Expr], order: int, work: Work
     ) -> None:
         self.coordinates = tuple(coordinates)
         self.work = work
         self.forms = Forms(coordinates)
-        self.parameters: set[sp.Symbol] = set()
-        self.exponents: dict[sp.Expr, Form] = {}
-        self.angles: dict[sp.Expr, Form] = {}
-        self.weights: dict[sp.Expr, tuple[Softmax, Form]] = {}
-        self.partials: dict[sp.Expr, list[tuple[sp.Expr, sp.Expr]]] = {}  # inner function, outer derivative
-        self.rewritten: dict[sp.Expr, sp.Expr] = {}
-        self.varying: set[sp.Expr] = set(coordinates)
-        self.opaque: set[sp.Expr] = set()  # may vanish on a region without the ring seeing it
+        self.parameters: set[sympy.Symbol] = set()
+        self.exponents: dict[sympy.Expr, Form] = {}
+        self.angles: dict[sympy.Expr, Form] = {}
+        self.weights: dict[sympy.Expr, tuple[Softmax, Form]] = {}
+        self.partials: dict[
+            sympy.Expr, list[tuple[sympy.Expr, sympy.Expr]]
+        ] = {}  # inner function, outer derivative
+        self.rewritten: dict[sympy.Expr, sympy.Expr] = {}
+        self.varying: set[sympy.Expr] = set(coordinates)
+        self.opaque: set[sympy.Expr] = set()  # may vanish on a region without the ring seeing it
         self.exponent_lattice: Coordinates = {}
         self.angle_lattice: Coordinates = {}
         self.complete = True
         self._softmaxes: dict[frozenset, Softmax] = {}
-        self._shifted: dict[tuple[sp.Expr, ...], list[Form]] = {}
-        self.free: set[sp.Expr] = set()
-        self._orders: dict[sp.Expr, int] = dict.fromkeys(coordinates, order)
-        self._depths: dict[sp.Expr, int] = {}
+        self._shifted: dict[tuple[sympy.Expr, ...], list[Form]] = {}
+        self.free: set[sympy.Expr] = set()
+        self._orders: dict[sympy.Expr, int] = dict.fromkeys(coordinates, order)
+        self._depths: dict[sympy.Expr, int] = {}
         for expr in expressions:
             self.visit(expr, order)
 
-    def visit(self, node: sp.Expr, order: int) -> None:
+    def visit(self, node: sympy.Expr, order: int) -> None:
         if node.is_Rational or self._orders.get(node, -1) >= order:
             return
         self._orders[node] = order
-        if node.is_Symbol and node.is_commutative and isinstance(node, sp.Symbol):
+        if node.is_Symbol and node.is_commutative and isinstance(node, sympy.Symbol):
             if node not in self.varying:
                 self.parameters.add(node)
             return
@@ -90,38 +92,38 @@ class Survey:
                 self.opaque.add(node)
         self._depths[node] = depth
 
-    def _classify(self, node: sp.Expr, order: int) -> None:
+    def _classify(self, node: sympy.Expr, order: int) -> None:
         form = self.forms.of
-        if node is sp.E:
+        if node is sympy.E:
             self.exponents[node] = ONE
-        elif isinstance(node, (sp.exp, *HYPERBOLIC)):
+        elif isinstance(node, (sympy.exp, *HYPERBOLIC)):
             self.exponents[node] = form(node.args[0])
-        elif node.is_Pow and isinstance(node.base, sp.exp):
+        elif node.is_Pow and isinstance(node.base, sympy.exp):
             self.exponents[node] = form(node.base.args[0] * node.exp)
         elif node.is_Pow and not node.exp.is_Rational:
-            logarithm = sp.log(node.base)
+            logarithm = sympy.log(node.base)
             self.visit(logarithm, order)
             self.exponents[node] = form(node.exp * logarithm)
         elif isinstance(node, CIRCULAR):
             self.angles[node] = form(node.args[0])
-        elif isinstance(node, Sigmoid | SoftmaxWeight | sp.tanh):
+        elif isinstance(node, Sigmoid | SoftmaxWeight | sympy.tanh):
             self._add_weight(node)
-        elif not isinstance(node, (*REAL_PARTS, sp.DiracDelta)):
+        elif not isinstance(node, (*REAL_PARTS, sympy.DiracDelta)):
             self.free.add(node)
-            if order and node in self.varying and not isinstance(node, (*KINKED, sp.Pow, sp.log)):
+            if order and node in self.varying and not isinstance(node, (*KINKED, sympy.Pow, sympy.log)):
                 self._close(node, order, [(arg, _partial(node, i)) for i, arg in self._varying_args(node)])
 
-    def _varying_args(self, node: sp.Expr) -> list[tuple[int, sp.Expr]]:
+    def _varying_args(self, node: sympy.Expr) -> list[tuple[int, sympy.Expr]]:
         return [(index, arg) for index, arg in enumerate(node.args) if arg in self.varying]
 
-    def _close(self, node: sp.Expr, order: int, partials: list[tuple[sp.Expr, sp.Expr]]) -> None:
+    def _close(self, node: sympy.Expr, order: int, partials: list[tuple[sympy.Expr, sympy.Expr]]) -> None:
         self.partials[node] = partials
         for _, partial in partials:
             self.visit(partial, order - 1)
 
-    def _visit_undefined(self, node: sp.Expr, order: int) -> None:
-        if node.has(sp.Float):
-            _refuse(next(iter(node.atoms(sp.Float))))
+    def _visit_undefined(self, node: sympy.Expr, order: int) -> None:
+        if node.has(sympy.Float):
+            _refuse(next(iter(node.atoms(sympy.Float))))
         # One spelling for each derivative: SymPy sorts the variables only when it evaluates.
         evaluated = node if isinstance(node, AppliedUndef) else node.doit()
         self.opaque.add(node)
@@ -138,7 +140,7 @@ class Survey:
         if order and inner:
             self._close(node, order, [(coordinate, node.diff(coordinate)) for coordinate in inner])
 
-    def _add_weight(self, node: sp.Expr) -> None:
+    def _add_weight(self, node: sympy.Expr) -> None:
         if isinstance(node, SoftmaxWeight):
             index, key = node.index, node.logits
             if not 0 <= index < len(key):
@@ -148,7 +150,7 @@ class Survey:
                 self._shifted[key] = _less_the_least([self.forms.of(logit) for logit in key])
             logits = self._shifted[key]
         else:
-            logit = scaled(self.forms.of(node.args[0]), 2 if isinstance(node, sp.tanh) else 1)
+            logit = scaled(self.forms.of(node.args[0]), 2 if isinstance(node, sympy.tanh) else 1)
             index, logits = 1, _less_the_least([(), logit])
         counts = Counter(logits)
         identity = frozenset(counts.items())
@@ -225,18 +227,18 @@ def _less_the_least(logits: list[Form]) -> list[Form]:
     return [combine([(1, logit), (-1, least)]) for logit in logits]
 
 
-def _is_known_kind(node: sp.Basic) -> bool:
-    if isinstance(node, sp.Function):
-        return not isinstance(node, sp.Piecewise)
-    return isinstance(node, sp.NumberSymbol | sp.Max | sp.Min | sp.UnevaluatedExpr)
+def _is_known_kind(node: sympy.Basic) -> bool:
+    if isinstance(node, sympy.Function):
+        return not isinstance(node, sympy.Piecewise)
+    return isinstance(node, sympy.NumberSymbol | sympy.Max | sympy.Min | sympy.UnevaluatedExpr)
 
 
-def _partial(node: sp.Expr, index: int) -> sp.Expr:
+def _partial(node: sympy.Expr, index: int) -> sympy.Expr:
     try:
         partial = node.fdiff(index + 1)
     except (ArgumentIndexError, NotImplementedError):
         partial = None
-    if partial is None or type(node).fdiff is sp.Function.fdiff:
+    if partial is None or type(node).fdiff is sympy.Function.fdiff:
         raise GeomattnError(
             f"{type(node).__name__} has no known derivative in its argument {index + 1}, which depends on "
             "a coordinate. Write the expression with differentiable functions."
@@ -244,7 +246,7 @@ def _partial(node: sp.Expr, index: int) -> sp.Expr:
     return partial
 
 
-def _refuse(node: sp.Basic) -> NoReturn:
+def _refuse(node: sympy.Basic) -> NoReturn:
     if node.is_Float:
         raise GeomattnError(f"exact arithmetic got the float {node}. Write it as a fraction.")
     if node.is_Atom and node.is_number:

@@ -7,23 +7,23 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from operator import add, attrgetter
 
-import sympy as sp
+import sympy
 from flint import fmpq, fmpq_mpoly
 
 from geomattn.exact.atoms import plain
 from geomattn.exact.ring import Generator, Powers, Ring, is_number
 from geomattn.exact.sympy_nodes import canonical, power, product, ranked_sum, rational
 
-Spelling = Callable[[Generator], sp.Expr]
+Spelling = Callable[[Generator], sympy.Expr]
 
 _MAX_FACTORED_TERMS = 500
 _MAX_CLEARED_TERMS = 150
 
 
-def to_sympy(ring: Ring, numerator: fmpq_mpoly, denominator: Powers, named: bool) -> sp.Expr:
+def to_sympy(ring: Ring, numerator: fmpq_mpoly, denominator: Powers, named: bool) -> sympy.Expr:
     """A fraction as a product of powers of its factors."""
     if numerator.is_zero():
-        return sp.S.Zero
+        return sympy.S.Zero
     if is_number(numerator) and not denominator:
         return rational(numerator.leading_coefficient())
     if len(numerator) > ring.work.max_output_terms:
@@ -119,42 +119,42 @@ def _clutter(polynomial: fmpq_mpoly) -> tuple[int, int]:
     return len(polynomial), min(negative, len(polynomial) - negative)
 
 
-def _clusters(pieces: Iterable[sp.Expr]) -> list[list[sp.Expr]]:
+def _clusters(pieces: Iterable[sympy.Expr]) -> list[list[sympy.Expr]]:
     """Group the pieces whose powers SymPy merges in a product, as x and sqrt(x)."""
-    clusters: dict[object, list[sp.Expr]] = {}
+    clusters: dict[object, list[sympy.Expr]] = {}
     for piece in pieces:
         base, exponent = piece.as_base_exp()
-        key = _direction(exponent) if base is sp.E else "number" if base.is_Rational else base
+        key = _direction(exponent) if base is sympy.E else "number" if base.is_Rational else base
         clusters.setdefault(key, []).append(piece)
     return list(clusters.values())
 
 
-def _direction(exponent: sp.Expr) -> frozenset:
+def _direction(exponent: sympy.Expr) -> frozenset:
     """The same for two exponents exactly when one is a rational multiple of the other."""
-    terms = [term.as_coeff_Mul() for term in sp.Add.make_args(exponent)]
+    terms = [term.as_coeff_Mul() for term in sympy.Add.make_args(exponent)]
     scale, _ = min(terms, key=lambda term: canonical(term[1]))
     return frozenset((number / scale, rest) for number, rest in terms)
 
 
-def _piece_exponents(ring: Ring, polynomial: fmpq_mpoly, spell: Spelling) -> dict[sp.Expr, list[int]]:
+def _piece_exponents(ring: Ring, polynomial: fmpq_mpoly, spell: Spelling) -> dict[sympy.Expr, list[int]]:
     """The exponent, in each term, of each factor of a generator. The weights of a softmax share one."""
     by_slot = list(zip(*polynomial.monoms()))
-    exponents: dict[sp.Expr, list[int]] = {}
+    exponents: dict[sympy.Expr, list[int]] = {}
     for generator in ring.generators_in(polynomial):
         column = list(map(int, by_slot[generator.slot]))
-        for piece in sp.Mul.make_args(spell(generator)):
+        for piece in sympy.Mul.make_args(spell(generator)):
             exponents[piece] = list(map(add, exponents[piece], column)) if piece in exponents else column
     return exponents
 
 
-def polynomial_to_sympy(ring: Ring, polynomial: fmpq_mpoly, named: bool) -> sp.Expr:
+def polynomial_to_sympy(ring: Ring, polynomial: fmpq_mpoly, named: bool) -> sympy.Expr:
     """A polynomial as an expanded sum."""
     return _spelled(ring, polynomial, attrgetter("named" if named else "plain"))
 
 
-def _spelled(ring: Ring, polynomial: fmpq_mpoly, spell: Spelling) -> sp.Expr:
+def _spelled(ring: Ring, polynomial: fmpq_mpoly, spell: Spelling) -> sympy.Expr:
     if is_number(polynomial):
-        return sp.S.Zero if polynomial.is_zero() else rational(polynomial.leading_coefficient())
+        return sympy.S.Zero if polynomial.is_zero() else rational(polynomial.leading_coefficient())
     exponents = _piece_exponents(ring, polynomial, spell)
     coefficients = polynomial.coeffs()
     # For each cluster, the powers that it has in each term, and each distinct product of them.
@@ -180,10 +180,13 @@ def _spelled(ring: Ring, polynomial: fmpq_mpoly, spell: Spelling) -> sp.Expr:
     return ranked_sum(terms, ordered)
 
 
-def _product(ring: Ring, powers: tuple[tuple[sp.Expr, int], ...]) -> tuple[fmpq, tuple[sp.Expr, ...]]:
+def _product(ring: Ring, powers: tuple[tuple[sympy.Expr, int], ...]) -> tuple[fmpq, tuple[sympy.Expr, ...]]:
     """A product of powers: its rational coefficient and its other factors."""
     if powers not in ring.products:
         factors = [power(piece, exponent) for piece, exponent in powers if exponent]
-        number, rest = (factors[0] if len(factors) == 1 else sp.Mul(*factors)).as_coeff_Mul()
-        ring.products[powers] = fmpq(number.p, number.q), () if rest is sp.S.One else sp.Mul.make_args(rest)
+        number, rest = (factors[0] if len(factors) == 1 else sympy.Mul(*factors)).as_coeff_Mul()
+        ring.products[powers] = (
+            fmpq(number.p, number.q),
+            () if rest is sympy.S.One else sympy.Mul.make_args(rest),
+        )
     return ring.products[powers]

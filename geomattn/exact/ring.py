@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import sympy as sp
+import sympy
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 from flint.utils.flint_exceptions import DomainError
 
@@ -34,7 +34,7 @@ class Generator:
 
     slot: int
     polynomial: fmpq_mpoly
-    describe: Callable[[], sp.Expr]
+    describe: Callable[[], sympy.Expr]
     differentiate: Callable[[int], Element] | None = None  # None for a constant
     positive: bool = False
     bounded: bool = False  # at most 1 in size
@@ -45,18 +45,18 @@ class Generator:
     radicand: fmpq_mpoly | None = None
     derivatives: dict[int, Element] = field(default_factory=dict)
     # For a softmax weight a_i: a_i / a_0 as an exponential.
-    odds: Callable[[], sp.Expr] | None = None
+    odds: Callable[[], sympy.Expr] | None = None
 
     @cached_property
-    def named(self) -> sp.Expr:
+    def named(self) -> sympy.Expr:
         return self.describe()
 
     @cached_property
-    def plain(self) -> sp.Expr:
+    def plain(self) -> sympy.Expr:
         return plain(self.named)
 
     @cached_property
-    def exponential(self) -> sp.Expr:
+    def exponential(self) -> sympy.Expr:
         return self.plain if self.odds is None else plain(self.odds())
 
     @cached_property
@@ -89,16 +89,16 @@ class Ring:
         self.factors: list[fmpq_mpoly] = []
         self.generator_of: dict[int, Generator] = {}  # for the factors that are one generator
         self.logarithmic_derivatives: dict[tuple, Element] = {}
-        self.aliases: dict[int, tuple[fmpq, Callable[[], sp.Expr]]] = {}  # factor = number * expression
+        self.aliases: dict[int, tuple[fmpq, Callable[[], sympy.Expr]]] = {}  # factor = number * expression
         self.softmaxes: list[tuple[list[int], fmpq_mpoly]] = []  # slots of a_1 … a_n, and 1 / a_0 in odds
-        self.products: dict[tuple, tuple[fmpq, tuple[sp.Expr, ...]]] = {}  # powers already in SymPy
+        self.products: dict[tuple, tuple[fmpq, tuple[sympy.Expr, ...]]] = {}  # powers already in SymPy
         self._radicand_factors: dict[int, tuple[fmpq, Powers]] = {}
         self._factor_of_slot: dict[int, int] = {}
         self._powers: dict[tuple[int, int], fmpq_mpoly] = {}
         self._norms: dict[int, tuple[fmpq_mpoly, fmpq_mpoly] | None] = {}
 
     def add_generator(
-        self, describe: Callable[[], sp.Expr], *, positive: bool = False, bounded: bool = False
+        self, describe: Callable[[], sympy.Expr], *, positive: bool = False, bounded: bool = False
     ) -> Generator:
         if not self.free_slots:
             raise GeneratorMissing

@@ -8,66 +8,66 @@ from __future__ import annotations
 
 from functools import cmp_to_key
 
-import sympy as sp
+import sympy
 from flint import fmpq
 
-canonical = cmp_to_key(sp.Basic.compare)
-_ONE_ARGUMENT = sp.exp.nargs
+canonical = cmp_to_key(sympy.Basic.compare)
+_ONE_ARGUMENT = sympy.exp.nargs
 
 
-def rational(number: fmpq) -> sp.Rational:
+def rational(number: fmpq) -> sympy.Rational:
     p, q = int(number.p), int(number.q)
-    return sp.Integer(p) if q == 1 else sp.Rational.from_coprime_ints(p, q)
+    return sympy.Integer(p) if q == 1 else sympy.Rational.from_coprime_ints(p, q)
 
 
-def bare_exponential(argument: sp.Expr) -> sp.Expr:
+def bare_exponential(argument: sympy.Expr) -> sympy.Expr:
     """exp of an argument that has no special value, and holds no logarithm."""
-    value = sp.Expr.__new__(sp.exp, argument)
+    value = sympy.Expr.__new__(sympy.exp, argument)
     value.nargs = _ONE_ARGUMENT
     return value
 
 
-def _bare_power(base: sp.Expr, exponent: int) -> sp.Expr:
-    value = sp.Expr.__new__(sp.Pow, base, sp.Integer(exponent))
+def _bare_power(base: sympy.Expr, exponent: int) -> sympy.Expr:
+    value = sympy.Expr.__new__(sympy.Pow, base, sympy.Integer(exponent))
     value.is_commutative = True
     return value
 
 
-def _multiple(expr: sp.Expr, count: int) -> sp.Expr:
-    return sp.Mul._from_args((sp.Integer(count), expr), True) if expr.is_Symbol else expr * count
+def _multiple(expr: sympy.Expr, count: int) -> sympy.Expr:
+    return sympy.Mul._from_args((sympy.Integer(count), expr), True) if expr.is_Symbol else expr * count
 
 
-def power(base: sp.Expr, exponent: int) -> sp.Expr:
+def power(base: sympy.Expr, exponent: int) -> sympy.Expr:
     """``base ** exponent``, without asking SymPy for assumptions where the answer is plain."""
     if exponent == 1:
         return base
-    if base.is_Symbol or isinstance(base, sp.sin | sp.cos) or (base.is_Add and not base.is_number):
+    if base.is_Symbol or isinstance(base, sympy.sin | sympy.cos) or (base.is_Add and not base.is_number):
         return _bare_power(base, exponent)
-    if isinstance(base, sp.exp) and not base.args[0].is_number:
+    if isinstance(base, sympy.exp) and not base.args[0].is_number:
         return bare_exponential(_multiple(base.args[0], exponent))
     if base.is_Mul:
-        return sp.Mul(*(power(factor, exponent) for factor in base.args))
+        return sympy.Mul(*(power(factor, exponent) for factor in base.args))
     if base.is_Pow and base.exp.is_Integer:
         return power(base.base, base.exp.p * exponent)
     return base**exponent
 
 
-def product(number: fmpq, factors: list[sp.Expr]) -> sp.Expr:
+def product(number: fmpq, factors: list[sympy.Expr]) -> sympy.Expr:
     """A number times factors. Powers of different sums cannot merge, so SymPy need not look at them."""
-    sums: list[sp.Expr] = []
-    others: list[sp.Expr] = []
+    sums: list[sympy.Expr] = []
+    others: list[sympy.Expr] = []
     for factor in factors:
         base = factor.base if factor.is_Pow and factor.exp.is_Integer else factor
         (sums if base.is_Add and not base.is_number else others).append(factor)
-    coefficient, rest = sp.Mul(rational(number), *others).as_coeff_Mul()
-    args = [*sums, *(() if rest is sp.S.One else sp.Mul.make_args(rest))]
+    coefficient, rest = sympy.Mul(rational(number), *others).as_coeff_Mul()
+    args = [*sums, *(() if rest is sympy.S.One else sympy.Mul.make_args(rest))]
     if len(args) < 2 or len({arg.base if arg.is_Pow else arg for arg in args}) < len(args):
-        return sp.Mul(rational(number), *factors)
+        return sympy.Mul(rational(number), *factors)
     args.sort(key=canonical)
-    return sp.Mul._from_args(args if coefficient is sp.S.One else [coefficient, *args], True)
+    return sympy.Mul._from_args(args if coefficient is sympy.S.One else [coefficient, *args], True)
 
 
-def linear_combination(terms: dict[tuple[sp.Expr, ...], fmpq]) -> sp.Expr:
+def linear_combination(terms: dict[tuple[sympy.Expr, ...], fmpq]) -> sympy.Expr:
     """The sum of coefficients times products, each given by its factors in SymPy's order."""
     factors = sorted({factor for term in terms for factor in term}, key=canonical)
     ranks = {factor: rank for rank, factor in enumerate(factors)}
@@ -76,7 +76,7 @@ def linear_combination(terms: dict[tuple[sp.Expr, ...], fmpq]) -> sp.Expr:
     )
 
 
-def ranked_sum(terms: dict[tuple[int, ...], fmpq], factors: list[sp.Expr]) -> sp.Expr:
+def ranked_sum(terms: dict[tuple[int, ...], fmpq], factors: list[sympy.Expr]) -> sympy.Expr:
     """The sum of coefficients times ranked factors, sorted as ``Basic.compare`` sorts."""
     number = terms.pop((), 0)
     products, lone, irregular = [], [], []
@@ -94,11 +94,11 @@ def ranked_sum(terms: dict[tuple[int, ...], fmpq], factors: list[sp.Expr]) -> sp
         else:
             # Half, NegativeOne, Integer and Rational are classes, in this order, before all others.
             kind = (1 if p == -1 else 2) if q == 1 else (0 if (p, q) == (1, 2) else 3)
-            head = sp.Integer(p) if q == 1 else sp.Rational.from_coprime_ints(p, q)
+            head = sympy.Integer(p) if q == 1 else sympy.Rational.from_coprime_ints(p, q)
             products.append(((len(args) + 1, kind, p, q, ranks), [head, *args]))
     products.sort()
-    summands = [sp.Mul._from_args(args, True) for _, args in products]
+    summands = [sympy.Mul._from_args(args, True) for _, args in products]
     lone.sort(key=canonical)
     before = [term for term in lone if not summands or term.compare(summands[0]) < 0]
     summands = [*([rational(number)] if number else []), *before, *summands, *lone[len(before) :]]
-    return sp.Add(*summands, *irregular) if irregular else sp.Add._from_args(summands, True)
+    return sympy.Add(*summands, *irregular) if irregular else sympy.Add._from_args(summands, True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import sympy as sp
+import sympy
 
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.exact.elimination import Scalar
@@ -16,11 +16,11 @@ from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.maps import Map
+from geomattn.geometry.metric_sources import Source
 from geomattn.geometry.quantities import Quantities
 from geomattn.geometry.quantity_table import QUANTITIES, Quantity
 from geomattn.geometry.setting import Parameters
 from geomattn.geometry.site import site_of
-from geomattn.geometry.sources import Source
 from geomattn.geometry.symmetry import antisymmetric, components, no_symmetry, riemann_symmetry, symmetric
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.lazy import lazy, without_caches
@@ -128,7 +128,7 @@ class AlphaConnection:
     -3/8
     """
 
-    def __init__(self, alpha: sp.Expr, quantities: Quantities) -> None:
+    def __init__(self, alpha: sympy.Expr, quantities: Quantities) -> None:
         self.alpha, self._quantities = alpha, quantities
 
     @property
@@ -173,7 +173,7 @@ class AlphaConnection:
         return Tensor(component, self._quantities.coordinates, _RICCI.indices, letter=_RICCI.letter)
 
     @property
-    def scalar_curvature(self) -> sp.Expr:
+    def scalar_curvature(self) -> sympy.Expr:
         r"""$R = g^{bd} \mathrm{Ric}_{bd}$, which is the same for α and −α.
 
         >>> from geomattn.families import normal
@@ -183,7 +183,7 @@ class AlphaConnection:
         return self._quantities.scalar_curvature
 
     @property
-    def gaussian_curvature(self) -> sp.Expr:
+    def gaussian_curvature(self) -> sympy.Expr:
         """$K = R/2$, on a surface.
 
         >>> from geomattn.families import categorical
@@ -192,7 +192,7 @@ class AlphaConnection:
         """
         return self._quantities.gaussian_curvature
 
-    def sectional_curvature(self, x: object, y: object) -> sp.Expr:
+    def sectional_curvature(self, x: object, y: object) -> sympy.Expr:
         """$K = R(x, y, x, y)/(g(x, x) g(y, y) - g(x, y)^2)$, with R the mean of those for α and −α.
 
         >>> from geomattn.families import normal

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-import sympy as sp
+import sympy
 from sympy.core.function import UndefinedFunction
 
 from geomattn.errors import GeomattnError
@@ -22,26 +22,26 @@ from geomattn.geometry.substitution import ExactPoint, describe
 class Chart:
     """Everything here is in the real symbols. ``real`` maps the user's symbols to them."""
 
-    coordinates: tuple[sp.Symbol, ...]
-    parameters: tuple[sp.Symbol, ...]
-    real: dict[sp.Symbol, sp.Symbol]
+    coordinates: tuple[sympy.Symbol, ...]
+    parameters: tuple[sympy.Symbol, ...]
+    real: dict[sympy.Symbol, sympy.Symbol]
     region: Region
-    declared: frozenset[sp.Symbol]
+    declared: frozenset[sympy.Symbol]
     values: ExactPoint
-    functions: tuple[tuple[UndefinedFunction, sp.Lambda], ...] = ()
+    functions: tuple[tuple[UndefinedFunction, sympy.Lambda], ...] = ()
     # That of a log-partition function, if the region alone does not keep it semidefinite.
-    hessian: sp.ImmutableMatrix | None = None
+    hessian: sympy.ImmutableMatrix | None = None
 
     @classmethod
     def read(
         cls,
-        coordinates: Sequence[sp.Symbol],
-        used: Iterable[sp.Symbol],
+        coordinates: Sequence[sympy.Symbol],
+        used: Iterable[sympy.Symbol],
         domain: GivenDomain,
-        whole: Container[sp.Symbol] = (),
+        whole: Container[sympy.Symbol] = (),
     ) -> Chart:
         """The ``whole`` symbols take only whole numbers, as a binomial's number of draws does."""
-        parameters = sorted(set(used) - set(coordinates), key=sp.default_sort_key)
+        parameters = sorted(set(used) - set(coordinates), key=sympy.default_sort_key)
         symbols = [*coordinates, *parameters]
         names = [symbol.name for symbol in symbols]
         for name in names:
@@ -56,7 +56,7 @@ class Chart:
             conditions += [
                 side * (end - real[symbol]) for side, end in zip((-1, 1), ends) if end.free_symbols
             ]
-            low, high = (side * sp.oo if end.free_symbols else end for side, end in zip((-1, 1), ends))
+            low, high = (side * sympy.oo if end.free_symbols else end for side, end in zip((-1, 1), ends))
             ranges[real[symbol]] = (low, high)
         region = Region(ranges)
         try:
@@ -73,7 +73,7 @@ class Chart:
     def restricted(self, region: Region, what: str, advice: str = "") -> Chart:
         return replace(self, region=region.narrowed(self.declared, what, advice))
 
-    def defined(self, expr: sp.Expr) -> sp.Expr:
+    def defined(self, expr: sympy.Expr) -> sympy.Expr:
         """With the formulas that undefined functions have been given."""
         for function, formula in self.functions:
             expr = expr.replace(function, formula)
@@ -84,14 +84,14 @@ class Chart:
             return self.region
         return Region(self.region.ranges, map(self.defined, self.region.conditions))
 
-    def outward(self, expr: sp.Basic) -> sp.Basic:
+    def outward(self, expr: sympy.Basic) -> sympy.Basic:
         """In the user's symbols, with the values that parameters have been given."""
         return self.defined(expr).xreplace({twin: symbol for symbol, twin in self.real.items()} | self.values)
 
-    def domain(self, kept: Iterable[sp.Symbol]) -> tuple[dict[sp.Symbol, Range], bool]:
+    def domain(self, kept: Iterable[sympy.Symbol]) -> tuple[dict[sympy.Symbol, Range], bool]:
         """The ranges that speak only of these of the user's symbols, and whether ranges say all."""
         ranges, complete = self.region.as_ranges(self.coordinates)
-        pairs, wanted = self.outward(sp.Tuple(*ranges.items())), set(kept)
+        pairs, wanted = self.outward(sympy.Tuple(*ranges.items())), set(kept)
         return {
             symbol: tuple(ends) for symbol, ends in pairs if ends.free_symbols | {symbol} <= wanted
         }, complete
@@ -120,8 +120,8 @@ class Chart:
 
 
 def real_symbols(
-    symbols: Iterable[sp.Symbol], whole: Container[sp.Symbol] = ()
-) -> dict[sp.Symbol, sp.Symbol]:
+    symbols: Iterable[sympy.Symbol], whole: Container[sympy.Symbol] = ()
+) -> dict[sympy.Symbol, sympy.Symbol]:
     """For each symbol a real one of the same name, which is an integer if the symbol is ``whole``."""
     twins = {s: real_twin(s, type(s), **({"integer": True} if s in whole else {})) for s in symbols}
     for symbol in (s for s in twins if s.is_real is False):

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.errors import GeomattnError, NoClosedFormError, QuadratureWarning, WorkLimitError, suggestion
 from geomattn.exact import DEFAULT_WORK_LIMIT
@@ -162,10 +162,10 @@ def fisher_rao(
 
 
 def _chart(
-    coordinates: Sequence[sp.Symbol],
-    used: set[sp.Symbol],
+    coordinates: Sequence[sympy.Symbol],
+    used: set[sympy.Symbol],
     domain: GivenDomain,
-    whole: Container[sp.Symbol] = (),
+    whole: Container[sympy.Symbol] = (),
 ) -> Chart:
     chart = Chart.read(coordinates, used, domain, whole)
     for symbol in coordinates:
@@ -178,10 +178,10 @@ def _chart(
 
 
 def _from_table(
-    table: dict[sp.Expr, sp.Expr], coordinates: object, domain: GivenDomain, limit: float
+    table: dict[sympy.Expr, sympy.Expr], coordinates: object, domain: GivenDomain, limit: float
 ) -> Family:
     for symbol in read_coordinates(coordinates, list(table)):
-        if sp.Tuple(*table).has(symbol):
+        if sympy.Tuple(*table).has(symbol):
             raise moving_outcomes("{" + ", ".join(map(str, table)) + "}", str(symbol))
     return _from_probabilities(list(table.values()), coordinates, domain, limit)
 
@@ -197,7 +197,7 @@ def _from_probabilities(entries: object, coordinates: object, domain: GivenDomai
     )
 
 
-def _finite(probabilities: list[sp.Expr], chart: Chart, region: Region) -> Finite:
+def _finite(probabilities: list[sympy.Expr], chart: Chart, region: Region) -> Finite:
     model = Finite(probabilities, chart.coordinates)
     for probability in model.probabilities:
         restrict_to_real(probability, region)
@@ -208,12 +208,12 @@ def _finite(probabilities: list[sp.Expr], chart: Chart, region: Region) -> Finit
                 f"distribution: no point of the domain was found where the probability {probability} is "
                 "positive along with the others. Check its sign and the ranges in domain."
             ) from None
-    check_mass(sp.Add(*probabilities), region, "sums")
+    check_mass(sympy.Add(*probabilities), region, "sums")
     return model
 
 
 def _from_log_partition(formula: object, coordinates: object, domain: GivenDomain, limit: float) -> Family:
-    given = [formula] if isinstance(formula, sp.Expr) else None
+    given = [formula] if isinstance(formula, sympy.Expr) else None
     symbols = read_coordinates(coordinates, given)
     psi = exact(formula, "distribution", symbols)
     chart = _chart(symbols, psi.free_symbols, domain)
@@ -234,7 +234,7 @@ def _from_scipy(distribution: object, coordinates: object, domain: GivenDomain) 
     region = chart.region.copy()
     for symbol, (low, high) in ranges.items():
         for gap in (chart.real[symbol] - low, high - chart.real[symbol]):
-            restrict_to_real(sp.S.Zero if gap.has(sp.oo) else sp.log(gap), region)
+            restrict_to_real(sympy.S.Zero if gap.has(sympy.oo) else sympy.log(gap), region)
     chart = chart.restricted(region, "scipy.stats")
     quadrature = Quadrature(ScipyDensity(freeze, chart.coordinates), chart)
     ends = chart.region.ranges.values()
@@ -254,22 +254,22 @@ def from_log_density(
     limit: float = DEFAULT_WORK_LIMIT,
     steps: float = math.inf,
     is_from_library: bool = False,
-    positive: Sequence[sp.Expr] = (),
+    positive: Sequence[sympy.Expr] = (),
 ) -> Family:
     """``steps`` bounds SymPy's work in each exact route. The standard families need no such bound."""
-    expressions = [formula] if isinstance(formula, sp.Expr) else None
+    expressions = [formula] if isinstance(formula, sympy.Expr) else None
     coordinates = read_coordinates(names, expressions)
     given = read_density(formula, support, discrete, [*coordinates, *symbols_in(expressions)])
     for variable in (x for x in coordinates if x in given.support):
         raise GeomattnError(f"{variable} is both a coordinate and a variable in support. Rename one.")
     used = given.log.free_symbols.union(*(support.free_symbols for support in given.support.values()))
     ends = [end for s in given.support.values() if s.discrete for end in (s.low, s.high)]
-    whole = {end for end in sp.flatten(map(sp.Add.make_args, ends)) if end.is_Symbol} - set(coordinates)
+    whole = {end for end in sympy.flatten(map(sympy.Add.make_args, ends)) if end.is_Symbol} - set(coordinates)
     chart = _chart(coordinates, used - set(given.support), domain, whole)
     real = chart.real | real_symbols(given.support)
     region = chart.region.copy()
     for gap in (gap for gap in positive if gap.free_symbols):
-        restrict_to_real(sp.log(gap.xreplace(real)), region)
+        restrict_to_real(sympy.log(gap.xreplace(real)), region)
     supports = {real[x]: support.xreplace(real) for x, support in given.support.items()}
     density = Density(given.log.xreplace(real), supports, is_from_library)
     density = prepare(density, chart.coordinates, region)

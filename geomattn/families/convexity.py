@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-import sympy as sp
+import sympy
 from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
@@ -18,7 +18,7 @@ from geomattn.families.field_algebra import is_indefinite
 from geomattn.families.region import NoStructure
 from geomattn.families.segments import is_concave_between
 from geomattn.geometry.maps import Map, compose
-from geomattn.geometry.sources import GivenMetric, PulledBackMetric, Source, leading_minors
+from geomattn.geometry.metric_sources import GivenMetric, PulledBackMetric, Source, leading_minors
 from geomattn.geometry.substitution import ExactPoint, describe
 from geomattn.numeric.jet import Jet
 
@@ -51,12 +51,12 @@ class _PulledBackHessian(_Semidefinite, PulledBackMetric):
     """The same, pulled back along a map."""
 
 
-def where_convex(psi: sp.Expr, metric: Components, chart: Chart) -> Chart:
+def where_convex(psi: sympy.Expr, metric: Components, chart: Chart) -> Chart:
     """The chart kept to where the Hessian ``metric`` is positive. Refuses a ψ that fails at a sample."""
     psi, n = chart.defined(psi), len(chart.coordinates)
     if psi.has(AppliedUndef) or _is_plainly_convex(psi, chart):
         return chart
-    hessian = sp.ImmutableMatrix(n, n, lambda a, b: chart.defined(metric[min(a, b), max(a, b)]))
+    hessian = sympy.ImmutableMatrix(n, n, lambda a, b: chart.defined(metric[min(a, b), max(a, b)]))
     for point in chart.region.samples(_CHECKED_POINTS):
         if is_indefinite(hessian, point):
             raise GeomattnError(
@@ -73,7 +73,7 @@ def where_convex(psi: sp.Expr, metric: Components, chart: Chart) -> Chart:
     return replace(chart, hessian=hessian)
 
 
-def require_convex_between(psi: sp.Expr, chart: Chart, p: ExactPoint, q: ExactPoint) -> None:
+def require_convex_between(psi: sympy.Expr, chart: Chart, p: ExactPoint, q: ExactPoint) -> None:
     """The natural parameters of one family form a convex set, so it holds the segment from p to q."""
     psi, conditions = chart.defined(psi), chart.defined_region().conditions
     if not _is_plainly_convex(psi, chart) and is_concave_between(psi, conditions, p, q):
@@ -83,25 +83,25 @@ def require_convex_between(psi: sp.Expr, chart: Chart, p: ExactPoint, q: ExactPo
         )
 
 
-def _is_plainly_convex(psi: sp.Expr, chart: Chart) -> bool:
+def _is_plainly_convex(psi: sympy.Expr, chart: Chart) -> bool:
     """Whether ψ is affine but for positive multiples of Σ e^affine and its logarithm."""
     coordinates = chart.coordinates
 
-    def is_exponential(term: sp.Expr) -> bool:
+    def is_exponential(term: sympy.Expr) -> bool:
         scale, rest = term.as_independent(*coordinates, as_Add=False)
-        factors = () if rest == 1 else sp.Mul.make_args(rest)
+        factors = () if rest == 1 else sympy.Mul.make_args(rest)
         return chart.region.proves(scale) and all(
-            isinstance(factor, sp.exp) and _is_affine(factor.args[0], coordinates) for factor in factors
+            isinstance(factor, sympy.exp) and _is_affine(factor.args[0], coordinates) for factor in factors
         )
 
-    def is_convex(term: sp.Expr) -> bool:
+    def is_convex(term: sympy.Expr) -> bool:
         scale, rest = term.as_independent(*coordinates, as_Add=False)
-        if isinstance(rest, sp.log):
-            return chart.region.proves(scale) and all(map(is_exponential, sp.Add.make_args(rest.args[0])))
+        if isinstance(rest, sympy.log):
+            return chart.region.proves(scale) and all(map(is_exponential, sympy.Add.make_args(rest.args[0])))
         return _is_affine(term, coordinates) or is_exponential(term)
 
-    return all(map(is_convex, sp.Add.make_args(psi)))
+    return all(map(is_convex, sympy.Add.make_args(psi)))
 
 
-def _is_affine(expr: sp.Expr, coordinates: Sequence[sp.Symbol]) -> bool:
+def _is_affine(expr: sympy.Expr, coordinates: Sequence[sympy.Symbol]) -> bool:
     return not any(expr.diff(x).has(*coordinates) for x in coordinates)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-import sympy as sp
+import sympy
 from sympy.core.function import AppliedUndef
 from sympy.utilities.iterables import connected_components
 
@@ -22,21 +22,21 @@ from geomattn.geometry.draws import FAR
 from geomattn.geometry.substitution import ExactPoint, describe, value_at
 
 _MOST_OUTCOMES = 256
-_MASS_MARGIN = sp.Rational(1, 10**11)
+_MASS_MARGIN = sympy.Rational(1, 10**11)
 
 
 @dataclass(frozen=True)
 class Support:
     """An interval, the integers in it (ends included), or the listed ``values``."""
 
-    low: sp.Expr
-    high: sp.Expr
+    low: sympy.Expr
+    high: sympy.Expr
     discrete: bool = False
-    values: tuple[sp.Expr, ...] | None = None
+    values: tuple[sympy.Expr, ...] | None = None
 
     @property
-    def free_symbols(self) -> set[sp.Symbol]:
-        return sp.Tuple(self.low, self.high, *(self.values or ())).free_symbols
+    def free_symbols(self) -> set[sympy.Symbol]:
+        return sympy.Tuple(self.low, self.high, *(self.values or ())).free_symbols
 
     def xreplace(self, rule: ExactPoint) -> Support:
         values = self.values and tuple(value.xreplace(rule) for value in self.values)
@@ -52,17 +52,19 @@ class Support:
 class Density:
     """log p as an expression in the variables that ``support`` lists."""
 
-    log: sp.Expr
-    support: dict[sp.Symbol, Support]
+    log: sympy.Expr
+    support: dict[sympy.Symbol, Support]
     is_from_library: bool = False
 
     @property
-    def finite_variables(self) -> list[sp.Symbol]:
+    def finite_variables(self) -> list[sympy.Symbol]:
         """Those that take finitely many values, whatever the parameters are."""
-        finite: list[sp.Symbol] = []
+        finite: list[sympy.Symbol] = []
         for variable, support in self.support.items():
-            ends = sp.Tuple(support.low, support.high)
-            bounded = support.discrete and not ends.has(sp.oo, -sp.oo) and ends.free_symbols <= set(finite)
+            ends = sympy.Tuple(support.low, support.high)
+            bounded = (
+                support.discrete and not ends.has(sympy.oo, -sympy.oo) and ends.free_symbols <= set(finite)
+            )
             if bounded or support.values is not None:
                 finite.append(variable)
         return finite
@@ -80,7 +82,7 @@ class Density:
                 count = high - low + 1 if support.values is None else len(support.values)
                 if len(extended) + count > _MOST_OUTCOMES:
                     raise NoStructure
-                values = support.values or map(sp.Integer, range(low, high + 1))
+                values = support.values or map(sympy.Integer, range(low, high + 1))
                 extended += [outcome | {variable: value} for value in values]
             outcomes = extended
         return outcomes
@@ -89,45 +91,48 @@ class Density:
         """The unnormalised density of the other variables, at these values of some."""
         log = self.log.xreplace(outcome).replace(
             lambda node: isinstance(node, Side) and not node.has(*self.support),
-            lambda node: sp.sign(*node.args),
+            lambda node: sympy.sign(*node.args),
         )
-        if log.has(sp.nan, sp.zoo):
+        if log.has(sympy.nan, sympy.zoo):
             raise NoStructure
         return Density(log, {x: s.xreplace(outcome) for x, s in self.support.items() if x not in outcome})
 
-    def probabilities(self) -> list[sp.Expr]:
+    def probabilities(self) -> list[sympy.Expr]:
         """The probability of each outcome, if there are few enough to list."""
         if len(self.finite_variables) < len(self.support):
             raise NoStructure
-        log = self.log.replace(Side, sp.sign)
-        logs = [log.xreplace(o).replace(sp.loggamma, lambda x: sp.log(sp.gamma(x))) for o in self.outcomes()]
-        masses = [sp.expand_func(exponentiate(entry)) for entry in logs]
-        if any(mass.has(sp.nan, sp.zoo, sp.oo) for mass in masses):
+        log = self.log.replace(Side, sympy.sign)
+        logs = [
+            log.xreplace(o).replace(sympy.loggamma, lambda x: sympy.log(sympy.gamma(x)))
+            for o in self.outcomes()
+        ]
+        masses = [sympy.expand_func(exponentiate(entry)) for entry in logs]
+        if any(mass.has(sympy.nan, sympy.zoo, sympy.oo) for mass in masses):
             raise NoStructure
         return masses
 
-    def moves_with(self, coordinates: Sequence[sp.Symbol]) -> bool:
+    def moves_with(self, coordinates: Sequence[sympy.Symbol]) -> bool:
         return any(support.free_symbols & set(coordinates) for support in self.support.values())
 
-    def independent_parts(self) -> tuple[sp.Expr, list[Density]]:
+    def independent_parts(self) -> tuple[sympy.Expr, list[Density]]:
         """A constant, and unnormalised densities on disjoint sets of variables, whose sum this is."""
         variables = set(self.support)
-        terms = sp.Add.make_args(self.log)
+        terms = sympy.Add.make_args(self.log)
         links = [term.free_symbols & variables for term in terms]
         links += [{x} | (support.free_symbols & variables) for x, support in self.support.items()]
         edges = [edge for link in links for edge in pairwise(link)]
         groups = map(set, connected_components((list(self.support), edges)))
         parts = [
             Density(
-                sp.Add(*(term for term in terms if term.free_symbols & group)),
+                sympy.Add(*(term for term in terms if term.free_symbols & group)),
                 {x: support for x, support in self.support.items() if x in group},
             )
             for group in groups
         ]
-        return sp.Add(*(term for term in terms if not term.free_symbols & variables)), parts
+        return sympy.Add(*(term for term in terms if not term.free_symbols & variables)), parts
 
 
-def prepare(density: Density, coordinates: Sequence[sp.Symbol], region: Region) -> Density:
+def prepare(density: Density, coordinates: Sequence[sympy.Symbol], region: Region) -> Density:
     """Check the support, and write the log-density as a sum with its kinks made explicit.
 
     The region is cut down to where the log-density is real.
@@ -142,7 +147,7 @@ def prepare(density: Density, coordinates: Sequence[sp.Symbol], region: Region) 
                 "only a fixed support is integrated. Hold that parameter constant."
             )
         width = support.high - support.low
-        if width.free_symbols and width.free_symbols <= set(region.ranges) and not width.has(sp.oo):
+        if width.free_symbols and width.free_symbols <= set(region.ranges) and not width.has(sympy.oo):
             with suppress(NoStructure):
                 region.require(width)
     variables = set(density.support)
@@ -150,7 +155,7 @@ def prepare(density: Density, coordinates: Sequence[sp.Symbol], region: Region) 
         log = rebuild(plain(density.log), lambda node: _rewrite(node, variables))
         log = rebuild(
             log,
-            lambda node: _split_log(node.args[0], variables, region) if isinstance(node, sp.log) else node,
+            lambda node: _split_log(node.args[0], variables, region) if isinstance(node, sympy.log) else node,
         )
     except NoStructure:
         raise _not_real(density.log) from None
@@ -160,9 +165,9 @@ def prepare(density: Density, coordinates: Sequence[sp.Symbol], region: Region) 
     return prepared
 
 
-def restrict_to_real(expr: sp.Expr, region: Region) -> None:
+def restrict_to_real(expr: sympy.Expr, region: Region) -> None:
     """Cut the region down to where the logarithms and roots of its own symbols are real."""
-    for node in sorted(expr.atoms(sp.log, sp.loggamma, sp.Pow), key=sp.default_sort_key):
+    for node in sorted(expr.atoms(sympy.log, sympy.loggamma, sympy.Pow), key=sympy.default_sort_key):
         symbols = node.args[0].free_symbols
         if symbols and symbols <= set(region.ranges) and not (node.is_Pow and node.exp.is_integer):
             try:
@@ -171,14 +176,14 @@ def restrict_to_real(expr: sp.Expr, region: Region) -> None:
                 raise _not_real(expr) from None
 
 
-def _not_real(expr: sp.Expr) -> GeomattnError:
+def _not_real(expr: sympy.Expr) -> GeomattnError:
     return GeomattnError(
         f"distribution: no point was found at which {expr} is real: at those tried it takes a logarithm or a "
         "root of a negative number. Check its signs, or say in domain where it is real."
     )
 
 
-def refuse_undefined(expr: sp.Expr, consequence: str) -> None:
+def refuse_undefined(expr: sympy.Expr, consequence: str) -> None:
     if names := sorted({call.name for call in expr.atoms(AppliedUndef)}):
         raise GeomattnError(
             f"distribution: {names[0]} is an undefined function, so {consequence}. Write it out, or use the "
@@ -194,15 +199,17 @@ def not_normalised(mass: object, point: str, verb: str = "integrates") -> Geomat
     )
 
 
-def check_mass(mass: sp.Expr, region: Region, verb: str, *, rounding: float = 0) -> None:
+def check_mass(mass: sympy.Expr, region: Region, verb: str, *, rounding: float = 0) -> None:
     """Refuse a closed-form total mass that differs from 1, to 30 digits, at samples of the region.
 
     It may instead be one constant within ``rounding`` of 1. A mass with a kink may be wrong between the
     samples, so the region is cut down to where it is 1.
     """
     # An analytic mass shows a fault anywhere, but one with a kink may be wrong only far away.
-    mass = mass.replace(sp.Abs, lambda x: x if region.proves(x) else -x if region.proves(-x) else sp.Abs(x))
-    far = region.samples(16, FAR) if mass.has(*KINKED, sp.Piecewise) else []
+    mass = mass.replace(
+        sympy.Abs, lambda x: x if region.proves(x) else -x if region.proves(-x) else sympy.Abs(x)
+    )
+    far = region.samples(16, FAR) if mass.has(*KINKED, sympy.Piecewise) else []
     points = [*region.samples(8), *far]
     gaps = [value_at(mass, point, digits=40) - 1 for point in points]
     for point, gap in zip(points, gaps):
@@ -216,112 +223,112 @@ def check_mass(mass: sp.Expr, region: Region, verb: str, *, rounding: float = 0)
             region.require(_MASS_MARGIN + side * (mass - 1))
 
 
-def kinks(expr: sp.Expr, variable: sp.Symbol) -> list[sp.Expr]:
+def kinks(expr: sympy.Expr, variable: sympy.Symbol) -> list[sympy.Expr]:
     """Where a sign or a branch switches, for switches that are linear in the variable."""
     return [root for switch in _switches(expr) if (root := _root(switch, variable)) is not None]
 
 
-def centres(expr: sp.Expr, variable: sp.Symbol) -> list[sp.Expr]:
+def centres(expr: sympy.Expr, variable: sympy.Symbol) -> list[sympy.Expr]:
     """Candidates for a location: kinks, then vertices of quadratic and roots of linear subexpressions."""
     vertices, roots = [], []
-    for node in sp.preorder_traversal(expr):
-        if isinstance(node, sp.Add) and node.has(variable) and node.is_polynomial(variable):
+    for node in sympy.preorder_traversal(expr):
+        if isinstance(node, sympy.Add) and node.has(variable) and node.is_polynomial(variable):
             vertices.append(_root(node.diff(variable), variable))
             roots.append(_root(node, variable))
     found = [*kinks(expr, variable), *vertices, *roots]
     return list(dict.fromkeys(centre for centre in found if centre is not None))
 
 
-def _root(expr: sp.Expr, variable: sp.Symbol) -> sp.Expr | None:
+def _root(expr: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr | None:
     slope = expr.diff(variable)
     if slope.has(variable) or vanishes(slope, undecided=True):
         return None
-    return sp.cancel(-expr.xreplace({variable: sp.S.Zero}) / slope)
+    return sympy.cancel(-expr.xreplace({variable: sympy.S.Zero}) / slope)
 
 
-def _switches(expr: sp.Expr) -> list[sp.Expr]:
+def _switches(expr: sympy.Expr) -> list[sympy.Expr]:
     found = {side.args[0] for side in expr.atoms(Side)}
-    found |= {relation.lhs - relation.rhs for relation in expr.atoms(sp.Rel)}
-    return sorted(found, key=sp.default_sort_key)
+    found |= {relation.lhs - relation.rhs for relation in expr.atoms(sympy.Rel)}
+    return sorted(found, key=sympy.default_sort_key)
 
 
-def _rewrite(node: sp.Basic, variables: set[sp.Symbol]) -> sp.Basic:
-    if isinstance(node, sp.factorial | sp.binomial | sp.beta | sp.RisingFactorial):
-        gammas: dict[type, Callable[..., sp.Expr]] = {
-            sp.factorial: lambda n: sp.gamma(n + 1),
-            sp.binomial: lambda n, k: sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1)),
-            sp.beta: lambda a, b: sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b),
-            sp.RisingFactorial: lambda a, k: sp.gamma(a + k) / sp.gamma(a),
+def _rewrite(node: sympy.Basic, variables: set[sympy.Symbol]) -> sympy.Basic:
+    if isinstance(node, sympy.factorial | sympy.binomial | sympy.beta | sympy.RisingFactorial):
+        gammas: dict[type, Callable[..., sympy.Expr]] = {
+            sympy.factorial: lambda n: sympy.gamma(n + 1),
+            sympy.binomial: lambda n, k: sympy.gamma(n + 1) / (sympy.gamma(k + 1) * sympy.gamma(n - k + 1)),
+            sympy.beta: lambda a, b: sympy.gamma(a) * sympy.gamma(b) / sympy.gamma(a + b),
+            sympy.RisingFactorial: lambda a, k: sympy.gamma(a + k) / sympy.gamma(a),
         }
         return gammas[type(node)](*node.args)
     if not node.free_symbols & variables:
         return node
-    if isinstance(node, sp.Abs):
+    if isinstance(node, sympy.Abs):
         return node.args[0] * Side(node.args[0])
-    if isinstance(node, sp.sign):
+    if isinstance(node, sympy.sign):
         return Side(node.args[0])
-    if isinstance(node, sp.Heaviside):
+    if isinstance(node, sympy.Heaviside):
         return (1 + Side(node.args[0])) / 2
-    if isinstance(node, sp.Max | sp.Min) and len(node.args) == 2:
+    if isinstance(node, sympy.Max | sympy.Min) and len(node.args) == 2:
         gap = node.args[0] - node.args[1]
-        return (sp.Add(*node.args) + (1 if isinstance(node, sp.Max) else -1) * gap * Side(gap)) / 2
-    if isinstance(node, sp.cosh | sp.sinh | sp.tanh | sp.sech):
-        return node.rewrite(sp.exp)
+        return (sympy.Add(*node.args) + (1 if isinstance(node, sympy.Max) else -1) * gap * Side(gap)) / 2
+    if isinstance(node, sympy.cosh | sympy.sinh | sympy.tanh | sympy.sech):
+        return node.rewrite(sympy.exp)
     return node
 
 
-def _split_log(argument: sp.Expr, variables: set[sp.Symbol], region: Region) -> sp.Expr:
+def _split_log(argument: sympy.Expr, variables: set[sympy.Symbol], region: Region) -> sympy.Expr:
     """log(argument) as a sum, so that a tiny density has a finite logarithm and its scores are short."""
-    if isinstance(argument, sp.Piecewise):
-        branches = [(-sp.oo if v == 0 else _split_log(v, variables, region), c) for v, c in argument.args]
-        return sp.Piecewise(*branches)
-    terms, rest = [], sp.S.One
+    if isinstance(argument, sympy.Piecewise):
+        branches = [(-sympy.oo if v == 0 else _split_log(v, variables, region), c) for v, c in argument.args]
+        return sympy.Piecewise(*branches)
+    terms, rest = [], sympy.S.One
     fixed, varying = argument.as_independent(*variables, as_Add=False)
     # Where nothing says otherwise, the factor without variables is the positive one.
     with suppress(*([] if varying == 1 else [NoStructure])):
-        region.require(sp.Mul(*(f for f in sp.Mul.make_args(fixed) if _is_plain(f))))
-    for factor in sp.Mul.make_args(argument):
+        region.require(sympy.Mul(*(f for f in sympy.Mul.make_args(fixed) if _is_plain(f))))
+    for factor in sympy.Mul.make_args(argument):
         base, power = factor.as_base_exp()
-        if base is sp.E:
+        if base is sympy.E:
             terms.append(power)
-        elif isinstance(base, sp.gamma):
-            terms.append(power * sp.loggamma(base.args[0]))
-        elif isinstance(base, sp.Abs):
-            terms.append(power * sp.log(base.args[0] ** 2) / 2)
+        elif isinstance(base, sympy.gamma):
+            terms.append(power * sympy.loggamma(base.args[0]))
+        elif isinstance(base, sympy.Abs):
+            terms.append(power * sympy.log(base.args[0] ** 2) / 2)
         elif not power.is_Integer or (power != 1 and base.is_positive):
             terms.append(power * _split_log(base, variables, region))
         elif factor.free_symbols & variables:
             rest *= factor
         elif power.is_even:
-            terms.append(power * sp.log(base**2) / 2)
+            terms.append(power * sympy.log(base**2) / 2)
         else:
             sign = region.assume_sign(base)
-            terms.append(power * sp.log(sign * base))
+            terms.append(power * sympy.log(sign * base))
             rest *= sign
     if not rest.free_symbols and rest < 0:
         raise NoStructure
-    return sp.Add(*terms, sp.log(rest))
+    return sympy.Add(*terms, sympy.log(rest))
 
 
-def _is_plain(factor: sp.Expr) -> bool:
+def _is_plain(factor: sympy.Expr) -> bool:
     base, power = factor.as_base_exp()
-    return bool(power.is_Integer) and not isinstance(base, sp.gamma | sp.Abs)
+    return bool(power.is_Integer) and not isinstance(base, sympy.gamma | sympy.Abs)
 
 
-def _refuse_moving_jumps(density: Density, coordinates: Sequence[sp.Symbol], region: Region) -> None:
+def _refuse_moving_jumps(density: Density, coordinates: Sequence[sympy.Symbol], region: Region) -> None:
     """An edge written into the density, as an indicator or a branch, moves the support just as well."""
-    gap = sp.Rational(1, 10**100)
-    log = density.log.replace(Side, sp.sign)
+    gap = sympy.Rational(1, 10**100)
+    log = density.log.replace(Side, sympy.sign)
     for switch in _switches(density.log):
         moving = ", ".join(str(symbol) for symbol in coordinates if switch.has(symbol))
         for variable in density.support if moving else ():
             if not switch.has(variable):
                 continue
             for point in region.samples(2):
-                others = dict.fromkeys(set(density.support) - {variable}, sp.Rational(3, 7))
+                others = dict.fromkeys(set(density.support) - {variable}, sympy.Rational(3, 7))
                 for edge in _real_roots(switch.xreplace(point | others), variable):
                     left, right = (
-                        value_at(sp.exp(log), point | others | {variable: edge + step}, digits=70)
+                        value_at(sympy.exp(log), point | others | {variable: edge + step}, digits=70)
                         for step in (-gap, gap)
                     )
                     if left.is_real and right.is_real and abs(left - right) > 1e-6 * (left + right) + 1e-9:
@@ -331,11 +338,11 @@ def _refuse_moving_jumps(density: Density, coordinates: Sequence[sp.Symbol], reg
                         )
 
 
-def _real_roots(expr: sp.Expr, variable: sp.Symbol) -> list[sp.Expr]:
+def _real_roots(expr: sympy.Expr, variable: sympy.Symbol) -> list[sympy.Expr]:
     """Roots of a switch that is polynomial once the signs inside it are fixed either way."""
-    if sides := sorted(expr.atoms(Side), key=sp.default_sort_key):
+    if sides := sorted(expr.atoms(Side), key=sympy.default_sort_key):
         return [root for sign in (1, -1) for root in _real_roots(expr.subs(sides[0], sign), variable)]
     if not (expr.has(variable) and expr.is_polynomial(variable)):
         return []
-    roots = sp.Poly(expr.evalf(130), variable).nroots(n=120, maxsteps=200)
-    return [sp.Rational(root) for root in roots if root.is_real]
+    roots = sympy.Poly(expr.evalf(130), variable).nroots(n=120, maxsteps=200)
+    return [sympy.Rational(root) for root in roots if root.is_real]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, product
 
-import sympy as sp
+import sympy
 
 from geomattn.errors import GeomattnError, NoClosedFormError
 from geomattn.exact import Field
@@ -19,24 +19,24 @@ from geomattn.families.segments import may_vanish_between, singularities
 from geomattn.geometry.substitution import ExactPoint
 
 # From two points, each with the values of any parameters, to their distance.
-Distance = Callable[[ExactPoint, ExactPoint], sp.Expr]
+Distance = Callable[[ExactPoint, ExactPoint], sympy.Expr]
 
 
 @dataclass(frozen=True)
 class Space:
     """A metric, and the probabilities of the outcomes where there are finitely many."""
 
-    metric: sp.Matrix
-    coordinates: Sequence[sp.Symbol]
+    metric: sympy.Matrix
+    coordinates: Sequence[sympy.Symbol]
     region: Region
-    probabilities: Sequence[sp.Expr] = ()
+    probabilities: Sequence[sympy.Expr] = ()
 
-    def constants(self, expressions: Sequence[sp.Expr]) -> list[sp.Expr] | None:
+    def constants(self, expressions: Sequence[sympy.Expr]) -> list[sympy.Expr] | None:
         """The expressions in lowest terms, if none of them depends on the coordinates."""
         reduced = lowest_terms(expressions)
         return None if any(expr.has(*self.coordinates) for expr in reduced) else reduced
 
-    def multiple_of(self, entry: Callable[[int, int], sp.Expr]) -> sp.Expr | None:
+    def multiple_of(self, entry: Callable[[int, int], sympy.Expr]) -> sympy.Expr | None:
         """The constant c, if the metric is c times the one with these entries."""
         if vanishes(entry(0, 0), undecided=True):
             return None
@@ -48,11 +48,11 @@ class Space:
         field = Field([], gaps, order=0)
         return scale[0] if all(field.element(gap).is_zero for gap in gaps) else None
 
-    def avoiding(self, distance: Distance, zeros: Sequence[sp.Expr]) -> Distance:
+    def avoiding(self, distance: Distance, zeros: Sequence[sympy.Expr]) -> Distance:
         """A formula that holds between two points if none of these is zero on the segment that joins them."""
         factors = dict.fromkeys(factor for zero in zeros for factor in self.region.unproved_factors(zero))
 
-        def checked(p: ExactPoint, q: ExactPoint) -> sp.Expr:
+        def checked(p: ExactPoint, q: ExactPoint) -> sympy.Expr:
             for factor in factors:
                 if may_vanish_between(factor, p, q, self.region):
                     raise NoClosedFormError(
@@ -73,17 +73,17 @@ def find_distance(space: Space) -> Distance:
     raise NoStructure
 
 
-def _gap(exprs: Sequence[sp.Expr], p: ExactPoint, q: ExactPoint) -> sp.Matrix:
-    return sp.Matrix([expr.xreplace(q) - expr.xreplace(p) for expr in exprs])
+def _gap(exprs: Sequence[sympy.Expr], p: ExactPoint, q: ExactPoint) -> sympy.Matrix:
+    return sympy.Matrix([expr.xreplace(q) - expr.xreplace(p) for expr in exprs])
 
 
 def _euclidean(space: Space) -> Distance | None:
     if space.metric.has(*space.coordinates):
         return None
 
-    def distance(p: ExactPoint, q: ExactPoint) -> sp.Expr:
+    def distance(p: ExactPoint, q: ExactPoint) -> sympy.Expr:
         gap = _gap(space.coordinates, p, q)
-        return sp.sqrt(gap.dot(space.metric.xreplace(p) * gap))
+        return sympy.sqrt(gap.dot(space.metric.xreplace(p) * gap))
 
     return distance
 
@@ -93,7 +93,7 @@ def _product(space: Space) -> Distance | None:
     metric, coordinates = space.metric, space.coordinates
     axes = range(len(coordinates))
     links = [(a, b) for a in axes for b in axes if metric[a, b] != 0 or metric[a, :].has(coordinates[b])]
-    blocks = [sorted(block) for block in sp.utilities.iterables.connected_components((axes, links))]
+    blocks = [sorted(block) for block in sympy.utilities.iterables.connected_components((axes, links))]
     if len(blocks) == 1:
         return None
     parts = [
@@ -102,36 +102,36 @@ def _product(space: Space) -> Distance | None:
         )
         for b in blocks
     ]
-    return lambda p, q: sp.sqrt(sp.Add(*(part(p, q) ** 2 for part in parts)))
+    return lambda p, q: sympy.sqrt(sympy.Add(*(part(p, q) ** 2 for part in parts)))
 
 
 def _sphere(space: Space) -> Distance | None:
     """c Σ dp²/p on a whole simplex is a sphere of radius 2√c, through p ↦ √p."""
     coordinates = space.coordinates
-    exponentials = [*map(sp.exp, coordinates), sp.S.One]
+    exponentials = [*map(sympy.exp, coordinates), sympy.S.One]
     for masses in (
         space.probabilities,
-        [*coordinates, 1 - sp.Add(*coordinates)],
-        [term / sp.Add(*exponentials) for term in exponentials],
+        [*coordinates, 1 - sympy.Add(*coordinates)],
+        [term / sympy.Add(*exponentials) for term in exponentials],
     ):
         if len(masses) == len(coordinates) + 1 and (distance := _on_simplex(space, masses)):
             if masses is not space.probabilities:
                 return distance
             # Any other chart may fold over, or pass a face of the simplex.
             jacobian = determinant([[mass.diff(x) for x in coordinates] for mass in masses[:-1]])
-            return space.avoiding(distance, [*masses, jacobian, *singularities(sp.Tuple(*masses))])
+            return space.avoiding(distance, [*masses, jacobian, *singularities(sympy.Tuple(*masses))])
     return None
 
 
-def _on_simplex(space: Space, masses: Sequence[sp.Expr]) -> Distance | None:
+def _on_simplex(space: Space, masses: Sequence[sympy.Expr]) -> Distance | None:
     x = space.coordinates
-    scale = space.multiple_of(lambda a, b: sp.Add(*(p.diff(x[a]) * p.diff(x[b]) / p for p in masses)))
+    scale = space.multiple_of(lambda a, b: sympy.Add(*(p.diff(x[a]) * p.diff(x[b]) / p for p in masses)))
     if scale is None:
         return None
 
-    def distance(p: ExactPoint, q: ExactPoint) -> sp.Expr:
-        overlap = sp.Add(*(sp.sqrt(mass.xreplace(p) * mass.xreplace(q)) for mass in masses))
-        return 2 * sp.sqrt(scale.xreplace(p)) * sp.acos(overlap)
+    def distance(p: ExactPoint, q: ExactPoint) -> sympy.Expr:
+        overlap = sympy.Add(*(sympy.sqrt(mass.xreplace(p) * mass.xreplace(q)) for mass in masses))
+        return 2 * sympy.sqrt(scale.xreplace(p)) * sympy.acos(overlap)
 
     return distance
 
@@ -146,9 +146,9 @@ def _half_plane(space: Space) -> Distance | None:
     for i, j in ((0, 1), (1, 0)):
         x, y = space.coordinates[i], space.coordinates[j]
         positive = [space.region.ranges[symbol][0].is_nonnegative for symbol in (x, y)]
-        locations = [x, sp.log(x)] if positive[0] else [x]
-        powers = [y, sp.sqrt(y), 1 / y, 1 / sp.sqrt(y)] if positive[1] else []
-        for m, s in product(locations, [*powers, sp.exp(y), sp.exp(y / 2)]):
+        locations = [x, sympy.log(x)] if positive[0] else [x]
+        powers = [y, sympy.sqrt(y), 1 / y, 1 / sympy.sqrt(y)] if positive[1] else []
+        for m, s in product(locations, [*powers, sympy.exp(y), sympy.exp(y / 2)]):
             dm, ds = m.diff(x) / s, s.diff(y) / s
             metric = space.metric
             entries = space.constants([metric[i, i] / dm**2, metric[j, j] / ds**2, metric[i, j] / (dm * ds)])
@@ -157,24 +157,24 @@ def _half_plane(space: Space) -> Distance | None:
     return None
 
 
-def _hyperbolic(m: sp.Expr, s: sp.Expr, a: sp.Expr, b: sp.Expr, c: sp.Expr) -> Distance:
+def _hyperbolic(m: sympy.Expr, s: sympy.Expr, a: sympy.Expr, b: sympy.Expr, c: sympy.Expr) -> Distance:
     (radius_squared,) = lowest_terms([b - c**2 / a])
 
-    def distance(p: ExactPoint, q: ExactPoint) -> sp.Expr:
+    def distance(p: ExactPoint, q: ExactPoint) -> sympy.Expr:
         dm, ds = _gap([m, s], p, q)
         ratios = [(entry / radius_squared).xreplace(p) for entry in (a, b, c)]
         chord = ratios[0] * dm**2 + ratios[1] * ds**2 + 2 * ratios[2] * dm * ds
-        angle = sp.asinh(sp.sqrt(chord / (4 * s.xreplace(p) * s.xreplace(q))))
-        return 2 * sp.sqrt(radius_squared.xreplace(p)) * angle
+        angle = sympy.asinh(sympy.sqrt(chord / (4 * s.xreplace(p) * s.xreplace(q))))
+        return 2 * sympy.sqrt(radius_squared.xreplace(p)) * angle
 
     return distance
 
 
-def symmetric_matrix(entries: Sequence[sp.Expr]) -> sp.Matrix:
+def symmetric_matrix(entries: Sequence[sympy.Expr]) -> sympy.Matrix:
     """The symmetric matrix whose upper triangle, row by row, is ``entries``."""
     n = math.isqrt(2 * len(entries))
     upper = dict(zip(combinations_with_replacement(range(n), 2), entries))
-    return sp.Matrix(n, n, lambda i, j: upper[min(i, j), max(i, j)])
+    return sympy.Matrix(n, n, lambda i, j: upper[min(i, j), max(i, j)])
 
 
 def _covariances(space: Space) -> Distance | None:
@@ -183,17 +183,17 @@ def _covariances(space: Space) -> Distance | None:
     if n * (n + 1) != 2 * len(x) or not all(space.metric.has(symbol) for symbol in x):
         return None
     matrix = symmetric_matrix(x)
-    inverse = sp.Matrix(inverse_and_minors(matrix.tolist())[0])
+    inverse = sympy.Matrix(inverse_and_minors(matrix.tolist())[0])
     minors = [matrix[:k, :k].det(method="laplace").expand() for k in range(1, n + 1)]
     slopes = [inverse * matrix.diff(symbol) for symbol in x]
-    scale = space.multiple_of(lambda a, b: sp.Add(*slopes[a].multiply_elementwise(slopes[b].T)))
+    scale = space.multiple_of(lambda a, b: sympy.Add(*slopes[a].multiply_elementwise(slopes[b].T)))
     if scale is None:
         return None
 
-    def distance(p: ExactPoint, q: ExactPoint) -> sp.Expr:
+    def distance(p: ExactPoint, q: ExactPoint) -> sympy.Expr:
         pencil = (inverse.xreplace(p) * matrix.xreplace(q)).charpoly()
         if n <= 2:
-            eigenvalues = sp.roots(pencil, multiple=True)
+            eigenvalues = sympy.roots(pencil, multiple=True)
         elif pencil.domain.is_QQ or pencil.domain.is_ZZ:
             eigenvalues = pencil.real_roots()
         else:
@@ -201,7 +201,7 @@ def _covariances(space: Space) -> Distance | None:
                 f"the distance between {n} × {n} covariances goes through the roots of a polynomial, so it "
                 "needs rational points. Give numbers for p and q."
             )
-        return sp.sqrt(scale.xreplace(p) * sp.Add(*(sp.log(value) ** 2 for value in eigenvalues)))
+        return sympy.sqrt(scale.xreplace(p) * sympy.Add(*(sympy.log(value) ** 2 for value in eigenvalues)))
 
     # The definite matrices of one sign form a convex set.
     for sign in (1, -1):
@@ -219,14 +219,14 @@ def _line(space: Space) -> Distance | None:
     if length is None:
         return None
 
-    def distance(p: ExactPoint, q: ExactPoint) -> sp.Expr:
+    def distance(p: ExactPoint, q: ExactPoint) -> sympy.Expr:
         if not length.xreplace(p).free_symbols and not measures(length, metric, x, p):
             raise NoClosedFormError(
                 "the formula that was found for this distance fails at p. Use `distance`."
             )
-        return sp.Abs(_gap([length], p, q)[0])
+        return sympy.Abs(_gap([length], p, q)[0])
 
     # At a zero of g whose order is a multiple of four, √g is smooth and keeps its sign.
     zeros = [base for base, power in region.unproved_factors(metric).items() if power % 4 != 0]
     limits = [condition for condition in region.conditions if condition.has(x)]
-    return space.avoiding(distance, [*zeros, *limits, *singularities(sp.Tuple(metric, length))])
+    return space.avoiding(distance, [*zeros, *limits, *singularities(sympy.Tuple(metric, length))])

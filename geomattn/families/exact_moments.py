@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations_with_replacement, product
 from typing import Protocol
 
-import sympy as sp
+import sympy
 
 from geomattn.exact import Element, Field
 from geomattn.exact.zero import vanishes
@@ -21,8 +21,8 @@ from geomattn.families.sympy_limit import within_steps
 from geomattn.lazy import lazy, without_caches
 
 # The entries of a symmetric tensor at its sorted indices.
-Components = dict[tuple[int, ...], sp.Expr]
-Primed = Mapping[sp.Symbol, sp.Symbol]
+Components = dict[tuple[int, ...], sympy.Expr]
+Primed = Mapping[sympy.Symbol, sympy.Symbol]
 
 _MOST_STEPS = 300_000
 
@@ -35,7 +35,7 @@ class Model(Protocol):
     def score_moments(self, order: int, region: Region, work_limit: float) -> Components:
         """E[s_a s_b] for order 2, E[s_a s_b s_c] for order 3."""
 
-    def divergence(self, primed: Primed, region: Region) -> sp.Expr:
+    def divergence(self, primed: Primed, region: Region) -> sympy.Expr:
         """KL(p ‖ q), where q has the primed coordinates."""
 
 
@@ -48,7 +48,7 @@ class Finite:
 
     method = "finite sum"
 
-    def __init__(self, probabilities: Sequence[sp.Expr], coordinates: Sequence[sp.Symbol]) -> None:
+    def __init__(self, probabilities: Sequence[sympy.Expr], coordinates: Sequence[sympy.Symbol]) -> None:
         self.probabilities, self._coordinates = [p for p in probabilities if not vanishes(p)], coordinates
 
     def score_moments(self, order: int, region: Region, work_limit: float) -> Components:
@@ -61,8 +61,8 @@ class Finite:
             for index in sorted_indices(len(self._coordinates), order)
         }
 
-    def divergence(self, primed: Primed, region: Region) -> sp.Expr:
-        return sp.Add(*(p * sp.log(p / p.xreplace(primed)) for p in self.probabilities))
+    def divergence(self, primed: Primed, region: Region) -> sympy.Expr:
+        return sympy.Add(*(p * sympy.log(p / p.xreplace(primed)) for p in self.probabilities))
 
 
 class Exponential:
@@ -75,27 +75,27 @@ class Exponential:
     method = "log-partition function"
 
     def __init__(
-        self, natural: Sequence[sp.Expr], log_partition: sp.Expr, coordinates: Sequence[sp.Symbol]
+        self, natural: Sequence[sympy.Expr], log_partition: sympy.Expr, coordinates: Sequence[sympy.Symbol]
     ) -> None:
         self._natural, self.log_partition, self._coordinates = list(natural), log_partition, coordinates
 
     @classmethod
-    def from_density(cls, density: Density, coordinates: Sequence[sp.Symbol]) -> Exponential:
+    def from_density(cls, density: Density, coordinates: Sequence[sympy.Symbol]) -> Exponential:
         """Read η and ψ off a log-density, which the caller has checked to be normalised."""
-        statistics: dict[sp.Expr, sp.Expr] = {}
+        statistics: dict[sympy.Expr, sympy.Expr] = {}
         expanded = within_steps(_MOST_STEPS, lambda: density.log.expand(power_exp=False, log=False))
-        for term in sp.Add.make_args(expanded):
+        for term in sympy.Add.make_args(expanded):
             # Expanding multiplies denominators out, which would hide a product.
-            scale, statistic = sp.factor_terms(term).as_independent(*density.support, as_Add=False)
+            scale, statistic = sympy.factor_terms(term).as_independent(*density.support, as_Add=False)
             if statistic.has(*coordinates):
                 raise NoStructure
-            statistics[statistic] = statistics.get(statistic, sp.S.Zero) + scale
-        log_partition = -statistics.pop(sp.S.One, sp.S.Zero)
+            statistics[statistic] = statistics.get(statistic, sympy.S.Zero) + scale
+        log_partition = -statistics.pop(sympy.S.One, sympy.S.Zero)
         # Statistics whose coefficients are proportional are one statistic.
-        natural: list[sp.Expr] = []
+        natural: list[sympy.Expr] = []
         for scale in statistics.values():
             if scale.has(*coordinates) and all(
-                sp.cancel(scale / other).has(*coordinates) for other in natural
+                sympy.cancel(scale / other).has(*coordinates) for other in natural
             ):
                 natural.append(scale)
         if len(natural) != len(coordinates):
@@ -121,29 +121,29 @@ class Exponential:
             for a, *rest in sorted_indices(len(self._coordinates), order)
         }
 
-    def divergence(self, primed: Primed, region: Region) -> sp.Expr:
+    def divergence(self, primed: Primed, region: Region) -> sympy.Expr:
         means = [mean.to_sympy() for mean in self._dual(1, math.inf)[2]]
         gaps = (m * (eta - eta.xreplace(primed)) for m, eta in zip(means, self._natural))
-        return sp.Add(*gaps, self.log_partition.xreplace(primed), -self.log_partition)
+        return sympy.Add(*gaps, self.log_partition.xreplace(primed), -self.log_partition)
 
 
 class Known:
     """Independent parts, each a known law after a change of variable. Their cumulants add."""
 
-    def __init__(self, density: Density, coordinates: Sequence[sp.Symbol], region: Region) -> None:
+    def __init__(self, density: Density, coordinates: Sequence[sympy.Symbol], region: Region) -> None:
         self._coordinates, self._region = coordinates, region
         self._constant, self._densities = density.independent_parts()
         # With finite variables alone, `Finite` lists the outcomes at less cost.
         self._is_mixed = len(density.finite_variables) < len(density.support)
         discrete = all(support.discrete for support in density.support.values())
         self.method = "known sums" if discrete else "known integrals"
-        masses = (sp.Add(*(sp.exp(piece.log_mass) for piece in pieces)) for _, pieces in self._parts)
+        masses = (sympy.Add(*(sympy.exp(piece.log_mass) for piece in pieces)) for _, pieces in self._parts)
         # No result depends on a constant factor, so one that was rounded to a float does no harm.
-        mass = sp.exp(self._constant) * sp.Mul(*masses)
+        mass = sympy.exp(self._constant) * sympy.Mul(*masses)
         check_mass(mass, region, "sums" if discrete else "integrates", rounding=1e-12)
 
     @lazy
-    def _parts(self) -> list[tuple[sp.Expr, list[KnownPiece]]]:
+    def _parts(self) -> list[tuple[sympy.Expr, list[KnownPiece]]]:
         return [
             (part.log, recognise(part, self._region, by_outcome=self._is_mixed)) for part in self._densities
         ]
@@ -153,10 +153,10 @@ class Known:
 
     def score_moments(self, order: int, region: Region, work_limit: float) -> Components:
         parts = [self._cumulants(log, pieces, order, region, work_limit) for log, pieces in self._parts]
-        return {index: sp.Add(*(part[index] for part in parts)) for index in parts[0]}
+        return {index: sympy.Add(*(part[index] for part in parts)) for index in parts[0]}
 
     def _cumulants(
-        self, log: sp.Expr, pieces: list[KnownPiece], order: int, region: Region, work_limit: float
+        self, log: sympy.Expr, pieces: list[KnownPiece], order: int, region: Region, work_limit: float
     ) -> Components:
         """Scores are centred here, so the derivatives of the normalising constant are never needed."""
         scores, count = [log.diff(coordinate) for coordinate in self._coordinates], len(self._coordinates)
@@ -166,7 +166,7 @@ class Known:
             expanded = [expansion(score.xreplace(piece.change)) for score in scores]
             monomials = list(dict.fromkeys([expansion.one, *(m for score in expanded for m in score)]))
             moments = _moments(piece, monomials, order, region)
-            rows = [[score.get(monomial, sp.S.Zero) for monomial in monomials] for score in expanded]
+            rows = [[score.get(monomial, sympy.S.Zero) for monomial in monomials] for score in expanded]
             tables.append((rows, moments))
             given += [*(entry for row in rows for entry in row), *dict.fromkeys(moments.values())]
         field = Field([], given, order=0, work_limit=work_limit)
@@ -191,14 +191,14 @@ class Known:
         totals = [_contract(field, rows, table, order) for rows, table in lifted]
         return {index: field.dot(weights, [t[index] for t in totals]).to_sympy() for index in totals[0]}
 
-    def divergence(self, primed: Primed, region: Region) -> sp.Expr:
+    def divergence(self, primed: Primed, region: Region) -> sympy.Expr:
         terms = [self._constant - self._constant.xreplace(primed)]
         for log, pieces in self._parts:
-            moving = sp.Add(*(term for term in sp.Add.make_args(log) if term.has(*primed)))
+            moving = sympy.Add(*(term for term in sympy.Add.make_args(log) if term.has(*primed)))
             for weight, piece in zip(_weights(pieces, region), pieces):
                 gap = piece.expansion(region)((moving - moving.xreplace(primed)).xreplace(piece.change))
                 terms += [weight * c * piece.moment(monomial, region) for monomial, c in gap.items()]
-        return sp.Add(*terms)
+        return sympy.Add(*terms)
 
 
 def _partial(element: Element, axes: Sequence[int]) -> Element:
@@ -207,10 +207,10 @@ def _partial(element: Element, axes: Sequence[int]) -> Element:
     return element
 
 
-def _weights(pieces: list[KnownPiece], region: Region) -> list[sp.Expr]:
+def _weights(pieces: list[KnownPiece], region: Region) -> list[sympy.Expr]:
     """The share of the mass in each piece."""
     ratios = [exponentiate(piece.log_mass - pieces[0].log_mass) for piece in pieces]
-    return [ratio / sp.Add(*ratios) for ratio in ratios]
+    return [ratio / sympy.Add(*ratios) for ratio in ratios]
 
 
 def _moments(piece: KnownPiece, monomials: list[Monomial], order: int, region: Region) -> Components:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-import sympy as sp
+import sympy
 
 from geomattn.errors import GeomattnError, NoClosedFormError, QuadratureWarning
 from geomattn.families.alpha_connection import SHIFT, AlphaConnection, ShiftedMetric
@@ -32,10 +32,10 @@ from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.manifold import Manifold, from_setting, setting_of
 from geomattn.geometry.maps import ExpressionMap
 from geomattn.geometry.margins import Margins
+from geomattn.geometry.metric_sources import GivenMetric
 from geomattn.geometry.quantities import Point
 from geomattn.geometry.quantity_table import read_plane
 from geomattn.geometry.setting import Parameters, Setting
-from geomattn.geometry.sources import GivenMetric
 from geomattn.geometry.symmetry import symmetric
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.lazy import lazy
@@ -112,12 +112,12 @@ class Family(Manifold):
         -(a - 1)*(a + 1)/4
         """
         value = exact(alpha, "alpha", self._chart.real)
-        for symbol in sp.ordered(value.free_symbols):
+        for symbol in sympy.ordered(value.free_symbols):
             if symbol.name in [coordinate.name for coordinate in self.coordinates]:
                 raise GeomattnError(f"alpha uses {symbol}, which is a coordinate here. Choose another name.")
         return AlphaConnection(value, from_setting(self._shifted(value / 2)))
 
-    def kl_divergence(self, p: object, q: object, *, parameters: Parameters = None) -> sp.Expr:
+    def kl_divergence(self, p: object, q: object, *, parameters: Parameters = None) -> sympy.Expr:
         r"""$\mathrm{KL}(p \,\|\, q) = E_p[\log p - \log q]$, for two points of numbers or symbols.
 
         With no closed form it is a float from quadrature, and a `QuadratureWarning` gives its error.
@@ -147,9 +147,9 @@ class Family(Manifold):
             QuadratureWarning,
             stacklevel=2,
         )
-        return sp.Float(value)
+        return sympy.Float(value)
 
-    def closed_form_distance(self, p: object, q: object, *, parameters: Parameters = None) -> sp.Expr:
+    def closed_form_distance(self, p: object, q: object, *, parameters: Parameters = None) -> sympy.Expr:
         r"""The geodesic distance as a formula, such as $2 \arccos \sum_i \sqrt{p_i q_i}$.
 
         One is sought where the metric is exactly that of a line, a flat space, a sphere, a hyperbolic plane,
@@ -241,7 +241,7 @@ class Family(Manifold):
 
     def lambdify(
         self,
-        quantity: str | Tensor | sp.Expr,
+        quantity: str | Tensor | sympy.Expr,
         *,
         parameters: Parameters = None,
         backend: str = "numpy",
@@ -256,10 +256,10 @@ class Family(Manifold):
         """
         if isinstance(quantity, str) and quantity == "amari_chentsov":
             read_plane("amari_chentsov", plane, setting_of(self))
-            return Lambdified(self.subs(parameters)._shifted(sp.S.One), SHIFT, None, backend, digits)
+            return Lambdified(self.subs(parameters)._shifted(sympy.S.One), SHIFT, None, backend, digits)
         return super().lambdify(quantity, parameters=parameters, backend=backend, digits=digits, plane=plane)
 
-    def _as_map(self, components: Components, scale: sp.Expr = sp.S.One) -> ExpressionMap:
+    def _as_map(self, components: Components, scale: sympy.Expr = sympy.S.One) -> ExpressionMap:
         """A symmetric tensor in the user's symbols. Parameters stay symbols: a setting holds their values."""
         users = {twin: symbol for symbol, twin in self._chart.real.items()}
         entries = {index: scale * entry.xreplace(users) for index, entry in components.items()}
@@ -269,7 +269,7 @@ class Family(Manifold):
         )
         return ExpressionMap(array, [users[twin] for twin in self._chart.coordinates])
 
-    def _shifted(self, scale: sp.Expr) -> Setting:
+    def _shifted(self, scale: sympy.Expr) -> Setting:
         own, shift = setting_of(self), self._as_map(self._skewness, scale)
         source = ShiftedMetric(own.source, shift)
         setting = Setting(source, own.coordinates, own.domain.ranges, own.work_limit, own.margins)
@@ -277,7 +277,7 @@ class Family(Manifold):
         return setting.with_values(own.values | values)
 
     @property
-    def _log_partition(self) -> sp.Expr | None:
+    def _log_partition(self) -> sympy.Expr | None:
         """ψ, for a family that was given by it alone."""
         is_given = self._density is None and self.method == Exponential.method
         return cast(Exponential, self._model).log_partition if is_given else None
@@ -304,12 +304,12 @@ class Family(Manifold):
         return moments
 
     @lazy
-    def _primed(self) -> dict[sp.Symbol, sp.Symbol]:
+    def _primed(self) -> dict[sympy.Symbol, sympy.Symbol]:
         # The field orders symbols by name, so twins of one name would give a formula in varying forms.
-        return {x: sp.Dummy(f"{x.name}'", **x.assumptions0) for x in self._chart.coordinates}
+        return {x: sympy.Dummy(f"{x.name}'", **x.assumptions0) for x in self._chart.coordinates}
 
     @lazy
-    def _divergence(self) -> tuple[sp.Expr, Region] | None:
+    def _divergence(self) -> tuple[sympy.Expr, Region] | None:
         """The formula for KL, and the pairs of points for which it holds."""
         region = self._chart.region.doubled(self._primed)
         try:
@@ -328,7 +328,7 @@ class Family(Manifold):
     @lazy
     def _distance(self) -> Distance:
         chart, n = self._chart, self.dimension
-        metric = sp.Matrix(n, n, lambda a, b: chart.defined(self._metric[min(a, b), max(a, b)]))
+        metric = sympy.Matrix(n, n, lambda a, b: chart.defined(self._metric[min(a, b), max(a, b)]))
         masses = [chart.defined(mass) for mass in getattr(self._model, "probabilities", ())]
         space = Space(metric, chart.coordinates, chart.defined_region(), masses)
         try:
@@ -365,12 +365,12 @@ class LogDensity:
         self._log, self._chart = density.log, chart
 
     @property
-    def formula(self) -> sp.Expr:
-        return self._chart.outward(self._log.replace(Side, sp.sign))
+    def formula(self) -> sympy.Expr:
+        return self._chart.outward(self._log.replace(Side, sympy.sign))
 
-    def score(self, a: int) -> sp.Expr:
+    def score(self, a: int) -> sympy.Expr:
         """Its derivative along a coordinate."""
-        return self._chart.outward(self._log.diff(self._chart.coordinates[a]).replace(Side, sp.sign))
+        return self._chart.outward(self._log.diff(self._chart.coordinates[a]).replace(Side, sympy.sign))
 
 
 def log_density_of(family: Family) -> LogDensity | None:
@@ -378,7 +378,7 @@ def log_density_of(family: Family) -> LogDensity | None:
 
 
 def _only(
-    parameters: Mapping[T, object], known: Sequence[sp.Basic], wanted: Sequence[sp.Basic]
+    parameters: Mapping[T, object], known: Sequence[sympy.Basic], wanted: Sequence[sympy.Basic]
 ) -> dict[T, object]:
     """The entries for those of the ``known`` symbols and functions that have the name of a ``wanted`` one."""
     names = [symbol.name for symbol in wanted]

@@ -5,14 +5,14 @@ from __future__ import annotations
 from functools import cache
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.families.quadrature import EPSILON, Array, Estimate
 
 
 @cache
 def _weights(order: int, offsets: range) -> Array:
-    return np.array(sp.finite_diff_weights(order, list(offsets), 0)[-1][-1], dtype=float)
+    return np.array(sympy.finite_diff_weights(order, list(offsets), 0)[-1][-1], dtype=float)
 
 
 def central(samples: Array, order: int, noise: Array | None = None) -> Estimate:

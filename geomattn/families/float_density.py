@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.families.density import Density, centres, refuse_undefined
@@ -31,7 +31,9 @@ class FloatDensity(Protocol):
 class FormulaDensity:
     """A symbolic log-density of one variable, with its exact scores."""
 
-    def __init__(self, density: Density, coordinates: Sequence[sp.Symbol], parameters: Sequence[sp.Symbol]):
+    def __init__(
+        self, density: Density, coordinates: Sequence[sympy.Symbol], parameters: Sequence[sympy.Symbol]
+    ):
         if len(density.support) > 1:
             raise GeomattnError(
                 f"quadrature works on one variable, and this density has {len(density.support)}: "
@@ -51,10 +53,10 @@ class FormulaDensity:
         self._ends = _compile(symbols, [self._support.low, self._support.high])
         self._values = _compile(symbols, self._support.values or [])
         self._hints = _compile(symbols, centres(log, x))
-        rooted = [power.base for power in log.atoms(sp.Pow) if not power.exp.is_integer]
-        arguments = {*rooted, *(node.args[0] for node in log.atoms(sp.log))}
+        rooted = [power.base for power in log.atoms(sympy.Pow) if not power.exp.is_integer]
+        arguments = {*rooted, *(node.args[0] for node in log.atoms(sympy.log))}
         # A branch that is not taken may be anything, so only a formula without branches is checked.
-        self._guards = [] if log.has(sp.Piecewise) else [a for a in sp.ordered(arguments) if a.has(x)]
+        self._guards = [] if log.has(sympy.Piecewise) else [a for a in sympy.ordered(arguments) if a.has(x)]
         self._guard_values = _compile([x, *symbols], self._guards)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -112,26 +114,26 @@ class MappedDensity:
         return scores
 
 
-def _long_as_floats(expr: sp.Expr) -> dict[sp.Expr, sp.Expr]:
+def _long_as_floats(expr: sympy.Expr) -> dict[sympy.Expr, sympy.Expr]:
     """NumPy has no logarithm of an integer such as 1000!, while SymPy's floats have any exponent."""
-    long = [x for x in expr.atoms(sp.Rational) if max(abs(x.p), x.q) >= 2**63]
-    return {x: x.evalf(20) for x in (*long, *expr.atoms(sp.loggamma)) if x.is_number}
+    long = [x for x in expr.atoms(sympy.Rational) if max(abs(x.p), x.q) >= 2**63]
+    return {x: x.evalf(20) for x in (*long, *expr.atoms(sympy.loggamma)) if x.is_number}
 
 
-def _compile(symbols: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[..., Array]:
+def _compile(symbols: Sequence[sympy.Symbol], expressions: Sequence[sympy.Expr]) -> Callable[..., Array]:
     """Rows of floats, with NaN where a value is not real."""
     from sympy.printing.numpy import SciPyPrinter
 
     # Fresh names, because the printed source is run.
-    names = {symbol: sp.Symbol(f"a{index}", real=True) for index, symbol in enumerate(symbols)}
-    rows = [sp.sympify(row, strict=True).xreplace(names).replace(Side, sp.sign) for row in expressions]
+    names = {symbol: sympy.Symbol(f"a{index}", real=True) for index, symbol in enumerate(symbols)}
+    rows = [sympy.sympify(row, strict=True).xreplace(names).replace(Side, sympy.sign) for row in expressions]
     rows = [row.xreplace(_long_as_floats(row)) for row in rows]
     functions = {name: name for name in NUMPY_FUNCTIONS}
     try:
         printer = SciPyPrinter(
             {"fully_qualified_modules": False, "inline": True, "strict": True, "user_functions": functions}
         )
-        function = sp.lambdify(
+        function = sympy.lambdify(
             list(names.values()), rows, modules=[NUMPY_FUNCTIONS, "scipy"], printer=printer, cse=True
         )
     except (NotImplementedError, ValueError) as error:

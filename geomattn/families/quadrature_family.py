@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.errors import (
     DegenerateMetricError,
@@ -31,12 +31,12 @@ from geomattn.families.region import Region
 from geomattn.geometry.domain import GivenDomain
 from geomattn.geometry.manifold import setting_of
 from geomattn.geometry.maps import Map, read_map_into
+from geomattn.geometry.metric_sources import Source
 from geomattn.geometry.point import PointSite
 from geomattn.geometry.quantities import Point
 from geomattn.geometry.quantity_table import Quantity
 from geomattn.geometry.setting import Parameters, Setting
 from geomattn.geometry.site import Component
-from geomattn.geometry.sources import Source
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.geometry.verdict import Verdict
 from geomattn.lazy import lazy
@@ -62,7 +62,7 @@ def _refuse() -> NoReturn:
 class _ByQuadrature(Source):
     """A metric that no map makes. Whatever asks for its maps, to prove or to write something, is refused."""
 
-    def __init__(self, parameters: Sequence[sp.Symbol]) -> None:
+    def __init__(self, parameters: Sequence[sympy.Symbol]) -> None:
         self._parameters = frozenset(parameters)
 
     @lazy
@@ -74,7 +74,7 @@ class _ByQuadrature(Source):
         return []
 
     @property
-    def unknowns(self) -> frozenset[sp.Expr]:
+    def unknowns(self) -> frozenset[sympy.Expr]:
         return self._parameters
 
 
@@ -101,7 +101,7 @@ class QuadratureFamily(Family):
         _refuse()
 
     @lazy
-    def _divergence(self) -> tuple[sp.Expr, Region] | None:
+    def _divergence(self) -> tuple[sympy.Expr, Region] | None:
         return None
 
     def at(self, point: object, parameters: Parameters = None) -> Point:
@@ -119,7 +119,7 @@ class QuadratureFamily(Family):
 
     def lambdify(
         self,
-        quantity: str | Tensor | sp.Expr,
+        quantity: str | Tensor | sympy.Expr,
         *,
         parameters: Parameters = None,
         backend: str = "numpy",
@@ -165,7 +165,7 @@ class _Landing:
 
     def __call__(self, values: Array) -> tuple[Array, Array, Array]:
         n, quadrature = len(self.chart.coordinates), self.family._quadrature
-        given = {symbol: sp.Rational(value) for symbol, value in list(zip(self.chart.real, values))[n:]}
+        given = {symbol: sympy.Rational(value) for symbol, value in list(zip(self.chart.real, values))[n:]}
         jet = self.function(Jet.variables(Floats(given), 1, values[:n]))
         fixed = self.family._chart.given({symbol: given[symbol] for symbol in self.family.parameters})
         image = quadrature.values(fixed.point(jet.value, "the map's value"))
@@ -185,7 +185,7 @@ class _QuadratureSite(PointSite):
             quantity.name, self.point, plane=None if plane is None else plane.exact
         )
         _warn(quantity.name, [_excess(self._family, quantity, self.point, *estimate)])
-        return lambda index: sp.Float(np.asarray(estimate.value)[index])
+        return lambda index: sympy.Float(np.asarray(estimate.value)[index])
 
 
 class _QuadraturePoint(Point):
@@ -236,7 +236,7 @@ def _excess(family: Family, quantity: Quantity, point: object, value: Array, err
 
 def _warn(name: str, excesses: list[float]) -> None:
     if any(excesses):
-        where = f" at {np.count_nonzero(excesses)} of {len(excesses)} points" * (len(excesses) > 1)
+        where = f" at {np.count_nonzero(excesses)} of {len(excesses)} points" if len(excesses) > 1 else ""
         warnings.warn(
             f"{name} comes from quadrature, and its estimated error, up to {max(excesses):.1g}, is past the "
             f"usual relative {PROMISE:g}{where}. `estimate` gives the error at each point.",

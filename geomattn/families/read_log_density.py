@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
 
-import sympy as sp
+import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.families.density import Density, Support
@@ -13,29 +13,31 @@ from geomattn.geometry.domain import read_end
 from geomattn.geometry.maps import read_coordinates
 from geomattn.program.constant import exact
 
-_NAMED_INTEGERS = {sp.S.Naturals0: 0, sp.S.Naturals: 1, sp.S.Integers: -sp.oo}
+_NAMED_INTEGERS = {sympy.S.Naturals0: 0, sympy.S.Naturals: 1, sympy.S.Integers: -sympy.oo}
 _MOST_VALUES = 1_000_000
 
 
-def read_density(log_density: object, support: object, discrete: bool, known: Sequence[sp.Symbol]) -> Density:
+def read_density(
+    log_density: object, support: object, discrete: bool, known: Sequence[sympy.Symbol]
+) -> Density:
     """The density in the user's own symbols. ``known`` are those that names in text stand for."""
     if not isinstance(support, Mapping) or not support:
         raise GeomattnError(
             f"support is {support!r:.60}; expected the range of each variable by name, such as "
             '{"x": ("-inf", "inf")}.'
         )
-    formula = [log_density] if isinstance(log_density, sp.Expr) else None
-    dummies = all(isinstance(key, sp.Dummy) for key in support)
+    formula = [log_density] if isinstance(log_density, sympy.Expr) else None
+    dummies = all(isinstance(key, sympy.Dummy) for key in support)
     variables = tuple(support) if dummies else read_coordinates(list(support), formula)
     for variable in variables:
         if not dummies and variable.name in [symbol.name for symbol in known if symbol != variable]:
             raise GeomattnError(f"two different symbols are named {variable}. Use one symbol throughout.")
     symbols = [*known, *variables]
     # A branch of a Piecewise may be −∞, which no other formula may hold.
-    forbidden = sp.Dummy()
-    if isinstance(log_density, sp.Expr) and log_density.has(sp.Piecewise):
-        log_density = log_density.xreplace({-sp.oo: forbidden})
-    log = exact(log_density, "distribution", symbols).xreplace({forbidden: -sp.oo})
+    forbidden = sympy.Dummy()
+    if isinstance(log_density, sympy.Expr) and log_density.has(sympy.Piecewise):
+        log_density = log_density.xreplace({-sympy.oo: forbidden})
+    log = exact(log_density, "distribution", symbols).xreplace({forbidden: -sympy.oo})
     supports = {x: _read(x, given, discrete, symbols) for x, given in zip(variables, support.values())}
     for index, (variable, found) in enumerate(supports.items()):
         for later in (x for x in variables[index:] if x in found.free_symbols):
@@ -45,20 +47,20 @@ def read_density(log_density: object, support: object, discrete: bool, known: Se
     return Density(log, supports)
 
 
-def _read(variable: sp.Symbol, given: object, discrete: bool, symbols: Sequence[sp.Symbol]) -> Support:
+def _read(variable: sympy.Symbol, given: object, discrete: bool, symbols: Sequence[sympy.Symbol]) -> Support:
     field = f"the support of {variable}"
-    if isinstance(given, sp.Set) and given in _NAMED_INTEGERS:
-        given = Integers(_NAMED_INTEGERS[given], sp.oo)
-    elif isinstance(given, range | sp.Range) and given.step == 1:
+    if isinstance(given, sympy.Set) and given in _NAMED_INTEGERS:
+        given = Integers(_NAMED_INTEGERS[given], sympy.oo)
+    elif isinstance(given, range | sympy.Range) and given.step == 1:
         given = Integers(given.start, given.stop - 1)
-    elif isinstance(given, sp.Interval):
+    elif isinstance(given, sympy.Interval):
         given = (
             given.start + int(bool(discrete and given.left_open)),
             given.end - int(bool(discrete and given.right_open)),
         )
-    if isinstance(given, Set | sp.FiniteSet | range) and 0 < len(given) <= _MOST_VALUES:
-        values = sorted({exact(value, field, symbols) for value in given}, key=sp.default_sort_key)
-        return Support(-sp.oo, sp.oo, True, tuple(values))
+    if isinstance(given, Set | sympy.FiniteSet | range) and 0 < len(given) <= _MOST_VALUES:
+        values = sorted({exact(value, field, symbols) for value in given}, key=sympy.default_sort_key)
+        return Support(-sympy.oo, sympy.oo, True, tuple(values))
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise GeomattnError(
             f"{field} is {given!r:.60}; expected (low, high), a range, a set of values, or a SymPy "

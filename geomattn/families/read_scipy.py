@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.families.quadrature import Array, Function
@@ -45,8 +45,8 @@ def is_scipy(value: object) -> bool:
 
 
 def read_scipy(
-    distribution: Distribution, coordinates: Sequence[sp.Symbol]
-) -> tuple[Callable[..., Member], dict[sp.Symbol, Range], list[float] | None]:
+    distribution: Distribution, coordinates: Sequence[sympy.Symbol]
+) -> tuple[Callable[..., Member], dict[sympy.Symbol, Range], list[float] | None]:
     """A function from coordinates to members, the ranges SciPy states, and a known member."""
     generator: Distribution = getattr(distribution, "dist", distribution)
     free = [symbol.name for symbol in coordinates]
@@ -71,11 +71,13 @@ def read_scipy(
     return member, ranges, [float(known[name]) for name in free] if set(free) <= set(known) else None
 
 
-def _end(end: float | str, side: int) -> sp.Expr:
-    return side * sp.oo if isinstance(end, str) or np.isinf(end) else exact(round(float(end), 12), "a range")
+def _end(end: float | str, side: int) -> sympy.Expr:
+    return (
+        side * sympy.oo if isinstance(end, str) or np.isinf(end) else exact(round(float(end), 12), "a range")
+    )
 
 
-def _check_function(function: Callable[..., object], coordinates: Sequence[sp.Symbol]) -> None:
+def _check_function(function: Callable[..., object], coordinates: Sequence[sympy.Symbol]) -> None:
     try:
         inspect.signature(function).bind(*coordinates)
     except (TypeError, ValueError):

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-import sympy as sp
+import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.program.constant import exact
@@ -14,15 +14,15 @@ from geomattn.program.constant import exact
 if TYPE_CHECKING:
     from sympy.stats.rv import Distribution, RandomSymbol
 
-_Support: TypeAlias = tuple[sp.Expr | int, sp.Expr | int] | sp.Set
+_Support: TypeAlias = tuple[sympy.Expr | int, sympy.Expr | int] | sympy.Set
 # A log-density with its support, or the probability of each value.
-_Reading: TypeAlias = tuple[sp.Expr | dict[sp.Expr, sp.Expr], dict[sp.Symbol, _Support] | None]
+_Reading: TypeAlias = tuple[sympy.Expr | dict[sympy.Expr, sympy.Expr], dict[sympy.Symbol, _Support] | None]
 
 
 def is_random_variable(value: object) -> bool:
     # sympy.stats is slow to import, and whoever holds one of its variables has imported it.
     module = sys.modules.get("sympy.stats.rv")
-    return module is not None and isinstance(value, sp.Basic) and value.has(module.RandomSymbol)
+    return module is not None and isinstance(value, sympy.Basic) and value.has(module.RandomSymbol)
 
 
 def read_random_variable(variable: RandomSymbol) -> _Reading:
@@ -45,7 +45,7 @@ def read_random_variable(variable: RandomSymbol) -> _Reading:
             f"distribution: SymPy gives no density for {name} with these arguments ({error!s:.80}). Give "
             "its log-density or its probabilities."
         ) from None
-    if not isinstance(formula, dict) and formula.has(sp.Sum, sp.Integral):
+    if not isinstance(formula, dict) and formula.has(sympy.Sum, sympy.Integral):
         raise GeomattnError(
             f"distribution: SymPy writes the density of {name} as a sum or an integral, which is not read "
             "here. Give a closed form of its log-density, or a scipy.stats distribution."
@@ -57,18 +57,18 @@ def _read(variable: RandomSymbol, distribution: Distribution) -> _Reading:
     from sympy import stats
     from sympy.stats.frv import SingleFinitePSpace
 
-    x = sp.Dummy("x", real=True)
+    x = sympy.Dummy("x", real=True)
     if isinstance(variable.pspace, SingleFinitePSpace):
         if not (distribution.is_symbolic or _is_long_binomial(distribution)):
             table = stats.density(variable)
             table = getattr(table, "dict", table)
             return {exact(value, "a value"): probability for value, probability in table.items()}, None
         mass = distribution.pmf(x)
-        mass = mass.args[0][0] if isinstance(mass, sp.Piecewise) else mass
-        return sp.log(mass), {x: Integers(distribution.low, distribution.high)}
+        mass = mass.args[0][0] if isinstance(mass, sympy.Piecewise) else mass
+        return sympy.log(mass), {x: Integers(distribution.low, distribution.high)}
     if isinstance(distribution, stats.joint_rv.JointDistribution) or variable.is_Matrix:
         return _read_joint(variable, distribution)
-    return sp.log(distribution.pdf(x)), {x: _support(distribution)}
+    return sympy.log(distribution.pdf(x)), {x: _support(distribution)}
 
 
 def _support(distribution: Distribution) -> _Support:
@@ -78,11 +78,11 @@ def _support(distribution: Distribution) -> _Support:
     if isinstance(distribution, crv_types.KumaraswamyDistribution):
         return 0, 1
     if isinstance(distribution, crv_types.DavisDistribution):
-        return distribution.mu, sp.oo
+        return distribution.mu, sympy.oo
     return distribution.set
 
 
-def required_positive(variable: RandomSymbol) -> list[sp.Expr]:
+def required_positive(variable: RandomSymbol) -> list[sympy.Expr]:
     """The gaps between the corners of a density, which SymPy takes to be in order."""
     from sympy.stats import crv_types
 
@@ -101,43 +101,45 @@ def _is_long_binomial(distribution: Distribution) -> bool:
     return isinstance(distribution, BinomialDistribution) and bool(distribution.n > 1)
 
 
-class Integers(tuple[sp.Expr, sp.Expr]):
+class Integers(tuple[sympy.Expr, sympy.Expr]):
     """The integers between two ends that may be any expressions."""
 
-    def __new__(cls, low: sp.Expr, high: sp.Expr) -> Integers:
+    def __new__(cls, low: sympy.Expr, high: sympy.Expr) -> Integers:
         return super().__new__(cls, (low, high))
 
 
 def _read_joint(
     variable: RandomSymbol, distribution: Distribution
-) -> tuple[sp.Expr, dict[sp.Symbol, _Support]]:
+) -> tuple[sympy.Expr, dict[sympy.Symbol, _Support]]:
     from sympy.stats import joint_rv_types as joint
 
     count = 0 if variable.is_Matrix else int(variable.pspace.component_count)
-    xs = sp.symbols(f"x_1:{count + 1}", cls=sp.Dummy, real=True)
+    xs = sympy.symbols(f"x_1:{count + 1}", cls=sympy.Dummy, real=True)
     if isinstance(distribution, joint.MultivariateNormalDistribution):
-        mean, covariance = sp.Matrix(distribution.mu).reshape(count, 1), sp.Matrix(distribution.sigma)
-        return gaussian_log_density(xs, mean, covariance), dict.fromkeys(xs, (-sp.oo, sp.oo))
+        mean, covariance = sympy.Matrix(distribution.mu).reshape(count, 1), sympy.Matrix(distribution.sigma)
+        return gaussian_log_density(xs, mean, covariance), dict.fromkeys(xs, (-sympy.oo, sympy.oo))
     if isinstance(distribution, joint.MultivariateBetaDistribution):
-        return sp.log(distribution.pdf(*xs[:-1], 1 - sp.Add(*xs[:-1]))), simplex(xs[:-1], sp.S.One)
+        return sympy.log(distribution.pdf(*xs[:-1], 1 - sympy.Add(*xs[:-1]))), simplex(xs[:-1], sympy.S.One)
     if type(distribution) is joint.MultinomialDistribution:
-        mass = distribution.pdf(*xs[:-1], distribution.n - sp.Add(*xs[:-1]))
-        return sp.log(mass), {x: Integers(*ends) for x, ends in simplex(xs[:-1], distribution.n).items()}
+        mass = distribution.pdf(*xs[:-1], distribution.n - sympy.Add(*xs[:-1]))
+        return sympy.log(mass), {x: Integers(*ends) for x, ends in simplex(xs[:-1], distribution.n).items()}
     raise GeomattnError(
         f"distribution: {type(distribution).__name__} is a joint distribution that is not read here. "
         "MultivariateNormal, MultivariateBeta and Multinomial are; for another, give its log-density."
     )
 
 
-def gaussian_log_density(xs: Sequence[sp.Symbol], mean: sp.Matrix, covariance: sp.Matrix) -> sp.Expr:
+def gaussian_log_density(
+    xs: Sequence[sympy.Symbol], mean: sympy.Matrix, covariance: sympy.Matrix
+) -> sympy.Expr:
     """log N(x; mean, covariance)."""
-    n, offset = len(xs), sp.Matrix(xs) - mean
-    determinant = sp.expand(covariance.det(method="laplace"))
+    n, offset = len(xs), sympy.Matrix(xs) - mean
+    determinant = sympy.expand(covariance.det(method="laplace"))
     adjugate = covariance.adjugate(method="laplace")
-    form = sp.Add(*(adjugate[i, j] * offset[i] * offset[j] for i in range(n) for j in range(n)))
-    return -form / (2 * determinant) - sp.log(determinant) / 2 - n * sp.log(2 * sp.pi) / 2
+    form = sympy.Add(*(adjugate[i, j] * offset[i] * offset[j] for i in range(n) for j in range(n)))
+    return -form / (2 * determinant) - sympy.log(determinant) / 2 - n * sympy.log(2 * sympy.pi) / 2
 
 
-def simplex(xs: Sequence[sp.Symbol], total: sp.Expr) -> dict[sp.Symbol, _Support]:
+def simplex(xs: Sequence[sympy.Symbol], total: sympy.Expr) -> dict[sympy.Symbol, _Support]:
     """Nested limits for x_i ≥ 0 with Σx ≤ total."""
-    return {x: (sp.S.Zero, total - sp.Add(*xs[:index])) for index, x in enumerate(xs)}
+    return {x: (sympy.S.Zero, total - sympy.Add(*xs[:index])) for index, x in enumerate(xs)}

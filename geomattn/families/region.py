@@ -10,7 +10,7 @@ import copy
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
-import sympy as sp
+import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.exact.atoms import plain
@@ -28,22 +28,22 @@ class NoStructure(Exception):
 class Region(Domain):
     """A domain that a derivation cuts down as it goes. Every symbol has a range, whose ends are numbers."""
 
-    def __init__(self, ranges: Mapping[sp.Symbol, Range], conditions: Iterable[sp.Expr] = ()) -> None:
+    def __init__(self, ranges: Mapping[sympy.Symbol, Range], conditions: Iterable[sympy.Expr] = ()) -> None:
         super().__init__(ranges, ranges, conditions)
 
     def copy(self) -> Region:
         return copy.copy(self)
 
-    def doubled(self, primed: Mapping[sp.Symbol, sp.Symbol]) -> Region:
+    def doubled(self, primed: Mapping[sympy.Symbol, sympy.Symbol]) -> Region:
         """The region of pairs of points, the second in the symbols that ``primed`` names."""
         ranges = self.ranges | {new: self.ranges[old] for old, new in primed.items()}
         return Region(ranges, [*self.conditions, *(c.xreplace(primed) for c in self.conditions)])
 
-    def positive_twins(self) -> dict[sp.Symbol, sp.Symbol]:
+    def positive_twins(self) -> dict[sympy.Symbol, sympy.Symbol]:
         """For each symbol whose range is positive, one that SymPy knows to be."""
-        return {s: sp.Dummy(positive=True) for s, (low, _) in self.ranges.items() if low.is_nonnegative}
+        return {s: sympy.Dummy(positive=True) for s, (low, _) in self.ranges.items() if low.is_nonnegative}
 
-    def assume_sign(self, expr: sp.Expr) -> int:
+    def assume_sign(self, expr: sympy.Expr) -> int:
         """The sign of ``expr``: proved, or else taken at a sample and recorded as a condition."""
         sign, unknown = self._split(expr)
         if unknown == 1:
@@ -54,20 +54,20 @@ class Region(Domain):
                 return sign * side
         raise NoStructure
 
-    def proves(self, expr: sp.Expr) -> bool:
+    def proves(self, expr: sympy.Expr) -> bool:
         """Whether ``expr > 0`` is known without a further condition."""
         return self._known_sign(expr) > 0
 
-    def is_known_positive(self, expr: sp.Expr) -> bool:
+    def is_known_positive(self, expr: sympy.Expr) -> bool:
         """As `proves`, factor by factor, and apart from the zeros of squares."""
         return self._split(expr) == (1, 1)
 
-    def unproved_factors(self, expr: sp.Expr) -> dict[sp.Expr, sp.Expr]:
+    def unproved_factors(self, expr: sympy.Expr) -> dict[sympy.Expr, sympy.Expr]:
         """The factors of ``expr`` that the ranges do not keep from zero, with their powers."""
-        powers = (factor.as_base_exp() for factor in sp.Mul.make_args(sp.factor(plain(expr))))
+        powers = (factor.as_base_exp() for factor in sympy.Mul.make_args(sympy.factor(plain(expr))))
         return {base: power for base, power in powers if base.free_symbols and not self._has_no_zero(base)}
 
-    def require(self, expr: sp.Expr) -> None:
+    def require(self, expr: sympy.Expr) -> None:
         """Cut the region down to ``expr > 0``."""
         sign, unknown = self._split(expr)
         if unknown == 1 and sign > 0:
@@ -77,7 +77,7 @@ class Region(Domain):
             self.conditions = self.conditions[:-1]
             raise NoStructure
 
-    def narrowed(self, declared: Iterable[sp.Symbol], what: str, advice: str = "") -> Region:
+    def narrowed(self, declared: Iterable[sympy.Symbol], what: str, advice: str = "") -> Region:
         """The same region with each condition on one symbol moved into that symbol's range.
 
         A range that the user ``declared`` is never changed silently.
@@ -86,15 +86,15 @@ class Region(Domain):
         for condition in self.conditions:
             symbol, *others = condition.free_symbols
             if others or not (
-                condition.is_polynomial(symbol) and sp.Poly(condition, symbol).domain.is_Numerical
+                condition.is_polynomial(symbol) and sympy.Poly(condition, symbol).domain.is_Numerical
             ):
                 rest.append(condition)
                 continue
             (low, high), inside = ranges[symbol], self.samples(1)[0][symbol]
-            roots = sp.Poly(condition, symbol).real_roots()
+            roots = sympy.Poly(condition, symbol).real_roots()
             ranges[symbol] = (
-                sp.Max(low, *(root for root in roots if root < inside)),
-                sp.Min(high, *(root for root in roots if root > inside)),
+                sympy.Max(low, *(root for root in roots if root < inside)),
+                sympy.Min(high, *(root for root in roots if root > inside)),
             )
             if ranges[symbol] != (low, high) and symbol in declared:
                 raise GeomattnError(
@@ -106,7 +106,7 @@ class Region(Domain):
             region.require(condition)
         return region
 
-    def as_ranges(self, coordinates: Sequence[sp.Symbol]) -> tuple[dict[sp.Symbol, Range], bool]:
+    def as_ranges(self, coordinates: Sequence[sympy.Symbol]) -> tuple[dict[sympy.Symbol, Range], bool]:
         """Ranges whose ends may depend on other symbols, as a manifold takes them, and whether they say all.
 
         A condition that is linear in a coordinate becomes an end of that coordinate's range.
@@ -120,10 +120,10 @@ class Region(Domain):
                 sign, unknown = self._split(slope)
                 if unknown != 1:
                     continue
-                root, (low, high) = -condition.xreplace({symbol: sp.S.Zero}) / slope, ranges[symbol]
+                root, (low, high) = -condition.xreplace({symbol: sympy.S.Zero}) / slope, ranges[symbol]
                 near, far = (low, high) if sign > 0 else (high, low)
                 if near.is_finite is not False and not self._beyond(root, near, sign):
-                    root = (sp.Max if sign > 0 else sp.Min)(root, near, evaluate=False)
+                    root = (sympy.Max if sign > 0 else sympy.Min)(root, near, evaluate=False)
                 ranges[symbol] = (root, far) if sign > 0 else (far, root)
                 # The range must not be empty, which bounds the other symbols in turn.
                 if far.is_finite is not False and far != root and len(pending) < _MOST_CONDITIONS:
@@ -132,29 +132,29 @@ class Region(Domain):
                 break
             else:
                 complete &= not (condition in self.conditions and condition.has(*coordinates))
-        return {symbol: ends for symbol, ends in ranges.items() if ends != (-sp.oo, sp.oo)}, complete
+        return {symbol: ends for symbol, ends in ranges.items() if ends != (-sympy.oo, sympy.oo)}, complete
 
-    def _has_no_zero(self, expr: sp.Expr) -> bool:
+    def _has_no_zero(self, expr: sympy.Expr) -> bool:
         """a + b√c has none if a² − b²c has none."""
         if self._known_sign(expr, proved=True):
             return True
-        if isinstance(expr, sp.Abs):
+        if isinstance(expr, sympy.Abs):
             return not self.unproved_factors(expr.args[0])
-        roots = [power for power in expr.atoms(sp.Pow) if power.exp == sp.S.Half and power.free_symbols]
+        roots = [power for power in expr.atoms(sympy.Pow) if power.exp == sympy.S.Half and power.free_symbols]
         if len(roots) != 1:
             return False
-        norm = sp.expand(expr * expr.xreplace({roots[0]: -roots[0]}))
+        norm = sympy.expand(expr * expr.xreplace({roots[0]: -roots[0]}))
         return norm != 0 and norm.is_rational_function() and not self.unproved_factors(norm)
 
-    def _beyond(self, bound: sp.Expr, end: sp.Expr, sign: int) -> bool:
+    def _beyond(self, bound: sympy.Expr, end: sympy.Expr, sign: int) -> bool:
         return bool(self.swept(sign * (bound - end)).is_nonnegative)
 
-    def _split(self, expr: sp.Expr) -> tuple[int, sp.Expr]:
+    def _split(self, expr: sympy.Expr) -> tuple[int, sympy.Expr]:
         """A sign and an expression whose product has the sign of ``expr``, wherever that is not zero."""
         if expr == 0:
             raise NoStructure
-        sign, unknown = 1, sp.S.One
-        for factor in sp.Mul.make_args(expr if expr.is_number else sp.factor(plain(expr))):
+        sign, unknown = 1, sympy.S.One
+        for factor in sympy.Mul.make_args(expr if expr.is_number else sympy.factor(plain(expr))):
             base, power = factor.as_base_exp()
             if power.is_even:
                 continue
@@ -162,16 +162,16 @@ class Region(Domain):
             known = self._known_sign(factor)
             sign, unknown = sign * (known or 1), unknown * (1 if known else factor)
         known = self._known_sign(unknown)
-        return (sign * known, sp.S.One) if known else (sign, unknown)
+        return (sign * known, sympy.S.One) if known else (sign, unknown)
 
-    def _known_sign(self, expr: sp.Expr, *, proved: bool = False) -> int:
+    def _known_sign(self, expr: sympy.Expr, *, proved: bool = False) -> int:
         """1, −1, or 0 if unknown. A ``proved`` sign follows from the ranges alone."""
         for sign in () if proved else (1, -1):
             if sign * expr in self.conditions:
                 return sign
         return 0 if self._takes_both_signs(expr) else self.sign_on_ranges(expr, strict=True) or 0
 
-    def _takes_both_signs(self, expr: sp.Expr) -> bool:
+    def _takes_both_signs(self, expr: sympy.Expr) -> bool:
         """A quick way to see that no proof is worth seeking."""
         if len(expr.free_symbols) < 3:
             return False
@@ -179,7 +179,7 @@ class Region(Domain):
         return len({value_at(expr, point).is_positive for point in points}) > 1
 
 
-def _depends(symbols: set[sp.Symbol], on: sp.Symbol, ranges: Mapping[sp.Symbol, Range]) -> bool:
+def _depends(symbols: set[sympy.Symbol], on: sympy.Symbol, ranges: Mapping[sympy.Symbol, Range]) -> bool:
     """Whether the range of one of the symbols depends, perhaps through others, on this one."""
-    ends = set().union(*(sp.Tuple(*ranges[symbol]).free_symbols for symbol in symbols))
+    ends = set().union(*(sympy.Tuple(*ranges[symbol]).free_symbols for symbol in symbols))
     return on in ends or (bool(ends) and _depends(ends, on, ranges))

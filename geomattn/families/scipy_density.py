@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 import numpy as np
-import sympy as sp
+import sympy
 from numpy.typing import NDArray
 
 from geomattn.errors import GeomattnError
@@ -31,7 +31,7 @@ _REACH = 1e150
 class ScipyDensity:
     """``member`` takes one float for each coordinate."""
 
-    def __init__(self, member: Callable[..., Member], coordinates: Sequence[sp.Symbol]) -> None:
+    def __init__(self, member: Callable[..., Member], coordinates: Sequence[sympy.Symbol]) -> None:
         self._function, self._coordinates, self._is_timed = member, coordinates, False
 
     def _member(self, values: Array) -> Member:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-import sympy as sp
+import sympy
 from flint import arb
 
 from geomattn.errors import GeomattnError
@@ -19,33 +19,36 @@ from geomattn.numeric.balls import Balls, precision
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import object_array
 
-_SHARE = sp.Dummy("share", real=True)
+_SHARE = sympy.Dummy("share", real=True)
 _MOST_PIECES = 400
 # Off the middle, so that a cut does not fall on a round number such as a removable singularity.
 _CUT = 0.4871
 
 
-def singularities(expr: sp.Expr) -> list[sp.Expr]:
+def singularities(expr: sympy.Expr) -> list[sympy.Expr]:
     """Expressions whose zeros are the poles, branch points and kinks of ``expr``."""
-    found = (singularity(node) for node in sp.ordered(expr.atoms(sp.Function, sp.Pow, sp.Max, sp.Min)))
+    found = (
+        singularity(node)
+        for node in sympy.ordered(expr.atoms(sympy.Function, sympy.Pow, sympy.Max, sympy.Min))
+    )
     zeros = (each.zero for each in found if each is not None)
     return [zero for zero in dict.fromkeys(zeros) if zero is not None and zero.free_symbols]
 
 
-def may_vanish_between(factor: sp.Expr, p: ExactPoint, q: ExactPoint, region: Region) -> bool:
+def may_vanish_between(factor: sympy.Expr, p: ExactPoint, q: ExactPoint, region: Region) -> bool:
     """False if the factor is proved to have no zero on the segment, whose ends lie in the region."""
-    moving = [symbol for symbol in sp.ordered(factor.free_symbols) if p[symbol] != q[symbol]]
+    moving = [symbol for symbol in sympy.ordered(factor.free_symbols) if p[symbol] != q[symbol]]
     if factor in region.conditions or -factor in region.conditions:
         slopes = [factor.diff(symbol) for symbol in moving]
         is_monotone = len(slopes) == 1 and not region.unproved_factors(slopes[0])
-        if is_monotone or not sp.Tuple(*slopes).has(*moving):
+        if is_monotone or not sympy.Tuple(*slopes).has(*moving):
             return False
     if not moving:
         return sign_at(factor, p) == 0
     along = _along(factor, p, q)
     if along.free_symbols - {_SHARE}:
-        ratio = sp.Dummy(nonnegative=True)
-        inside = sp.factor(along.xreplace({_SHARE: ratio / (1 + ratio)}))
+        ratio = sympy.Dummy(nonnegative=True)
+        inside = sympy.factor(along.xreplace({_SHARE: ratio / (1 + ratio)}))
         return not (evident_sign(inside) and evident_sign(factor.xreplace(q)))
     poly = along.as_poly(_SHARE)
     if poly is not None and all(coefficient.is_Rational for coefficient in poly.coeffs()):
@@ -60,11 +63,11 @@ def may_vanish_between(factor: sp.Expr, p: ExactPoint, q: ExactPoint, region: Re
 
 
 def is_concave_between(
-    function: sp.Expr, conditions: Sequence[sp.Expr], p: ExactPoint, q: ExactPoint
+    function: sympy.Expr, conditions: Sequence[sympy.Expr], p: ExactPoint, q: ExactPoint
 ) -> bool:
     """True if on the segment the function's slope is proved to fall, or a condition to be negative."""
     along = [_along(expr, p, q) for expr in (function, *conditions)]
-    if sp.Tuple(*along).free_symbols != {_SHARE}:
+    if sympy.Tuple(*along).free_symbols != {_SHARE}:
         return False
     values = _in_balls(along, 2)
 
@@ -78,7 +81,7 @@ def is_concave_between(
     return _holds_throughout(judge) is False
 
 
-def _along(expr: sp.Expr, p: ExactPoint, q: ExactPoint) -> sp.Expr:
+def _along(expr: sympy.Expr, p: ExactPoint, q: ExactPoint) -> sympy.Expr:
     return expr.xreplace({x: p[x] + _SHARE * (q[x] - p[x]) for x in expr.free_symbols})
 
 
@@ -86,7 +89,7 @@ def _piece_and_ends(low: float, high: float) -> Iterable[tuple[float, float]]:
     return (low, high), (low, low), (high, high)
 
 
-def _in_balls(expressions: Sequence[sp.Expr], order: int) -> Callable[[float, float], Jet]:
+def _in_balls(expressions: Sequence[sympy.Expr], order: int) -> Callable[[float, float], Jet]:
     function = ExpressionMap(object_array(expressions, (len(expressions),)), [_SHARE])
     return lambda low, high: function(Jet.variables(Balls(), order, np.array([arb(low).union(high)])))
 

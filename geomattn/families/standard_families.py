@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
-import sympy as sp
+import sympy
 
 from geomattn.arrays import require_count
 from geomattn.errors import GeomattnError
@@ -15,18 +15,18 @@ from geomattn.families.family import Family
 from geomattn.families.read_sympy_stats import gaussian_log_density, simplex
 from geomattn.program.constant import exact
 
-_LINE, _POSITIVE, _UNIT = (-sp.oo, sp.oo), (0, sp.oo), (0, 1)
-_X = sp.Dummy("x", real=True)
-_MU, _SIGMA = sp.symbols("mu sigma")
+_LINE, _POSITIVE, _UNIT = (-sympy.oo, sympy.oo), (0, sympy.oo), (0, 1)
+_X = sympy.Dummy("x", real=True)
+_MU, _SIGMA = sympy.symbols("mu sigma")
 _Z = (_X - _MU) / _SIGMA
 _MOST_OUTCOMES = 12
 _MOST_VARIABLES = 4
 
 
-def _location_scale(standard: sp.Expr, domain: dict[sp.Symbol, object] | None = None) -> Family:
+def _location_scale(standard: sympy.Expr, domain: dict[sympy.Symbol, object] | None = None) -> Family:
     """The family (1/σ) f((x − μ)/σ), from log f at z = (x − μ)/σ."""
     domain = {_SIGMA: _POSITIVE, **(domain or {})}
-    return from_log_density(standard - sp.log(_SIGMA), [_MU, _SIGMA], {_X: _LINE}, domain)
+    return from_log_density(standard - sympy.log(_SIGMA), [_MU, _SIGMA], {_X: _LINE}, domain)
 
 
 def _count(value: object, name: str, least: int, most: int) -> int:
@@ -36,7 +36,9 @@ def _count(value: object, name: str, least: int, most: int) -> int:
         raise GeomattnError(f"{error} For a larger family, pass its density to fisher_rao.") from None
 
 
-def _positive(value: object, name: str, taken: list[sp.Symbol]) -> tuple[sp.Expr, dict[sp.Symbol, object]]:
+def _positive(
+    value: object, name: str, taken: list[sympy.Symbol]
+) -> tuple[sympy.Expr, dict[sympy.Symbol, object]]:
     """A positive number or a symbol that stands for one, and the range of that symbol."""
     constant = exact(value, name)
     if constant.is_Symbol and constant.name not in [symbol.name for symbol in taken]:
@@ -59,7 +61,7 @@ def normal() -> Family:
     >>> normal().gaussian_curvature
     -1/2
     """
-    return _location_scale(-(_Z**2) / 2 - sp.log(2 * sp.pi) / 2)
+    return _location_scale(-(_Z**2) / 2 - sympy.log(2 * sympy.pi) / 2)
 
 
 def cauchy() -> Family:
@@ -72,7 +74,7 @@ def cauchy() -> Family:
     >>> cauchy().gaussian_curvature
     -2
     """
-    return _location_scale(-sp.log(sp.pi) - sp.log(1 + _Z**2))
+    return _location_scale(-sympy.log(sympy.pi) - sympy.log(1 + _Z**2))
 
 
 def student_t(nu: object = "nu") -> Family:
@@ -92,9 +94,9 @@ def student_t(nu: object = "nu") -> Family:
     -(nu + 3)/(2*nu)
     """
     df, domain = _positive(nu, "nu", [_MU, _SIGMA])
-    halves = [sp.loggamma(half, evaluate=False) for half in ((df + 1) / 2, df / 2)]
-    constant = halves[0] - halves[1] - sp.log(df * sp.pi) / 2
-    return _location_scale(constant - (df + 1) / 2 * sp.log(1 + _Z**2 / df), domain)
+    halves = [sympy.loggamma(half, evaluate=False) for half in ((df + 1) / 2, df / 2)]
+    constant = halves[0] - halves[1] - sympy.log(df * sympy.pi) / 2
+    return _location_scale(constant - (df + 1) / 2 * sympy.log(1 + _Z**2 / df), domain)
 
 
 def laplace() -> Family:
@@ -107,7 +109,7 @@ def laplace() -> Family:
     >>> laplace().gaussian_curvature
     -1
     """
-    return _location_scale(-sp.Abs(_X - _MU, evaluate=False) / _SIGMA - sp.log(2))
+    return _location_scale(-sympy.Abs(_X - _MU, evaluate=False) / _SIGMA - sympy.log(2))
 
 
 def logistic() -> Family:
@@ -120,7 +122,7 @@ def logistic() -> Family:
     >>> logistic().gaussian_curvature
     -9/(3 + pi**2)
     """
-    return _location_scale(-_Z - 2 * sp.log(1 + sp.exp(-_Z)))
+    return _location_scale(-_Z - 2 * sympy.log(1 + sympy.exp(-_Z)))
 
 
 def weibull() -> Family:
@@ -133,8 +135,8 @@ def weibull() -> Family:
     >>> weibull().gaussian_curvature
     -6/pi**2
     """
-    k, scale = coordinates = sp.symbols("k lambda")
-    log_density = sp.log(k) - sp.log(scale) + (k - 1) * sp.log(_X / scale) - (_X / scale) ** k
+    k, scale = coordinates = sympy.symbols("k lambda")
+    log_density = sympy.log(k) - sympy.log(scale) + (k - 1) * sympy.log(_X / scale) - (_X / scale) ** k
     return _on_positives(log_density, coordinates)
 
 
@@ -148,8 +150,10 @@ def gamma() -> Family:
     >>> gamma().metric[0, 0]
     polygamma(1, k)
     """
-    k, theta = coordinates = sp.symbols("k theta")
-    return _on_positives((k - 1) * sp.log(_X) - _X / theta - sp.loggamma(k) - k * sp.log(theta), coordinates)
+    k, theta = coordinates = sympy.symbols("k theta")
+    return _on_positives(
+        (k - 1) * sympy.log(_X) - _X / theta - sympy.loggamma(k) - k * sympy.log(theta), coordinates
+    )
 
 
 def exponential() -> Family:
@@ -162,8 +166,8 @@ def exponential() -> Family:
     >>> exponential().metric[0, 0]
     lambda**(-2)
     """
-    rate = sp.Symbol("lambda")
-    return _on_positives(sp.log(rate) - rate * _X, [rate])
+    rate = sympy.Symbol("lambda")
+    return _on_positives(sympy.log(rate) - rate * _X, [rate])
 
 
 def poisson() -> Family:
@@ -176,12 +180,12 @@ def poisson() -> Family:
     >>> poisson().metric[0, 0]
     1/lambda
     """
-    rate = sp.Symbol("lambda")
-    return _on_positives(_X * sp.log(rate) - rate - sp.loggamma(_X + 1), [rate], discrete=True)
+    rate = sympy.Symbol("lambda")
+    return _on_positives(_X * sympy.log(rate) - rate - sympy.loggamma(_X + 1), [rate], discrete=True)
 
 
 def _on_positives(
-    log_density: sp.Expr, coordinates: Sequence[sp.Symbol], *, discrete: bool = False
+    log_density: sympy.Expr, coordinates: Sequence[sympy.Symbol], *, discrete: bool = False
 ) -> Family:
     domain = dict.fromkeys(coordinates, _POSITIVE)
     return from_log_density(log_density, coordinates, {_X: _POSITIVE}, domain, discrete=discrete)
@@ -197,7 +201,7 @@ def beta() -> Family:
     >>> beta().metric[0, 1]
     -polygamma(1, alpha + beta)
     """
-    return _dirichlet(sp.symbols("alpha beta"))
+    return _dirichlet(sympy.symbols("alpha beta"))
 
 
 def dirichlet(outcomes: int = 3) -> Family:
@@ -215,14 +219,14 @@ def dirichlet(outcomes: int = 3) -> Family:
     >>> dirichlet(3).metric[0, 1]
     -polygamma(1, alpha_1 + alpha_2 + alpha_3)
     """
-    return _dirichlet(sp.symbols(f"alpha_1:{_count(outcomes, 'outcomes', 2, _MOST_OUTCOMES) + 1}"))
+    return _dirichlet(sympy.symbols(f"alpha_1:{_count(outcomes, 'outcomes', 2, _MOST_OUTCOMES) + 1}"))
 
 
-def _dirichlet(alphas: tuple[sp.Symbol, ...]) -> Family:
-    xs = sp.symbols(f"x_1:{len(alphas)}", cls=sp.Dummy, real=True)
-    terms = [(a - 1) * sp.log(x) - sp.loggamma(a) for a, x in zip(alphas, [*xs, 1 - sp.Add(*xs)])]
-    log_density = sp.Add(*terms, sp.loggamma(sp.Add(*alphas)))
-    return from_log_density(log_density, alphas, simplex(xs, sp.S.One), dict.fromkeys(alphas, _POSITIVE))
+def _dirichlet(alphas: tuple[sympy.Symbol, ...]) -> Family:
+    xs = sympy.symbols(f"x_1:{len(alphas)}", cls=sympy.Dummy, real=True)
+    terms = [(a - 1) * sympy.log(x) - sympy.loggamma(a) for a, x in zip(alphas, [*xs, 1 - sympy.Add(*xs)])]
+    log_density = sympy.Add(*terms, sympy.loggamma(sympy.Add(*alphas)))
+    return from_log_density(log_density, alphas, simplex(xs, sympy.S.One), dict.fromkeys(alphas, _POSITIVE))
 
 
 def bernoulli() -> Family:
@@ -235,7 +239,7 @@ def bernoulli() -> Family:
     >>> bernoulli().at([0.5]).metric[0, 0]
     4
     """
-    p = sp.Symbol("p")
+    p = sympy.Symbol("p")
     return fisher_rao([p, 1 - p], [p], domain={p: _UNIT})
 
 
@@ -254,8 +258,8 @@ def categorical(outcomes: int = 3) -> Family:
     >>> categorical(3).gaussian_curvature
     1/4
     """
-    p = sp.symbols(f"p_1:{_count(outcomes, 'outcomes', 2, _MOST_OUTCOMES)}")
-    return fisher_rao([*p, 1 - sp.Add(*p)], p, domain=dict.fromkeys(p, _UNIT))
+    p = sympy.symbols(f"p_1:{_count(outcomes, 'outcomes', 2, _MOST_OUTCOMES)}")
+    return fisher_rao([*p, 1 - sympy.Add(*p)], p, domain=dict.fromkeys(p, _UNIT))
 
 
 def multinomial(outcomes: int = 3, draws: object = "n") -> Family:
@@ -275,14 +279,14 @@ def multinomial(outcomes: int = 3, draws: object = "n") -> Family:
     >>> multinomial(3).gaussian_curvature
     1/(4*n)
     """
-    p = sp.symbols(f"p_1:{_count(outcomes, 'outcomes', 2, _MOST_OUTCOMES)}")
+    p = sympy.symbols(f"p_1:{_count(outcomes, 'outcomes', 2, _MOST_OUTCOMES)}")
     n, domain = _positive(draws, "draws", list(p))
     if n.is_number and not n.is_Integer:
         raise GeomattnError(f"draws is {draws!r}; expected a whole number.")
-    xs = sp.symbols(f"x_1:{1 + len(p)}", cls=sp.Dummy, real=True)
-    pairs = zip([*xs, n - sp.Add(*xs)], [*p, 1 - sp.Add(*p)])
-    terms = [x * sp.log(chance) - sp.loggamma(x + 1) for x, chance in pairs]
-    log_mass = sp.Add(sp.loggamma(n + 1, evaluate=False), *terms)
+    xs = sympy.symbols(f"x_1:{1 + len(p)}", cls=sympy.Dummy, real=True)
+    pairs = zip([*xs, n - sympy.Add(*xs)], [*p, 1 - sympy.Add(*p)])
+    terms = [x * sympy.log(chance) - sympy.loggamma(x + 1) for x, chance in pairs]
+    log_mass = sympy.Add(sympy.loggamma(n + 1, evaluate=False), *terms)
     return from_log_density(log_mass, p, simplex(xs, n), dict.fromkeys(p, _UNIT) | domain, discrete=True)
 
 
@@ -308,12 +312,12 @@ def multivariate_normal(dimension: int = 2, *, fixed_mean: bool = False) -> Fami
     -9/2
     """
     n = _count(dimension, "dimension", 1, _MOST_VARIABLES)
-    xs = sp.symbols(f"x_1:{1 + n}", cls=sp.Dummy, real=True)
-    mean = () if fixed_mean else sp.symbols(f"mu_1:{n + 1}")
-    entries = [sp.Symbol(f"Sigma_{i}{j}") for i, j in combinations_with_replacement(range(1, n + 1), 2)]
+    xs = sympy.symbols(f"x_1:{1 + n}", cls=sympy.Dummy, real=True)
+    mean = () if fixed_mean else sympy.symbols(f"mu_1:{n + 1}")
+    entries = [sympy.Symbol(f"Sigma_{i}{j}") for i, j in combinations_with_replacement(range(1, n + 1), 2)]
     covariance = symmetric_matrix(entries)
     return from_log_density(
-        gaussian_log_density(xs, sp.Matrix(mean or [0] * n), covariance),
+        gaussian_log_density(xs, sympy.Matrix(mean or [0] * n), covariance),
         [*mean, *entries],
         dict.fromkeys(xs, _LINE),
         dict.fromkeys(covariance.diagonal(), _POSITIVE),

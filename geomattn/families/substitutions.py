@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-import sympy as sp
+import sympy
 
 from geomattn.exact.zero import vanishes
 from geomattn.families.density import Density, centres, restrict_to_real
@@ -16,7 +16,7 @@ from geomattn.families.region import NoStructure, Region
 
 Attempt = Callable[[Region], list[KnownPiece]]
 
-_U = sp.Dummy("u", positive=True)
+_U = sympy.Dummy("u", positive=True)
 _MOST_CENTRES = 3
 
 
@@ -27,7 +27,7 @@ def recognise(density: Density, region: Region, *, by_outcome: bool = False) -> 
     """
     if not density.support:
         restrict_to_real(density.log, region)
-        return [KnownPiece({}, Expansion, density.log, lambda *_: sp.S.One)]
+        return [KnownPiece({}, Expansion, density.log, lambda *_: sympy.S.One)]
     for attempt in _attempts(density, by_outcome):
         trial = region.copy()
         try:
@@ -48,22 +48,22 @@ def _attempts(density: Density, by_outcome: bool) -> Iterator[Attempt]:
             yield partial(_by_outcome, density)
         return
     if len(supports) > 1:
-        if all((support.low, support.high) == (-sp.oo, sp.oo) for support in supports):
+        if all((support.low, support.high) == (-sympy.oo, sympy.oo) for support in supports):
             yield lambda region: [gaussian(density.log, list(density.support), region)]
         yield partial(_simplex, density)
         return
     ((x, support),) = density.support.items()
     low, high = support.low, support.high
-    if low is not -sp.oo and high is not sp.oo:
+    if low is not -sympy.oo and high is not sympy.oo:
         yield partial(_positive, density.log, x, [low + (high - low) * _U], -1)
-    elif low is -sp.oo and high is sp.oo:
+    elif low is -sympy.oo and high is sympy.oo:
         yield from _on_the_line(density.log, x)
     else:
-        end, direction = (low, 1) if high is sp.oo else (high, -1)
+        end, direction = (low, 1) if high is sympy.oo else (high, -1)
         yield partial(_positive, density.log, x, [end + direction * _U], 1)
-        y = sp.Dummy("y", real=True)
-        chart = end + direction * sp.exp(y)
-        for attempt in _on_the_line(sp.expand_log(density.log.xreplace({x: chart})) + y, y):
+        y = sympy.Dummy("y", real=True)
+        chart = end + direction * sympy.exp(y)
+        for attempt in _on_the_line(sympy.expand_log(density.log.xreplace({x: chart})) + y, y):
             yield partial(_composed, attempt, x, chart)
 
 
@@ -76,40 +76,40 @@ def _by_outcome(density: Density, region: Region) -> list[KnownPiece]:
     ]
 
 
-def _on_the_line(log_density: sp.Expr, x: sp.Symbol) -> Iterator[Attempt]:
+def _on_the_line(log_density: sympy.Expr, x: sympy.Symbol) -> Iterator[Attempt]:
     yield lambda region: [gaussian(log_density, [x], region)]
-    for exponential in sorted(log_density.atoms(sp.exp), key=sp.default_sort_key):
+    for exponential in sorted(log_density.atoms(sympy.exp), key=sympy.default_sort_key):
         exponent = exponential.args[0]
         slope = exponent.diff(x)
         if not (slope.has(x) or vanishes(slope, undecided=True)):
-            chart = sp.expand_mul((sp.log(_U) - exponent.xreplace({x: sp.S.Zero})) / slope)
+            chart = sympy.expand_mul((sympy.log(_U) - exponent.xreplace({x: sympy.S.Zero})) / slope)
             yield partial(_positive, log_density, x, [chart], 1)
             break
-    for centre in [*centres(log_density, x)[:_MOST_CENTRES], sp.S.Zero]:
+    for centre in [*centres(log_density, x)[:_MOST_CENTRES], sympy.S.Zero]:
         yield partial(_positive, log_density, x, [centre + _U, centre - _U], 1)
 
 
-def _composed(attempt: Attempt, x: sp.Symbol, chart: sp.Expr, region: Region) -> list[KnownPiece]:
+def _composed(attempt: Attempt, x: sympy.Symbol, chart: sympy.Expr, region: Region) -> list[KnownPiece]:
     return [replace(piece, change={x: chart.xreplace(piece.change)}) for piece in attempt(region)]
 
 
 def _simplex(density: Density, region: Region) -> list[KnownPiece]:
     variables = list(density.support)
     for index, support in enumerate(density.support.values()):
-        if (support.low, support.high) != (0, 1 - sp.Add(*variables[:index])):
+        if (support.low, support.high) != (0, 1 - sympy.Add(*variables[:index])):
             raise NoStructure
-    bases = sp.symbols(f"u:{len(variables)}", cls=sp.Dummy, positive=True)
+    bases = sympy.symbols(f"u:{len(variables)}", cls=sympy.Dummy, positive=True)
     change, expansion = dict(zip(variables, bases)), Expansion(region, bases=bases, complement=-1)
     return [gamma_product(change, expansion, expansion(density.log.xreplace(change)))]
 
 
 def _positive(
-    log_density: sp.Expr, x: sp.Symbol, charts: list[sp.Expr], complement: int, region: Region
+    log_density: sympy.Expr, x: sympy.Symbol, charts: list[sympy.Expr], complement: int, region: Region
 ) -> list[KnownPiece]:
     """A piece for each chart x(u), where u runs over (0, ∞), or over (0, 1) if the complement is 1 − u."""
     expansion, pieces = Expansion(region, bases=[_U], complement=complement), []
 
-    def in_chart(chart: sp.Expr) -> Series:
+    def in_chart(chart: sympy.Expr) -> Series:
         return add([expansion(log_density.xreplace({x: chart})), expansion.logarithm(chart.diff(_U))[1]])
 
     for chart in charts:
@@ -126,23 +126,23 @@ def _positive(
     return pieces
 
 
-def _binomial(terms: Series, expansion: Expansion) -> tuple[sp.Expr, sp.Expr]:
+def _binomial(terms: Series, expansion: Expansion) -> tuple[sympy.Expr, sympy.Expr]:
     """b and c > 0, for a sum of two terms that is a multiple of 1 ± b u^c."""
     if len(terms) != 2 or any(monomial[1] != 0 for monomial in terms):
         raise NoStructure
     (first, a), (second, b) = terms.items()
-    power = sp.cancel(second[0] - first[0])
+    power = sympy.cancel(second[0] - first[0])
     sign = expansion.region.assume_sign(power)
-    scale = sp.cancel(expansion.complement * (b / a) ** sign)
+    scale = sympy.cancel(expansion.complement * (b / a) ** sign)
     if expansion.complement < 0 and scale != 1:
         raise NoStructure
     return scale, sign * power
 
 
-def _rescaled(chart: sp.Expr, scale: sp.Expr, power: sp.Expr, expansion: Expansion) -> sp.Expr:
+def _rescaled(chart: sympy.Expr, scale: sympy.Expr, power: sympy.Expr, expansion: Expansion) -> sympy.Expr:
     """The chart in the new variable scale · u^power."""
     if vanishes(power, undecided=True):
         raise NoStructure
     expansion.region.require(scale)
-    log_scale = expansion.logarithm(scale)[1].get(expansion.one, sp.S.Zero)
+    log_scale = expansion.logarithm(scale)[1].get(expansion.one, sympy.S.Zero)
     return chart.xreplace({_U: exponentiate(-log_scale / power) * _U ** (1 / power)})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import cache
 
-import sympy as sp
+import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.families.chart import Chart
@@ -20,7 +20,17 @@ from geomattn.geometry.substitution import value_at
 
 _MOST_STEPS = 1_000_000
 _CHECKED_POINTS = 6
-_UNUSABLE = (sp.Piecewise, sp.Integral, sp.Sum, sp.Limit, sp.hyper, sp.meijerg, sp.exp_polar, sp.I, sp.nan)
+_UNUSABLE = (
+    sympy.Piecewise,
+    sympy.Integral,
+    sympy.Sum,
+    sympy.Limit,
+    sympy.hyper,
+    sympy.meijerg,
+    sympy.exp_polar,
+    sympy.I,
+    sympy.nan,
+)
 
 
 class Integrated:
@@ -34,7 +44,7 @@ class Integrated:
     def score_moments(self, order: int, region: Region, work_limit: float) -> Components:
         scores = [self._density.log.diff(coordinate) for coordinate in self._chart.coordinates]
         indices = list(sorted_indices(len(scores), order))
-        means = dict(zip(indices, self._means([sp.Mul(*(scores[a] for a in i)) for i in indices], region)))
+        means = dict(zip(indices, self._means([sympy.Mul(*(scores[a] for a in i)) for i in indices], region)))
         quadrature = self._quadrature()
         for point in region.samples(_CHECKED_POINTS):
             try:
@@ -45,7 +55,7 @@ class Integrated:
                 _confirm(value_at(mean, point), value[index], error[index] + 1e-10 * abs(value).max())
         return means
 
-    def divergence(self, primed: Primed, region: Region) -> sp.Expr:
+    def divergence(self, primed: Primed, region: Region) -> sympy.Expr:
         (mean,) = self._means([self._density.log - self._density.log.xreplace(primed)], region)
         quadrature = self._quadrature()
         for point in region.samples(_CHECKED_POINTS):
@@ -61,20 +71,20 @@ class Integrated:
         chart = self._chart
         return Quadrature(FormulaDensity(self._density, chart.coordinates, chart.parameters), chart)
 
-    def _means(self, integrands: list[sp.Expr], region: Region) -> list[sp.Expr]:
+    def _means(self, integrands: list[sympy.Expr], region: Region) -> list[sympy.Expr]:
         ((variable, support),) = self._density.support.items()
         positive = region.positive_twins()
-        limits = tuple(sp.Tuple(variable, support.low, support.high).xreplace(positive))
-        operation = sp.summation if support.discrete else sp.integrate
+        limits = tuple(sympy.Tuple(variable, support.low, support.high).xreplace(positive))
+        operation = sympy.summation if support.discrete else sympy.integrate
 
-        def mean(integrand: sp.Expr) -> sp.Expr:
-            integrand = (exponentiate(self._density.log) * integrand).replace(Side, sp.sign)
+        def mean(integrand: sympy.Expr) -> sympy.Expr:
+            integrand = (exponentiate(self._density.log) * integrand).replace(Side, sympy.sign)
             try:
                 result = operation(integrand.xreplace(positive), limits)
             except Exception:  # SymPy's integrators fail with errors of every kind.
                 raise NoStructure from None
             # Branches for isolated values are dropped: the metric is continuous through them.
-            result = result.replace(sp.Ne, lambda *_: sp.true).replace(sp.Eq, lambda *_: sp.false)
+            result = result.replace(sympy.Ne, lambda *_: sympy.true).replace(sympy.Eq, lambda *_: sympy.false)
             if result.has(*_UNUSABLE):
                 raise NoStructure
             return result.xreplace({new: old for old, new in positive.items()})
@@ -87,10 +97,10 @@ class Integrated:
 @cache
 def _fill_integral_table() -> None:
     """SymPy fills a table at its first use of Meijer's G-functions, and would keep one that was cut short."""
-    x = sp.Dummy(positive=True)
-    sp.integrate(sp.exp(-x), x, meijerg=True)
+    x = sympy.Dummy(positive=True)
+    sympy.integrate(sympy.exp(-x), x, meijerg=True)
 
 
-def _confirm(claimed: sp.Expr, value: float, error: float) -> None:
+def _confirm(claimed: sympy.Expr, value: float, error: float) -> None:
     if not (claimed.is_real and abs(float(claimed) - value) <= 10 * error):
         raise NoStructure

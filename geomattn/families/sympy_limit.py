@@ -16,7 +16,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
-import sympy as sp
+import sympy
 from sympy.polys import densearith, densebasic, galoistools
 from sympy.polys.rings import PolyElement
 
@@ -111,8 +111,8 @@ class _Counters:
 
 # The steps are about the number of calls that SymPy makes for each call of these.
 _COUNTERS = _Counters(
-    (sp.Basic, "__new__", staticmethod(_counted(sp.Basic.__new__, 40))),
-    (sp.Basic, "args", property(_counted(sp.Basic.args.fget, 7))),
+    (sympy.Basic, "__new__", staticmethod(_counted(sympy.Basic.__new__, 40))),
+    (sympy.Basic, "args", property(_counted(sympy.Basic.args.fget, 7))),
     (PolyElement, "__init__", _counted(PolyElement.__init__, 10)),
     (PolyElement, "__mul__", _counted(PolyElement.__mul__, 0, _pairs_of_terms)),
     (PolyElement, "leading_expv", _counted(PolyElement.leading_expv, 3, lambda terms: len(terms) // 8)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from geomattn.geometry.metric_sources import Weights
 from geomattn.geometry.pieces import has_pieces
 from geomattn.geometry.rank import (
     QUICK_SEARCH,
@@ -18,7 +19,6 @@ from geomattn.geometry.rank import (
     witness_at_point,
 )
 from geomattn.geometry.setting import Setting, Values
-from geomattn.geometry.sources import Weights
 from geomattn.geometry.verdict import Verdict, decide
 from geomattn.geometry.verdict_wording import format_values
 from geomattn.lazy import lazy

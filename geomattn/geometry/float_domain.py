@@ -85,4 +85,4 @@ def _plain_value(low: float, high: float) -> float:
 
 def format_floats(coordinates: tuple[sympy.Symbol, ...], point: np.ndarray) -> str:
     shown = [f"{symbol} = {value:.6g}" for symbol, value in zip(coordinates[:8], point)]
-    return ", ".join(shown + ["…"] * (len(coordinates) > 8))
+    return ", ".join(shown + (["…"] if len(coordinates) > 8 else []))

@@ -16,6 +16,7 @@ from geomattn.geometry.geodesics.geodesic import Geodesic, geodesic_equations
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import ExpressionMap, read_coordinates, read_map_into, symbols_in
 from geomattn.geometry.matrices import read_symmetric
+from geomattn.geometry.metric_sources import GivenMetric
 from geomattn.geometry.point import PointSite, read_point
 from geomattn.geometry.quantities import Point, Quantities
 from geomattn.geometry.quantity_table import QUANTITIES, find_quantity, read_plane
@@ -25,7 +26,6 @@ from geomattn.geometry.rank import (
 )
 from geomattn.geometry.setting import Parameters, Setting
 from geomattn.geometry.site import Site
-from geomattn.geometry.sources import GivenMetric
 from geomattn.geometry.tensors import fields, operations
 from geomattn.geometry.tensors.contraction import carry_out
 from geomattn.geometry.tensors.evaluation import volume_element

@@ -23,7 +23,7 @@ Formulas = Sequence[np.ndarray]
 
 @dataclass(frozen=True)
 class Piece:
-    """Its formulas hold where each of ``positive`` is positive. That region may be empty."""
+    """A region between kinks, perhaps empty: where each of ``positive`` is positive, ``formulas`` hold."""
 
     setting: Setting
     formulas: Formulas

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sympy
 
+from geomattn.geometry.metric_sources import Gaussian, VaryingGaussian, Weights
 from geomattn.geometry.point import PointSite
 from geomattn.geometry.quantity_table import find_quantity, read_plane
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.site import Located
-from geomattn.geometry.sources import Gaussian, VaryingGaussian, Weights
 from geomattn.geometry.tensors import fields
 from geomattn.geometry.tensors.principal_curvatures import PrincipalCurvatures
 from geomattn.geometry.tensors.roots import root_of_size

@@ -14,8 +14,8 @@ from geomattn.errors import GeomattnError, MissingQuantityError, suggestion
 from geomattn.exact.zero import vanishes
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.maps import read_vector
+from geomattn.geometry.metric_sources import Gaussian, VaryingGaussian
 from geomattn.geometry.setting import Setting
-from geomattn.geometry.sources import Gaussian, VaryingGaussian
 from geomattn.geometry.symmetry import (
     Index,
     Swaps,

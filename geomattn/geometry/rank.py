@@ -16,8 +16,8 @@ from geomattn.exact.elimination import Rows, minors, row_rank
 from geomattn.geometry.algebra import Algebra, is_zero
 from geomattn.geometry.closed_form import closed_form
 from geomattn.geometry.maps import affine
+from geomattn.geometry.metric_sources import is_finite
 from geomattn.geometry.setting import Setting, Values
-from geomattn.geometry.sources import is_finite
 from geomattn.numeric.balls import precision
 from geomattn.program.constant import Constant
 
@@ -45,7 +45,7 @@ class Witness:
 
 @dataclass(frozen=True)
 class Rank:
-    """The rank at a generic point is at least that of the witness, and at most ``upper``."""
+    """What is proved of the rank at a generic point: at least the witness's, and at most ``upper``."""
 
     witness: Witness
     upper: int
@@ -170,7 +170,7 @@ def find_rank(setting: Setting) -> Rank:
 
 
 def no_point_error(setting: Setting) -> NoPointError:
-    covariance = " and the covariance positive definite" * setting.source.has_unchecked_covariance
+    covariance = " and the covariance positive definite" if setting.source.has_unchecked_covariance else ""
     given = "".join(f", with {name} = {value}" for name, value in list(setting.values.items())[:6])
     return NoPointError(
         f"found no point where the metric is real and finite{covariance}{given}. "
@@ -239,7 +239,7 @@ def _format_direction(direction: Sequence[float]) -> str:
         near = Fraction(x).limit_denominator(100) if math.isfinite(x) else math.nan
         return str(near) if abs(near - x) <= 1e-12 * abs(x) else f"{x:.4g}"
 
-    return f"({', '.join([*map(one, direction[:8]), *['…'] * (len(direction) > 8)])})"
+    return f"({', '.join([*map(one, direction[:8]), *(['…'] if len(direction) > 8 else [])])})"
 
 
 def restricted(setting: Setting, kept: Sequence[int], frozen: Values) -> Setting:

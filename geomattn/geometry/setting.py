@@ -20,7 +20,7 @@ from geomattn.geometry.domain import Domain, outside_error, read_domain
 from geomattn.geometry.draws import SAMPLES, searching
 from geomattn.geometry.maps import ExpressionMap, Map
 from geomattn.geometry.margins import Margins
-from geomattn.geometry.sources import Source
+from geomattn.geometry.metric_sources import Source
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.arithmetic import Arithmetic, MissingParameterError
 from geomattn.numeric.balls import Balls, BallsAround, Result, precision

@@ -14,10 +14,10 @@ from geomattn.exact import Element
 from geomattn.geometry.analysis import Analysis
 from geomattn.geometry.closed_form import ClosedForm, closed_form, to_sympy
 from geomattn.geometry.maps import ExpressionMap
+from geomattn.geometry.metric_sources import GivenMetric
 from geomattn.geometry.quantity_table import Quantity, plane_at
 from geomattn.geometry.rank import no_point_error
 from geomattn.geometry.setting import Setting
-from geomattn.geometry.sources import GivenMetric
 from geomattn.geometry.symmetry import Index
 from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.expressions import UnknownFunctionError

@@ -18,6 +18,7 @@ from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.closed_form import closed_form, formulas, may_have_kinks
 from geomattn.geometry.maps import TracedMap
+from geomattn.geometry.metric_sources import Gaussian, GivenMetric
 from geomattn.geometry.pieces import Piece, has_pieces, pieces
 from geomattn.geometry.rank import (
     DEEP_SEARCH,
@@ -34,7 +35,6 @@ from geomattn.geometry.rank import (
 )
 from geomattn.geometry.rounding import may_be_rounding
 from geomattn.geometry.setting import Setting, Values
-from geomattn.geometry.sources import Gaussian, GivenMetric
 from geomattn.geometry.symmetry import Index, independent, riemann_symmetry
 from geomattn.geometry.verdict_wording import abridged, flat_scope, format_values
 from geomattn.numeric.balls import precision, to_mpmath
@@ -234,7 +234,7 @@ class _Inquiry:
             shape = "A curve has" if self.rank else "The image is a single point, which has"
             return self._flat("dimension", f"{shape} no intrinsic curvature.")
         source = self.setting.source
-        between = " between its kinks" * self.regularity.has_kinks
+        between = " between its kinks" if self.regularity.has_kinks else ""
         if isinstance(source, GivenMetric) and self._degree_is_below(1):
             return self._flat(
                 "exact", f"The metric is constant{between}, so every Christoffel symbol is zero."
@@ -332,7 +332,9 @@ class _Inquiry:
         hint = (
             " Rounding the weights could explain it: it changes with their last digits. If they are a "
             "product or another formula, give that in exact numbers."
-        ) * may_be_rounding(self.chart, values, index, component, bits)
+            if may_be_rounding(self.chart, values, index, component, bits)
+            else ""
+        )
         return self._verdict(
             "curved",
             "ball",

@@ -12,10 +12,10 @@ from geomattn.errors import GeomattnError
 from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.closed_form import ClosedForm, closed_form, closed_form_at
+from geomattn.geometry.metric_sources import Gaussian
 from geomattn.geometry.quantity_table import QUANTITIES, Quantity, plane_at
 from geomattn.geometry.rank import find_rank
 from geomattn.geometry.setting import Setting
-from geomattn.geometry.sources import Gaussian
 from geomattn.geometry.verdict import decide
 from geomattn.lazy import lazy, without_caches
 from geomattn.program.constant import Constant

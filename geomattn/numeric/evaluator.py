@@ -55,7 +55,8 @@ class Evaluator:
         self._compiled = compiled
 
     @lazy
-    def _code(self) -> ScalarCode | None:
+    def code(self) -> ScalarCode | None:
+        """The computation as scalar code, unless the map is too large for that."""
         graph = Graph(self.computation.parameters)
         try:
             scalars = self.computation.compute(graph, graph.inputs(self.computation.dimension))
@@ -65,14 +66,14 @@ class Evaluator:
 
     @lazy
     def _kernel(self) -> Kernel | None:
-        code = self._code
+        code = self.code
         return None if code is None else build_kernel(code, self.computation, compiled=self._compiled)
 
     @lazy
     def _exponents(self) -> Callable[[Sequence[arb]], list[arb]]:
         """The arguments of the code's exponentials at a point, roughly."""
         with precision(_WORD):
-            return ScalarCode(self._code.exponents if self._code else []).bind(
+            return ScalarCode(self.code.exponents if self.code else []).bind(
                 Balls(self.computation.parameters)
             )
 
@@ -90,8 +91,8 @@ class Evaluator:
                 values[pending] = np.nan
             is_wider = np.finfo(np.longdouble).eps < np.finfo(float).eps
             dtypes: list[type[np.floating]] = [np.float64, np.longdouble] if is_wider else [np.float64]
-            for dtype in dtypes[-1:] if len(pending) < _SHORT_ARRAY and self._code else dtypes:
-                if len(pending) > (_FEW_POINTS if self._code else 0):
+            for dtype in dtypes[-1:] if len(pending) < _SHORT_ARRAY and self.code else dtypes:
+                if len(pending) > (_FEW_POINTS if self.code else 0):
                     pending = self._in_bounded_floats(dtype, points, pending, values)
         for index in progress(pending.tolist(), "points that need more precision"):
             point = points[index].tolist()
@@ -137,7 +138,7 @@ class Evaluator:
         self, dtype: type[np.floating], points: np.ndarray, pending: np.ndarray, values: np.ndarray
     ) -> np.ndarray:
         arithmetic = BoundedFloats(self.computation.parameters, dtype)
-        run = self._code.bind(arithmetic) if self._code else None
+        run = self.code.bind(arithmetic) if self.code else None
 
         def settle(indices: np.ndarray) -> np.ndarray:
             point = arithmetic.decimals(np.ascontiguousarray(points[indices].T))
@@ -177,8 +178,8 @@ class Evaluator:
     def _balls(self, point: _Point, *, first: int = PRECISIONS[0], extra: int = 0) -> Iterator[list[arb]]:
         """The computation's scalars at each precision that shows the point to be regular."""
         # A traced elimination has fixed its pivots, and one of them may vanish at a regular point.
-        routes = [_Route.TRACED] if self._code else []
-        if not self._code or self.computation.dimension > 4:
+        routes = [_Route.TRACED] if self.code else []
+        if not self.code or self.computation.dimension > 4:
             routes.append(_Route.JETS)
         for route in routes:
             for bits in (first, *(higher for higher in PRECISIONS if higher > first)):
@@ -196,7 +197,7 @@ class Evaluator:
     def _ball_route(self, bits: int, route: _Route) -> Callable[[_Point], list[arb]]:
         if (bits, route) not in self._ball_routes:
             arithmetic = (BallsAround if route is _Route.AROUND else Balls)(self.computation.parameters)
-            run = self._code.bind(arithmetic) if route is _Route.TRACED and self._code else None
+            run = self.code.bind(arithmetic) if route is _Route.TRACED and self.code else None
 
             def scalars_at(point: _Point) -> list[arb]:
                 if run:

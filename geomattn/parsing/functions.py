@@ -152,6 +152,8 @@ def call(name: str, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
         return sympy.Function(name)(*arguments)
     function, least, most = FUNCTIONS[name]
     if not least <= len(arguments) <= most:
-        wanted = f"{least} to {most} arguments" if least < most else f"{least} argument{'s' * (least > 1)}"
+        wanted = (
+            f"{least} to {most} arguments" if least < most else f"{least} argument{'s' if least > 1 else ''}"
+        )
         raise GeomattnError(f"{name} takes {wanted}, but got {len(arguments)}")
     return function(*arguments)

@@ -10,8 +10,8 @@ import numpy as np
 from geomattn.arrays import require_count
 from geomattn.errors import GeomattnError
 from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.metric_sources import Gaussian, VaryingGaussian, Weights
 from geomattn.geometry.setting import Parameters
-from geomattn.geometry.sources import Gaussian, VaryingGaussian, Weights
 from geomattn.plot.style import PLAIN, Colours, check_axes, new_axes, set_title, symbol_text
 from geomattn.plot.values import LABELS, Sampler
 from geomattn.plot.window import Window

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-import sympy as sp
+import sympy
 
 from geomattn.exact.real import as_real
 from geomattn.exact.singularities import Kind, singularity
@@ -20,7 +20,7 @@ _HIGHEST_DEGREE = 50
 class Exclusion(NamedTuple):
     """The points where ``expression`` is ``"= 0"``, is ``"≤ 0"``, or ``"has no real value"``."""
 
-    expression: sp.Expr
+    expression: sympy.Expr
     condition: str
 
     def __str__(self) -> str:
@@ -29,7 +29,7 @@ class Exclusion(NamedTuple):
         subjects = {"= 0": "a denominator", "≤ 0": "the argument of a root or a logarithm"}
         return f"{subjects.get(self.condition, self.expression.func)} {self.condition}"
 
-    def is_avoided_at(self, point: Mapping[sp.Expr, sp.Expr]) -> bool:
+    def is_avoided_at(self, point: Mapping[sympy.Expr, sympy.Expr]) -> bool:
         value = nonzero_value(self.expression.xreplace(point))
         return value is not None and value.is_Float and (self.condition != "≤ 0" or bool(value > 0))
 
@@ -43,49 +43,55 @@ class Exclusion(NamedTuple):
 
     def may_occur(self) -> bool:
         # An exponential is positive whatever it holds, and its own exclusions are listed apart.
-        plain = self.expression.xreplace({x: sp.Dummy(positive=True) for x in self.expression.atoms(sp.exp)})
+        plain = self.expression.xreplace(
+            {x: sympy.Dummy(positive=True) for x in self.expression.atoms(sympy.exp)}
+        )
         if self.condition == "has no real value":
             return not (is_short(plain, _MOST_NODES_EXAMINED) and as_real(plain).is_real)
         signs = possible_signs(plain, most_nodes_factored=_MOST_NODES_NAMED)
         return not signs.isdisjoint({0} if self.condition == "= 0" else {-1, 0})
 
 
-def exclusions(expressions: Iterable[sp.Expr]) -> list[Exclusion]:
+def exclusions(expressions: Iterable[sympy.Expr]) -> list[Exclusion]:
     """What is not known to be empty, inner parts first. Outside it every part is real and finite."""
     found = dict.fromkeys(item for part in parts(expressions) for item in _of(part))
     return [item for item in found if item.may_occur()]
 
 
-def possible_signs(expression: sp.Expr, *, most_nodes_factored: int = _MOST_NODES_EXAMINED) -> set[int]:
+def possible_signs(expression: sympy.Expr, *, most_nodes_factored: int = _MOST_NODES_EXAMINED) -> set[int]:
     """The signs that are not ruled out by the expression as it stands, by its factors, or by its roots."""
     possible = {-1, 0, 1}
-    for rewrite, most_nodes in ((sp.S, _MOST_NODES_EXAMINED), (sp.factor, most_nodes_factored)):
+    for rewrite, most_nodes in ((sympy.S, _MOST_NODES_EXAMINED), (sympy.factor, most_nodes_factored)):
         if len(possible) > 1 and is_short(expression, most_nodes):
             form = rewrite(as_real(expression))
             facts = {-1: form.is_nonnegative, 0: form.is_nonzero, 1: form.is_nonpositive}
             possible -= {sign for sign, is_ruled_out in facts.items() if is_ruled_out}
     if len(possible) > 1 and (polynomial := _small_polynomial(expression)) and not polynomial.count_roots():
-        return {int(sp.sign(polynomial.LC()))}
+        return {int(sympy.sign(polynomial.LC()))}
     return possible
 
 
-def _small_polynomial(expression: sp.Expr) -> sp.Poly | None:
+def _small_polynomial(expression: sympy.Expr) -> sympy.Poly | None:
     """The expression, if it is a polynomial in one symbol whose real roots can be counted."""
     if len(expression.free_symbols) != 1 or not is_short(expression, _MOST_NODES_EXAMINED):
         return None
     (symbol,) = expression.free_symbols
     polynomial = expression.as_poly(symbol) if symbol.is_Symbol else None
-    if polynomial is None or polynomial.domain not in (sp.ZZ, sp.QQ) or polynomial.degree() > _HIGHEST_DEGREE:
+    if (
+        polynomial is None
+        or polynomial.domain not in (sympy.ZZ, sympy.QQ)
+        or polynomial.degree() > _HIGHEST_DEGREE
+    ):
         return None
     return polynomial
 
 
-def parts(expressions: Iterable[sp.Basic]) -> Iterator[sp.Basic]:
+def parts(expressions: Iterable[sympy.Basic]) -> Iterator[sympy.Basic]:
     """Each part once, inner ones first. SymPy's own walks visit a shared part every time that it occurs."""
     return _parts(expressions, set())
 
 
-def _parts(expressions: Iterable[sp.Basic], seen: set[sp.Basic]) -> Iterator[sp.Basic]:
+def _parts(expressions: Iterable[sympy.Basic], seen: set[sympy.Basic]) -> Iterator[sympy.Basic]:
     for expression in expressions:
         if expression not in seen:
             seen.add(expression)
@@ -93,7 +99,7 @@ def _parts(expressions: Iterable[sp.Basic], seen: set[sp.Basic]) -> Iterator[sp.
             yield expression
 
 
-def _of(part: sp.Basic) -> Iterator[Exclusion]:
+def _of(part: sympy.Basic) -> Iterator[Exclusion]:
     kind, zero = singularity(part) or (Kind.KINK, None)
     if kind is Kind.OTHER:
         yield Exclusion(part, "has no real value")
@@ -103,7 +109,7 @@ def _of(part: sp.Basic) -> Iterator[Exclusion]:
         yield Exclusion(zero, "≤ 0")
 
 
-def _is_root_of_a_square(part: sp.Basic) -> bool:
+def _is_root_of_a_square(part: sympy.Basic) -> bool:
     """Or of anything else that is never negative."""
     is_root = part.is_Pow and part.exp.is_positive
     return bool(is_root and is_short(part.base, _MOST_NODES_NAMED) and as_real(part.base).is_nonnegative)

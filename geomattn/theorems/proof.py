@@ -182,7 +182,7 @@ class Proof:
             found = refutation(_entry(index), got, wanted)
             detail = f"the residual is {residual:.2g}, not below {tolerance:g}: {found.detail}"
             finding = dataclasses.replace(found if refuting.any() else finding, detail=detail)
-        covers = f"{values.size} value{'s' * (values.size > 1)}"
+        covers = f"{values.size} value{'s' if values.size > 1 else ''}"
         return self._record(
             Check(claim, finding.holds, "float", covers, cross_check, residual, tolerance), finding
         )

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import sympy as sp
+import sympy
 from sympy.core.function import AppliedUndef
 from sympy.core.relational import Relational
 
@@ -20,12 +20,12 @@ from geomattn.geometry.setting import stand_in_function
 from geomattn.theorems.exclusions import exclusions, parts, possible_signs
 from geomattn.theorems.result import listed
 
-Point = dict[sp.Expr, sp.Expr]
+Point = dict[sympy.Expr, sympy.Expr]
 
 _MOST_NODES_SHOWN = 100
 _MOST_CASES = 100
 _TRIALS = 12
-_JUMPS = (sp.sign, sp.Heaviside)
+_JUMPS = (sympy.sign, sympy.Heaviside)
 # The signs of left − right that each relation accepts.
 _SIGNS = {"==": {0}, "!=": {-1, 1}, ">": {1}, ">=": {0, 1}, "<": {-1}, "<=": {-1, 0}}
 
@@ -46,7 +46,7 @@ def refutation(point: Mapping[Any, object], got: object, expected: object) -> Fi
     return Finding(False, f"{where}got {values[0]}, expected {values[1]}", named, values)
 
 
-def equation(left: sp.Expr, right: sp.Expr) -> Finding:
+def equation(left: sympy.Expr, right: sympy.Expr) -> Finding:
     """Whether the sides agree outside their `exclusions`.
 
     The field's zero holds away from kinks. Continuity carries it across those of abs, Max and Min, so
@@ -82,75 +82,75 @@ def relation(claim: Relational) -> Finding:
     return _counterexample(left, claim.rel_op, right, ()) or undecided
 
 
-def matrix_equation(left: sp.MatrixExpr, right: sp.MatrixExpr) -> Finding:
+def matrix_equation(left: sympy.MatrixExpr, right: sympy.MatrixExpr) -> Finding:
     """Whether matrices of symbolic shape agree, wherever their inverses exist."""
     difference = (left - right).doit().expand().doit()
     if difference.is_ZeroMatrix:
         return Finding(True)
-    matrices = sorted(left.atoms(sp.MatrixSymbol) | right.atoms(sp.MatrixSymbol), key=str)
-    scalars = {x for part in (left, right, *matrices) for x in part.atoms(sp.Symbol)}
-    point: Point = dict.fromkeys(sorted(scalars, key=str), sp.Integer(2))
+    matrices = sorted(left.atoms(sympy.MatrixSymbol) | right.atoms(sympy.MatrixSymbol), key=str)
+    scalars = {x for part in (left, right, *matrices) for x in part.atoms(sympy.Symbol)}
+    point: Point = dict.fromkeys(sorted(scalars, key=str), sympy.Integer(2))
     draw = random.Random(0)
     for matrix in matrices:
-        shape = (sp.S(size).xreplace(point) for size in matrix.shape)
-        point[matrix] = sp.ImmutableMatrix(*shape, lambda *_: draw.randrange(1, 97))
+        shape = (sympy.S(size).xreplace(point) for size in matrix.shape)
+        point[matrix] = sympy.ImmutableMatrix(*shape, lambda *_: draw.randrange(1, 97))
     try:
         got, expected = (side.xreplace(point).doit().as_explicit() for side in (left, right))
     except ValueError:  # one of the inverses does not exist at this point
-        got = expected = sp.zeros(0)
+        got = expected = sympy.zeros(0)
     if all(allows(x, point[x]) for x in scalars) and any(map(nonzero_value, got - expected)):
         shown = {name: value.tolist() if value.is_Matrix else value for name, value in point.items()}
         return refutation(shown, got.tolist(), expected.tolist())
     return Finding(False, f"it could not be decided whether {_brief(difference)} is zero")
 
 
-Restrictions = tuple[tuple[sp.Expr, sp.Expr], ...]
+Restrictions = tuple[tuple[sympy.Expr, sympy.Expr], ...]
 
 
-def _cases(difference: sp.Expr, restrictions: Restrictions) -> Iterator[tuple[sp.Expr, Restrictions]]:
+def _cases(difference: sympy.Expr, restrictions: Restrictions) -> Iterator[tuple[sympy.Expr, Restrictions]]:
     """The difference, and what it becomes on each set where it jumps, with the equations of that set."""
     yield difference, restrictions
-    for argument in sorted({jump.args[0] for jump in difference.atoms(*_JUMPS)}, key=sp.default_sort_key):
+    for argument in sorted({jump.args[0] for jump in difference.atoms(*_JUMPS)}, key=sympy.default_sort_key):
         for part, value in _zeros(argument):
             restricted = difference.xreplace({part: value})
             if not restricted.has(*NOT_FINITE):  # a pole, which is among the exclusions
                 yield from _cases(restricted, (*restrictions, (part, value)))
 
 
-def _zeros(argument: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+def _zeros(argument: sympy.Expr) -> Iterator[tuple[sympy.Expr, sympy.Expr]]:
     """Substitutions that between them cover the argument's zeros."""
     if (argument.is_number and nonzero_value(argument) is not None) or as_real(argument).is_nonzero:
         return
-    factors = sp.factor_list(argument)[1] if argument.free_symbols and argument.is_polynomial() else []
+    factors = sympy.factor_list(argument)[1] if argument.free_symbols and argument.is_polynomial() else []
     roots = [_roots(factor) for factor, _ in factors]
     if not roots or None in roots:
-        yield argument, sp.S.Zero
+        yield argument, sympy.S.Zero
         return
     for symbol, value in itertools.chain.from_iterable(filter(None, roots)):
         if not _contradicts(symbol, value):
             yield symbol, value
 
 
-def _contradicts(symbol: sp.Expr, value: sp.Expr) -> bool:
+def _contradicts(symbol: sympy.Expr, value: sympy.Expr) -> bool:
     return any(getattr(value, f"is_{fact}") == (not truth) for fact, truth in symbol.assumptions0.items())
 
 
-def _roots(polynomial: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]] | None:
+def _roots(polynomial: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]] | None:
     symbols = sorted(polynomial.free_symbols, key=str)
     for symbol in symbols:
         if (slope := polynomial.diff(symbol)).is_number and slope.is_nonzero:
-            return [(symbol, sp.expand(symbol - polynomial / slope))]
-    if len(symbols) == 1 and (single := sp.Poly(polynomial, *symbols)).domain.is_ZZ:
+            return [(symbol, sympy.expand(symbol - polynomial / slope))]
+    if len(symbols) == 1 and (single := sympy.Poly(polynomial, *symbols)).domain.is_ZZ:
         return [(symbols[0], root) for root in single.real_roots()]
     return None
 
 
 def _counterexample(
-    left: sp.Expr, operator: str, right: sp.Expr, restrictions: Restrictions
+    left: sympy.Expr, operator: str, right: sympy.Expr, restrictions: Restrictions
 ) -> Finding | None:
     """A point that obeys the restrictions, where both sides are real and the relation fails."""
-    sides = sp.Tuple(left, right)
-    if sides.has(sp.Integral, sp.MatrixSymbol):  # a point gives these no value
+    sides = sympy.Tuple(left, right)
+    if sides.has(sympy.Integral, sympy.MatrixSymbol):  # a point gives these no value
         return None
     symbols = sorted(sides.free_symbols, key=str)
     for one, other in itertools.pairwise(symbols):
@@ -161,7 +161,7 @@ def _counterexample(
     for function, stand_in in stand_ins.items():
         sides = sides.replace(function, stand_in).doit()
     if _are_free(calls):
-        symbols += sorted(calls | {x for x in sides.atoms(sp.Derivative) if x.expr in calls}, key=str)
+        symbols += sorted(calls | {x for x in sides.atoms(sympy.Derivative) if x.expr in calls}, key=str)
     excluded = exclusions(sides)
     for point in _points(symbols, _landmarks(sides), restrictions):
         if not all(exclusion.is_avoided_at(point) for exclusion in excluded):
@@ -174,9 +174,9 @@ def _counterexample(
     return None
 
 
-def _are_free(calls: Collection[sp.Expr]) -> bool:
+def _are_free(calls: Collection[sympy.Expr]) -> bool:
     """Whether the functions and their derivatives can take any values at a point, as a polynomial's can."""
-    real = sp.Dummy(real=True).assumptions0.items()
+    real = sympy.Dummy(real=True).assumptions0.items()
     return len({call.func for call in calls}) == len(calls) and all(
         dict(call.func.default_assumptions).items() <= real
         and len({x for x in call.args if x.is_Symbol}) == len(call.args)
@@ -184,9 +184,9 @@ def _are_free(calls: Collection[sp.Expr]) -> bool:
     )
 
 
-def _stand_ins(calls: Iterable[sp.Expr]) -> dict[sp.FunctionClass, sp.Lambda]:
+def _stand_ins(calls: Iterable[sympy.Expr]) -> dict[sympy.FunctionClass, sympy.Lambda]:
     """A positive function for each undefined one that may be positive."""
-    positive = sp.Dummy(positive=True).assumptions0.items()
+    positive = sympy.Dummy(positive=True).assumptions0.items()
     return {
         call.func: stand_in_function(len(call.args), place)
         for place, call in enumerate({call.func: call for call in sorted(calls, key=str)}.values())
@@ -194,21 +194,21 @@ def _stand_ins(calls: Iterable[sp.Expr]) -> dict[sp.FunctionClass, sp.Lambda]:
     }
 
 
-def _landmarks(sides: sp.Tuple) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+def _landmarks(sides: sympy.Tuple) -> Iterator[tuple[sympy.Expr, sympy.Expr]]:
     """Values on and beside the places where the sides cross or change their formula, however far out."""
-    pairs = [sides.args, *(x.args[:2] for x in sides.atoms(sp.Max, sp.Min, Relational))]
-    borders = {one - other for one, other in pairs} | {x.args[0] for x in sides.atoms(sp.Abs, *_JUMPS)}
-    for border in sorted(borders, key=sp.default_sort_key):
+    pairs = [sides.args, *(x.args[:2] for x in sides.atoms(sympy.Max, sympy.Min, Relational))]
+    borders = {one - other for one, other in pairs} | {x.args[0] for x in sides.atoms(sympy.Abs, *_JUMPS)}
+    for border in sorted(borders, key=sympy.default_sort_key):
         if border.free_symbols and is_short(border, _MOST_NODES_SHOWN) and border.is_polynomial():
             for symbol, root in _roots(border) or ():
                 yield from ((symbol, root + step) for step in (0, 1, -1))
 
 
 def _points(
-    symbols: list[sp.Expr], landmarks: Iterable[tuple[sp.Expr, sp.Expr]], restrictions: Restrictions
+    symbols: list[sympy.Expr], landmarks: Iterable[tuple[sympy.Expr, sympy.Expr]], restrictions: Restrictions
 ) -> Iterator[Point]:
     """Simple points first, as they make the clearest counterexamples."""
-    simple = [dict.fromkeys(symbols, sp.Integer(value)) for value in (0, 1, -1)]
+    simple = [dict.fromkeys(symbols, sympy.Integer(value)) for value in (0, 1, -1)]
     ones = dict(simple[1])
     marked = (ones | {symbol: value.xreplace(ones)} for symbol, value in landmarks)
     for point in itertools.chain(simple, trial_points(symbols, _TRIALS), marked) if symbols else [{}]:
@@ -219,7 +219,7 @@ def _points(
             yield point
 
 
-def _sign_of_number(number: sp.Expr, *, may_vanish: bool = True) -> int | None:
+def _sign_of_number(number: sympy.Expr, *, may_vanish: bool = True) -> int | None:
     if not number.is_number or number.has(*NOT_FINITE):
         return None
     if (value := nonzero_value(number)) is None:
@@ -229,18 +229,20 @@ def _sign_of_number(number: sp.Expr, *, may_vanish: bool = True) -> int | None:
     return None if may_vanish else 1  # a complex number has no sign, but it is not zero
 
 
-def _differentiated(side: sp.Expr) -> sp.Expr:
+def _differentiated(side: sympy.Expr) -> sympy.Expr:
     """A derivative that is left standing would hide its jumps and poles."""
-    standing = (isinstance(x, sp.Derivative) and not isinstance(x.expr, AppliedUndef) for x in parts([side]))
+    standing = (
+        isinstance(x, sympy.Derivative) and not isinstance(x.expr, AppliedUndef) for x in parts([side])
+    )
     return side.doit() if any(standing) else side
 
 
-def _number(number: sp.Expr) -> str:
+def _number(number: sympy.Expr) -> str:
     short = is_short(number, _MOST_NODES_SHOWN // 5) and all(
-        max(abs(x.p), x.q) < 10**20 for x in number.atoms(sp.Rational)
+        max(abs(x.p), x.q) < 10**20 for x in number.atoms(sympy.Rational)
     )
     return str(number if short else number.evalf(15))
 
 
-def _brief(expression: sp.Basic) -> str:
+def _brief(expression: sympy.Basic) -> str:
     return str(expression) if is_short(expression, _MOST_NODES_SHOWN) else "a long expression"

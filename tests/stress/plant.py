@@ -52,7 +52,7 @@ PLANTS = {
     "gauss_in_4d": _map("(term, 2) for term", "(term, 1) for term", "numpy", "four_dimensions"),
     "second_form": _map("(a, b) * self.normal[i],", "(a, b) * self.normal[i] * 2,"),
     "mean": _map("trace / self.dimension", "trace"),
-    "covariance": Plant("geometry/sources.py", "+ trace / 2", "+ trace", kind="covariance"),
+    "covariance": Plant("geometry/metric_sources.py", "+ trace / 2", "+ trace", kind="covariance"),
     # A sign in a rule for a derivative.
     "cosine_in_jets": _jets('-x.apply("sin")', 'x.apply("sin")', "numpy"),
     "atanh_in_jets": _jets("1 / (1 - x * x)", "1 / (1 + x * x)", "numpy"),

@@ -93,7 +93,9 @@ def _report(chosen: Sequence[Theorem], results: Sequence[Result], *, details: bo
     held = sum(result.holds for result in results)
     counts = Counter(result.status for result in results if result.status != "proved")
     others = "".join(f" {status.capitalize()}: {count}." for status, count in sorted(counts.items()))
-    click.echo(f"\n{held} of {len(results)} hold{'s' * (held == 1)}, with seed {results[0].seed}.{others}")
+    click.echo(
+        f"\n{held} of {len(results)} hold{'s' if held == 1 else ''}, with seed {results[0].seed}.{others}"
+    )
 
 
 def _check_row(check: Check) -> list[str]:

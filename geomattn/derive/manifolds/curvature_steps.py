@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import itertools
 
-import sympy as sp
+import sympy
 
 from geomattn.derive.document_parts import Step, Table, rounded
 from geomattn.derive.manifolds.derivation_draft import LONGEST_STEP, SHORT, Display, Draft, Staged, TooLong
 from geomattn.derive.manifolds.metric_steps import MetricSteps
 from geomattn.derive.manifolds.named_expressions import is_trivial
-from geomattn.geometry.sources import Gaussian
+from geomattn.geometry.metric_sources import Gaussian
 from geomattn.geometry.verdict import Verdict
 
 _LARGEST_BY_COFACTORS = 3
@@ -34,7 +34,7 @@ class CurvatureSteps:
         self.draft, self.metric, self.flat = draft, metric, flat
         draft.is_flat = flat is not None and draft.dimension > 1
         self.limit = LONGEST_STEP if draft.dimension == 2 else _LONGEST_CONTRACTION
-        self._determinant: sp.Expr | None = None
+        self._determinant: sympy.Expr | None = None
 
     def write(self) -> None:
         draft = self.draft
@@ -52,15 +52,15 @@ class CurvatureSteps:
     def _inverse(self) -> None:
         draft, n = self.draft, self.draft.dimension
 
-        def matrix() -> sp.Matrix:
-            result = sp.Matrix(n, n, lambda a, b: draft.value("metric", a, b))
+        def matrix() -> sympy.Matrix:
+            result = sympy.Matrix(n, n, lambda a, b: draft.value("metric", a, b))
             if n > _LARGEST_BY_COFACTORS and not result.is_diagonal():
                 raise TooLong
             return result
 
-        def inverse(a: int, b: int) -> sp.Expr:
+        def inverse(a: int, b: int) -> sympy.Expr:
             if (g := matrix()).is_diagonal():
-                return 1 / g[a, a] if a == b else sp.S.Zero
+                return 1 / g[a, a] if a == b else sympy.S.Zero
             return g.cofactor(a, b) / draft.value("determinant")
 
         determinant = draft.tensor("determinant", lambda: matrix().det("laplace"))
@@ -122,7 +122,7 @@ class CurvatureSteps:
         pairs = list(itertools.combinations_with_replacement(draft.axes, 2))
         try:
             bends = {pair: metric.map.derivative(*pair) for pair in pairs}
-            cross = sp.Matrix(metric.map.derivative(0)).cross(sp.Matrix(metric.map.derivative(1)))
+            cross = sympy.Matrix(metric.map.derivative(0)).cross(sympy.Matrix(metric.map.derivative(1)))
             values = draft.choose(
                 [(0,), (1,), (2,)],
                 lambda closed, i: closed.geometry.normal[i],
@@ -209,7 +209,7 @@ class CurvatureSteps:
     def _from_the_metric(self) -> None:
         draft = self.draft
 
-        def g(a: int, b: int, *by: int) -> sp.Expr:
+        def g(a: int, b: int, *by: int) -> sympy.Expr:
             return draft.glossary.derivative(draft.value("metric", a, b), *by)
 
         draft.add(
@@ -235,8 +235,8 @@ class CurvatureSteps:
     def _christoffel(self, first_kind: Staged) -> list[Display]:
         draft = self.draft
 
-        def raised(a: int, b: int, c: int) -> sp.Expr:
-            return sp.Add(
+        def raised(a: int, b: int, c: int) -> sympy.Expr:
+            return sympy.Add(
                 *(
                     draft.value("inverse_metric", a, e) * draft.value("christoffel_first_kind", e, b, c)
                     for e in draft.axes
@@ -248,13 +248,13 @@ class CurvatureSteps:
             draft.tensor("christoffel", raised, limit=self.limit),
         ]
 
-    def _quadratic(self, a: int, b: int, c: int, d: int) -> sp.Expr:
-        def product(e: int, lower: tuple[int, int], upper: tuple[int, int]) -> sp.Expr:
+    def _quadratic(self, a: int, b: int, c: int, d: int) -> sympy.Expr:
+        def product(e: int, lower: tuple[int, int], upper: tuple[int, int]) -> sympy.Expr:
             return self.draft.value("christoffel_first_kind", e, *lower) * self.draft.value(
                 "christoffel", e, *upper
             )
 
-        return sp.Add(*(product(e, (a, d), (b, c)) - product(e, (a, c), (b, d)) for e in self.draft.axes))
+        return sympy.Add(*(product(e, (a, d), (b, c)) - product(e, (a, c), (b, d)) for e in self.draft.axes))
 
     def _riemann(self, sentence: str, formulas: list[str], staged: Staged) -> None:
         draft = self.draft
@@ -296,14 +296,14 @@ class CurvatureSteps:
             [r"\mathrm{Ric}_{bd} = g^{ac} R_{abcd}", r"R = g^{bd} \, \mathrm{Ric}_{bd}"],
             quantity(
                 "ricci",
-                lambda b, d: sp.Add(
+                lambda b, d: sympy.Add(
                     *(value("inverse_metric", a, c) * value("riemann_lowered", a, b, c, d) for a, c in pairs)
                 ),
                 SHORT,
             ),
             quantity(
                 "scalar_curvature",
-                lambda: sp.Add(*(value("inverse_metric", *p) * value("ricci", *p) for p in pairs)),
+                lambda: sympy.Add(*(value("inverse_metric", *p) * value("ricci", *p) for p in pairs)),
                 3 * SHORT,
             ),
             heading="Curvature",

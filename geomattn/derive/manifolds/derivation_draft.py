@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-import sympy as sp
+import sympy
 
 from geomattn.derive.document_parts import Component, Definition, Equation, Label, Prose, Step, prose, rounded
 from geomattn.derive.layout import kind_of
@@ -44,7 +44,7 @@ _MOST_TERMS = 40
 OMISSIONS = "Throughout, components that vanish or that follow by symmetry are left out."
 _STEP = Step(prose(r"The function $\mathrm{step}$ is 1 at positive numbers, and 0 at negative ones."))
 
-Staged = Callable[..., sp.Expr] | None
+Staged = Callable[..., sympy.Expr] | None
 
 
 class TooLong(Exception):
@@ -73,7 +73,7 @@ class Draft:
         self.is_flat = False
         self.quantities_in_numbers: set[str] = set()
         self.vanishing_quantities: set[str] = set()
-        self._known: dict[str, dict[Index, sp.Expr]] = {}
+        self._known: dict[str, dict[Index, sympy.Expr]] = {}
         self._room = _LONGEST_DERIVATION
         self._engine_gave_up = False
 
@@ -95,7 +95,7 @@ class Draft:
             self.steps.append(Step(sentence, formula=written, equations=general, heading=heading))
             self.steps += [Step(self.there(), equations=numbers)] if numbers else []
         self.steps += [Step(part.remark) for part in parts if part.remark]
-        has_step = any(x.right.has(sp.Heaviside) for x in general) or r"\mathrm{step}" in "".join(formulas)
+        has_step = any(x.right.has(sympy.Heaviside) for x in general) or r"\mathrm{step}" in "".join(formulas)
         if has_step and _STEP not in self.steps:
             self.steps.append(_STEP)
 
@@ -112,12 +112,12 @@ class Draft:
     def has(self, name: str) -> bool:
         return name in self._known
 
-    def value(self, name: str, *index: int) -> sp.Expr:
+    def value(self, name: str, *index: int) -> sympy.Expr:
         """A component of a quantity that has been written out: its name, or its value if that is as short."""
         if name not in self._known:
             raise TooLong
         sign, index = QUANTITIES[name].symmetry(index)
-        return sign * self._known[name][index] if sign else sp.S.Zero
+        return sign * self._known[name][index] if sign else sympy.S.Zero
 
     def label(self, name: str, index: Index = ()) -> Label:
         quantity = QUANTITIES[name]
@@ -144,7 +144,9 @@ class Draft:
         )
         return self.record(name, values, max(short + _LEFT_SIDE, _LONGEST_EQUATION))
 
-    def record(self, name: str, values: Mapping[Index, sp.Expr], longest: int = _LONGEST_EQUATION) -> Display:
+    def record(
+        self, name: str, values: Mapping[Index, sympy.Expr], longest: int = _LONGEST_EQUATION
+    ) -> Display:
         """Show a quantity's independent components, for later formulas to use."""
         labels = {
             index: self.glossary.define(self.label(name, index), value) for index, value in values.items()
@@ -161,7 +163,7 @@ class Draft:
         quantity = QUANTITIES[name]
         self.vanishing_quantities.add(name)
         if self.dimension <= MOST_COORDINATES:
-            self._known[name] = dict.fromkeys(quantity.independent(self.setting), sp.S.Zero)
+            self._known[name] = dict.fromkeys(quantity.independent(self.setting), sympy.S.Zero)
         return Display([Definition(self.in_indices(name), 0, quantity=(self.manifold, name, ()))])
 
     def in_indices(self, name: str) -> Label:
@@ -177,7 +179,7 @@ class Draft:
         staged: Staged,
         short: int = SHORT,
         limit: int = LONGEST_STEP,
-    ) -> dict[Index, sp.Expr]:
+    ) -> dict[Index, sympy.Expr]:
         """The engine's closed forms if all are short; otherwise, for each component, the shorter form."""
         closed = {index: self.closed(element, index) for index in indices}
         lengths = {i: size(self.glossary.abbreviated(form)) for i, form in closed.items() if form is not None}
@@ -187,7 +189,7 @@ class Draft:
         for index in indices:
             if staged is None:
                 raise TooLong
-            value = closed[index] if closed[index] == 0 else shortest_form(sp.S(staged(*index)))
+            value = closed[index] if closed[index] == 0 else shortest_form(sympy.S(staged(*index)))
             if index in lengths and lengths[index] < size(value) and lengths[index] <= short // 2:
                 (value,) = self.glossary.named([closed[index]])
             values[index], total = value, total + (size(value) if value != 0 else 0)
@@ -234,11 +236,11 @@ class Draft:
         return Display(equations, general=False)
 
     def at_sample(
-        self, kind: type[Equation], label: Label, value: sp.Basic, name: str, index: Index
+        self, kind: type[Equation], label: Label, value: sympy.Basic, name: str, index: Index
     ) -> Equation:
         """That a quantity has a value at the sample. Floats are rounded."""
         self.quantities_in_numbers.add(name)
-        is_exact = not value.has(sp.Float)
+        is_exact = not value.has(sympy.Float)
         return kind(
             label,
             value if is_exact else rounded(value),
@@ -258,7 +260,7 @@ class Draft:
         limit = min(READABLE_WORK, self.setting.work_limit)
         return closed_form(self.setting, generators="weights", work_limit=limit)
 
-    def closed(self, element: Callable[..., Element | int], index: Index) -> sp.Expr | None:
+    def closed(self, element: Callable[..., Element | int], index: Index) -> sympy.Expr | None:
         """The engine's closed form, if it is cheap and has few terms."""
         if self._engine_gave_up:
             return None
@@ -266,7 +268,7 @@ class Draft:
             self._engine.field.stage = "a derivation"
             scalar = element(self._engine, *index)
             if is_zero(scalar) or isinstance(scalar, int):
-                return sp.S.Zero if is_zero(scalar) else sp.Integer(scalar)
+                return sympy.S.Zero if is_zero(scalar) else sympy.Integer(scalar)
             return scalar.to_sympy(named=True) if scalar.size <= _MOST_TERMS else None
         except (GeomattnError, ZeroDivisionError):
             self._engine_gave_up = True  # each later quantity is larger still

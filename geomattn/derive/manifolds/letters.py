@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-import sympy as sp
+import sympy
 
 from geomattn.derive.document_parts import Label, Prose, prose
 from geomattn.derive.printer import distinct_names
@@ -40,7 +40,11 @@ class Notation:
     """
 
     def __init__(
-        self, coordinates: Sequence[sp.Symbol], other_names: Iterable[str] = (), *, has_weights: bool = False
+        self,
+        coordinates: Sequence[sympy.Symbol],
+        other_names: Iterable[str] = (),
+        *,
+        has_weights: bool = False,
     ) -> None:
         names = [*other_names, *(symbol.name for symbol in coordinates)]
         used = {name_latex(name).partition("_")[0] for name in names}

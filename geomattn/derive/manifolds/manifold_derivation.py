@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.derive.derivation import Derivation
 from geomattn.derive.document_parts import Step, checked, prose
@@ -89,7 +89,7 @@ def derive_manifold(
 
 
 def _steps(
-    manifold: Manifold, specific: Manifold, given: Values, point: tuple[sp.Expr, ...] | None
+    manifold: Manifold, specific: Manifold, given: Values, point: tuple[sympy.Expr, ...] | None
 ) -> list[Step]:
     """For a manifold of full rank. ``specific`` is the same one with the ``given`` values."""
     verdict = specific.flatness()
@@ -129,19 +129,19 @@ def _notation(
         names += density.symbols
     has_weights = bool(
         (description and description.names_weights)
-        or (arrays and sp.Tuple(*arrays[0].flat).has(SoftmaxWeight))
+        or (arrays and sympy.Tuple(*arrays[0].flat).has(SoftmaxWeight))
     )
     return Notation(manifold.coordinates, [name.name for name in names], has_weights=has_weights)
 
 
-def _numeric_point(at: object, manifold: Manifold) -> tuple[sp.Expr, ...]:
+def _numeric_point(at: object, manifold: Manifold) -> tuple[sympy.Expr, ...]:
     point = read_point(at, setting_of(manifold))
     if any(x.free_symbols for x in point):
         raise GeomattnError(f"at is {point}, but must hold only numbers. For a symbolic point use M.at.")
     return point
 
 
-def _values_at(manifold: Manifold, point: tuple[sp.Expr, ...], usual: Values) -> Values:
+def _values_at(manifold: Manifold, point: tuple[sympy.Expr, ...], usual: Values) -> Values:
     """The point with the ``usual`` parameter values, or with others if those make it singular."""
     values = usual | dict(zip(manifold.coordinates, point))
     witness = witness_at(setting_of(manifold), values, 256)

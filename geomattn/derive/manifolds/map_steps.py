@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import sympy as sp
+import sympy
 from flint import arb
 
 from geomattn.derive.document_parts import Component, Definition, Label, Prose, Step, Table, rounded
@@ -21,8 +21,8 @@ from geomattn.exact.element import Element
 from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.closed_form import ClosedForm, formulas
 from geomattn.geometry.maps import TracedMap
+from geomattn.geometry.metric_sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
 from geomattn.geometry.setting import Setting
-from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
 from geomattn.numeric.balls import Balls
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.run import run
@@ -73,7 +73,7 @@ def chart(draft: Draft) -> Prose:
     xs, parameters, say = draft.manifold.coordinates, draft.manifold.parameters, draft.notation.say
     shown = xs if len(xs) <= _MOST_LISTED else (*xs[:2], Label(r"\dots"), xs[-1])
     text = (
-        say("The coordinates are $x =${xs}", xs=sp.Tuple(*shown))
+        say("The coordinates are $x =${xs}", xs=sympy.Tuple(*shown))
         if xs[1:]
         else say("The coordinate is $x =${x}", x=xs[0])
     )
@@ -89,21 +89,21 @@ def chart(draft: Draft) -> Prose:
     return (*text, ". ")
 
 
-def _kink_depth(expr: sp.Basic) -> int:
+def _kink_depth(expr: sympy.Basic) -> int:
     """How deep maxima and steps stand within each other."""
 
     @functools.cache
-    def depth(node: sp.Basic) -> int:
-        return max(map(depth, node.args), default=0) + isinstance(node, sp.Max | sp.Heaviside)
+    def depth(node: sympy.Basic) -> int:
+        return max(map(depth, node.args), default=0) + isinstance(node, sympy.Max | sympy.Heaviside)
 
     return depth(expr)
 
 
-def _range(symbol: sp.Symbol, low: sp.Expr, high: sp.Expr) -> sp.Basic | Prose:
+def _range(symbol: sympy.Symbol, low: sympy.Expr, high: sympy.Expr) -> sympy.Basic | Prose:
     if low.is_infinite:
-        return sp.Lt(symbol, high, evaluate=False)
+        return sympy.Lt(symbol, high, evaluate=False)
     return (
-        sp.Gt(symbol, low, evaluate=False)
+        sympy.Gt(symbol, low, evaluate=False)
         if high.is_infinite
         else (low, Label("<"), symbol, Label("<"), high)
     )
@@ -122,7 +122,7 @@ class MapSteps:
         self._formulas: list[str] = []
         self.is_output = isinstance(source, Gaussian | VaryingGaussian)
         self.image: list[Label] = []
-        self._derivatives: dict[tuple[int, ...], list[sp.Expr]] = {}
+        self._derivatives: dict[tuple[int, ...], list[sympy.Expr]] = {}
 
     def write(self) -> None:
         draft, say = self.draft, self.notation.say
@@ -186,12 +186,12 @@ class MapSteps:
     def _is_noise(self, outputs: np.ndarray) -> bool:
         """Entry by entry, a sort is a page of arithmetic, as is a head with many keys or long numbers."""
         is_traced = self.description and self.description.program.output.primitive is not Primitive.FORMULAS
-        if is_traced and _kink_depth(sp.Tuple(*outputs)) > _DEEPEST_KINKS:
+        if is_traced and _kink_depth(sympy.Tuple(*outputs)) > _DEEPEST_KINKS:
             return True
         if not (self._softmaxes and self.description and self.description.formulas):
             return False
         has_many_keys = any(math.prod(step.shape) > _MOST_KEYS for step in self._softmaxes)
-        return has_many_keys or any(number.q > 24 for number in sp.Tuple(*outputs).atoms(sp.Rational))
+        return has_many_keys or any(number.q > 24 for number in sympy.Tuple(*outputs).atoms(sympy.Rational))
 
     def _legend(self, formulas: list[str]) -> str:
         sentence = legend(formulas, self._formulas)
@@ -207,17 +207,17 @@ class MapSteps:
                 large.append(rf"${name.tex()} \in \mathbb{{R}}^{{{sizes}}}$")
                 continue
             entries = exact_array(array, "a constant", allow=Allow.MINUS_INFINITY)
-            value, relation = sp.ImmutableMatrix(entries).xreplace(self.draft.setting.values), "="
+            value, relation = sympy.ImmutableMatrix(entries).xreplace(self.draft.setting.values), "="
             if all(x.is_Rational for x in value) and any(x.q > 10**4 for x in value):
                 short = rounded(value, digits=4)
-                is_exact = all(sp.Rational(str(x)) == y for x, y in zip(short, value))
+                is_exact = all(sympy.Rational(str(x)) == y for x, y in zip(short, value))
                 value, relation = short, "=" if is_exact else "≈"
             elif any(x.is_Rational and x.q % 5 == 0 for x in value):
                 value = value.applyfunc(decimal)
             if array.size == 1:
                 value = value[0]
-            elif value.is_square and value == sp.eye(value.rows):
-                value = sp.Identity(value.rows)
+            elif value.is_square and value == sympy.eye(value.rows):
+                value = sympy.Identity(value.rows)
             definitions.append(Definition(self.notation.name(name.tex()), value, relation=relation))
         return definitions, f"Too large to show: {', '.join(large)}." if large else ""
 
@@ -279,7 +279,9 @@ class MapSteps:
         if not self.is_output or outputs > _MOST_LISTED or draft.dimension > 4:
             return Display()
         entries = draft.sample.in_balls("jacobian", list(itertools.product(range(outputs), draft.axes)))
-        matrix = sp.ImmutableMatrix(outputs, draft.dimension, [sp.Float(entry, 20) for entry in entries])
+        matrix = sympy.ImmutableMatrix(
+            outputs, draft.dimension, [sympy.Float(entry, 20) for entry in entries]
+        )
         name = self.notation.name(r"(\mu_{i,a})")
         return Display([draft.at_sample(Definition, name, matrix, "jacobian", ())], general=False)
 
@@ -317,7 +319,7 @@ class MapSteps:
         """Whether the first derivatives were written out entry by entry."""
         return bool(self._derivatives)
 
-    def derivative(self, *places: int) -> Sequence[sp.Expr]:
+    def derivative(self, *places: int) -> Sequence[sympy.Expr]:
         """A derivative of the map that has been written out."""
         if tuple(sorted(places)) not in self._derivatives:
             raise TooLong

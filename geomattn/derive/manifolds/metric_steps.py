@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.derive.document_parts import Definition, Label, Step
 from geomattn.derive.manifolds.derivation_draft import LONGEST_STEP, OMISSIONS, SHORT, Display, Draft, TooLong
@@ -15,7 +15,7 @@ from geomattn.derive.manifolds.map_steps import MapSteps, chart
 from geomattn.derive.manifolds.named_expressions import is_trivial, size
 from geomattn.derive.manifolds.sample_point import listed
 from geomattn.geometry.manifold import Manifold
-from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
+from geomattn.geometry.metric_sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
 
 if TYPE_CHECKING:
     from geomattn.families.family import Family, LogDensity
@@ -53,8 +53,8 @@ class MetricSteps:
     def __init__(self, draft: Draft, map: MapSteps) -> None:
         self.draft, self.map, self.arrays, self.source = draft, map, map.arrays, draft.setting.source
         self.glossary, self.notation = draft.glossary, draft.notation
-        self.form: sp.Matrix | None = None
-        self._covariance: sp.Matrix | None = None
+        self.form: sympy.Matrix | None = None
+        self._covariance: sympy.Matrix | None = None
 
     def write(self) -> None:
         if not isinstance(self.source, Gaussian | VaryingGaussian | Weights | PulledBackMetric):
@@ -64,17 +64,17 @@ class MetricSteps:
             return self._categorical()
         return self._pulled_back() if isinstance(self.source, PulledBackMetric) else self._gaussian()
 
-    def inner(self, left: Sequence[sp.Expr], right: Sequence[sp.Expr]) -> sp.Expr:
+    def inner(self, left: Sequence[sympy.Expr], right: Sequence[sympy.Expr]) -> sympy.Expr:
         if self.form is None:
             raise TooLong
-        return sp.Add(*(entry * left[i] * right[j] for (i, j), entry in self.form.todok().items()))
+        return sympy.Add(*(entry * left[i] * right[j] for (i, j), entry in self.form.todok().items()))
 
-    def _induced(self, a: int, b: int) -> sp.Expr:
+    def _induced(self, a: int, b: int) -> sympy.Expr:
         return self.inner(self.map.derivative(a), self.map.derivative(b))
 
-    def _matrix(self, letter: str, entries: np.ndarray | sp.Matrix) -> tuple[sp.Matrix, list[Label]]:
+    def _matrix(self, letter: str, entries: np.ndarray | sympy.Matrix) -> tuple[sympy.Matrix, list[Label]]:
         """A symmetric matrix, or a diagonal one, in names; and the names that define it."""
-        full = sp.diag(*entries) if len(entries.shape) == 1 else sp.Matrix(entries)
+        full = sympy.diag(*entries) if len(entries.shape) == 1 else sympy.Matrix(entries)
         places = [(i, j) for i in range(full.rows) for j in range(i, full.rows) if full[i, j] != 0]
         labels = []
         for (i, j), value in zip(places, self.glossary.named([full[place] for place in places])):
@@ -87,7 +87,7 @@ class MetricSteps:
         if not self.map.image or self.arrays is None:
             return Display()
         if len(self.arrays) == 1:
-            self.form = sp.eye(len(self.map.image))
+            self.form = sympy.eye(len(self.map.image))
             return Display()
         inverse = self.arrays[1]
         labels: list[Label] = []
@@ -109,7 +109,7 @@ class MetricSteps:
         return self._use_form("P", inverse, labels)
 
     def _use_form(
-        self, letter: str, entries: np.ndarray | sp.Matrix, needed: Sequence[Label] = ()
+        self, letter: str, entries: np.ndarray | sympy.Matrix, needed: Sequence[Label] = ()
     ) -> Display:
         form, labels = self._matrix(letter, entries)
         try:
@@ -153,7 +153,7 @@ class MetricSteps:
             metric,
         )
 
-    def _with_trace(self, a: int, b: int) -> sp.Expr:
+    def _with_trace(self, a: int, b: int) -> sympy.Expr:
         if self.form is None or self._covariance is None:
             raise TooLong
         first = self.form * self._covariance.applyfunc(lambda entry: self.glossary.derivative(entry, a))
@@ -171,7 +171,7 @@ class MetricSteps:
             ],
             self.draft.tensor(
                 "metric",
-                lambda a, b: sp.Add(*(x * y / z for x, y, z in zip(slope(a), slope(b), self.map.image))),
+                lambda a, b: sympy.Add(*(x * y / z for x, y, z in zip(slope(a), slope(b), self.map.image))),
             ),
             heading=_HEADING,
         )
@@ -227,5 +227,5 @@ class MetricSteps:
         definitions = [Definition(label, density.formula)]
         for a, x in enumerate(self.draft.manifold.coordinates):
             name = self.notation.derivative(label, [a])
-            definitions.append(Definition(name, density.score(a), stands_for=sp.Derivative(label, x)))
+            definitions.append(Definition(name, density.score(a), stands_for=sympy.Derivative(label, x)))
         return definitions

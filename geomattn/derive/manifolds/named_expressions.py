@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-import sympy as sp
+import sympy
 from sympy.core.function import AppliedUndef
 
 from geomattn.derive.document_parts import Definition, Label
@@ -19,22 +19,24 @@ _LONGEST_UNNAMED = 40
 _LONGEST_TIDIED = 24
 
 
-def size(expr: sp.Basic) -> int:
+def size(expr: sympy.Basic) -> int:
     """About how many symbols and numbers a reader sees. Long numbers count as several."""
     if expr.is_Rational:
         return 0 if expr == -1 else 1 + (abs(expr.p) * expr.q).bit_length() // 16
-    if isinstance(expr, AppliedUndef | sp.Derivative) or not expr.args:
+    if isinstance(expr, AppliedUndef | sympy.Derivative) or not expr.args:
         return 1
     if expr.is_Pow and expr.exp.is_Rational:
         return size(expr.base) + (not expr.exp.is_Integer)
-    return sum(map(size, expr.args)) + isinstance(expr, sp.Function)
+    return sum(map(size, expr.args)) + isinstance(expr, sympy.Function)
 
 
-def is_trivial(expr: sp.Expr) -> bool:
+def is_trivial(expr: sympy.Expr) -> bool:
     """Whether a name for this would be no shorter than it is."""
     rest = expr.as_coeff_Mul()[1]
     return (
-        rest.is_Atom or isinstance(rest, AppliedUndef | sp.Derivative) or (expr.is_number and size(expr) < 5)
+        rest.is_Atom
+        or isinstance(rest, AppliedUndef | sympy.Derivative)
+        or (expr.is_number and size(expr) < 5)
     )
 
 
@@ -49,25 +51,25 @@ class Glossary:
         For the names that the glossary chose, the letter of their role in `Notation`.
     """
 
-    def __init__(self, coordinates: Sequence[sp.Symbol], notation: Notation) -> None:
+    def __init__(self, coordinates: Sequence[sympy.Symbol], notation: Notation) -> None:
         self.coordinates, self.notation = tuple(coordinates), notation
-        self.meanings: dict[Label, sp.Expr] = {}
+        self.meanings: dict[Label, sympy.Expr] = {}
         self.roles: dict[Label, str] = {}
         self.shown: set[Label] = set()
         self.is_naming_the_map = False
-        self._names: dict[sp.Basic, sp.Expr] = {}
+        self._names: dict[sympy.Basic, sympy.Expr] = {}
         self._counts: Counter[str] = Counter()
-        self._softmaxes: dict[Label, tuple[tuple[Label, ...], tuple[sp.Expr, ...], str]] = {}
+        self._softmaxes: dict[Label, tuple[tuple[Label, ...], tuple[sympy.Expr, ...], str]] = {}
         # A derivative's name, as the name that was differentiated and the coordinates that it was along.
         self._origins: dict[Label, tuple[Label, tuple[int, ...]]] = {}
-        self._derivatives: dict[tuple[Label, tuple[int, ...]], sp.Expr] = {}
+        self._derivatives: dict[tuple[Label, tuple[int, ...]], sympy.Expr] = {}
 
-    def define(self, label: Label, meaning: sp.Expr, role: str = "") -> Label:
+    def define(self, label: Label, meaning: sympy.Expr, role: str = "") -> Label:
         self.meanings.pop(label, None)  # a new meaning may use later names
         self.meanings[label], self.roles[label] = meaning, role
         return label
 
-    def set_derivative(self, label: Label, places: tuple[int, ...], value: sp.Expr) -> Label:
+    def set_derivative(self, label: Label, places: tuple[int, ...], value: sympy.Expr) -> Label:
         """Name a derivative, given its value."""
         name = self.define(self.notation.derivative(label, places), value, self.roles[label])
         self._origins[name] = label, places
@@ -76,10 +78,10 @@ class Glossary:
 
     def definition(self, label: Label) -> Definition:
         base, places = self._origins.get(label, (label, ()))
-        derivative = sp.Derivative(base, *(self.coordinates[a] for a in places)) if places else None
+        derivative = sympy.Derivative(base, *(self.coordinates[a] for a in places)) if places else None
         return Definition(label, self.meanings[label], stands_for=derivative)
 
-    def unshown(self, expressions: Iterable[sp.Expr]) -> list[Label]:
+    def unshown(self, expressions: Iterable[sympy.Expr]) -> list[Label]:
         """The names that these expressions need, and that the reader has not seen."""
         needed: set[Label] = set()
         pending = [label for expr in expressions for label in expr.atoms(Label)]
@@ -90,19 +92,19 @@ class Glossary:
                 pending += self.meanings[label].atoms(Label)
         return [label for label in self.meanings if label in needed]
 
-    def stand_for(self, expr: sp.Expr, label: Label | None) -> None:
+    def stand_for(self, expr: sympy.Expr, label: Label | None) -> None:
         """Let a name replace an expression from now on or, with None, no longer."""
         self._names.pop(expr, None)
         if label is not None:
             self._names[expr] = label
 
-    def abbreviated(self, expr: sp.Expr) -> sp.Expr:
+    def abbreviated(self, expr: sympy.Expr) -> sympy.Expr:
         """The expression in the names that exist already."""
         return complements(expr.xreplace(self._names))
 
-    def named(self, expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
+    def named(self, expressions: Sequence[sympy.Expr]) -> list[sympy.Expr]:
         """The expressions with weights, gates and repeated pieces replaced by names."""
-        uses: Counter[sp.Basic] = Counter()
+        uses: Counter[sympy.Basic] = Counter()
         pending = list(expressions)
         while pending:
             node = pending.pop()
@@ -112,13 +114,13 @@ class Glossary:
             # A product or a power gets no name, so its parts are on the page each time that it is.
             if (uses[node] == 1 or node.is_Pow or node.is_Mul) and node not in self._names:
                 # The weights of one softmax share their logits, which is not repetition on the page.
-                pending += [sp.Tuple(*node.logits)] if isinstance(node, SoftmaxWeight) else node.args
+                pending += [sympy.Tuple(*node.logits)] if isinstance(node, SoftmaxWeight) else node.args
         return [complements(self._name(expr, uses, top=True)) for expr in expressions]
 
-    def _name(self, node: sp.Expr, uses: Counter[sp.Basic], top: bool = False) -> sp.Expr:
+    def _name(self, node: sympy.Expr, uses: Counter[sympy.Basic], top: bool = False) -> sympy.Expr:
         if node in self._names:
             return self._names[node]
-        if not node.args or isinstance(node, AppliedUndef | sp.Derivative | sp.Subs | sp.Piecewise):
+        if not node.args or isinstance(node, AppliedUndef | sympy.Derivative | sympy.Subs | sympy.Piecewise):
             return node
         if isinstance(node, SoftmaxWeight):
             self._name_softmax(node.logits, uses)
@@ -130,7 +132,7 @@ class Glossary:
             )
         else:
             result = node.func(*(self._name(argument, uses) for argument in node.args))
-            if top or not result.free_symbols or not (result.is_Add or isinstance(result, sp.Function)):
+            if top or not result.free_symbols or not (result.is_Add or isinstance(result, sympy.Function)):
                 return result
             length, in_the_map = size(result), self.is_naming_the_map
             saved = (uses[node] - 1) * (length - 1)
@@ -144,11 +146,11 @@ class Glossary:
         self._names[node] = result
         return result
 
-    def _fresh(self, role: str, meaning: sp.Expr) -> Label:
+    def _fresh(self, role: str, meaning: sympy.Expr) -> Label:
         self._counts[role] += 1
         return self.define(self.notation.entry(role, self._counts[role] - 1), meaning, role)
 
-    def _name_softmax(self, logits: Sequence[sp.Expr], uses: Counter[sp.Basic]) -> None:
+    def _name_softmax(self, logits: Sequence[sympy.Expr], uses: Counter[sympy.Basic]) -> None:
         named = [self._name(logit, uses, top=True) for logit in logits]
         self._counts["Z"] += 1
         mark = f"^{{({self._counts['Z']})}}" if self._counts["Z"] > 1 else ""
@@ -157,21 +159,21 @@ class Glossary:
             return Label(f"{self.notation.write(role)}{mark}_{{{row + 1}}}")
 
         if any(size(logit) > _SHORT_ARGUMENT // 2 for logit in named):
-            earlier: dict[sp.Expr, Label] = {}
+            earlier: dict[sympy.Expr, Label] = {}
             for j, z in enumerate(named):
                 if not z.is_Atom:
                     named[j] = self.define(label("z", j), z.xreplace(earlier), "z")
                     earlier |= {} if is_trivial(z) else {z: named[j]}
-        total = self.define(Label(self.notation.write("Z") + mark), sp.Add(*map(sp.exp, named)), "w")
+        total = self.define(Label(self.notation.write("Z") + mark), sympy.Add(*map(sympy.exp, named)), "w")
         weights = tuple(label("w", j) for j in range(len(logits)))
         for j, (weight, logit) in enumerate(zip(weights, named)):
-            self._names[SoftmaxWeight(j, *logits)] = self.define(weight, sp.exp(logit) / total, "w")
+            self._names[SoftmaxWeight(j, *logits)] = self.define(weight, sympy.exp(logit) / total, "w")
             self._softmaxes[weight] = weights, tuple(named), mark
 
-    def _is_weighted_sum(self, expr: sp.Expr) -> bool:
-        return all(sum(x in self._softmaxes for x in sp.Mul.make_args(term)) == 1 for term in expr.args)
+    def _is_weighted_sum(self, expr: sympy.Expr) -> bool:
+        return all(sum(x in self._softmaxes for x in sympy.Mul.make_args(term)) == 1 for term in expr.args)
 
-    def derivative(self, expr: sp.Expr, *places: int) -> sp.Expr:
+    def derivative(self, expr: sympy.Expr, *places: int) -> sympy.Expr:
         """The derivative along the coordinates at ``places``. A name's derivative gets a name."""
         for place in sorted(places):
             expr = (
@@ -181,36 +183,36 @@ class Glossary:
             )
         return expr
 
-    def worked_derivative(self, label: Label, places: Sequence[int]) -> sp.Expr:
+    def worked_derivative(self, label: Label, places: Sequence[int]) -> sympy.Expr:
         """What the name of a derivative stands for."""
         result = self.derivative(label, *places)
         return self.meanings[result] if self._origins.get(result) == (label, tuple(places)) else result
 
-    def _chain_rule(self, expr: sp.Expr, place: int) -> sp.Expr:
+    def _chain_rule(self, expr: sympy.Expr, place: int) -> sympy.Expr:
         labels = sorted(expr.atoms(Label), key=str)
         # Real stand-ins: SymPy differentiates abs(x) of a complex x into re and im.
-        has_kinks = expr.has(sp.Abs, sp.sign)
-        real = {x: sp.Dummy(real=True) for x in expr.free_symbols if has_kinks}
+        has_kinks = expr.has(sympy.Abs, sympy.sign)
+        real = {x: sympy.Dummy(real=True) for x in expr.free_symbols if has_kinks}
         back = {dummy: x for x, dummy in real.items()}
 
-        def partial(x: sp.Symbol) -> sp.Expr:
+        def partial(x: sympy.Symbol) -> sympy.Expr:
             slope = expr.xreplace(real).diff(real.get(x, x)).xreplace(back)
-            return slope.replace(sp.DiracDelta, lambda *_: sp.S.Zero)  # kinks are left out
+            return slope.replace(sympy.DiracDelta, lambda *_: sympy.S.Zero)  # kinks are left out
 
         terms = [partial(label) * self._named_derivative(label, place) for label in labels]
-        return sp.Add(partial(self.coordinates[place]), *terms)
+        return sympy.Add(partial(self.coordinates[place]), *terms)
 
-    def _named_derivative(self, label: Label, place: int) -> sp.Expr:
+    def _named_derivative(self, label: Label, place: int) -> sympy.Expr:
         base, places = self._origins.get(label, (label, ()))
         key = base, tuple(sorted((*places, place)))
         if key not in self._derivatives:
             self.set_derivative(*key, shortest_form(self._rule(label, place)))
         return self._derivatives[key]
 
-    def _rule(self, label: Label, place: int) -> sp.Expr:
+    def _rule(self, label: Label, place: int) -> sympy.Expr:
         meaning = self.meanings[label]
         if isinstance(meaning, Sigmoid):
-            return sp.Mul(label, 1 - label, self.derivative(meaning.args[0], place))
+            return sympy.Mul(label, 1 - label, self.derivative(meaning.args[0], place))
         for factor in meaning.args if meaning.is_Mul else ():
             base, power = factor.as_base_exp()
             if self.roles.get(base) == "t" and power.is_negative and size(meaning) > _SHORTEST_NAMED:
@@ -221,22 +223,24 @@ class Glossary:
             return self._chain_rule(meaning, place)
         weights, logits, mark = self._softmaxes[label]
         slopes = [self.derivative(logit, place) for logit in logits]
-        mean = sp.Add(*(weight * slope for weight, slope in zip(weights, slopes)))
+        mean = sympy.Add(*(weight * slope for weight, slope in zip(weights, slopes)))
         if not is_trivial(mean):
             bar = rf"\bar{{{self.notation.write('z')}}}{mark}_{{{self.notation.index([place])}}}"
             mean = Label(bar) if Label(bar) in self.meanings else self.define(Label(bar), mean, "mean")
         return label * (slopes[weights.index(label)] - mean)
 
 
-def shortest_form(expr: sp.Expr) -> sp.Expr:
+def shortest_form(expr: sympy.Expr) -> sympy.Expr:
     """The shortest of an expression and its expanded and factored forms, where those are cheap."""
-    is_small = size(expr) <= _LONGEST_TIDIED and expr.has(sp.Add) and not expr.has(sp.Function)
-    if is_small and expr.is_polynomial() is True and all(power.exp < 4 for power in expr.atoms(sp.Pow)):
-        expr = min(expr, sp.expand(expr), sp.factor(expr), key=lambda form: size(form) + form.count(sp.Pow))
+    is_small = size(expr) <= _LONGEST_TIDIED and expr.has(sympy.Add) and not expr.has(sympy.Function)
+    if is_small and expr.is_polynomial() is True and all(power.exp < 4 for power in expr.atoms(sympy.Pow)):
+        expr = min(
+            expr, sympy.expand(expr), sympy.factor(expr), key=lambda form: size(form) + form.count(sympy.Pow)
+        )
     return complements(expr)
 
 
-def complements(expr: sp.Expr) -> sp.Expr:
+def complements(expr: sympy.Expr) -> sympy.Expr:
     """A product with s − 1 turned into 1 − s, as a person writes it for a weight or a gate."""
     if not expr.is_Mul:
         return expr
@@ -248,4 +252,4 @@ def complements(expr: sp.Expr) -> sp.Expr:
             if all(number > 0 and isinstance(name, Label) for number, name in terms):
                 factor, sign = (-base) ** power, -sign if power % 2 else sign
         factors.append(factor)
-    return sp.Mul(sign, *factors)
+    return sympy.Mul(sign, *factors)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import sympy as sp
+import sympy
 from flint import arb
 
 from geomattn.derive.document_parts import Label, Prose, Step, Table, residual_bound, rounded
@@ -20,9 +20,9 @@ from geomattn.derive.manifolds.sample_point import FailedCheckError, Sample, lis
 from geomattn.derive.manifolds.short_paths import ShortPaths, apply
 from geomattn.derive.manifolds.verdict_steps import LARGEST_MATRIX, headline
 from geomattn.geometry.manifold import setting_of
+from geomattn.geometry.metric_sources import GivenMetric, PulledBackMetric
 from geomattn.geometry.quantity_table import QUANTITIES
 from geomattn.geometry.rank import witness_at
-from geomattn.geometry.sources import GivenMetric, PulledBackMetric
 from geomattn.geometry.symmetry import Index
 from geomattn.geometry.verdict import Verdict
 from geomattn.numeric.accuracy import PROMISE
@@ -74,7 +74,7 @@ class _Claim(NamedTuple):
     """That a quantity, with X and Y in its slots, is the sum of these terms."""
 
     name: str
-    terms: list[sp.Expr]
+    terms: list[sympy.Expr]
 
     def in_balls(self) -> tuple[arb, arb]:
         """The sum, and the size that an error in it is compared with."""
@@ -87,13 +87,13 @@ class _Formulas:
 
     def __init__(self, draft: Draft, sample: Sample) -> None:
         self._meanings = draft.glossary.meanings
-        self._functions = {f: value for f, value in sample.values.items() if isinstance(value, sp.Lambda)}
+        self._functions = {f: value for f, value in sample.values.items() if isinstance(value, sympy.Lambda)}
         numbers = {x: value for x, value in sample.values.items() if x not in self._functions}
         self._known = {
-            digits: {x: sp.N(value, digits) for x, value in numbers.items()} for digits in _WORKING_DIGITS
+            digits: {x: sympy.N(value, digits) for x, value in numbers.items()} for digits in _WORKING_DIGITS
         }
 
-    def value(self, formula: sp.Expr, ball: sp.Expr) -> sp.Expr:
+    def value(self, formula: sympy.Expr, ball: sympy.Expr) -> sympy.Expr:
         # Where a head saturates, 1 − s cancels. The ball tells when there are digits enough.
         for digits in _WORKING_DIGITS:
             value = self._evaluate(formula, digits)
@@ -101,7 +101,7 @@ class _Formulas:
                 return value if ball else ball
         return value
 
-    def _evaluate(self, expr: sp.Expr, digits: int) -> sp.Expr:
+    def _evaluate(self, expr: sympy.Expr, digits: int) -> sympy.Expr:
         known = self._known[digits]
         for label in expr.atoms(Label):
             if label not in known:
@@ -154,7 +154,7 @@ class _Check:
         terms = [weight * formulas.value(x, ball) for (weight, x), ball in zip(shown.values(), balls)]
         return _Claim(name, terms)
 
-    def claims(self, sample: Sample) -> tuple[sp.Expr, list[_Claim]]:
+    def claims(self, sample: Sample) -> tuple[sympy.Expr, list[_Claim]]:
         """The headline's value, and all that the derivation says of this point."""
         draft, (main, index) = self.draft, headline(self.draft)
         formulas, claims = _Formulas(draft, sample), []
@@ -168,7 +168,7 @@ class _Check:
             is_in_numbers = name in draft.quantities_in_numbers and sample is draft.sample
             if is_in_numbers or (name == main and name not in draft.vanishing_quantities):
                 claims.append(self.in_balls(sample, name))
-        value = sp.S.Zero if main in draft.vanishing_quantities else sample.in_balls(main, [index])[0]
+        value = sympy.S.Zero if main in draft.vanishing_quantities else sample.in_balls(main, [index])[0]
         return value, claims
 
     def obstacle(self, sample: Sample, claims: Sequence[_Claim]) -> str:
@@ -202,7 +202,7 @@ def _has_settled(coarse: arb, fine: arb, size: arb | int = 0) -> bool:
 
 def _failure(sample: Sample, claim: _Claim, measured: arb) -> FailedCheckError:
     along = " along two test vectors" if _MEASUREMENTS[claim.name].slots else ""
-    said, found = sp.N(sp.Add(*claim.terms), 12), measured.mid().str(12, radius=False)
+    said, found = sympy.N(sympy.Add(*claim.terms), 12), measured.mid().str(12, radius=False)
     return sample.failure(f"it gives {claim.name}{along} as {said}, but short paths give {found}")
 
 

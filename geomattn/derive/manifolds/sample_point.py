@@ -7,7 +7,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 
-import sympy as sp
+import sympy
 from flint import arb
 
 from geomattn.derive.document_parts import Label, Prose, as_prose, prose
@@ -53,12 +53,12 @@ class Sample:
         }
         self.manifold = manifold.subs(self.given)
         # Numbers that could not be told from zero are given as 0, and are smaller than this.
-        self.doubt: sp.Expr = sp.S.Zero
+        self.doubt: sympy.Expr = sympy.S.Zero
         self._balls: dict[int, Geometry] = {}
 
-    def numbers(self, scalars: Sequence[Scalar]) -> list[sp.Expr]:
+    def numbers(self, scalars: Sequence[Scalar]) -> list[sympy.Expr]:
         """Each to 18 digits. Zero needs a proof, or is recorded in ``doubt``."""
-        found: dict[int, sp.Expr] = {}
+        found: dict[int, sympy.Expr] = {}
         for attempt, bits in enumerate(_PRECISIONS):
             with precision(bits), contextlib.suppress(ZeroDivisionError):
                 if bits not in self._balls:
@@ -70,13 +70,13 @@ class Sample:
                 return [found[place] for place in range(len(scalars))]
         raise self._out_of_reach()
 
-    def positive_numbers(self, compute: Callable[[Balls], Sequence[arb]]) -> list[sp.Expr]:
+    def positive_numbers(self, compute: Callable[[Balls], Sequence[arb]]) -> list[sympy.Expr]:
         """Numbers that cannot be zero, such as attention weights, to 18 digits."""
         for bits in _PRECISIONS:
             with precision(bits):
                 balls = [arb(ball) for ball in compute(Balls(self.values))]
                 if all(ball.rel_accuracy_bits() >= _GOOD_BITS for ball in balls):
-                    return [sp.Float(to_mpmath(ball.mid()), 20) for ball in balls]
+                    return [sympy.Float(to_mpmath(ball.mid()), 20) for ball in balls]
         raise self._out_of_reach()
 
     def _out_of_reach(self) -> GeomattnError:
@@ -85,18 +85,18 @@ class Sample:
             "Choose another with at."
         )
 
-    def _number(self, scalar: Scalar, bits: int, attempt: int) -> sp.Expr | None:
+    def _number(self, scalar: Scalar, bits: int, attempt: int) -> sympy.Expr | None:
         geometry = self._balls[bits]
         ball = arb(scalar(geometry))
         if ball.rel_accuracy_bits() >= _GOOD_BITS:
-            return sp.S.Zero if ball.is_zero() else sp.Float(to_mpmath(ball.mid()), 20)
+            return sympy.S.Zero if ball.is_zero() else sympy.Float(to_mpmath(ball.mid()), 20)
         if attempt and ball.is_finite() and ball.contains(0) and self._is_proved_zero(scalar):
-            return sp.S.Zero
+            return sympy.S.Zero
         # Tiny even beside the determinant: where a head saturates, everything is tiny.
         scale = abs(arb(geometry.determinant())).min(arb(1))
         if bits == _PRECISIONS[-1] and abs(ball) < scale * arb(2) ** (-bits // 2):
-            self.doubt = max(self.doubt, sp.Float(to_mpmath(ball.abs_upper())))
-            return sp.S.Zero
+            self.doubt = max(self.doubt, sympy.Float(to_mpmath(ball.abs_upper())))
+            return sympy.S.Zero
         return None
 
     def _is_proved_zero(self, scalar: Scalar) -> bool:
@@ -105,10 +105,10 @@ class Sample:
         except (GeomattnError, ZeroDivisionError):
             return False
 
-    def in_balls(self, name: str, indices: Sequence[Index]) -> list[sp.Expr]:
+    def in_balls(self, name: str, indices: Sequence[Index]) -> list[sympy.Expr]:
         return self.numbers([operator.methodcaller(name, *index) for index in indices])
 
-    def normal_products(self, pairs: Sequence[tuple[Index, Index]]) -> list[sp.Expr]:
+    def normal_products(self, pairs: Sequence[tuple[Index, Index]]) -> list[sympy.Expr]:
         """⟨II_p, II_q⟩ for each pair (p, q)."""
 
         def product(p: Index, q: Index, geometry: Embedding) -> arb | Element | int:
@@ -116,14 +116,14 @@ class Sample:
 
         return self.numbers([functools.partial(product, p, q) for p, q in pairs])
 
-    def components(self, name: str, indices: Sequence[Index]) -> list[sp.Expr]:
+    def components(self, name: str, indices: Sequence[Index]) -> list[sympy.Expr]:
         """Components of a quantity: fractions if all of them are short ones, or else floats."""
         values = self.in_balls(name, indices)
-        return self._fractions(name, indices, values) or [sp.Float(value, 20) for value in values]
+        return self._fractions(name, indices, values) or [sympy.Float(value, 20) for value in values]
 
-    def _fractions(self, name: str, indices: Sequence[Index], values: list[sp.Expr]) -> list[sp.Expr]:
+    def _fractions(self, name: str, indices: Sequence[Index], values: list[sympy.Expr]) -> list[sympy.Expr]:
         # The digits tell whether exact arithmetic is worth trying.
-        guesses = [sp.Rational(value).limit_denominator(_LONGEST_FRACTION) for value in values]
+        guesses = [sympy.Rational(value).limit_denominator(_LONGEST_FRACTION) for value in values]
         if any(abs(x.p) > _LONGEST_FRACTION or abs(x - y) > 1e-17 * abs(y) for x, y in zip(guesses, values)):
             return []
         if self._exact is None:
@@ -161,7 +161,7 @@ class Sample:
         if not self.doubt:
             return ()
         # Rounded up so far that the text does not depend on how tight Arb's bounds are.
-        exponent = 100 * int(sp.ceiling(sp.log(self.doubt, 10).evalf() / 100))
+        exponent = 100 * int(sympy.ceiling(sympy.log(self.doubt, 10).evalf() / 100))
         return prose(
             "a number that is given as 0, or left out, need not be zero: all that is proved is that "
             "it is smaller in size than {bound}.",
@@ -174,16 +174,16 @@ class Sample:
         return (*place, *with_values(self.given, self.manifold))
 
 
-def decimal(value: sp.Expr) -> sp.Expr:
+def decimal(value: sympy.Expr) -> sympy.Expr:
     """A fraction as the short decimal that it is, if it is one."""
     is_short = value.is_Rational and 10**9 % value.q == 0 and abs(value) < 10**6
-    return sp.Float(value, 15) if is_short and not value.is_Integer else value
+    return sympy.Float(value, 15) if is_short and not value.is_Integer else value
 
 
-def shown_point(point: Sequence[sp.Expr]) -> sp.Basic:
+def shown_point(point: Sequence[sympy.Expr]) -> sympy.Basic:
     if len(set(point)) == 1 and len(point) > 4:
-        return sp.Tuple(decimal(point[0]), Label(r"\dots"), decimal(point[0]))
-    return decimal(point[0]) if len(point) == 1 else sp.Tuple(*map(decimal, point))
+        return sympy.Tuple(decimal(point[0]), Label(r"\dots"), decimal(point[0]))
+    return decimal(point[0]) if len(point) == 1 else sympy.Tuple(*map(decimal, point))
 
 
 def listed(items: Sequence[object]) -> Prose:
@@ -194,13 +194,13 @@ def listed(items: Sequence[object]) -> Prose:
 
 def assignments(values: Values, manifold: Manifold) -> Prose:
     """Equations for the values of symbols and undefined functions."""
-    items: list[sp.Basic] = []
+    items: list[sympy.Basic] = []
     for name, value in list(values.items())[:_MOST_LISTED]:
-        if isinstance(value, sp.Lambda):
+        if isinstance(value, sympy.Lambda):
             arguments = setting_of(manifold).functions[name][0]
             arguments = arguments if all(x.is_Symbol for x in arguments) else value.variables
             name, value = name(*arguments), value(*arguments)
-        items.append(sp.Eq(name, decimal(value), evaluate=False))
+        items.append(sympy.Eq(name, decimal(value), evaluate=False))
     rest = len(values) - len(items)
     return listed([*items, f"values for {rest} more"] if rest else items)
 

@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from flint import arb, arb_mat
 
+from geomattn.geometry.metric_sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
 from geomattn.geometry.setting import Setting, Values
-from geomattn.geometry.sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
 from geomattn.lazy import lazy
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import object_array

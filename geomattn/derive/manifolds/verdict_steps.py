@@ -5,7 +5,7 @@ from __future__ import annotations
 import decimal
 
 import mpmath
-import sympy as sp
+import sympy
 
 from geomattn.derive.document_parts import DIGITS, Equation, Label, Step
 from geomattn.derive.manifolds.derivation_draft import Draft
@@ -39,14 +39,14 @@ def at_the_point(draft: Draft) -> None:
     draft.has_numbers = True
     sample, (name, index) = draft.sample, headline(draft)
 
-    def here(label: Label, value: sp.Basic, quantity: str, position: Index) -> Equation:
+    def here(label: Label, value: sympy.Basic, quantity: str, position: Index) -> Equation:
         left = Label(f"{label.name}({draft.notation.write('x_0')})")
         return draft.at_sample(Equation, left, value, quantity, position)
 
     equations = []
     if 1 < draft.dimension <= LARGEST_MATRIX:
         entries = sample.components("metric", [(a, b) for a in draft.axes for b in draft.axes])
-        matrix = sp.ImmutableMatrix(draft.dimension, draft.dimension, entries)
+        matrix = sympy.ImmutableMatrix(draft.dimension, draft.dimension, entries)
         equations.append(here(draft.notation.name("g"), matrix, "metric", ()))
     equations.append(here(draft.label(name, index), sample.components(name, [index])[0], name, index))
     sentence = draft.notation.say("At the point {point},", point=sample.description(draft.notation))
@@ -94,9 +94,9 @@ def noun(manifold: Manifold) -> str:
     return "map" if setting_of(manifold).source.image else "metric"
 
 
-def _outward(end: mpmath.mpf, rounding: str) -> sp.Float:
+def _outward(end: mpmath.mpf, rounding: str) -> sympy.Float:
     """An end of an interval, moved outwards to a short decimal. A margin hides the ball's own last bits."""
     near = decimal.Decimal(mpmath.nstr(end, DIGITS + 1))
     context = decimal.Context(prec=DIGITS, rounding=rounding)
     step = context.next_minus if rounding == decimal.ROUND_FLOOR else context.next_plus
-    return sp.Float(str(step(near)), DIGITS)
+    return sympy.Float(str(step(near)), DIGITS)

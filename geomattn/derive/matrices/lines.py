@@ -13,7 +13,7 @@ from fractions import Fraction
 from typing import ClassVar
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.derive.matrices import terms
 from geomattn.derive.matrices.roles import core, essence, is_gate, roles_in, varying_steps, whole
@@ -171,7 +171,7 @@ class Lines:
         self._alike[key].append(name)
         return name
 
-    def _scalar(self, value: sp.Expr, name: str = "") -> Term:
+    def _scalar(self, value: sympy.Expr, name: str = "") -> Term:
         for strength in self._alike[_SCALARS["gate_strength"]] if name not in _SCALARS else ():
             if value + self.constants[strength].item() == 1:
                 return terms.total(SCALAR, terms.number(1), terms.negated(strength))
@@ -277,7 +277,7 @@ class Lines:
                 raise Unreadable
             return x
         if mask is not None:
-            scores = object_array((sp.S.Zero if kept else -sp.oo for kept in mask.flat), x.size)
+            scores = object_array((sympy.S.Zero if kept else -sympy.oo for kept in mask.flat), x.size)
             x = terms.total(x.size, x, self._array(Letter(r"\mathbf{M}"), scores))
         is_turned = bool(core(operand.shape[axis + 1 :]))
         x = terms.transposed(x) if is_turned else x
@@ -349,7 +349,7 @@ def _is_as_short_as_a_name(term: Term, role: str) -> bool:
     return isinstance(term.matrix if isinstance(term, terms.Transpose) else term, Name | terms.Zero)
 
 
-def _is_short(value: sp.Expr) -> bool:
+def _is_short(value: sympy.Expr) -> bool:
     return bool(value.is_Rational and value.q <= 12 and abs(value.p) < 1000)
 
 

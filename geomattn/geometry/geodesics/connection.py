@@ -66,10 +66,10 @@ class _Pointwise(Evaluator):
 
     @lazy
     def _at_one_point(self) -> PointFunction | None:
-        if self._code is None:
+        if self.code is None:
             return None
         try:
-            code = with_estimate(self._code, self.computation, checks_range=True)
+            code = with_estimate(self.code, self.computation, checks_range=True)
             return point_function(code, self.computation.dimension, len(self._missing))
         except (NoEstimate, OverflowError):
             return None

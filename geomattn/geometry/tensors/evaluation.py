@@ -23,12 +23,12 @@ from geomattn.geometry.closed_form import closed_form
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import ExpressionMap, followed_by
+from geomattn.geometry.metric_sources import Source
 from geomattn.geometry.point import PointSite, read_point
 from geomattn.geometry.quantity_table import Quantity
 from geomattn.geometry.rank import DEEP_SEARCH, QUICK_SEARCH, WIDE_SEARCH, search
 from geomattn.geometry.setting import Parameters, Setting
 from geomattn.geometry.site import Component, Site, exact_components
-from geomattn.geometry.sources import Source
 from geomattn.geometry.symmetry import Index, independent
 from geomattn.geometry.tensors.fields import quantity
 from geomattn.geometry.tensors.recipes import Frame, Given, JetScalars, Named, Recipe

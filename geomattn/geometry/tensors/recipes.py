@@ -23,8 +23,8 @@ from geomattn.exact.elimination import Scalar, minors, without
 from geomattn.geometry.algebra import Algebra, divide, is_zero
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.maps import Map
+from geomattn.geometry.metric_sources import Source
 from geomattn.geometry.quantity_table import Quantity
-from geomattn.geometry.sources import Source
 from geomattn.geometry.symmetry import Index, Swaps, no_symmetry
 from geomattn.lazy import lazy
 from geomattn.numeric.jet import Jet

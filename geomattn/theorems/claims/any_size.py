@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import sympy as sp
+import sympy
 
 from geomattn.derive import Definition, Equation, prose
 from geomattn.derive.manifolds.curvature_steps import GAUSS_EQUATION
@@ -13,7 +13,7 @@ from geomattn.theorems.proof import Proof
 from geomattn.theorems.result import ALL_SIZES
 
 
-class Matrix(sp.MatrixSymbol):
+class Matrix(sympy.MatrixSymbol):
     """A matrix of any size, whose name is LaTeX."""
 
     def _latex(self, printer: Any) -> str:
@@ -21,7 +21,7 @@ class Matrix(sp.MatrixSymbol):
 
 
 # n coordinates, m > n outputs and N keys. SymPy inverts a square B factor by factor, so m = n is apart.
-n, _normals, N = sp.symbols("n normals N", integer=True, positive=True)
+n, _normals, N = sympy.symbols("n normals N", integer=True, positive=True)
 m = n + _normals
 B, SQUARE_B = Matrix("B", m, n), Matrix("B", n, n)
 
@@ -34,10 +34,10 @@ def check_no_normal_part(proof: Proof, subject: str, basis: Any, *, bend: Any = 
     size = basis.rows
     covariance, chart, h = Matrix(r"\Sigma", size, size), Matrix("D", n, n), Matrix("h_{ab}", n, 1)
     jacobian, second = basis * chart, basis * h + bend * Matrix("e", size, 1)
-    inverse = chart.I * sp.Inverse(basis.T * covariance.I * basis).doit() * chart.T.I
+    inverse = chart.I * sympy.Inverse(basis.T * covariance.I * basis).doit() * chart.T.I
     metric = jacobian.T * covariance.I * jacobian
     tangent = jacobian * inverse * jacobian.T * covariance.I * second
-    proof.equal(f"{subject}: the inverse metric", inverse * metric, sp.Identity(n), covers=ALL_SIZES)
+    proof.equal(f"{subject}: the inverse metric", inverse * metric, sympy.Identity(n), covers=ALL_SIZES)
     is_tangent = proof.equal(f"{subject}: II = 0", second, tangent, covers=ALL_SIZES)
     J, g, H = Matrix("J", size, n), Matrix("g", n, n), Matrix(r"\mu_{ab}", size, 1)
     second_form = Matrix(r"\mathrm{II}_{ab}", size, 1)

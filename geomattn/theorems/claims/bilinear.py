@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn import bilinear as bl
 from geomattn.attention.head import Head
@@ -25,11 +25,11 @@ def _score(proof: Proof, *, scale: Any = None) -> None:
     proof.equal(
         "the form gives the scaled dot products",
         bl.bilinear_form_batch(queries, keys, form),
-        queries @ keys.T / sp.sqrt(3),
+        queries @ keys.T / sympy.sqrt(3),
         covers="3 dimensions",
     )
     worked = bl.worked_example((1, 2, 1), (2, 1, 0), form)
-    proof.equal("the worked example gives 4/√3", worked.score, 4 / sp.sqrt(3), covers=SETTLING_CASE)
+    proof.equal("the worked example gives 4/√3", worked.score, 4 / sympy.sqrt(3), covers=SETTLING_CASE)
     query, key, metric, lowered, terms, _ = (value for *_, value in worked.steps)
     (_, q_is), (k, k_is), (g, g_is) = named("q", query), named("k", key), named("g", metric)
     proof.explain(
@@ -38,12 +38,14 @@ def _score(proof: Proof, *, scale: Any = None) -> None:
         heading="The worked example",
     )
     proof.explain(
-        "Lower the key's index.", formula="k_a = g_{ab} k^b", equations=[Equation(g * k, sp.Matrix(lowered))]
+        "Lower the key's index.",
+        formula="k_a = g_{ab} k^b",
+        equations=[Equation(g * k, sympy.Matrix(lowered))],
     )
     proof.explain(
         prose("Multiply matching components and add them up. The sum is $4/\\sqrt{3}$."),
         formula="S = q^a k_a",
-        equations=[Equation(sp.Add(*terms, evaluate=False), worked.score, decimal=True)],
+        equations=[Equation(sympy.Add(*terms, evaluate=False), worked.score, decimal=True)],
     )
     queries, keys = proof.random.normal(size=(2, 6, 16))
     scores = bl.bilinear_form_batch(queries, keys, bl.scaled_euclidean_metric(16, scale))
@@ -61,13 +63,13 @@ def _indices(proof: Proof, *, inverse: Callable[[Any], Any] = bl.metric_inverse)
     (g, g_is), (vector, v_is) = named("g", form), named("v", v)
     proof.explain(
         prose("The covector $v^\\flat$ sends $u$ to $g(u, v)$, so its components are those of $gv$."),
-        equations=[g_is, v_is, Equation(g * vector, sp.Matrix(lowered))],
+        equations=[g_is, v_is, Equation(g * vector, sympy.Matrix(lowered))],
         heading="Lowering",
     )
     proof.explain(
         prose("If $gv = 0$ then $g(v, v) = 0$, so a metric has an inverse, and the inverse undoes $\\flat$."),
         formula=r"g^{ab} v_b = g^{ab} g_{bc} v^c = \delta^a_c v^c = v^a",
-        equations=[Equation(g.inv(), sp.Matrix(raising).applyfunc(sp.factor))],
+        equations=[Equation(g.inv(), sympy.Matrix(raising).applyfunc(sympy.factor))],
         heading="Raising",
     )
     form = bl.learned_metric(proof.random.normal(size=(20, 6, 6))) + np.eye(6)
@@ -83,7 +85,7 @@ def _learned(proof: Proof, *, weights: Any = ((1, 2, 0), (0, 1, 1))) -> None:
         ((entries @ vector) ** 2).sum(),
         covers="2×3 matrices",
     )
-    example, witness = sp.Matrix(weights), sp.Matrix([2, -1, 1])
+    example, witness = sympy.Matrix(weights), sympy.Matrix([2, -1, 1])
     form = bl.learned_metric(example)
     proof.equal("the witness has length 0", bl.quadratic_form(witness, form), 0, cross_check=True)
     report = bl.validity_report(form)
@@ -98,7 +100,7 @@ def _learned(proof: Proof, *, weights: Any = ((1, 2, 0), (0, 1, 1))) -> None:
     )
     proof.explain(
         "A matrix with fewer rows than columns always has a kernel, and so a nonzero vector of length 0.",
-        equations=[w_is, v_is, Equation(W.T * W, form), Equation(W * v, sp.zeros(example.rows, 1))],
+        equations=[w_is, v_is, Equation(W.T * W, form), Equation(W * v, sympy.zeros(example.rows, 1))],
         heading="A form that is not a metric",
     )
     forms = bl.learned_metric(proof.random.normal(size=(20, *example.shape)))
@@ -112,8 +114,8 @@ def _head_form(proof: Proof, *, size: int = 2) -> None:
         "the form gives the score", bl.bilinear_form(x, y, form), x @ left @ (y @ right), covers=sizes
     )
     proof.equal("the form is singular", np.cross(form[0], form[1]) @ form[2], 0, covers=sizes)
-    queries, keys = sp.Matrix([[1, 0], [0, 1], [1, 1]]), sp.Matrix([[1, 2], [0, 1], [1, 0]])
-    example = sp.Matrix(bl.head_form(queries, keys))
+    queries, keys = sympy.Matrix([[1, 0], [0, 1], [1, 1]]), sympy.Matrix([[1, 2], [0, 1], [1, 0]])
+    example = sympy.Matrix(bl.head_form(queries, keys))
     proof.require("the example is asymmetric", example != example.T, covers=SETTLING_CASE)
     (W_Q, queries_are), (W_K, keys_are) = named("W_Q", queries), named("W_K", keys)
     proof.explain(
@@ -153,8 +155,8 @@ def _mercer(proof: Proof, *, signature: Any = (1, 1)) -> None:
     )
 
     form, points = unknowns("g", 2, 2), np.array([0 * q, q])
-    gram, axes = (sp.Matrix(bl.exponential_kernel(x, x, form)) for x in (points, np.eye(2)))
-    determinant, ratio = sp.exp(bl.quadratic_form(q, form)) - 1, sp.exp(form[0, 1] - form[1, 0])
+    gram, axes = (sympy.Matrix(bl.exponential_kernel(x, x, form)) for x in (points, np.eye(2)))
+    determinant, ratio = sympy.exp(bl.quadratic_form(q, form)) - 1, sympy.exp(form[0, 1] - form[1, 0])
     proof.equal("a symmetric kernel needs a symmetric g", axes[0, 1] / axes[1, 0], ratio, covers=sizes)
     proof.equal("a negative g(q, q) gives a negative determinant", gram.det(), determinant, covers=sizes)
     G, gram_is = named("G", gram)
@@ -163,7 +165,7 @@ def _mercer(proof: Proof, *, signature: Any = (1, 1)) -> None:
             "On two basis vectors the kernel is $e^{g_{ab}}$, so it is symmetric only if $g$ is. The points "
             "0 and $q$ have a Gram matrix whose determinant is negative if $q^\\top g q < 0$."
         ),
-        equations=[gram_is, Equation(sp.Determinant(G), determinant)],
+        equations=[gram_is, Equation(sympy.Determinant(G), determinant)],
         heading="The condition is necessary",
     )
     roots, points = proof.random.normal(size=(10, 2, 2)) / 2, proof.random.uniform(-1, 1, size=(10, 12, 2))

@@ -5,17 +5,17 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-import sympy as sp
+import sympy
 
 from geomattn import ops
 from geomattn.attention.gate import Gated
 from geomattn.attention.head import Head
-from geomattn.geometry.fisher import output_manifold
 from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.map_manifolds import output_manifold
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.result import EXAMPLE
 
-u, v, w = sp.symbols("u v w", real=True)
+u, v, w = sympy.symbols("u v w", real=True)
 ORIGIN = {u: 0, v: 0}
 
 TRIANGLE = ((0, 0), (1, 0), (0, 1))
@@ -62,16 +62,16 @@ def check_curvature(
     proof.equal(claim, surface.gaussian_curvature, expected, covers=covers)
     with proof.aside():
         points = proof.random.uniform(*box, size=(100, 2))
-        formula = sp.lambdify(surface.coordinates, expected)
+        formula = sympy.lambdify(surface.coordinates, expected)
         proof.close(claim, surface.lambdify("gaussian_curvature")(points), formula(*points.T))
 
 
 def check_positive(proof: Proof, claim: str, expression: Any, *, covers: str = EXAMPLE) -> None:
     """Left unevaluated, the relation keeps its symbols and its values for the record."""
-    proof.require(claim, sp.Gt(expression, 0, evaluate=False), covers=covers)
+    proof.require(claim, sympy.Gt(expression, 0, evaluate=False), covers=covers)
 
 
-def check_at_origin(proof: Proof, claim: str, manifold: Manifold, expected: sp.Expr) -> None:
+def check_at_origin(proof: Proof, claim: str, manifold: Manifold, expected: sympy.Expr) -> None:
     """Check that K(0, 0) is ``expected``, exactly and in floats."""
     proof.equal(claim, manifold.at([0, 0]).gaussian_curvature, expected)
     proof.close(claim, manifold.lambdify("gaussian_curvature")([0, 0]), float(expected))

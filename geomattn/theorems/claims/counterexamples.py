@@ -6,14 +6,14 @@ import itertools
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn import ops
 from geomattn.attention.gate import Gated
 from geomattn.attention.head import Head
 from geomattn.derive import Definition, Equation, Label, prose
-from geomattn.geometry.fisher import output_manifold
 from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.map_manifolds import output_manifold
 from geomattn.theorems.claims.cases import (
     GRID,
     ORIGIN,
@@ -34,12 +34,12 @@ from geomattn.theorems.proof import Proof
 from geomattn.theorems.theorem import Theorem
 
 _CORNERS = tuple(itertools.product((-1, 1), repeat=2))
-_ODDS = (1, sp.Rational(1, 3), 3, 1)
+_ODDS = (1, sympy.Rational(1, 3), 3, 1)
 _MU, _K = Label(r"\mu"), Label("K")
 
 
 def _transposed(name: str, rows: Any) -> Definition:
-    return Definition(Label(rf"{name}^\top"), sp.ImmutableMatrix(rows).T)
+    return Definition(Label(rf"{name}^\top"), sympy.ImmutableMatrix(rows).T)
 
 
 def _everywhere(surface: Manifold, curvature: Any) -> Definition:
@@ -50,8 +50,8 @@ def _hypothesis_needed(proof: Proof, *, height: Any = 1) -> None:
     """``height`` scales the third entry of every value: at 0 the hull is a plane, which the head fills."""
     values = [[a, b, height * a * b] for a, b in _CORNERS]
     saddle = head_surface(_CORNERS, values)
-    output = sp.ImmutableMatrix([sp.tanh(u), sp.tanh(v), sp.tanh(u) * sp.tanh(v)])
-    negative = -1 / (1 + sp.tanh(u) ** 2 + sp.tanh(v) ** 2) ** 2
+    output = sympy.ImmutableMatrix([sympy.tanh(u), sympy.tanh(v), sympy.tanh(u) * sympy.tanh(v)])
+    negative = -1 / (1 + sympy.tanh(u) ** 2 + sympy.tanh(v) ** 2) ** 2
     proof.equal("xor: the output is a saddle", saddle.output, list(output))
     check_curvature(proof, "xor: K is the negative formula", saddle, negative)
     check_positive(proof, "xor: that formula is negative", -negative)
@@ -70,10 +70,10 @@ def _hypothesis_needed(proof: Proof, *, height: Any = 1) -> None:
 
     values = [[a, b, height * (a * a + b * b)] for a, b in GRID]
     bowl = head_surface(GRID, values)
-    slope, bending = sp.Function("m"), sp.Function("b")
+    slope, bending = sympy.Function("m"), sympy.Function("b")
     pieces = {
-        slope: sp.Lambda(w, sp.sinh(w) / (2 + sp.cosh(w))),
-        bending: sp.Lambda(w, (1 + 2 * sp.cosh(w)) ** 3 / (2 + sp.cosh(w)) ** 3 / 2),
+        slope: sympy.Lambda(w, sympy.sinh(w) / (2 + sympy.cosh(w))),
+        bending: sympy.Lambda(w, (1 + 2 * sympy.cosh(w)) ** 3 / (2 + sympy.cosh(w)) ** 3 / 2),
     }
     named = bending(u) * bending(v) / (1 + slope(u) ** 2 + slope(v) ** 2) ** 2
     check_curvature(proof, "bowl: K is the positive formula", bowl, named.subs(pieces))
@@ -102,7 +102,7 @@ def _hypothesis_needed(proof: Proof, *, height: Any = 1) -> None:
 
 
 def _rank_drop(proof: Proof, *, corner: Any = (1, 1)) -> None:
-    t = sp.Symbol("t", real=True)
+    t = sympy.Symbol("t", real=True)
     keys = [[0, 0, 0], [1, 0, 0], [0, 1, 0], [*corner, t]]
     family = output_manifold(Head(keys, np.eye(4), scale=1), [u, v, w])
     proof.equal("Riemann = 0 with t symbolic", family.riemann_lowered, 0)
@@ -127,7 +127,7 @@ def _rank_drop(proof: Proof, *, corner: Any = (1, 1)) -> None:
     proof.require("the rank is 2 at t = 0", dropped.rank() == 2, arithmetic="ball")
     proof.curved("the image at t = 0 is curved", dropped)
     surface = output_manifold(Head(keys, np.eye(4), scale=1), [u, v], directions=np.eye(2, 3)).subs({t: 0})
-    check_at_origin(proof, "K(0) = −4 at t = 0", surface, sp.Integer(-4))
+    check_at_origin(proof, "K(0) = −4 at t = 0", surface, sympy.Integer(-4))
     proof.explain(
         prose("At $t = 0$ no score depends on $w$. The image is the surface charted by $(u, v)$."),
         heading="Curved where the rank drops",
@@ -136,9 +136,9 @@ def _rank_drop(proof: Proof, *, corner: Any = (1, 1)) -> None:
 
 
 def _varying_covariance(proof: Proof, *, rate: Any = 2) -> None:
-    variance = sp.exp(rate * u)
+    variance = sympy.exp(rate * u)
     plane = output_manifold([u, v], [u, v], covariance=variance)
-    curvature = -4 * sp.exp(4 * u) / (1 + 4 * sp.exp(2 * u)) ** 2
+    curvature = -4 * sympy.exp(4 * u) / (1 + 4 * sympy.exp(2 * u)) ** 2
     check_curvature(proof, "the affine map has this K", plane, curvature)
     check_positive(proof, "it is negative", -curvature)
     shown = Instances(plane)
@@ -170,7 +170,7 @@ def _varying_covariance(proof: Proof, *, rate: Any = 2) -> None:
     )
     head = head_surface(TRIANGLE, VALUES, covariance=variance)
     check_curvature(proof, "the head is flat for Σ = I", head_surface(TRIANGLE, VALUES), 0)
-    check_at_origin(proof, "the head has K(0) < 0", head, sp.Rational(-22797, 135200))
+    check_at_origin(proof, "the head has K(0) < 0", head, sympy.Rational(-22797, 135200))
     shown = Instances(head, ORIGIN)
     proof.explain(
         prose(
@@ -190,9 +190,9 @@ def _varying_covariance(proof: Proof, *, rate: Any = 2) -> None:
 def _constant_gate(proof: Proof, *, odds: Any = _ODDS) -> None:
     values = [[a + b, a - b, a * a + b * b, a * a - b * b] for a, b in GRID]
     ungated = head_surface(GRID, values)
-    gated = head_surface(GRID, values, gate=np.zeros((4, 2)), gate_bias=[sp.log(x) for x in odds])
+    gated = head_surface(GRID, values, gate=np.zeros((4, 2)), gate_bias=[sympy.log(x) for x in odds])
     check_curvature(proof, "the ungated head has K = 0", ungated, 0)
-    check_at_origin(proof, "the gated head has K(0) = 5/4", gated, sp.Rational(5, 4))
+    check_at_origin(proof, "the gated head has K(0) = 5/4", gated, sympy.Rational(5, 4))
     proof.curved("a ball around the gated Riemann excludes zero", gated)
     proof.explain(
         prose(
@@ -205,7 +205,7 @@ def _constant_gate(proof: Proof, *, odds: Any = _ODDS) -> None:
     )
     proof.explain(
         prose("Multiply the output by the constant gate $s$. The two planes are no longer perpendicular."),
-        equations=[Definition(Label("s"), [sp.S(x) / (1 + x) for x in odds])],
+        equations=[Definition(Label("s"), [sympy.S(x) / (1 + x) for x in odds])],
         heading="Under the gate",
     )
     proof.include(lambda: surface_steps(gated, ORIGIN))
@@ -226,7 +226,7 @@ def _collapsing_gate(proof: Proof, *, gate: Any = ((0, 0, 1),)) -> None:
             r"The map $y$ has full rank at the origin. The gate $\sigma(w)$ cancels its only factor in $w$:"
         ),
         equations=[
-            Equation(Label("y"), sp.Matrix(cone([u, v, w])), quantity=(ungated, "output", ())),
+            Equation(Label("y"), sympy.Matrix(cone([u, v, w])), quantity=(ungated, "output", ())),
             Instances(ungated, {**ORIGIN, w: 0})(r"\det g_y(0)", "determinant"),
             Instances(gated)(r"\mu = \sigma(w) \, y", "output"),
         ],

@@ -6,28 +6,28 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn import ops
 from geomattn.attention.layers import ResidualStack
 from geomattn.derive import Definition, Equation, Label, Step, Table, prose, rounded
-from geomattn.geometry.fisher import output_manifold
 from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.map_manifolds import output_manifold
 from geomattn.theorems.claims.cases import ORIGIN, UNIT_COVARIANCE, check_positive, paper_claim, u, v, w
 from geomattn.theorems.claims.worked_surface import FISHER_RAO, Instances
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.result import ALL_SIZES
 from geomattn.theorems.theorem import Theorem
 
-_HALF = sp.Rational(1, 2)
+_HALF = sympy.Rational(1, 2)
 _DEPTHS = (1, 2, 4, 8, 16, 32, 64)
 _AWAY = (1, _HALF)
 
-A, a = sp.symbols("A a", real=True)
-L, index = sp.symbols("L l", integer=True, positive=True)
-_PSI = sp.Add(*(x * (1 / (1 + sp.exp(-x)) - _HALF) for x in (u, v)))
+A, a = sympy.symbols("A a", real=True)
+L, index = sympy.symbols("L l", integer=True, positive=True)
+_PSI = sympy.Add(*(x * (1 / (1 + sympy.exp(-x)) - _HALF) for x in (u, v)))
 # ∂ψ/∂u, in a form that shows its sign.
-_RISE = (u + sp.sinh(u)) / (2 + 2 * sp.cosh(u))
+_RISE = (u + sympy.sinh(u)) / (2 + 2 * sympy.cosh(u))
 
 
 def _layers(sizes: Iterable[Any], logits: Callable[[Any], Any]) -> ResidualStack:
@@ -61,7 +61,7 @@ def _depth(proof: Proof, *, bias: Any = 0, leak: Any = 0) -> None:
     def gates(x: Any) -> Any:
         return x + bias
 
-    psi, constants = sp.Function("psi")(u, v), sp.symbols("b:2", real=True)
+    psi, constants = sympy.Function("psi")(u, v), sympy.symbols("b:2", real=True)
     graph, stack = (output_manifold([u, v, A * height], [u, v]) for height in (psi, _PSI))
     one_more = _layers([a], gates)([u, v, A * _PSI])
     proof.equal("one more layer turns A into A + a", one_more, [u, v, (A + a) * _PSI], covers=ALL_SIZES)
@@ -70,15 +70,15 @@ def _depth(proof: Proof, *, bias: Any = 0, leak: Any = 0) -> None:
     )
     peak = stack.at([0, 0]).gaussian_curvature
     proof.equal("K(0) = A²/4, with symbolic A", peak, A**2 / 4, covers=ALL_SIZES)
-    equal_layers = peak.subs(A, sp.summation(a, (index, 1, L)))
+    equal_layers = peak.subs(A, sympy.summation(a, (index, 1, L)))
     proof.equal(
         "K(0) = a²L²/4 for equal layers, with symbolic L", equal_layers, (a * L) ** 2 / 4, covers=ALL_SIZES
     )
-    small, (hessian, slope) = sp.Dummy(), _hessian_and_slope(psi)
-    limit = sp.cancel((A**2 * graph.gaussian_curvature).subs(A, 1 / small)).subs(small, 0)
+    small, (hessian, slope) = sympy.Dummy(), _hessian_and_slope(psi)
+    limit = sympy.cancel((A**2 * graph.gaussian_curvature).subs(A, 1 / small)).subs(small, 0)
     proof.equal("A²K tends to det Hess ψ / ‖∇ψ‖⁴", limit, hessian / slope**2, covers=ALL_SIZES)
     _check_signs(proof, equal_layers)
-    sizes = sp.symbols("a1:4", real=True)
+    sizes = sympy.symbols("a1:4", real=True)
     proof.equal(
         "K of a stack with symbolic layers",
         _stack(sizes, gates).gaussian_curvature,
@@ -94,12 +94,12 @@ def _depth(proof: Proof, *, bias: Any = 0, leak: Any = 0) -> None:
     proof.include(lambda: _steps(stack, gates))
 
 
-def _check_signs(proof: Proof, peak: sp.Expr) -> None:
+def _check_signs(proof: Proof, peak: sympy.Expr) -> None:
     """K(0) is positive and rises with L. Elsewhere ∇ψ ≠ 0, so that the limit of A²K exists."""
-    peak = peak.subs(a, sp.Symbol("a", real=True, nonzero=True))
+    peak = peak.subs(a, sympy.Symbol("a", real=True, nonzero=True))
     check_positive(proof, "K(0) is positive if a ≠ 0", peak, covers=ALL_SIZES)
     check_positive(proof, "each layer raises it", peak.subs(L, L + 1) - peak, covers=ALL_SIZES)
-    top, bottom = sp.fraction(_RISE)
+    top, bottom = sympy.fraction(_RISE)
     slopes = [_PSI.diff(u), _PSI.diff(v), top.subs(u, 0)]
     proof.equal(
         "each slope of ψ is a quotient, 0 at 0", slopes, [_RISE, _RISE.subs(u, v), 0], covers=ALL_SIZES
@@ -124,7 +124,7 @@ def _sample_stacks(proof: Proof, gates: Callable[[Any], Any], leak: Any) -> None
         detail=f"it is {falling:.3f}",
     )
     sizes, points = proof.random.normal(size=16), proof.random.uniform(-2, 2, size=(100, 2))
-    formula = sp.lambdify((u, v, A), _graph_curvature(_PSI))
+    formula = sympy.lambdify((u, v, A), _graph_curvature(_PSI))
     computed = _stack(sizes, gates).lambdify("gaussian_curvature")(points)
     proof.close("K of a stack with 16 random layers", computed, formula(*points.T, sizes.sum()))
     logits = proof.random.normal(size=2)
@@ -135,7 +135,7 @@ def _sample_stacks(proof: Proof, gates: Callable[[Any], Any], leak: Any) -> None
 def _steps(stack: Manifold, gates: Callable[[Any], Any]) -> list[Step]:
     psi, p, q, r, s = (Label(name) for name in (r"\psi", r"\psi_u", r"\psi_v", r"\psi_{uu}", r"\psi_{vv}"))
     # The engine's results for a graph f(u) + h(v), with the derivatives of f and h named.
-    f, h = sp.Function("f")(u), sp.Function("h")(v)
+    f, h = sympy.Function("f")(u), sympy.Function("h")(v)
     graph = output_manifold([u, v, A * (f + h)], [u, v])
     names = {f.diff(u): p, h.diff(v): q, f.diff(u, u): r, h.diff(v, v): s}
 
@@ -147,14 +147,14 @@ def _steps(stack: Manifold, gates: Callable[[Any], Any]) -> list[Step]:
     for depth in _DEPTHS:
         curvature = _stack([1] * depth, gates).lambdify("gaussian_curvature", backend="mpmath", digits=20)
         rows.append([depth, *(rounded(curvature(x)) for x in ((0, 0), _AWAY))])
-    bend = (2 + 2 * sp.cosh(u) - u * sp.sinh(u)) / (1 + sp.cosh(u)) ** 2 / 2
+    bend = (2 + 2 * sympy.cosh(u) - u * sympy.sinh(u)) / (1 + sympy.cosh(u)) ** 2 / 2
     return [
         Step(
             prose(
                 r"Layer $l$ adds $a_l \psi(u, v)$ to the third channel and leaves the first two alone. By "
                 r"induction on $L$, the stack takes $(u, v, 0)$ to $\mu = (u, v, A \psi)$ with $A =$ "
                 r"{total}. Write subscripts for derivatives; the mixed one is zero.",
-                total=sp.Sum(sp.IndexedBase("a")[index], (index, 1, L)),
+                total=sympy.Sum(sympy.IndexedBase("a")[index], (index, 1, L)),
             ),
             equations=[
                 Definition(psi, _PSI),

@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn import bilinear as bl
 from geomattn import moments as mo
@@ -30,7 +30,7 @@ def _gaussian(proof: Proof, *, quartic: int = 0) -> None:
         generating - energy(z - t @ root),
         covers=sizes,
     )
-    third = mo.cumulant_from_generating_function(sp.exp(generating), list(t), 3)
+    third = mo.cumulant_from_generating_function(sympy.exp(generating), list(t), 3)
     proof.equal("the third cumulant is 0", third, 0, covers=sizes)
     proof.explain(
         prose(
@@ -48,8 +48,8 @@ def _gaussian(proof: Proof, *, quartic: int = 0) -> None:
         ),
         equations=[
             Definition(psi, t @ mean + sum(x**2 for x in t @ root) / 2),
-            Equation(sp.Derivative(psi, t[0], t[1]), root[0] @ root[1]),
-            Equation(sp.Derivative(psi, t[0], t[0], t[1]), 0),
+            Equation(sympy.Derivative(psi, t[0], t[1]), root[0] @ root[1]),
+            Equation(sympy.Derivative(psi, t[0], t[0], t[1]), 0),
         ],
     )
     # On a smooth density with no tails to speak of, the trapezoid rule is exact to rounding.
@@ -63,21 +63,21 @@ def _circle(proof: Proof, *, shear: int = 0) -> None:
     distortion = np.array([[1, shear], [0, 1]])
     points = mo.circle_points(12, exact=True) @ distortion
     spread, fourth = mo.covariance(points), mo.cokurtosis(points)[0, 0, 1, 1]
-    proof.equal("the covariance is half the identity", spread, sp.eye(2) / 2)
-    proof.equal("the mean of x²y² is 1/8, not 1/4", fourth, sp.Rational(1, 8))
+    proof.equal("the covariance is half the identity", spread, sympy.eye(2) / 2)
+    proof.equal("the mean of x²y² is 1/8, not 1/4", fourth, sympy.Rational(1, 8))
     proof.require("x and y are dependent", not mo.independence(points).pairwise)
-    x, y = sp.cos(theta := sp.Symbol("theta", real=True)), sp.sin(theta)
+    x, y = sympy.cos(theta := sympy.Symbol("theta", real=True)), sympy.sin(theta)
     proof.explain(
         prose(
             "Let $(x, y) = (\\cos\\theta, \\sin\\theta)$. Over 12 equal steps, as over the whole circle, "
             "a wave of frequency 1 to 11 has mean 0. So $E\\,xy = 0$ and $E\\,x^2 = E\\,y^2 = 1/2$."
         ),
-        equations=[Equation(x * y, sp.sin(2 * theta) / 2), Equation(x**2, (1 + sp.cos(2 * theta)) / 2)],
+        equations=[Equation(x * y, sympy.sin(2 * theta) / 2), Equation(x**2, (1 + sympy.cos(2 * theta)) / 2)],
         heading="No covariance",
     )
     proof.explain(
         prose("Independence would give $E\\,x^2 y^2 = 1/4$, but the mean is {fourth}.", fourth=fourth),
-        equations=[Equation(x**2 * y**2, (1 - sp.cos(4 * theta)) / 8)],
+        equations=[Equation(x**2 * y**2, (1 - sympy.cos(4 * theta)) / 8)],
         heading="Dependence",
     )
     angles = proof.random.uniform(0, 7) + 2 * np.pi * np.linspace(0, 1, proof.random.integers(5, 99), False)
@@ -93,10 +93,10 @@ def _anscombe(proof: Proof, *, stretch: int = 1) -> None:
     third = mo.coskewness(quartet).reshape(4, -1)[:, [0, 1, 3, 7]]
     proof.require(
         "second moments agree within 0.2%",
-        sp.Lt(abs(second / second[0] - 1).max(), sp.Rational(1, 500), evaluate=False),
+        sympy.Lt(abs(second / second[0] - 1).max(), sympy.Rational(1, 500), evaluate=False),
     )
     gap = min(abs(one - other).max() for one, other in itertools.combinations(third, 2))
-    proof.require("any two sets differ by more than 5 in a third moment", sp.Gt(gap, 5, evaluate=False))
+    proof.require("any two sets differ by more than 5 in a third moment", sympy.Gt(gap, 5, evaluate=False))
     columns = (f"${name}$" for name in ("x^2", "xy", "y^2", "x^3", "x^2 y", "x y^2", "y^3"))
     rows = [
         [number, *(rounded(x, digits=4) for x in row)]
@@ -110,7 +110,7 @@ def _anscombe(proof: Proof, *, stretch: int = 1) -> None:
     )
     proof.explain(
         "The largest relative difference from the first set in a second moment is below 0.2%.",
-        equations=[Equation(abs(second / second[0] - 1).max(), sp.Rational(1, 500), relation="<")],
+        equations=[Equation(abs(second / second[0] - 1).max(), sympy.Rational(1, 500), relation="<")],
     )
     shifted = quartet.astype(float) + proof.random.normal(scale=100, size=(4, 1, 2))
     spreads = np.array([np.cov(points.T, bias=True) for points in shifted])

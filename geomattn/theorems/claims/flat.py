@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn import ops
 from geomattn.attention.gate import Gated
 from geomattn.attention.head import Head
 from geomattn.attention.self_attention import FixedPattern, Mixture
 from geomattn.derive import Definition, Equation, prose
-from geomattn.geometry.fisher import output_manifold
 from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.map_manifolds import output_manifold
 from geomattn.theorems.claims.any_size import (
     SQUARE_B,
     B,
@@ -52,7 +52,7 @@ def _sampled(proof: Proof, claim: str, function: Any, size: int, outputs: int, *
     """The scalar curvature is zero in floats, for a random covariance and at random points."""
     root = proof.random.normal(size=(outputs, 2 * outputs))
     covariance = root @ root.T if outputs < _HEAD_SIZE else proof.random.uniform(0.5, 2, outputs)
-    manifold = output_manifold(function, sp.symbols(f"x:{size}"), covariance=covariance, **slice_)
+    manifold = output_manifold(function, sympy.symbols(f"x:{size}"), covariance=covariance, **slice_)
     points = proof.random.uniform(-1, 1, size=(40 // size, size))
     proof.close(claim, manifold.lambdify("scalar_curvature")(points), 0)
 
@@ -61,15 +61,15 @@ def _affine(proof: Proof, *, bend: Any = 0) -> None:
     explain_no_normal_part(proof, check_no_normal_part(proof, "any chart", B, bend=bend))
     check_no_normal_part(proof, "as many outputs as coordinates", SQUARE_B)
 
-    chart = sp.Matrix([sp.Function(f"phi{a}")(u, v) for a in (1, 2)])
-    mean = unknown_matrix("c", 3, 1) + unknown_matrix("B", 3, 2) * chart + sp.Matrix([0, 0, bend * u * v])
+    chart = sympy.Matrix([sympy.Function(f"phi{a}")(u, v) for a in (1, 2)])
+    mean = unknown_matrix("c", 3, 1) + unknown_matrix("B", 3, 2) * chart + sympy.Matrix([0, 0, bend * u * v])
     entries = unknown_matrix("S", 3, 3)
-    covariance = sp.Matrix(3, 3, lambda i, j: entries[min(i, j), max(i, j)])
+    covariance = sympy.Matrix(3, 3, lambda i, j: entries[min(i, j), max(i, j)])
     symbolic = output_manifold(list(mean), [u, v], covariance=covariance)
     _cross_check(proof, "Riemann = 0, with symbolic c, B, Σ and chart", symbolic, "2 coordinates, 3 outputs")
     mixture = output_manifold(Mixture(unknown_matrix("V", 3, 4)), [u, v])
     _cross_check(proof, "Riemann = 0, with the weights as coordinates", mixture, "3 symbolic values")
-    pattern = FixedPattern(sp.symbols("a:3"), unknown_matrix("W", 2, 3), unknown_matrix("x", 2, 2))
+    pattern = FixedPattern(sympy.symbols("a:3"), unknown_matrix("W", 2, 3), unknown_matrix("x", 2, 2))
     _cross_check(
         proof, "Riemann = 0, with a fixed pattern", output_manifold(pattern, [u, v]), "3 symbolic tokens"
     )
@@ -86,9 +86,9 @@ def _affine(proof: Proof, *, bend: Any = 0) -> None:
 
 def _hull(proof: Proof, *, key_size: int = _HEAD_SIZE) -> None:
     ones, powers = Matrix(r"\mathbf{1}", N, 1), Matrix("e", N, 1)
-    inside, weights = Matrix("C", N, n), powers * sp.Inverse(ones.T * powers)
+    inside, weights = Matrix("C", N, n), powers * sympy.Inverse(ones.T * powers)
 
-    def check_in_hull(claim: str, basis: Matrix) -> tuple[Matrix, sp.MatrixExpr]:
+    def check_in_hull(claim: str, basis: Matrix) -> tuple[Matrix, sympy.MatrixExpr]:
         origin = Matrix("c", basis.rows, 1)
         values = ones * origin.T + inside * basis.T
         proof.equal(claim, values.T * weights, origin + basis * inside.T * weights, covers=ALL_SIZES)
@@ -140,7 +140,7 @@ def _hull(proof: Proof, *, key_size: int = _HEAD_SIZE) -> None:
     _sampled(proof, claim, head, len(directions), _HEAD_SIZE, directions=directions)
     for count in (32, 256):
         head = Head(normal(size=(count, key_size)), normal(size=(count, _HEAD_SIZE)))
-        rank, hull = output_manifold(head, sp.symbols(f"q:{key_size}")).rank(), head.hull_bound({})
+        rank, hull = output_manifold(head, sympy.symbols(f"q:{key_size}")).rank(), head.hull_bound({})
         proof.require(
             f"a random head has the rank of its hull, {hull}",
             rank == hull,
@@ -166,15 +166,15 @@ def _controls(proof: Proof, *, slope: Any = 0, extra_outputs: int = 0) -> None:
     check_no_normal_part(proof, "constant gate on a square map", Matrix("S", n, n) * SQUARE_B)
     proof.explain(
         prose(r"Whatever the gate, take $\phi = \mu$ and $B = I$. There is no normal direction at all:"),
-        equations=check_no_normal_part(proof, "square map", sp.Identity(n)),
+        equations=check_no_normal_part(proof, "square map", sympy.Identity(n)),
         heading="As many outputs as coordinates",
     )
 
     weights = slope * np.array(GATE)
-    head = Head(TRIANGLE, VALUES, scale=1, gate=weights, gate_bias=sp.symbols("b:3"))
+    head = Head(TRIANGLE, VALUES, scale=1, gate=weights, gate_bias=sympy.symbols("b:3"))
     _cross_check(proof, "Riemann = 0 under any constant gate", output_manifold(head, [u, v]), "one head")
     outputs = 2 + extra_outputs
-    square = output_manifold([sp.Function(f"mu{i}")(u, v) for i in range(outputs)], [u, v])
+    square = output_manifold([sympy.Function(f"mu{i}")(u, v) for i in range(outputs)], [u, v])
     _cross_check(proof, "Riemann = 0 for any square map", square, "2 outputs")
 
     normal = proof.random.normal

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import sympy as sp
+import sympy
 
 from geomattn import ops
 from geomattn.derive import Definition, Equation, Label, prose
-from geomattn.geometry.fisher import output_manifold
+from geomattn.geometry.map_manifolds import output_manifold
 from geomattn.theorems.claims.cases import (
     GATE,
     ORIGIN,
@@ -31,7 +31,7 @@ from geomattn.theorems.theorem import Theorem
 def _gate(proof: Proof, *, gate: Any = GATE) -> None:
     plane = gated_plane(gate)
     check_curvature(proof, "the plane has K = 0", gated_plane(gate, 0), 0)
-    check_at_origin(proof, "the gated plane has K(0) = 12/49", plane, sp.Rational(12, 49))
+    check_at_origin(proof, "the gated plane has K(0) = 12/49", plane, sympy.Rational(12, 49))
     proof.curved("a ball around its Riemann excludes zero", plane)
     proof.explain(
         prose(
@@ -44,18 +44,18 @@ def _gate(proof: Proof, *, gate: Any = GATE) -> None:
     )
     proof.include(lambda: plane.derivation().steps)
 
-    alpha = sp.Symbol("alpha", positive=True)
+    alpha = sympy.Symbol("alpha", positive=True)
     partly = gated_plane(gate, alpha)
     curvature = 4 * alpha**3 * (8 - 5 * alpha) / ((2 - alpha) * (7 * alpha**2 - 24 * alpha + 24)) ** 2
     proof.equal("K(0) as a function of the strength α", partly.at([0, 0]).gaussian_curvature, curvature)
-    signs = sp.Poly(sp.Mul(*sp.fraction(curvature / alpha**3)), alpha)
+    signs = sympy.Poly(sympy.Mul(*sympy.fraction(curvature / alpha**3)), alpha)
     proof.require("it is positive for 0 < α ≤ 1", signs.count_roots(0, 1) == 0 and signs(1) > 0)
     with proof.aside():
         strengths = proof.random.uniform(0, 1, size=5)
         proof.close(
             "K(0) at random strengths",
             [partly.lambdify("gaussian_curvature", parameters={alpha: x})([0, 0]) for x in strengths],
-            sp.lambdify(alpha, curvature)(strengths),
+            sympy.lambdify(alpha, curvature)(strengths),
         )
     proof.explain(
         prose(
@@ -70,7 +70,7 @@ def _gate(proof: Proof, *, gate: Any = GATE) -> None:
 
     ungated, head = head_surface(TRIANGLE, VALUES), head_surface(TRIANGLE, VALUES, gate=gate)
     check_curvature(proof, "the head has K = 0", ungated, 0)
-    check_at_origin(proof, "the gated head has K(0) < 0", head, sp.Rational(-447120, 5112121))
+    check_at_origin(proof, "the gated head has K(0) < 0", head, sympy.Rational(-447120, 5112121))
     proof.curved("a ball around its Riemann excludes zero", head)
     proof.explain(
         prose(
@@ -88,9 +88,9 @@ def _gate(proof: Proof, *, gate: Any = GATE) -> None:
 
 
 def _sphere(proof: Proof, *, output: Any = (1, 1, 1)) -> None:
-    patch = sp.ImmutableMatrix([sp.cos(u) * sp.cos(v), sp.cos(u) * sp.sin(v), sp.sin(u)])
-    gated = [entry * ops.sigmoid(sp.log(s / (1 - s))) for entry, s in zip(output, patch)]
-    surface = output_manifold(gated, [u, v], domain={u: (0, sp.pi / 2), v: (0, sp.pi / 2)})
+    patch = sympy.ImmutableMatrix([sympy.cos(u) * sympy.cos(v), sympy.cos(u) * sympy.sin(v), sympy.sin(u)])
+    gated = [entry * ops.sigmoid(sympy.log(s / (1 - s))) for entry, s in zip(output, patch)]
+    surface = output_manifold(gated, [u, v], domain={u: (0, sympy.pi / 2), v: (0, sympy.pi / 2)})
     proof.equal("the gated output is the patch", gated, list(patch))
     check_curvature(proof, "K = 1", surface, 1, box=(0.05, 1.5))
     proof.explain(

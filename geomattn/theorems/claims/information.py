@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn import families
 from geomattn.derive import Definition, Equation, Label, prose
@@ -19,12 +19,12 @@ _STEP = 1e-3
 
 
 def _any_exponential(dimension: int) -> Family:
-    theta = sp.symbols(f"theta_1:{dimension + 1}", real=True)
-    return fisher_rao(sp.Function("psi")(*theta), theta, log_partition=True)
+    theta = sympy.symbols(f"theta_1:{dimension + 1}", real=True)
+    return fisher_rao(sympy.Function("psi")(*theta), theta, log_partition=True)
 
 
 def _dually_flat(proof: Proof, *, alpha: Any = 1, example: Callable[[], Family] = families.gamma) -> None:
-    a = sp.Symbol("alpha", real=True)
+    a = sympy.Symbol("alpha", real=True)
     surface, solid = _any_exponential(2), _any_exponential(3)
     scaled = (1 - a**2) * np.asarray(surface.riemann)
     proof.equal(
@@ -82,18 +82,18 @@ def _kl_hessian(proof: Proof, *, symmetrised: bool = False) -> None:
     def divergence(compute: Callable[[Any, Any], Any], p: Any, q: Any) -> Any:
         return compute(p, q) + (compute(q, p) if symmetrised else 0)
 
-    def check(name: str, family: Family, **scope: Any) -> tuple[sp.Expr, sp.Matrix, dict[Any, Any]]:
+    def check(name: str, family: Family, **scope: Any) -> tuple[sympy.Expr, sympy.Matrix, dict[Any, Any]]:
         x = family.coordinates
-        y = [sp.Symbol(f"{symbol}_q", **symbol.assumptions0) for symbol in x]
+        y = [sympy.Symbol(f"{symbol}_q", **symbol.assumptions0) for symbol in x]
         kl, diagonal = divergence(family.kl_divergence, x, y), dict(zip(y, x))
-        hessian = sp.hessian(kl, y)
+        hessian = sympy.hessian(kl, y)
         slopes = [kl.diff(symbol).subs(diagonal) for symbol in y]
         proof.equal(f"{name}: KL is stationary at p = q", slopes, 0, **scope)
         proof.equal(f"{name}: its Hessian is g", hessian.subs(diagonal).tolist(), family.metric, **scope)
         return kl, hessian, diagonal
 
-    u, v = sp.symbols("u v", real=True)
-    masses = [sp.Function(f"p_{i}")(u, v) for i in (1, 2, 3)]
+    u, v = sympy.symbols("u v", real=True)
+    masses = [sympy.Function(f"p_{i}")(u, v) for i in (1, 2, 3)]
     check(
         "any finite family",
         fisher_rao([*masses, 1 - sum(masses)], [u, v]),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 from scipy.special import softmax
 
 from geomattn import ops
@@ -13,7 +13,7 @@ from geomattn.attention.head import Head
 from geomattn.attention.mobius import MobiusHead, MobiusMap
 from geomattn.attention.transport import rope_generator, rotation
 from geomattn.derive import Definition, Equation, Label, Table, prose, rounded
-from geomattn.geometry.fisher import output_manifold
+from geomattn.geometry.map_manifolds import output_manifold
 from geomattn.theorems.claims import mobius_cost, mobius_maps
 from geomattn.theorems.claims.cases import check_positive
 from geomattn.theorems.claims.mobius_maps import REVIEWERS, check_real_jacobian, complex_normal
@@ -22,25 +22,25 @@ from geomattn.theorems.proof import Proof
 from geomattn.theorems.result import ALL_SIZES, SETTLING_CASE
 from geomattn.theorems.theorem import Theorem
 
-u, v = sp.symbols("u v", real=True)
+u, v = sympy.symbols("u v", real=True)
 _FIXED = "The keys and values are fixed."
-_MAP = MobiusMap(2, sp.I, 1, 3)
+_MAP = MobiusMap(2, sympy.I, 1, 3)
 # Under the rule "real", the complex key p − iq scores as the real key (p, q).
 _REAL_KEYS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 _KEYS, _VALUES = _REAL_KEYS @ [[1], [-1j]], np.eye(4)
 
 
 def _rules(proof: Proof, *, conjugate: int = 1) -> None:
-    x, y = sp.symbols("x y", real=True)
-    real, imaginary = sp.expand((u + sp.I * v) * (x + conjugate * sp.I * y)).as_real_imag()
+    x, y = sympy.symbols("x y", real=True)
+    real, imaginary = sympy.expand((u + sympy.I * v) * (x + conjugate * sympy.I * y)).as_real_imag()
     parts = {
         "real": [real],
-        "modulus": [sp.sqrt(real**2 + imaginary**2)],
+        "modulus": [sympy.sqrt(real**2 + imaginary**2)],
         "separate": [real, imaginary],
     }
     shares = {}
     for rule, logits in parts.items():
-        head = MobiusHead(1, 0, 0, 1, keys=[[0], [x + sp.I * y]], values=[[0], [1]], score=rule)
+        head = MobiusHead(1, 0, 0, 1, keys=[[0], [x + sympy.I * y]], values=[[0], [1]], score=rule)
         found = list(np.ravel(head.weights([u, v])[..., 1]))
         proof.equal(f"“{rule}” is its definition", found, ops.sigmoid(logits), covers="2 keys of size 1")
         shares[rule] = [share.xreplace({u: 1, v: 0, x: -3, y: 4}) for share in found]
@@ -81,14 +81,14 @@ def _rules(proof: Proof, *, conjugate: int = 1) -> None:
 
 def _unknown_complex(letter: str, *shape: int) -> np.ndarray:
     real, imaginary = unknowns(letter, 2, *shape)
-    return real + sp.I * imaginary
+    return real + sympy.I * imaginary
 
 
-def _quotient(top: sp.Expr, bottom: sp.Expr) -> sp.Expr:
+def _quotient(top: sympy.Expr, bottom: sympy.Expr) -> sympy.Expr:
     """With a real denominator, so that its real and imaginary parts can be read off."""
-    real, imaginary = sp.expand(top * bottom.conjugate()).as_real_imag()
-    size = sum(part**2 for part in sp.expand(bottom).as_real_imag())
-    return real / size + sp.I * imaginary / size
+    real, imaginary = sympy.expand(top * bottom.conjugate()).as_real_imag()
+    size = sum(part**2 for part in sympy.expand(bottom).as_real_imag())
+    return real / size + sympy.I * imaginary / size
 
 
 def _check_factorisation(proof: Proof, rule: str, size: int, shift: int = 0) -> None:
@@ -98,7 +98,7 @@ def _check_factorisation(proof: Proof, rule: str, size: int, shift: int = 0) -> 
     moved = [_quotient(*pair) + shift for pair in zip(a * rho + b, c * rho + d)]
     found, expected = (
         MobiusHead(*coefficients, keys=keys, values=values, score=rule)(
-            [*map(sp.re, query), *map(sp.im, query)]
+            [*map(sympy.re, query), *map(sympy.im, query)]
         )
         for coefficients, query in (((a, b, c, d), rho), ((1, 0, 0, 1), moved))
     )
@@ -110,7 +110,7 @@ def _chart(proof: Proof, *, shift: int = 0) -> None:
         _check_factorisation(proof, rule, 2, shift)
     check_real_jacobian(proof)
     head, linear = MobiusHead(*_MAP.matrix, keys=_KEYS, values=_VALUES), Head(_REAL_KEYS, _VALUES, scale=1)
-    moved = [sp.factor(part) for part in (_MAP(u + sp.I * v) + shift).as_real_imag()]
+    moved = [sympy.factor(part) for part in (_MAP(u + sympy.I * v) + shift).as_real_imag()]
     stretch = 37 / ((u + 3) ** 2 + v**2) ** 2
     manifold, plain = output_manifold(head, [u, v]), output_manifold(linear, [u, v])
     curvature = plain.at([part.xreplace({u: 0, v: 0}) for part in moved]).scalar_curvature
@@ -133,7 +133,9 @@ def _chart(proof: Proof, *, shift: int = 0) -> None:
             Definition(p, moved[0]),
             Definition(q, moved[1]),
             Equation(
-                sp.Derivative(p, u) * sp.Derivative(q, v) - sp.Derivative(p, v) * sp.Derivative(q, u), stretch
+                sympy.Derivative(p, u) * sympy.Derivative(q, v)
+                - sympy.Derivative(p, v) * sympy.Derivative(q, u),
+                stretch,
             ),
         ],
         heading="An example",
@@ -175,7 +177,7 @@ def _chart(proof: Proof, *, shift: int = 0) -> None:
 
 
 def _slice(proof: Proof, *, c: Any = "i") -> None:
-    keys = sp.Matrix([[0, 0], [1, 0], [0, 1], [sp.I, sp.I]])
+    keys = sympy.Matrix([[0, 0], [1, 0], [0, 1], [sympy.I, sympy.I]])
     linear, mobius = (
         output_manifold(
             MobiusHead(1, 0, lower, 1, keys=keys, values=_VALUES, scale=1), [u, v], directions=np.eye(2, 4)
@@ -199,7 +201,7 @@ def _slice(proof: Proof, *, c: Any = "i") -> None:
             "and the image becomes a bowl, with positive Gaussian curvature at 0."
         ),
         equations=[
-            Equation(u / (sp.I * u + 1), (u - sp.I * u**2) / (1 + u**2)),
+            Equation(u / (sympy.I * u + 1), (u - sympy.I * u**2) / (1 + u**2)),
             Equation(Label("K"), curvature, at={u: 0, v: 0}, quantity=(mobius, "gaussian_curvature", ())),
         ],
         heading="The Möbius head",
@@ -217,32 +219,35 @@ def _check_concentration(proof: Proof) -> None:
     (a, b, c, d, rho), keys = (_unknown_complex(name, 1)[0] for name in "abcdz"), _unknown_complex("k", 3, 1)
     weights = MobiusHead(a, b, c, d, keys=keys, values=np.eye(3)).weights(rho.as_real_imag())
     real, imaginary = _quotient(a * rho + b, c * rho + d).as_real_imag()
-    scores = [real * sp.re(key) - imaginary * sp.im(key) for (key,) in keys]
+    scores = [real * sympy.re(key) - imaginary * sympy.im(key) for (key,) in keys]
     proof.equal(
         "the weights are a softmax of Re(f k)", weights, ops.softmax(scores), covers="3 keys of size 1"
     )
     offsets, sizes = unknowns("s", 3), "3 keys"
     check_positive(proof, "a weight is positive", ops.softmax(offsets)[0], covers=sizes)
     # At the distance ε from the pole, the query and so each score is a constant plus a multiple of 1/ε.
-    epsilon, *gaps = sp.symbols("epsilon g2 g3", positive=True)
-    rates = sp.Symbol("r", real=True) - np.array([0, *gaps])
+    epsilon, *gaps = sympy.symbols("epsilon g2 g3", positive=True)
+    rates = sympy.Symbol("r", real=True) - np.array([0, *gaps])
     first, *others = ops.softmax(offsets + rates / epsilon)
-    odds = [sp.exp(offset - offsets[0] - gap / epsilon) for offset, gap in zip(offsets[1:], gaps)]
+    odds = [sympy.exp(offset - offsets[0] - gap / epsilon) for offset, gap in zip(offsets[1:], gaps)]
     proof.equal("the odds against the leading key", [other / first for other in others], odds, covers=sizes)
-    limits = [sp.limit(x, epsilon, 0, "+") for x in odds]
+    limits = [sympy.limit(x, epsilon, 0, "+") for x in odds]
     proof.require("they tend to 0 at the pole", limits == [0, 0] or None, covers=sizes)
 
 
 def _sparsity(proof: Proof, *, centre: int = -3) -> None:
-    head, epsilon = MobiusHead(*_MAP.matrix, keys=_KEYS, values=_VALUES), sp.Symbol("epsilon", positive=True)
+    head, epsilon = (
+        MobiusHead(*_MAP.matrix, keys=_KEYS, values=_VALUES),
+        sympy.Symbol("epsilon", positive=True),
+    )
     _check_concentration(proof)
-    query = sp.apart(_MAP(centre + epsilon), epsilon)
+    query = sympy.apart(_MAP(centre + epsilon), epsilon)
     scores = _REAL_KEYS @ query.as_real_imag()
-    residues = sorted(sp.cancel(epsilon * score).xreplace({epsilon: 0}) for score in scores)
-    leads = sp.Gt(residues[-1], residues[-2], evaluate=False)
+    residues = sorted(sympy.cancel(epsilon * score).xreplace({epsilon: 0}) for score in scores)
+    leads = sympy.Gt(residues[-1], residues[-2], evaluate=False)
     proof.require("in the example one score outgrows the rest", leads, cross_check=True)
-    a, b, c, d, h = sp.symbols("a b c d h")
-    f, expansion = sp.Function("f"), a / c - (a * d - b * c) / (c**2 * h)
+    a, b, c, d, h = sympy.symbols("a b c d h")
+    f, expansion = sympy.Function("f"), a / c - (a * d - b * c) / (c**2 * h)
     proof.equal("the query grows as 1/h", MobiusMap(a, b, c, d)(h - d / c), expansion, covers=ALL_SIZES)
     proof.explain(
         prose(
@@ -256,7 +261,7 @@ def _sparsity(proof: Proof, *, centre: int = -3) -> None:
     turned = (rotation(rope_generator(2, exact=True), [3, 2, 1, 0]) @ _REAL_KEYS[..., None])[..., 0]
     heads = Head(_REAL_KEYS, _VALUES, scale=1), Head(turned, _VALUES, scale=1), head
 
-    def row(offset: sp.Rational) -> list[Any]:
+    def row(offset: sympy.Rational) -> list[Any]:
         found = [
             sorted(rounded(weight, digits=3) for weight in one.weights([centre + offset, 0])) for one in heads
         ]
@@ -270,7 +275,7 @@ def _sparsity(proof: Proof, *, centre: int = -3) -> None:
             "The table has the largest and the smallest weight. The standard and RoPE heads have the same "
             "query and keys, as real pairs, and the keys lie 3, 2, 1 and 0 places back."
         ),
-        table=Table(header, [row(sp.Rational(1, n)) for n in (1, 4, 16)]),
+        table=Table(header, [row(sympy.Rational(1, n)) for n in (1, 4, 16)]),
         heading="Beside a standard and a RoPE head",
     )
     offsets = proof.random.uniform(0.01, 0.03, size=20)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.attention.mobius import MobiusHead, attention_cost
 from geomattn.attention.mobius.pairs import Pair
@@ -132,12 +132,12 @@ def _tally(name: str, run: str, count: int, size: int) -> tuple[int, int]:
     return weights.size, _counted_forward(run, inputs, weights)[1]
 
 
-def _fit(values: Any, places: tuple[int, ...], variable: sp.Symbol) -> sp.Expr:
-    return sp.expand(sp.interpolate(list(zip(places, values)), variable))
+def _fit(values: Any, places: tuple[int, ...], variable: sympy.Symbol) -> sympy.Expr:
+    return sympy.expand(sympy.interpolate(list(zip(places, values)), variable))
 
 
 def _cost(proof: Proof, *, runs: Any = tuple(_HEADS)) -> None:
-    n, d = sp.symbols("n d", positive=True, integer=True)
+    n, d = sympy.symbols("n d", positive=True, integer=True)
     counts, sizes, covers = (1, 2, 3), (2, 4, 6), "n ≤ 3 and d = 2, 4, 6"
     totals = {}
     for (name, title), run in zip(_HEADS.items(), runs):
@@ -149,7 +149,7 @@ def _cost(proof: Proof, *, runs: Any = tuple(_HEADS)) -> None:
         ]
         proof.equal(f"{title}: the counts", fitted, list(_claimed(name, n, d)), covers=covers)
         totals[name] = fitted[1]
-    leading = {name: sp.Poly(total, n).LC().coeff(d) for name, total in totals.items()}
+    leading = {name: sympy.Poly(total, n).LC().coeff(d) for name, total in totals.items()}
     ratios = [leading[name] / leading["standard"] for name in _HEADS]
     proof.equal("the terms in n²d are as 1, 1, 2, 3 and 4", ratios, [1, 1, 2, 3, 4], covers=SETTLING_CASE)
     for (name, title), run in zip(_HEADS.items(), runs):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.attention.mobius import Circle, Line, MobiusMap, cross_ratio
 from geomattn.attention.mobius.pairs import Pair
@@ -19,8 +19,8 @@ from geomattn.theorems.result import ALL_SIZES, SETTLING_CASE
 from geomattn.theorems.theorem import Theorem
 
 # `Proof.equal` takes symbols to be real. A rational identity that holds for those holds for complex ones.
-a, b, c, d, z, w, k = sp.symbols("a b c d z w k")
-_GREEK = sp.symbols("alpha beta gamma delta")
+a, b, c, d, z, w, k = sympy.symbols("a b c d z w k")
+_GREEK = sympy.symbols("alpha beta gamma delta")
 _INVERTIBLE = "The coefficients are complex, with ad − bc ≠ 0."
 REVIEWERS = (
     "Reviewers of MöbiusAttention (arXiv 2409.12175) asked the question. The paper's full text was not read; "
@@ -44,7 +44,7 @@ def _group(proof: Proof, *, compose: Callable[[MobiusMap, MobiusMap], MobiusMap]
     proof.equal("a multiple gives the same map", MobiusMap(*k * outer.matrix)(z), outer(z), covers=ALL_SIZES)
     bending = -2 * c * outer.determinant / (c * z + d) ** 3
     proof.equal("the second derivative is 0 only if c is", outer(z).diff(z, 2), bending, covers=ALL_SIZES)
-    f, g = sp.Function("f"), sp.Function("g")
+    f, g = sympy.Function("f"), sympy.Function("g")
     (F, f_is), (G, g_is) = named("F", outer.matrix), named("G", inner.matrix)
     proof.explain(
         prose(
@@ -63,7 +63,7 @@ def _group(proof: Proof, *, compose: Callable[[MobiusMap, MobiusMap], MobiusMap]
     )
     proof.explain(
         prose("Since $ad - bc \\neq 0$, the second derivative is identically 0 exactly when $c = 0$."),
-        equations=[Equation(sp.Derivative(f(z), z, 2), bending)],
+        equations=[Equation(sympy.Derivative(f(z), z, 2), bending)],
         heading="More than linear",
     )
     first, second, third = (MobiusMap(*row) for row in complex_normal(proof, 3, 4))
@@ -74,7 +74,7 @@ def _group(proof: Proof, *, compose: Callable[[MobiusMap, MobiusMap], MobiusMap]
 
 def _check_normal_forms(proof: Proof) -> None:
     """Each map is conjugate to kz or to a shift. With c ≠ 0 it is written by its fixed points p and q."""
-    p, q = sp.symbols("p q")
+    p, q = sympy.symbols("p q")
     two, one = (MobiusMap(a, -c * p * other, c, a - c * (p + other))(z) for other in (q, p))
     affine, fixed = MobiusMap(a, b, 0, d)(z), b / (d - a)
     proof.equal(
@@ -91,14 +91,14 @@ def _check_normal_forms(proof: Proof) -> None:
     )
 
 
-def _check_ranges(proof: Proof, tau: sp.Expr) -> None:
+def _check_ranges(proof: Proof, tau: sympy.Expr) -> None:
     """The range of τ for each kind of k. As τ is the same for 1/k, it is enough to take |k| ≥ 1."""
     proof.equal("k and 1/k have the same τ", tau.subs(k, 1 / k), tau, covers=ALL_SIZES)
     proof.equal("a half turn has τ = 0", tau.subs(k, -1), 0, covers=SETTLING_CASE)
-    size, t = 1 + sp.Symbol("s", positive=True), sp.Symbol("t", real=True, nonzero=True)
+    size, t = 1 + sympy.Symbol("s", positive=True), sympy.Symbol("t", real=True, nonzero=True)
     check_positive(proof, "a stretch has τ > 4", tau.subs(k, size) - 4, covers=ALL_SIZES)
     check_positive(proof, "a stretch with a half turn has τ < 0", -tau.subs(k, -size), covers=ALL_SIZES)
-    turn = (1 - t**2 + 2 * sp.I * t) / (1 + t**2)  # every k of modulus 1, apart from ±1
+    turn = (1 - t**2 + 2 * sympy.I * t) / (1 + t**2)  # every k of modulus 1, apart from ±1
     real, imaginary = tau.subs(k, turn).as_real_imag()
     proof.equal("any other rotation has a real τ", imaginary, 0, covers=ALL_SIZES)
     check_positive(proof, "it lies between 0 and 4", real * (4 - real), covers=ALL_SIZES)
@@ -108,18 +108,18 @@ def _check_ranges(proof: Proof, tau: sp.Expr) -> None:
 
 def _classes(proof: Proof, *, undo: Callable[[MobiusMap], MobiusMap] = MobiusMap.inverse) -> None:
     f, scaling = MobiusMap(a, b, c, d), MobiusMap(k, 0, 0, 1)
-    tau, theta = k + 2 + 1 / k, sp.Symbol("theta", real=True)
+    tau, theta = k + 2 + 1 / k, sympy.Symbol("theta", real=True)
     proof.equal(
         "a conjugate of z ↦ kz has τ = k + 2 + 1/k",
         (f @ scaling @ undo(f)).trace_invariant,
         tau,
         covers=ALL_SIZES,
     )
-    discriminant = sp.discriminant(c * z**2 + (d - a) * z - b, z)
+    discriminant = sympy.discriminant(c * z**2 + (d - a) * z - b, z)
     proof.equal(
         "fixed points merge at τ = 4", discriminant, f.determinant * (f.trace_invariant - 4), covers=ALL_SIZES
     )
-    stretched, turned = 4 + (k - 1) ** 2 / k, 4 * sp.cos(theta / 2) ** 2
+    stretched, turned = 4 + (k - 1) ** 2 / k, 4 * sympy.cos(theta / 2) ** 2
     _check_normal_forms(proof)
     _check_ranges(proof, tau)
     t = Label(r"\tau")
@@ -142,16 +142,16 @@ def _classes(proof: Proof, *, undo: Callable[[MobiusMap], MobiusMap] = MobiusMap
         ),
         equations=[
             Equation(tau, stretched),
-            Equation(tau.subs(k, sp.exp(sp.I * theta)), turned),
+            Equation(tau.subs(k, sympy.exp(sympy.I * theta)), turned),
         ],
         heading="Two fixed points",
     )
     forms = {
         "circular": -z,
-        "elliptic": sp.I * z,
+        "elliptic": sympy.I * z,
         "parabolic": z + 1,
         "hyperbolic": 2 * z,
-        "loxodromic": 2 * sp.I * z,
+        "loxodromic": 2 * sympy.I * z,
     }
     mover, rows = MobiusMap(2, "i", 1, 3), []
     for name, form in forms.items():
@@ -181,7 +181,7 @@ def _circles(proof: Proof, *, bend: int = 0) -> None:
         ratio(*points),
         covers=ALL_SIZES,
     )
-    f = sp.Function("f")
+    f = sympy.Function("f")
     proof.explain(
         "A difference of images is the difference of the points, times a constant and a factor for each "
         "point. Each point appears once above the line of a cross-ratio and once below, so those factors "
@@ -195,12 +195,12 @@ def _circles(proof: Proof, *, bend: int = 0) -> None:
     )
 
     matrix, form, pair, conjugates = (
-        sp.Matrix([[a, b], [c, d]]),
-        sp.Matrix(unknowns("h", 2, 2)),
-        sp.Matrix([z, 1]),
-        sp.Matrix([w, 1]),
+        sympy.Matrix([[a, b], [c, d]]),
+        sympy.Matrix(unknowns("h", 2, 2)),
+        sympy.Matrix([z, 1]),
+        sympy.Matrix([w, 1]),
     )
-    barred = sp.Matrix(2, 2, _GREEK)  # The conjugates are independent unknowns, and w is that of z.
+    barred = sympy.Matrix(2, 2, _GREEK)  # The conjugates are independent unknowns, and w is that of z.
     image, factor = barred.adjugate().T * form * matrix.adjugate(), matrix.det() * barred.det()
     proof.equal(
         "the image is the zero set of a form",
@@ -225,11 +225,11 @@ def _circles(proof: Proof, *, bend: int = 0) -> None:
         formula=r"H' = (F^{-1})^* H F^{-1}, \qquad \det H' = \det H / |\det F|^2 < 0",
         heading="Circles and lines",
     )
-    circle, t = MobiusMap(0, 1, 1, 0).image(Line(1, "i")), sp.Symbol("t", real=True)
+    circle, t = MobiusMap(0, 1, 1, 0).image(Line(1, "i")), sympy.Symbol("t", real=True)
     proof.require("1/z sends the line Re z = 1 to a circle", circle == Circle("1/2", "1/2"), cross_check=True)
     proof.explain(
         prose("For example, $1/z$ sends the line $1 + it$ to a circle."),
-        equations=[Equation(sp.Abs(1 / (1 + sp.I * t) - sp.S.Half, evaluate=False), sp.S.Half)],
+        equations=[Equation(sympy.Abs(1 / (1 + sympy.I * t) - sympy.S.Half, evaluate=False), sympy.S.Half)],
     )
 
     mobius, source = MobiusMap(*complex_normal(proof, 4)), Circle(complex(*proof.random.normal(size=2)), 1)
@@ -244,7 +244,7 @@ def _circles(proof: Proof, *, bend: int = 0) -> None:
 
 def check_real_jacobian(proof: Proof, mirror: int = 1) -> None:
     """Off its pole every map, with c = 0 or not, has the positive Jacobian |ad − bc|² / |cz + d|⁴."""
-    (A, B, C, D), (x, y) = (Pair(*unknowns(name, 2)) for name in "abcd"), sp.symbols("x y", real=True)
+    (A, B, C, D), (x, y) = (Pair(*unknowns(name, 2)) for name in "abcd"), sympy.symbols("x y", real=True)
     point, straight, crossed = Pair(x, mirror * y), A * D, B * C
     below = C * point + D
     image = (A * point + B) / below
@@ -271,12 +271,12 @@ def _determinant(proof: Proof, *, mirror: int = 1) -> None:
     )
 
     check_real_jacobian(proof, mirror)
-    example, g = MobiusMap(2, 1, 1, 1), sp.Function("f")
+    example, g = MobiusMap(2, 1, 1, 1), sympy.Function("f")
     scales = [abs(example.derivative(point)) ** 2 for point in ("1", "-1/2")]
     proof.equal(
         "a map with determinant 1 changes areas",
         [example.determinant, *scales],
-        [1, sp.Rational(1, 16), 16],
+        [1, sympy.Rational(1, 16), 16],
         covers=SETTLING_CASE,
     )
     proof.explain(
@@ -297,7 +297,7 @@ def _determinant(proof: Proof, *, mirror: int = 1) -> None:
         ),
         equations=[
             Definition(g(z), example(z)),
-            Equation(sp.Derivative(g(z), z), sp.factor(example.derivative(z))),
+            Equation(sympy.Derivative(g(z), z), sympy.factor(example.derivative(z))),
         ],
     )
     points = -1 + proof.random.uniform(0.5, 2, size=50) * np.exp(1j * proof.random.uniform(0, 7, size=50))

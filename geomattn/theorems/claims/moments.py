@@ -5,19 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn import moments as mo
 from geomattn import ops
 from geomattn.attention.head import Head
 from geomattn.derive import Definition, Equation, Label, prose
-from geomattn.geometry.fisher import output_manifold
+from geomattn.geometry.map_manifolds import output_manifold
 from geomattn.theorems.claims import distributions
 from geomattn.theorems.claims.symbol_arrays import named, unknowns
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.theorem import Theorem
 
-u, v, s = sp.symbols("u v s", real=True)
+u, v, s = sympy.symbols("u v s", real=True)
 _UNGATED = "The head has fixed keys and values, and no gate."
 
 
@@ -29,7 +29,7 @@ def _derivatives(proof: Proof, *, gate: Any = None) -> None:
     proof.equal("the output is a mean", head([u, v]), ops.softmax(s * keys @ [u, v]) @ values, covers=sizes)
     proof.equal(
         "the softmax has its Jacobian",
-        sp.Matrix(softmax).jacobian(logits),
+        sympy.Matrix(softmax).jacobian(logits),
         np.diag(softmax) - np.outer(softmax, softmax),
         covers=sizes,
     )
@@ -37,7 +37,7 @@ def _derivatives(proof: Proof, *, gate: Any = None) -> None:
     rates = s * (np.diag(a) - np.outer(a, a))[:2] @ keys
 
     def gradient(polynomials: Any) -> Any:
-        return np.array(sp.Matrix(polynomials).jacobian(free)) @ rates
+        return np.array(sympy.Matrix(polynomials).jacobian(free)) @ rates
 
     (slopes,), key, value = gradient(a @ values), keys - a @ keys, (values - a @ values)[:, 0]
     proof.equal("the Jacobian is a covariance", slopes, s * (a * value) @ key, covers=sizes)
@@ -61,14 +61,14 @@ def _derivatives(proof: Proof, *, gate: Any = None) -> None:
         heading="The Hessian",
     )
     p, y = Label("p"), Label("y")
-    variance, skewness = (sp.factor(mo.cumulant([0, 1], order, weights=[1 - p, p])) for order in (2, 3))
+    variance, skewness = (sympy.factor(mo.cumulant([0, 1], order, weights=[1 - p, p])) for order in (2, 3))
     proof.explain(
         prose("With two keys, 0 and 1, that are also the values, these are a coin's cumulants."),
         equations=[
-            Definition(p, 1 / (1 + sp.exp(-s * u))),
+            Definition(p, 1 / (1 + sympy.exp(-s * u))),
             Definition(y, p),
-            Equation(sp.Derivative(y, u), s * variance),
-            Equation(sp.Derivative(y, u, 2), s**2 * skewness),
+            Equation(sympy.Derivative(y, u), s * variance),
+            Equation(sympy.Derivative(y, u, 2), s**2 * skewness),
         ],
         heading="An example",
     )
@@ -144,7 +144,7 @@ def _xor(proof: Proof, *, leak: int = 0) -> None:
     report, skewness = mo.independence(points), mo.coskewness(points)[0, 1, 2]
     proof.require("the variables are independent in pairs", report.pairwise)
     proof.require("they are not mutually independent", not report.mutual)
-    proof.equal("the covariance is the identity", mo.covariance(points), sp.eye(3))
+    proof.equal("the covariance is the identity", mo.covariance(points), sympy.eye(3))
     proof.equal("the co-skewness is 1", skewness, 1)
     X, points_are = named("X", points)
     proof.explain(
@@ -152,13 +152,16 @@ def _xor(proof: Proof, *, leak: int = 0) -> None:
             "The rows of $X$ are equally likely, and have mean 0. Any two columns show each pair of signs "
             "once, so they are independent. The product of a row is always 1, so that is the co-skewness."
         ),
-        equations=[points_are, Equation(X.T * X, 4 * sp.Matrix(mo.covariance(points)))],
+        equations=[points_are, Equation(X.T * X, 4 * sympy.Matrix(mo.covariance(points)))],
         heading="The distribution",
     )
 
     head = Head(points[:, :2], points, scale=1)
-    manifold, output = output_manifold(head, [u, v]), [sp.tanh(u), sp.tanh(v), sp.tanh(u) * sp.tanh(v)]
-    law = -1 / (1 + sp.tanh(u) ** 2 + sp.tanh(v) ** 2) ** 2
+    manifold, output = (
+        output_manifold(head, [u, v]),
+        [sympy.tanh(u), sympy.tanh(v), sympy.tanh(u) * sympy.tanh(v)],
+    )
+    law = -1 / (1 + sympy.tanh(u) ** 2 + sympy.tanh(v) ** 2) ** 2
     proof.equal("the head's image is a saddle", head([u, v]), output)
     proof.equal("K = −1 at q = 0", manifold.at([0, 0]).gaussian_curvature, -1)
     proof.explain(

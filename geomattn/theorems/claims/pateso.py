@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 from scipy.linalg import block_diag, expm
 
 from geomattn.attention import transport as tr
@@ -24,12 +24,12 @@ _LEFT, _RIGHT = tr.so4_generators()
 
 
 def _so4(proof: Proof, *, left: Any = _LEFT, right: Any = _RIGHT) -> None:
-    basis, x, t = np.concatenate([left, right]), unknowns("x", 4), sp.Symbol("t", real=True)
-    point, units = sp.Quaternion(*x), [sp.Quaternion(*row) for row in np.eye(4, dtype=int)[1:]]
+    basis, x, t = np.concatenate([left, right]), unknowns("x", 4), sympy.Symbol("t", real=True)
+    point, units = sympy.Quaternion(*x), [sympy.Quaternion(*row) for row in np.eye(4, dtype=int)[1:]]
     products = [*(unit * point for unit in units), *(point * unit for unit in units)]
     proof.equal("they multiply by i, j and k", basis @ x, [product.args for product in products])
     proof.equal("they are skew", basis + basis.mT, 0)
-    proof.equal("the six are independent", sp.Matrix(basis.reshape(6, 16)).rank(), 6)
+    proof.equal("the six are independent", sympy.Matrix(basis.reshape(6, 16)).rank(), 6)
     proof.equal("left and right commute", left[:, None] @ right - right @ left[:, None], 0)
     for name, side, sign in (("left", left, 2), ("right", right, -2)):
         following = np.roll(side, -1, axis=0)
@@ -38,10 +38,10 @@ def _so4(proof: Proof, *, left: Any = _LEFT, right: Any = _RIGHT) -> None:
             side @ following - following @ side,
             sign * np.roll(side, 1, axis=0),
         )
-    waves = sp.cos(t) * np.eye(4, dtype=int) + sp.sin(t) * basis
+    waves = sympy.cos(t) * np.eye(4, dtype=int) + sympy.sin(t) * basis
     proof.equal(
         "cos t + J sin t has the derivative J times itself",
-        np.array(sp.Array(waves).diff(t).tolist()),
+        np.array(sympy.Array(waves).diff(t).tolist()),
         basis @ waves,
     )
     (L, lefts_are), (R, rights_are) = (
@@ -84,7 +84,7 @@ def _so4(proof: Proof, *, left: Any = _LEFT, right: Any = _RIGHT) -> None:
 
 
 def _area(proof: Proof, *, form: str = SYMPLECTIC) -> None:
-    coupling, x, y = sp.Symbol("lambda", real=True), unknowns("x", 4), unknowns("y", 4)
+    coupling, x, y = sympy.Symbol("lambda", real=True), unknowns("x", 4), unknowns("y", 4)
     transport = tr.PaTESO(4, frequencies=unknowns("omega", 2)[None], coupling=coupling, form=form)
     loop, sizes = np.stack([x, y], axis=-1), "4 vertices, a block of size 4"
     area = ((x[2] - x[0]) * (y[3] - y[1]) - (y[2] - y[0]) * (x[3] - x[1])) / 2  # from the diagonals
@@ -94,7 +94,7 @@ def _area(proof: Proof, *, form: str = SYMPLECTIC) -> None:
         tr.rotation(_RIGHT[0], 2 * coupling * area),
         covers=sizes,
     )
-    proof.equal("on a line there is no holonomy", tr.holonomy(transport, x), sp.eye(4), covers=sizes)
+    proof.equal("on a line there is no holonomy", tr.holonomy(transport, x), sympy.eye(4), covers=sizes)
     step = unknowns("omega", 2)[0] * (x[1] - x[0])
     proof.equal(
         "on a line it turns with the distance",
@@ -113,7 +113,7 @@ def _area(proof: Proof, *, form: str = SYMPLECTIC) -> None:
         ],
         heading="Angles add",
     )
-    w, h = sp.symbols("w h", positive=True)
+    w, h = sympy.symbols("w h", positive=True)
     corners, square = (
         [[0, 0], [w, 0], [w, h], [0, h]],
         tr.PaTESO(4, frequencies=[[0, 0]], coupling=coupling, form=form),
@@ -125,7 +125,7 @@ def _area(proof: Proof, *, form: str = SYMPLECTIC) -> None:
             "Counterclockwise around a rectangle with sides $w$ and $h$, the product of the four edges is "
             "$H$."
         ),
-        equations=[j_is, h_is, Equation(H, sp.cos(angle) * sp.Identity(4) + sp.sin(angle) * J)],
+        equations=[j_is, h_is, Equation(H, sympy.cos(angle) * sympy.Identity(4) + sympy.sin(angle) * J)],
         heading="A rectangle",
     )
     proof.explain(
@@ -152,13 +152,13 @@ def _left(proof: Proof, *, units: Any = ("i", "j")) -> None:
     proof.equal(
         "one generator has no holonomy",
         tr.holonomy(shared, unknowns("p", 3, 2)),
-        sp.eye(4),
+        sympy.eye(4),
         covers="3 vertices, a block of size 4",
     )
-    w, h = sp.symbols("w h", positive=True)
+    w, h = sympy.symbols("w h", positive=True)
     split, law = (
         tr.PaTESO(4, frequencies=[[1, 1]], coupling=0, left=units),
-        4 - 8 * sp.sin(w) ** 2 * sp.sin(h) ** 2,
+        4 - 8 * sympy.sin(w) ** 2 * sympy.sin(h) ** 2,
     )
     rectangle = [[0, 0], [w, 0], [w, h], [0, h]]
     trace = tr.holonomy(split, rectangle).trace()
@@ -183,7 +183,7 @@ def _left(proof: Proof, *, units: Any = ("i", "j")) -> None:
             "rectangle with sides $w$ and $h$ gives the commutator of the two rotations. The identity has "
             "trace 4, so this is the identity only if a side is a multiple of $\\pi$."
         ),
-        equations=[x_is, y_is, Equation(sp.Trace(Y.T * X.T * Y * X), law)],
+        equations=[x_is, y_is, Equation(sympy.Trace(Y.T * X.T * Y * X), law)],
         heading="A generator for each axis",
     )
     sides, corners = proof.random.uniform(0, 3, size=(20, 1, 2)), proof.random.normal(size=(20, 1, 2))

@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.derive import Definition, Label, prose
-from geomattn.geometry.fisher import output_manifold
+from geomattn.geometry.map_manifolds import output_manifold
 from geomattn.theorems.claims.cases import UNIT_COVARIANCE, check_curvature, check_positive, u, v
 from geomattn.theorems.claims.worked_surface import surface_steps
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.theorem import Theorem
 
-h = sp.Symbol("h", positive=True)
+h = sympy.Symbol("h", positive=True)
 _BOX = (0.5, 2)
 
 
@@ -24,7 +24,7 @@ def _second_difference(mean: Any) -> Any:
 
 def _flat_with_proxy(proof: Proof, name: str, mean: Any, size: Any) -> Any:
     """Check that the map is flat, and that its second difference along v has this size."""
-    surface = output_manifold(list(mean), [u, v], domain={u: (0, sp.oo)})
+    surface = output_manifold(list(mean), [u, v], domain={u: (0, sympy.oo)})
     check_curvature(proof, f"{name}: K = 0", surface, 0, box=_BOX)
     difference = _second_difference(mean)
     proof.equal(f"{name}: the proxy's formula", difference.dot(difference), size**2)
@@ -34,18 +34,20 @@ def _flat_with_proxy(proof: Proof, name: str, mean: Any, size: Any) -> Any:
             [points + np.array([0, k * step]) for k in (-1, 0, 1)]
         )
         measured = np.linalg.norm(before - 2 * here + after, axis=-1) / step**2
-        proof.close(f"{name}: the proxy's formula", measured, sp.lambdify((u, h), size)(points[:, 0], step))
+        proof.close(
+            f"{name}: the proxy's formula", measured, sympy.lambdify((u, h), size)(points[:, 0], step)
+        )
     return surface
 
 
 def _proxy(proof: Proof, *, lift: Any = 0) -> None:
     """``lift`` raises the polar plane into a helicoid, which is not flat."""
-    turn = 2 * (1 - sp.cos(h)) / h**2
-    t = sp.Symbol("t", positive=True)  # h = 4 atan t covers the steps between 0 and 2π
-    check_positive(proof, "1 − cos h is positive", sp.expand_trig(1 - sp.cos(4 * sp.atan(t))))
-    polar = sp.ImmutableMatrix([u * sp.cos(v), u * sp.sin(v), lift * v])
-    cylinder = sp.ImmutableMatrix([sp.cos(v), sp.sin(v), u])
-    _flat_with_proxy(proof, "straight plane", sp.ImmutableMatrix([u, v, 0]), sp.S.Zero)
+    turn = 2 * (1 - sympy.cos(h)) / h**2
+    t = sympy.Symbol("t", positive=True)  # h = 4 atan t covers the steps between 0 and 2π
+    check_positive(proof, "1 − cos h is positive", sympy.expand_trig(1 - sympy.cos(4 * sympy.atan(t))))
+    polar = sympy.ImmutableMatrix([u * sympy.cos(v), u * sympy.sin(v), lift * v])
+    cylinder = sympy.ImmutableMatrix([sympy.cos(v), sympy.sin(v), u])
+    _flat_with_proxy(proof, "straight plane", sympy.ImmutableMatrix([u, v, 0]), sympy.S.Zero)
 
     def equations(surface: Any, mean: Any, size: Any) -> list[Definition]:
         return [

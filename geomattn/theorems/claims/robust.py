@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 from flint import arb, fmpq
 
 from geomattn.derive import Definition, Label, Table, prose, rounded
@@ -27,9 +27,9 @@ from geomattn.theorems.proof import Proof
 from geomattn.theorems.theorem import Theorem
 
 # For each symbol, a centre and a radius.
-Box = Mapping[sp.Symbol, tuple[fmpq, fmpq]]
+Box = Mapping[sympy.Symbol, tuple[fmpq, fmpq]]
 
-_POINT_RADIUS, _WEIGHT_RADIUS = sp.Rational(1, 10), sp.Rational(1, 20)
+_POINT_RADIUS, _WEIGHT_RADIUS = sympy.Rational(1, 10), sympy.Rational(1, 20)
 _MOST_BOXES = 2000
 # A ball around K widens about this much faster with a coordinate than with a weight.
 _COORDINATE_SENSITIVITY = 12
@@ -73,10 +73,10 @@ def _robust(
     if (left := _unproved_part(family, box)) is None:
         proof.require(claim, True, arithmetic="ball")
     else:
-        middle = {x: sp.Rational(int(centre.p), int(centre.q)) for x, (centre, _) in left.items()}
+        middle = {x: sympy.Rational(int(centre.p), int(centre.q)) for x, (centre, _) in left.items()}
         there = family.at([middle[u], middle[v]], {x: middle[x] for x in weights}).gaussian_curvature
         # The work may only have run out, so it takes a value of K to refute the claim.
-        refuting = sp.Gt(there, 0, evaluate=False) if there.is_nonpositive else None
+        refuting = sympy.Gt(there, 0, evaluate=False) if there.is_nonpositive else None
         where = ", ".join(f"{x} = {value}" for x, value in middle.items())
         proof.require(claim, refuting, arithmetic="ball", detail=f"the proof stops at {where}")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.derive import Definition
 
@@ -13,15 +13,15 @@ from geomattn.derive import Definition
 def unknowns(letter: str, *shape: int) -> np.ndarray:
     """An array of real symbols, indexed from 1."""
     names = (letter + "".join(str(place + 1) for place in index) for index in np.ndindex(shape))
-    return np.array([sp.Symbol(name, real=True) for name in names]).reshape(shape)
+    return np.array([sympy.Symbol(name, real=True) for name in names]).reshape(shape)
 
 
-def unknown_matrix(letter: str, rows: int, columns: int) -> sp.ImmutableMatrix:
-    return sp.ImmutableMatrix(unknowns(letter, rows, columns))
+def unknown_matrix(letter: str, rows: int, columns: int) -> sympy.ImmutableMatrix:
+    return sympy.ImmutableMatrix(unknowns(letter, rows, columns))
 
 
-def named(name: str, entries: Any) -> tuple[sp.MatrixSymbol, Definition]:
+def named(name: str, entries: Any) -> tuple[sympy.MatrixSymbol, Definition]:
     """A name for a matrix or a column, and the line of a derivation that gives it."""
-    matrix = sp.ImmutableMatrix(entries)
-    symbol = sp.MatrixSymbol(name, *matrix.shape)
+    matrix = sympy.ImmutableMatrix(entries)
+    symbol = sympy.MatrixSymbol(name, *matrix.shape)
     return symbol, Definition(symbol, matrix)

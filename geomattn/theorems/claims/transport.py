@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 from scipy.linalg import expm
 from scipy.special import expit, softmax
 
@@ -20,12 +20,12 @@ from geomattn.theorems.result import ALL_SIZES
 from geomattn.theorems.theorem import Theorem
 
 _FRAMES = "Each frame T is invertible, and the token's metric is the inverse of T Tᵀ."
-_SIZE = sp.Symbol("d", positive=True, integer=True)
+_SIZE = sympy.Symbol("d", positive=True, integer=True)
 
 
-def _matrices(letter: str) -> list[sp.MatrixSymbol]:
+def _matrices(letter: str) -> list[sympy.MatrixSymbol]:
     """Three square matrices of any one size."""
-    return [sp.MatrixSymbol(f"{letter}_{index}", _SIZE, _SIZE) for index in range(3)]
+    return [sympy.MatrixSymbol(f"{letter}_{index}", _SIZE, _SIZE) for index in range(3)]
 
 
 def _random_frames(proof: Proof, count: int) -> np.ndarray:
@@ -47,7 +47,9 @@ def _flat(proof: Proof, *, transport: Callable[[Any, Any], Any] = tr.frame_trans
     proof.equal("lengths are kept", edges[0].T * metrics[1] * edges[0], metrics[0], covers=ALL_SIZES)
     # By induction on its steps, any path then gives the transport between its ends.
     proof.equal("two steps make one", edges[1] * edges[0], frames[2] * frames[0].inv(), covers=ALL_SIZES)
-    proof.equal("a triangle has no holonomy", sp.MatMul(*edges[::-1]), sp.Identity(_SIZE), covers=ALL_SIZES)
+    proof.equal(
+        "a triangle has no holonomy", sympy.MatMul(*edges[::-1]), sympy.Identity(_SIZE), covers=ALL_SIZES
+    )
     source, target = unknowns("s", 2, 2), unknowns("t", 2, 2)
     carried = transport(source, target)
     proof.equal(
@@ -68,7 +70,7 @@ def _flat(proof: Proof, *, transport: Callable[[Any, Any], Any] = tr.frame_trans
         ],
         heading="Lengths and loops",
     )
-    source, target = sp.Matrix([[1, 1], [0, 1]]), sp.Matrix([[2, 0], [1, 1]])
+    source, target = sympy.Matrix([[1, 1], [0, 1]]), sympy.Matrix([[2, 0], [1, 1]])
     (T_n, n_is), (T_m, m_is) = named("T_n", source), named("T_m", target)
     (M, metric_is), (P, p_is) = named("M_m", tr.frame_metric(target)), named("P", transport(source, target))
     proof.explain(
@@ -79,7 +81,7 @@ def _flat(proof: Proof, *, transport: Callable[[Any, Any], Any] = tr.frame_trans
             metric_is,
             p_is,
             Equation(P * T_n, T_m),
-            Equation(P.T * M * P, sp.Matrix(tr.frame_metric(source))),
+            Equation(P.T * M * P, sympy.Matrix(tr.frame_metric(source))),
         ],
         heading="An example",
     )
@@ -91,8 +93,8 @@ def _flat(proof: Proof, *, transport: Callable[[Any, Any], Any] = tr.frame_trans
     )
 
 
-def _rope(proof: Proof, *, exponent: Any = -sp.S.Half) -> None:
-    (m, n, theta), (s_m, s_n) = sp.symbols("m n theta", real=True), sp.symbols("s_m s_n", positive=True)
+def _rope(proof: Proof, *, exponent: Any = -sympy.S.Half) -> None:
+    (m, n, theta), (s_m, s_n) = sympy.symbols("m n theta", real=True), sympy.symbols("s_m s_n", positive=True)
     generator, q, k, sizes = (
         np.array([[0, theta], [-theta, 0]]),
         unknowns("q", 2),
@@ -104,8 +106,8 @@ def _rope(proof: Proof, *, exponent: Any = -sp.S.Half) -> None:
     )
     relative = tr.rotation(generator, m - n)
     score = tr.frame_score(q, k, source=source, target=target)
-    proof.equal("the score sees only m − n", score, sp.sqrt(s_m * s_n) * q @ relative @ k, covers=sizes)
-    turned = [np.array(sp.rot_ccw_axis3(place * theta)[:2, :2]) @ x for place, x in ((m, q), (n, k))]
+    proof.equal("the score sees only m − n", score, sympy.sqrt(s_m * s_n) * q @ relative @ k, covers=sizes)
+    turned = [np.array(sympy.rot_ccw_axis3(place * theta)[:2, :2]) @ x for place, x in ((m, q), (n, k))]
     proof.equal(
         "at s = 1 it is RoPE's", score.xreplace({s_m: 1, s_n: 1}), turned[0] @ turned[1], covers=sizes
     )
@@ -124,7 +126,7 @@ def _rope(proof: Proof, *, exponent: Any = -sp.S.Half) -> None:
             "block, $R_m = \\exp(-mX)$ turns by $m\\theta$. That is what RoPE does to each pair of "
             "coordinates."
         ),
-        equations=[named("X", generator)[1], m_is, n_is, Equation(R_m.T * R_n, sp.Matrix(relative))],
+        equations=[named("X", generator)[1], m_is, n_is, Equation(R_m.T * R_n, sympy.Matrix(relative))],
         heading="RoPE",
     )
 
@@ -153,11 +155,14 @@ def _sandwich(proof: Proof, *, order: int = 1) -> None:
     pulled = (edges[0].T * (frames[1] * frames[1].T).inv() * edges[0]).doit()
     rotated = (frames[0].inv().T * turns[0].T * turns[0] * frames[0].inv()).doit()
     proof.equal("lengths are kept if U is orthogonal", pulled, rotated, covers=ALL_SIZES)
-    conjugate = frames[0] * sp.MatMul(*turns[::-order]) * frames[0].inv()
-    proof.equal("a triangle gives a conjugate", sp.MatMul(*edges[::-1]), conjugate, covers=ALL_SIZES)
+    conjugate = frames[0] * sympy.MatMul(*turns[::-order]) * frames[0].inv()
+    proof.equal("a triangle gives a conjugate", sympy.MatMul(*edges[::-1]), conjugate, covers=ALL_SIZES)
     turn = tr.rotation([[0, -1], [1, 0]], "t")  # Every skew matrix splits into multiples of this block.
     proof.equal(
-        "the exponential of a skew matrix is orthogonal", turn.T @ turn, sp.eye(2), covers="a block of size 2"
+        "the exponential of a skew matrix is orthogonal",
+        turn.T @ turn,
+        sympy.eye(2),
+        covers="a block of size 2",
     )
     proof.explain(
         prose(
@@ -170,7 +175,7 @@ def _sandwich(proof: Proof, *, order: int = 1) -> None:
         ],
         heading="Lengths and loops",
     )
-    pair, angles = [sp.Matrix([[1, 1], [0, 1]]), sp.Matrix([[2, 0], [1, 1]])], [sp.pi / 2, 0]
+    pair, angles = [sympy.Matrix([[1, 1], [0, 1]]), sympy.Matrix([[2, 0], [1, 1]])], [sympy.pi / 2, 0]
     legs = [
         tr.frame_transport(pair[n], pair[1 - n], generator=[[0, -angles[n]], [angles[n], 0]]) for n in (0, 1)
     ]
@@ -209,14 +214,16 @@ def _gating(proof: Proof, *, diagonal: int = 0) -> None:
     target, source = (np.eye(2, dtype=int) / gate for gate in s[:2])
     score = tr.frame_score(q, k, source=source, target=target)
     proof.equal("the frames I/s give the gated score", score, s[0] * s[1] * q @ k, covers="2 dimensions")
-    proof.equal("their metric is s² I", tr.frame_metric(target), s[0] ** 2 * sp.eye(2), covers="2 dimensions")
+    proof.equal(
+        "their metric is s² I", tr.frame_metric(target), s[0] ** 2 * sympy.eye(2), covers="2 dimensions"
+    )
     (g, g_is), (v, v_is) = named("g", np.outer(s, s)), named("v", [s[1], -s[0], 0])
     proof.explain(
         prose(
             "The matrix is $ss^\\top$. Every vector at right angles to $s$ has length 0 in it, so it is no "
             "metric on the tokens."
         ),
-        equations=[g_is, v_is, Equation(g * v, sp.zeros(3, 1))],
+        equations=[g_is, v_is, Equation(g * v, sympy.zeros(3, 1))],
         heading="Rank one",
     )
     proof.explain(

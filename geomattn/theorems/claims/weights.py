@@ -5,25 +5,25 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.attention.head import Head
 from geomattn.derive import Definition, Equation, Label, prose
-from geomattn.geometry.fisher import weight_manifold
 from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.map_manifolds import weight_manifold
 from geomattn.theorems.claims.cases import OWN_CLAIM, TRIANGLE, check_curvature, u, v
 from geomattn.theorems.claims.symbol_arrays import unknown_matrix, unknowns
 from geomattn.theorems.claims.worked_surface import Instances
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.theorem import Theorem
 
-_QUARTER = sp.Rational(1, 4)
+_QUARTER = sympy.Rational(1, 4)
 
 
 def _weights_of(keys: Any, scale: Any = 1, coordinates: Any = None) -> tuple[Head, Manifold]:
     count, size = np.shape(keys)
     head = Head(keys, np.eye(count), scale=scale)
-    return head, weight_manifold(head, coordinates or sp.symbols(f"q:{size}", real=True))
+    return head, weight_manifold(head, coordinates or sympy.symbols(f"q:{size}", real=True))
 
 
 def _covariance(weights: Any, keys: Any) -> Any:
@@ -32,7 +32,7 @@ def _covariance(weights: Any, keys: Any) -> Any:
 
 
 def _weights(proof: Proof, *, power: int = 2, curvature: Any = _QUARTER) -> None:
-    scale = sp.Symbol("s", real=True)
+    scale = sympy.Symbol("s", real=True)
     for count in (3, 4):
         keys = unknowns("k", count, 2)
         head, manifold = _weights_of(keys, scale)
@@ -59,7 +59,7 @@ def _weights(proof: Proof, *, power: int = 2, curvature: Any = _QUARTER) -> None
 
     head, surface = _weights_of(TRIANGLE, coordinates=(u, v))
     names = [Label(f"a_{i}") for i in (1, 2, 3)]
-    metric = sp.ImmutableMatrix(
+    metric = sympy.ImmutableMatrix(
         _covariance(np.array([1 - names[1] - names[2], *names[1:]]), np.array(TRIANGLE))
     )
     proof.explain(
@@ -73,11 +73,11 @@ def _weights(proof: Proof, *, power: int = 2, curvature: Any = _QUARTER) -> None
         link=prose("For the keys $(0, 0)$, $(1, 0)$ and $(0, 1)$, with $s = 1$ and $q = (u, v)$,"),
         equations=[
             *map(Definition, names, head.weights([u, v])),
-            Equation(Label("g"), metric.applyfunc(sp.factor), quantity=(surface, "metric", ())),
+            Equation(Label("g"), metric.applyfunc(sympy.factor), quantity=(surface, "metric", ())),
         ],
         heading="The metric",
     )
-    product = sp.Mul(*names)
+    product = sympy.Mul(*names)
     proof.explain(
         prose(
             r"It is also the metric of the map $2 \sqrt{a}$, whose image lies on the sphere of radius 2. "

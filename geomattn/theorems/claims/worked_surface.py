@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import sympy as sp
+import sympy
 
 from geomattn.derive import Definition, Label, Step, prose
 from geomattn.derive.manifolds.curvature_steps import GAUSS_EQUATION
@@ -22,26 +22,26 @@ _SECOND_FORM = r"\mathrm{II}_{ab} = \partial_a \partial_b \mu - \Gamma^c{}_{ab} 
 class Instances:
     """A manifold's quantities as equations, everywhere or at one point. `recheck` can test each."""
 
-    def __init__(self, manifold: Manifold, at: Mapping[sp.Symbol, Any] | None = None) -> None:
+    def __init__(self, manifold: Manifold, at: Mapping[sympy.Symbol, Any] | None = None) -> None:
         self.manifold, self.at = manifold, at or {}
         self.source = manifold.at(at) if at else manifold
 
     def __call__(self, label: str, name: str, *position: int) -> Definition:
         value = getattr(self.source, name)
-        if not isinstance(value, sp.Expr):
+        if not isinstance(value, sympy.Expr):
             value = np.array(value.tolist(), dtype=object)[position]
-            value = sp.ImmutableMatrix(value) if np.ndim(value) else value
+            value = sympy.ImmutableMatrix(value) if np.ndim(value) else value
         quantity: Any = (self.manifold, name, position)
         decimal = name == "gaussian_curvature" and value.is_Rational and value.q > 10
         return Definition(Label(label), value, at=self.at, decimal=decimal, quantity=quantity)
 
 
 def surface_steps(
-    surface: Manifold, at: Mapping[sp.Symbol, Any] | None = None, *, formulas: bool = True
+    surface: Manifold, at: Mapping[sympy.Symbol, Any] | None = None, *, formulas: bool = True
 ) -> list[Step]:
     """From the Jacobian to K, for Σ = I. A derivation's second surface needs no general formulas."""
     shown = Instances(surface, at)
-    where = prose(", at {x} $=$ {point},", x=sp.Tuple(*at), point=sp.Tuple(*at.values())) if at else ""
+    where = prose(", at {x} $=$ {point},", x=sympy.Tuple(*at), point=sympy.Tuple(*at.values())) if at else ""
     metric = [shown("J", "jacobian"), shown("g", "metric"), shown("g^{-1}", "inverse_metric")]
     second_form = [
         shown(rf"\mathrm{{II}}_{{{'uv'[a]}{'uv'[b]}}}", "second_fundamental_form", a, b)

@@ -20,7 +20,7 @@ from geomattn.program.structure import Structure
 
 
 class Source:
-    """``maps`` are functions of the coordinates, and their values the ingredients of the metric."""
+    """How a metric is made from some maps of the coordinates, whose values are its *ingredients*."""
 
     # How many more derivatives of the ingredients than of the metric a formula needs.
     extra_order = 0

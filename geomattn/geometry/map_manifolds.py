@@ -25,9 +25,9 @@ from geomattn.geometry.maps import (
     vector_map,
 )
 from geomattn.geometry.matrices import exact_precision, not_definite, read_symmetric
+from geomattn.geometry.metric_sources import Gaussian, Source, VaryingGaussian, Weights
 from geomattn.geometry.rank import format_point
 from geomattn.geometry.setting import Setting, Values
-from geomattn.geometry.sources import Gaussian, Source, VaryingGaussian, Weights
 from geomattn.numeric.balls import precision
 from geomattn.numeric.jet import Jet
 from geomattn.parsing.lookalikes import refuse_stand_ins
