@@ -5,12 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import sympy
 from flint import arb
 
 from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.symmetry import Index
-from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.balls import Balls
 from geomattn.program.constant import Constant, object_array
 
@@ -39,12 +37,25 @@ class _Nudged(Balls):
         self.key = None
 
     def rationals(self, constant: Constant) -> Any:
-        return Arithmetic.rationals(self, constant)
+        exact = Balls().constant(constant)
+        with np.errstate(all="ignore"):
+            sizes = np.abs(_decimals(constant.entries.reshape(-1)))
+            leading = sizes / 10 ** np.floor(np.log10(sizes))
+            is_long = _has_more_digits(leading, 6) & (sizes != np.floor(sizes))
+            is_single = ~_has_more_digits(leading, 9) | (sizes.astype(np.float32) == sizes)
+        steps = (sizes.view(np.uint64) % 1009 - 504.5) / 252 * np.where(is_single, 2.0**-24, 2.0**-53)
+        distinct, which = np.unique(np.where(is_long, steps, 0), return_inverse=True)
+        factors = object_array((1 + arb(step) for step in distinct.tolist()), distinct.shape)
+        return (exact.reshape(-1) * factors[which]).reshape(constant.shape)
 
-    def rational(self, number: sympy.Rational) -> arb:
-        exact = super().rational(number)
-        if number.q == 1 or not 10**6 <= abs(number.p) < 10**18 or number.q > 10**50:
-            return exact
-        is_single = abs(number.p) < 10**9 or float(np.float32(float(number))) == float(number)
-        share = (abs(number.p) * 2654435761 % 1009 - 504.5) / 252
-        return exact * (1 + arb(share) * arb(2) ** (-24 if is_single else -53))
+
+def _decimals(entries: np.ndarray) -> np.ndarray:
+    """As floats, with 0 for a fraction such as 1/3, which no rounding made."""
+    if entries.dtype != object:
+        return entries
+    return np.array([float(x) if 10**6 <= abs(x.p) < 10**18 and x.q < 10**50 else 0.0 for x in entries])
+
+
+def _has_more_digits(leading: np.ndarray, digits: int) -> np.ndarray:
+    """Of numbers from 1 up to 10."""
+    return np.abs(leading - leading.round(digits - 1)) > 1e-14

@@ -9,7 +9,7 @@ from geomattn import families
 from geomattn.derive import Label
 from geomattn.derive.manifolds.curvature_steps import CurvatureSteps
 from geomattn.derive.manifolds.short_paths import ShortPaths
-from geomattn.geometry import sources
+from geomattn.geometry import metric_sources as sources
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.manifold import setting_of
