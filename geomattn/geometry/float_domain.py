@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -35,6 +36,7 @@ class FloatDomain:
             lambda floats, x: [moving(Jet.variables(floats, 0, x)).value], setting.dimension, {}
         )
         self._margins = setting.margins_in_floats() if setting.margins else None
+        self._is_everywhere = self._margins is None and bool(np.isinf(self._fixed).all())
         self._meanings = [setting.domain.meaning(symbol, setting.values) for symbol in self.coordinates]
         self._meanings += [meaning for each in setting.margins for meaning in each.meanings]
 
@@ -46,6 +48,12 @@ class FloatDomain:
         for (side, axis), end in zip(self._moving, self._moving_ends(points)[0]):
             ends[side, :, axis] = end
         return ends
+
+    def holds_all(self, points: np.ndarray) -> bool:
+        """Whether every point is inside. A solver asks at each step, mostly of a domain without an edge."""
+        if self._is_everywhere:
+            return all(map(math.isfinite, points.ravel().tolist()))
+        return bool(self.inside(points).all())
 
     def inside(self, points: np.ndarray) -> np.ndarray:
         """For each point, whether each coordinate is strictly between its ends, and then each condition."""

@@ -75,14 +75,14 @@ class _Pointwise(Evaluator):
             return None
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        inside = self._bounds.inside(points).all(axis=1)
-        if inside.all():
+        if self._bounds.holds_all(points):
             values = self._independent(points)
         else:
+            inside = self._bounds.inside(points).all(axis=1)
             values = np.full((len(points), len(self._missing)), np.nan)
             if inside.any():
                 values[inside] = self._independent(points[inside])
-        return values[:, self._columns].reshape(len(points), *self._shape)
+        return values.take(self._columns, axis=1).reshape(len(points), *self._shape)
 
     def _independent(self, points: np.ndarray) -> np.ndarray:
         try:
