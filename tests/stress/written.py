@@ -63,7 +63,8 @@ def _domain(grammar, share=0.15):
 
 @lru_cache(maxsize=64)
 def _after_sympy(text):
-    return str(in_sympy(text, real=True))
+    """A choice stays as it was written: the oracle does not read SymPy's conditions."""
+    return text if "where(" in text else str(in_sympy(text, real=True))
 
 
 class _Place:
