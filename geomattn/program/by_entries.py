@@ -20,9 +20,12 @@ def by_entries(
         return None
     try:
         given = [_entries(x) for x in arguments]
-        result = function(*given, **{key: _entries(x) for key, x in options.items()})
+        named = {key: _entries(x) for key, x in options.items()}
+        result = function(*given, **named)
     # NumPy's loops in C may go on after an entry has refused, which ends in a SystemError.
     except (GeomattnError, TypeError, ValueError, AttributeError, SystemError, RecursionError):
+        return None
+    if any(result is x for x in (*given[1:], *named.values())):  # NumPy 2.0 may fill a read-only `out`
         return None
     if not isinstance(result, Traced | np.ndarray) or (some := find_traced(result)) is None:
         return None

@@ -14,6 +14,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
+import flint
 import mpmath
 import numpy as np
 import numpy.typing as npt
@@ -57,7 +58,7 @@ def exact(
             return entry.xreplace({number: _decimal(number) for number in entry.atoms(sympy.Float)})
     elif isinstance(entry, numbers.Integral | np.bool_):
         return sympy.Integer(int(entry))
-    elif isinstance(entry, numbers.Rational):
+    elif isinstance(entry, numbers.Rational | flint.fmpq):
         return sympy.Rational(int(entry.numerator), int(entry.denominator))
     elif isinstance(entry, numbers.Real | Decimal):
         if math.isfinite(entry):

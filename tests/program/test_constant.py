@@ -96,7 +96,13 @@ def test_an_integral_to_infinity_is_not_infinite():
 
 @pytest.mark.parametrize(
     "point",
-    [mpmath.matrix([0.5, 2]), [flint.fmpq(1, 2), flint.arb(2)], [Fraction(1, 2), Decimal(2)], ["1/2", 2]],
+    [
+        mpmath.matrix([0.5, 2]),
+        [flint.fmpq(1, 2), 2],
+        [0.5, flint.arb(2)],
+        [Fraction(1, 2), Decimal(2)],
+        ["1/2", 2],
+    ],
 )
 def test_a_point_may_hold_the_numbers_of_any_library(point):
     assert ga.Manifold([["v", 0], [0, "u"]], "u v").lambdify("metric")(point).tolist() == [[2, 0], [0, 0.5]]

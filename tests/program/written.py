@@ -236,7 +236,7 @@ TAKES = {
     "ravel with gaps": lambda a: a[:, 0].ravel(),
     "product of one row": lambda a: a[:1].prod(0),
     "sum over no axis": lambda a: a.sum(()),
-    "clip without ends": lambda a: np.clip(a, None, None),
+    "clip that cuts nothing": lambda a: np.clip(a, -np.inf, None),
     "item": lambda a: a[:1, :1].item(),
     "entry": lambda a: a[0, 0],
     "view of an entry": lambda a: a[0, 0, ...],
