@@ -75,10 +75,16 @@ class AttentionLayer:
         return slice(start, tokens.stop if self.causal else length)
 
     def output_factor(self) -> Tensor:
-        """F with FᵀF = W_OᵀW_O for each head: the lengths of the residual stream, in few channels."""
+        """F with FᵀF = W_OᵀW_O for each head: the lengths of the residual stream, in few channels.
+
+        It has as many nonzero rows as W_O has rank.
+        """
         gram = self.output.mT @ self.output
         factor, failed = torch.linalg.cholesky_ex(gram, upper=True)
         # Cholesky is much faster than QR, but loses digits if a column is nearly in the others' span.
         if not failed.any() and (factor.diagonal(0, 1, 2) ** 2 > 1e-3 * gram.diagonal(0, 1, 2)).all():
             return factor
-        return torch.linalg.qr(self.output, mode="r").R
+        lengths = self.output.norm(dim=1, keepdim=True)
+        _, stretches, axes = torch.linalg.svd(self.output / lengths.where(lengths > 0, 1.0), False)
+        rounding = 16 * torch.finfo(stretches.dtype).eps * stretches[:, :1]
+        return stretches.masked_fill(stretches <= rounding, 0.0)[..., None] * axes * lengths

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from geomattn.errors import GeomattnError
 from geomattn.models.architectures import in_float64
 from geomattn.models.attention_layer import AttentionLayer, Rotation
-from geomattn.models.loading import LanguageModel, uncompiled
+from geomattn.models.loading import OpenModel, uncompiled
 from geomattn.models.precision import Precision
 from geomattn.models.runtime import reference_kernels
 
@@ -38,8 +38,12 @@ class Observation(NamedTuple):
     total: Tensor
 
 
-def _stand_in(module: Copied, configs: dict[int, PreTrainedConfig]) -> Copied:
+def stand_in(module: Copied) -> Copied:
     """A copy of the tree of modules, in evaluation mode, with its own hooks and configuration."""
+    return _stand_in(module, {})
+
+
+def _stand_in(module: Copied, configs: dict[int, PreTrainedConfig]) -> Copied:
     module = uncompiled(module)
     twin = object.__new__(type(module))
     state = vars(twin)
@@ -77,11 +81,11 @@ class _FinishedError(Exception):
 
 
 def observe(
-    model: LanguageModel, ids: Sequence[int], layers: Sequence[int], visit: Callable[[Observation], None]
+    model: OpenModel, ids: Sequence[int], layers: Sequence[int], visit: Callable[[Observation], None]
 ) -> None:
     """Run the model on ``ids``, and call ``visit`` as it passes each of ``layers``."""
     architecture = model.architecture
-    body = _stand_in(model.body, {})
+    body = stand_in(model.body)
     mode = Precision(torch.float64)
     waiting = set(layers)
 
@@ -135,7 +139,7 @@ def observe(
         )
 
 
-def _read(model: LanguageModel, index: int, block: nn.Module, rotation: Rotation | None) -> AttentionLayer:
+def _read(model: OpenModel, index: int, block: nn.Module, rotation: Rotation | None) -> AttentionLayer:
     try:
         return model.architecture.read(block, rotation)
     except (AttributeError, RuntimeError) as error:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure, SubFigure
 
+_OVER_DECADES = ("condition", "output_size", "area_element", "second_form_squared")
+
 
 def heat_map(
     model: str,
@@ -50,8 +52,9 @@ def heat_map(
         lowest = 0.0 if least == most or (values == 0).any() else least
         scale = matplotlib.colors.SymLogNorm(10 ** np.floor(np.log10(least)), vmin=lowest, vmax=most)
         label = f"|{label}|"
-    elif quantity == "condition" and sizes.size:
-        scale = matplotlib.colors.LogNorm()
+    elif quantity in _OVER_DECADES and sizes.size:
+        least = sizes.min()  # Linear below it, if a logarithm would paint a zero as NaN.
+        scale = matplotlib.colors.SymLogNorm(least) if (values == 0).any() else matplotlib.colors.LogNorm()
     palette = matplotlib.colormaps[colours].with_extremes(bad="0.6")
     image = ax.imshow(values, cmap=palette, norm=scale, aspect="auto", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, extend=extend, label=label)

@@ -15,6 +15,7 @@ from geomattn.models.scan_schema import (
     DEGENERATE,
     NO_PLANE,
     NOT_COMPUTED,
+    SIZES,
     UNRELIABLE,
     blank_arrays,
 )
@@ -48,7 +49,8 @@ def measure_layer(
         reason = np.where(rank < len(plane), DEGENERATE, UNRELIABLE)
         arrays[CURVATURES[name]][:, tokens] = np.where(np.isnan(scalar), reason, "")
         if name == "curvature":
-            arrays["rank"][:, tokens], arrays["condition"][:, tokens] = rank, found.condition.numpy()
+            for field in ("rank", "condition", *SIZES):
+                arrays[field][:, tokens] = getattr(found, field).numpy()
 
     for tokens in moving.blocks():
         attended = moving.attend(tokens)

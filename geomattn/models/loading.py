@@ -18,25 +18,30 @@ from geomattn.models.checkpoint import NOT_A_WEIGHT, local_folder, safetensors_f
 from geomattn.models.result import checked_index
 
 if TYPE_CHECKING:
+    from torch import nn
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 Wrapped = TypeVar("Wrapped")
 GivenTokenizer: TypeAlias = "str | os.PathLike[str] | PreTrainedTokenizerBase | None"
 GivenModel: TypeAlias = (
-    "str | os.PathLike[str] | PreTrainedModel | tuple[PreTrainedModel, GivenTokenizer] | LanguageModel"
+    "str | os.PathLike[str] | PreTrainedModel | tuple[PreTrainedModel, GivenTokenizer] | OpenModel"
 )
 
 _IN_ATTENTION = re.compile(r"^(?!mtp\.).*\.(attn|self_attn|attention)\.")
 
 
 @dataclass(frozen=True)
-class LanguageModel:
+class OpenModel:
     """``body`` is the stack of blocks, without any task head or vision tower."""
 
     name: str
     body: PreTrainedModel
     tokenizer: PreTrainedTokenizerBase
     architecture: Architecture
+
+    @property
+    def blocks(self) -> nn.ModuleList:
+        return self.body.get_submodule(self.architecture.blocks)
 
     @property
     def width(self) -> int:
@@ -111,8 +116,8 @@ class LanguageModel:
         return chosen
 
 
-def open_model(model: GivenModel, tokenizer: GivenTokenizer = None) -> LanguageModel:
-    if isinstance(model, LanguageModel):
+def open_model(model: GivenModel, tokenizer: GivenTokenizer = None) -> OpenModel:
+    if isinstance(model, OpenModel):
         return model
     if isinstance(model, tuple | list) and len(model) == 2:
         if tokenizer is not None and tokenizer is not model[1]:
@@ -145,7 +150,7 @@ def open_model(model: GivenModel, tokenizer: GivenTokenizer = None) -> LanguageM
             f"a loaded model needs its transformers tokenizer, but tokenizer is {type(tokenizer).__name__}. "
             "Pass tokenizer=..., or the pair (model, tokenizer)."
         )
-    return LanguageModel(name, body, tokenizer, architecture)
+    return OpenModel(name, body, tokenizer, architecture)
 
 
 def uncompiled(module: Wrapped) -> Wrapped:

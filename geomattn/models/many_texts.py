@@ -22,15 +22,15 @@ from geomattn.errors import GeomattnError, suggestion
 from geomattn.files import write_atomically
 from geomattn.models.result import Scan, load_scan
 from geomattn.models.scan_files import FORMATS
-from geomattn.models.scan_schema import FORMAT_VERSION
 from geomattn.models.scanning import open_model, progress_bar, scan
 
 if TYPE_CHECKING:
-    from geomattn.models.loading import GivenModel, GivenTokenizer, LanguageModel
+    from geomattn.models.loading import GivenModel, GivenTokenizer, OpenModel
 
+_RUN_VERSION = 1  # of run.json; each scan in the folder has a version of its own
 _IN_FLIGHT = 256
 # A worker keeps the model of the run that it last served, so that it loads it once and not for each text.
-_MODEL_OF_RUN: dict[str, LanguageModel] = {}
+_MODEL_OF_RUN: dict[str, OpenModel] = {}
 _LOADING = threading.Lock()
 
 
@@ -140,7 +140,7 @@ def scan_texts(
     return paths
 
 
-def _check_texts(model: LanguageModel, texts: list[str]) -> None:
+def _check_texts(model: OpenModel, texts: list[str]) -> None:
     faults = {}
     for index, text in enumerate(texts):
         try:
@@ -163,7 +163,7 @@ def _digest(array: np.ndarray | None) -> str | None:
 
 def _claim(folder: Path, settings: dict[str, object]) -> None:
     """Record the settings in a new folder, or check them against those of the run being resumed."""
-    settings = {"format_version": FORMAT_VERSION} | settings
+    settings = {"format_version": _RUN_VERSION} | settings
     record = folder / "run.json"
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ import numpy as np
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.models.heatmap import heat_map
 from geomattn.models.scan_files import read_fields, save_scan
-from geomattn.models.scan_schema import NUMBERS
+from geomattn.models.scan_schema import NUMBERS, SIZES
 from geomattn.program.constant import as_array
 
 
@@ -50,6 +50,15 @@ class Scan:
     reason, frozen_pattern_reason, frozen_gate_reason, frozen_norm_reason : ndarray of str
         Empty where that curvature has a value, and otherwise "degenerate", "unreliable", "no plane" or
         "not computed".
+    output_size, area_element : ndarray
+        $\|\mu\|$, and $\sqrt{\det g}$ in an orthonormal basis of the plane, which is 0 where the rank
+        is below k.
+    second_form_squared : ndarray
+        $\|II\|^2$, the squared size of the second fundamental form. It has the units and the accuracy
+        of $R$, and is NaN where the rank is below k or rounding would spoil it.
+    output_dimension : ndarray
+        The dimension of the space that the head writes into; see `fills_output`. This and the three
+        before it are NaN in a scan that was saved in format version 1.
 
     Examples
     --------
@@ -78,6 +87,25 @@ class Scan:
     frozen_pattern_reason: np.ndarray
     frozen_gate_reason: np.ndarray
     frozen_norm_reason: np.ndarray
+    output_size: np.ndarray = None  # type: ignore[assignment]
+    output_dimension: np.ndarray = None  # type: ignore[assignment]
+    area_element: np.ndarray = None  # type: ignore[assignment]
+    second_form_squared: np.ndarray = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        for name in SIZES:
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, np.full(np.shape(self.curvature), np.nan))
+
+    @property
+    def fills_output(self) -> np.ndarray:
+        """Where the slice fills the head's output space, so that the curvature is 0 whatever the head does.
+
+        >>> from geomattn.models import scan
+        >>> bool(scan("distilbert/distilgpt2", "The cat sat.", layers=0).fills_output.any())
+        False
+        """
+        return (self.rank == self.output_dimension) & (self.curvature == 0)
 
     def __repr__(self) -> str:
         layers, heads, tokens = self.curvature.shape

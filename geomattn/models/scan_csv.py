@@ -15,14 +15,17 @@ import numpy as np
 
 from geomattn.errors import GeomattnError
 from geomattn.files import decode, delimiters_in, read_cells
-from geomattn.models.scan_schema import ARRAYS, CURVATURES, FORMAT_VERSION, NUMBERS, check_version
+from geomattn.models.scan_schema import CURVATURES, FORMAT_VERSION, NUMBERS, SIZES, arrays_in
 
 if TYPE_CHECKING:
     from geomattn.models.result import Scan
 
 _PLACE = ("layer", "head", "position")
 _SHARED = ("format_version", "model", "output", "text")
-COLUMNS = (*_PLACE, "token", *ARRAYS, *_SHARED)
+# Later columns come last, so that a program may go on reading the earlier ones by their place.
+_IN_EVERY_VERSION = (*_PLACE, "token", *arrays_in(1), *_SHARED)
+# The last is a word, since a number that was cut short with the file would still be a number.
+COLUMNS = (*_IN_EVERY_VERSION, *SIZES, "fills_output")
 _OUTPUTS = {"projected": True, "unprojected": False}
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null")
 # The text is cut into pieces down its column, since a spreadsheet's cell holds 32,767 characters.
@@ -37,14 +40,16 @@ def write_table(scan: Scan) -> str:
     pieces = (scan.text[start : start + _TEXT_PIECE] for start in range(0, len(scan.text), _TEXT_PIECE))
     shared = FORMAT_VERSION, _as_text(scan.model), "projected" if scan.projected else "unprojected"
     tokens = [_as_text(token) for token in scan.tokens]
-    entries = zip(*(getattr(scan, name).ravel().tolist() for name in ARRAYS))
+    entries = zip(*(getattr(scan, name).ravel().tolist() for name in (*arrays_in(1), *SIZES)))
+    fills = np.where(scan.fills_output, "yes", "no")
     writer = csv.writer(table := io.StringIO())
     writer.writerow(COLUMNS)
     for (layer, head, position), values in zip(np.ndindex(scan.curvature.shape), entries):
-        cells = ("" if value != value else value for value in values)
+        cells = ["" if value != value else value for value in values]
+        cells, later = cells[: -len(SIZES)], [*cells[-len(SIZES) :], fills[layer, head, position]]
         piece = next(pieces, "")
         text = piece and _as_text(piece)
-        writer.writerow((scan.layers[layer], head, position, tokens[position], *cells, *shared, text))
+        writer.writerow((scan.layers[layer], head, position, tokens[position], *cells, *shared, text, *later))
     return "\ufeff" + table.getvalue()  # Without the mark, Excel does not take the file for UTF-8.
 
 
@@ -98,11 +103,12 @@ def read_table(content: bytes) -> dict[str, Any]:
         raise GeomattnError("there are no rows under the header. Save the scan again.")
     # An entropy is below 1,000, so a mark in that column is never a thousands separator.
     commas = any("," in row.cells["entropy"] for row in rows) or not any(
-        "." in row.cells[name] for row in rows for name in NUMBERS
+        "." in row.cells.get(name, "") for row in rows for name in NUMBERS
     )
     mark = "," if commas else "."
     first = rows[0]
-    check_version(first.count("format_version", mark))
+    held = arrays_in(version := first.count("format_version", mark))
+    _check_columns(list(first.cells), held)
     if first.cells["output"].lower() not in _OUTPUTS:
         raise first.fault("output", " or ".join(_OUTPUTS))
 
@@ -114,6 +120,8 @@ def read_table(content: bytes) -> dict[str, Any]:
             raise GeomattnError(f"lines {earlier.line} and {row.line} are both {_name(place)}. Keep one.")
         if tokens.setdefault(place[2], row.text("token")) != row.text("token"):
             raise row.fault("token", f"the other rows' {_as_text(tokens[place[2]])}")
+        if row.cells.get("fills_output", "no").lower() not in ("yes", "no"):
+            raise row.fault("fills_output", "yes or no")
         for name in ("format_version", "model", "output"):
             if row.cells[name].lower() != first.cells[name].lower():
                 raise row.fault(name, f"the other rows' {first.cells[name]}")
@@ -129,14 +137,14 @@ def read_table(content: bytes) -> dict[str, Any]:
             order.append(places[place])
 
     arrays: dict[str, object] = {}
-    for name in NUMBERS:
+    for name in (name for name in NUMBERS if name in held):
         read = _Row.count if name == "rank" else _Row.number
         arrays[name] = np.reshape([read(row, name, mark) for row in order], shape)
     for name in CURVATURES.values():
         reasons = (_plain(row.cells[name]) for row in order)
         arrays[name] = np.reshape(["" if reason in _MISSING else reason for reason in reasons], shape)
     return arrays | {
-        "format_version": FORMAT_VERSION,
+        "format_version": version,
         "model": first.text("model"),
         "text": "".join(row.text("text") for row in order if row.cells["text"].lower() not in _MISSING),
         "tokens": [tokens[position] for position in range(shape[2])],
@@ -164,10 +172,15 @@ def _rows(text: str) -> Iterator[_Row]:
     raise GeomattnError("there is no header with layer, head and position, so this is not a saved scan.")
 
 
-def _under(header: list[str], rows: Iterable[tuple[int, list[str]]]) -> Iterator[_Row]:
-    if faulty := [name for name in COLUMNS if header.count(name) != 1]:
+def _check_columns(header: list[str], needed: Iterable[str]) -> None:
+    if faulty := [name for name in needed if header.count(name) != 1]:
         raise GeomattnError(f"the header must have one column each for {', '.join(faulty)}. Save it again.")
-    columns = {name: header.index(name) for name in COLUMNS}
+
+
+def _under(header: list[str], rows: Iterable[tuple[int, list[str]]]) -> Iterator[_Row]:
+    names = [name for name in COLUMNS if name in _IN_EVERY_VERSION or name in header]
+    _check_columns(header, names)
+    columns = {name: header.index(name) for name in names}
     for line, cells in rows:
         if any(cells[len(header) :]):
             raise GeomattnError(f"line {line} has more cells than the header. Save it again.")

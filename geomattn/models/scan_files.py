@@ -16,7 +16,7 @@ import numpy as np
 from geomattn.errors import GeomattnError
 from geomattn.files import write_atomically
 from geomattn.models.scan_csv import read_table, write_table
-from geomattn.models.scan_schema import ARRAYS, CURVATURES, FORMAT_VERSION, REASONS, check_version
+from geomattn.models.scan_schema import ARRAYS, CURVATURES, FORMAT_VERSION, REASONS, arrays_in
 
 if TYPE_CHECKING:
     from geomattn.models.result import Scan
@@ -94,8 +94,8 @@ def _read_archive(content: bytes) -> object:
 def _checked(fields: object) -> dict[str, Any]:
     if not isinstance(fields, dict) or "format_version" not in fields:
         raise GeomattnError("there is no format_version, so this is not a saved scan.")
-    check_version(fields["format_version"])
-    if missing := [name for name in (*_HEADER, *ARRAYS) if name not in fields]:
+    held = arrays_in(fields["format_version"])
+    if missing := [name for name in (*_HEADER, *held) if name not in fields]:
         raise ValueError(f"it lacks {', '.join(missing)}")
     for name, kind in _HEADER.items():
         if not isinstance(fields[name], kind):
@@ -104,7 +104,7 @@ def _checked(fields: object) -> dict[str, Any]:
     if {*map(type, layers)} != {int} or {*map(type, tokens)} != {str}:
         raise ValueError("layers must be whole numbers, and tokens strings")
 
-    arrays = {name: np.array(fields[name], str if name in CURVATURES.values() else float) for name in ARRAYS}
+    arrays = {name: np.array(fields[name], str if name in CURVATURES.values() else float) for name in held}
     expected = (len(layers), *arrays["curvature"].shape[1:2], len(tokens))
     for name, array in arrays.items():
         if array.ndim != 3 or array.shape != expected:

@@ -6,7 +6,7 @@ import numpy as np
 
 from geomattn.errors import GeomattnError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 DEGENERATE = "degenerate"
 UNRELIABLE = "unreliable"
@@ -21,7 +21,9 @@ CURVATURES = {
     "frozen_gate": "frozen_gate_reason",
     "frozen_norm": "frozen_norm_reason",
 }
-NUMBERS = (*CURVATURES, "rank", "condition", "entropy")
+# Version 1 lacks these, and they are NaN in a scan that is read from it.
+SIZES = ("output_size", "output_dimension", "area_element", "second_form_squared")
+NUMBERS = (*CURVATURES, "rank", "condition", "entropy", *SIZES)
 ARRAYS = (*NUMBERS, *CURVATURES.values())
 
 
@@ -31,9 +33,12 @@ def blank_arrays(shape: tuple[int, ...]) -> dict[str, np.ndarray]:
     return arrays | {name: np.zeros(shape, dtype=np.array(REASONS).dtype) for name in CURVATURES.values()}
 
 
-def check_version(version: object) -> None:
-    if str(version) not in (str(FORMAT_VERSION), str(float(FORMAT_VERSION))):
+def arrays_in(version: object) -> tuple[str, ...]:
+    """The arrays that a file of this version holds."""
+    held = {"1": tuple(name for name in ARRAYS if name not in SIZES), "2": ARRAYS}
+    if (number := str(version).removesuffix(".0")) not in held:
         raise GeomattnError(
-            f"the format version is {version}, and this geomattn reads version {FORMAT_VERSION}. "
+            f"the format version is {version}, and this geomattn reads versions 1 to {FORMAT_VERSION}. "
             "If the file is newer, upgrade geomattn."
         )
+    return held[number]

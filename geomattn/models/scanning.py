@@ -18,7 +18,7 @@ from geomattn.progress import progress as shown
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from geomattn.models.loading import GivenModel, GivenTokenizer, LanguageModel
+    from geomattn.models.loading import GivenModel, GivenTokenizer, OpenModel
 
 
 def scan(
@@ -100,7 +100,7 @@ def scan(
             SingularPointWarning,
             stacklevel=2,
         )
-    return Scan(
+    result = Scan(
         model=opened.name,
         text=text,
         tokens=tuple(opened.tokenizer.convert_ids_to_tokens(ids)),
@@ -108,9 +108,17 @@ def scan(
         projected=bool(projected),
         **{name: np.stack([measured[index][name] for index in chosen]) for name in measured[chosen[0]]},
     )
+    if (filled := result.fills_output).any():
+        warnings.warn(
+            f"the slice fills the head's whole output space at {filled.sum()} of {filled.size} entries, so "
+            "the curvature there is trivially zero; fills_output marks them. Give fewer directions.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return result
 
 
-def open_model(model: GivenModel, tokenizer: GivenTokenizer) -> LanguageModel:
+def open_model(model: GivenModel, tokenizer: GivenTokenizer) -> OpenModel:
     """Import PyTorch and transformers only now, so that saved scans can be read without them."""
     import_extra("torch", "models")
     import_extra("transformers", "models")

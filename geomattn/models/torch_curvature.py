@@ -17,12 +17,19 @@ RANK_MARGIN = 16
 
 
 class Curvature(NamedTuple):
-    """Each field is (heads, tokens). ``scalar`` is NaN where the rank is short or ``error`` too large."""
+    """Each field is (heads, tokens). ``scalar`` is NaN where the rank is short or ``error`` too large.
+
+    ``second_form_squared`` is NaN by the same rule, on an error of its own.
+    """
 
     scalar: Tensor
     error: Tensor
     rank: Tensor
     condition: Tensor
+    output_size: Tensor
+    output_dimension: Tensor
+    area_element: Tensor
+    second_form_squared: Tensor
 
 
 class Bending(NamedTuple):
@@ -36,6 +43,16 @@ class Bending(NamedTuple):
     second: Tensor
     form: Tensor
     scalar: Tensor
+
+    @property
+    def second_form_squared(self) -> Tensor:
+        """‖II‖² = Σ_ij ‖II_ij‖², which is zero only if the surface does not bend at all."""
+        return self.form.square().sum((-3, -2, -1))
+
+    @property
+    def area_element(self) -> Tensor:
+        """√det g, in the coordinates of the derivatives."""
+        return self.triangle.diagonal(0, -2, -1).prod(-1).abs()
 
 
 def bending(first: Tensor, second: Tensor) -> Bending:
@@ -59,7 +76,10 @@ def over_planes(terms: Tensor) -> Tensor:
 
 
 def scalar_curvature(output: TorchJet, factor: Tensor | None) -> Curvature:
-    """The curvature of φ ↦ F y(φ), for the jet of y and each head's ``factor`` F (the identity if None)."""
+    """The curvature of φ ↦ F y(φ), for the jet of y and each head's ``factor`` F (the identity if None).
+
+    The nonzero rows of F must be independent.
+    """
     dimension = len(output.first)
     parts = torch.cat([part.expand(-1, *output.value.shape) for part in (output.value[None], *output[1:3])])
     sizes = output.size
@@ -73,7 +93,8 @@ def scalar_curvature(output: TorchJet, factor: Tensor | None) -> Curvature:
     a, b = pairs(dimension)
     place = torch.empty(dimension, dimension, dtype=torch.long, device=parts.device)
     place[a, b] = place[b, a] = 1 + dimension + torch.arange(len(a), device=parts.device)
-    triangle, frame, hessian, form, scalar = bending(parts[..., 1 : 1 + dimension, :], parts[:, :, place])
+    bent = bending(parts[..., 1 : 1 + dimension, :], parts[:, :, place])
+    triangle, frame, hessian, form, scalar = bent
     stretches = torch.linalg.svdvals(triangle.nan_to_num(0.0, 0.0, 0.0))
     rank = (stretches > RANK_MARGIN * first_error[..., None]).sum(-1)
 
@@ -84,16 +105,29 @@ def scalar_curvature(output: TorchJet, factor: Tensor | None) -> Curvature:
     doubt = doubt + 2 * tilt * hessian.norm(dim=-1)
     bends = form.norm(dim=-1)
     bend, wobble = bends.diagonal(0, 2, 3), doubt.diagonal(0, 2, 3)
-    error = over_planes(
-        wobble[..., :, None] * (2 * bend + wobble)[..., None, :] + doubt * (2 * bends + doubt)
-    )
-    if parts.shape[-1] == dimension:  # The image is open, so flat.
-        scalar, error = torch.zeros_like(scalar), torch.zeros_like(error)
+    of_squares = doubt * (2 * bends + doubt)
+    error = over_planes(wobble[..., :, None] * (2 * bend + wobble)[..., None, :] + of_squares)
 
-    length = torch.maximum(stretches[..., 0], parts[..., 0, :].norm(dim=-1)).clamp_min(1.0)
-    regular = rank == dimension
-    allowed = allowed_error(scalar.abs(), length**-2, TOLERANCE, torch.maximum)
-    reliable = regular & scalar.isfinite() & (error <= allowed)
-    scalar = scalar.masked_fill(scalar.abs() <= error, 0.0).masked_fill(~reliable, torch.nan)
-    condition = (stretches[..., 0] / stretches[..., -1]).square().masked_fill(~regular, torch.nan)
-    return Curvature(scalar, error, rank, condition)
+    reach = torch.full_like(rank, parts.shape[-1])
+    if factor is not None:
+        reach = factor.any(-1).sum(-1, keepdim=True).expand_as(rank)
+    regular, fills = rank == dimension, reach == dimension  # An image that fills its space is open, so flat.
+    size = parts[..., 0, :].norm(dim=-1)
+    floor = torch.maximum(stretches[..., 0], size).clamp_min(1.0) ** -2
+
+    def believed(value: Tensor, error: Tensor) -> Tensor:
+        value, error = value.masked_fill(fills, 0.0), error.masked_fill(fills, 0.0)
+        allowed = allowed_error(value.abs(), floor, TOLERANCE, torch.maximum)
+        reliable = regular & value.isfinite() & (error <= allowed)
+        return value.masked_fill(value.abs() <= error, 0.0).masked_fill(~reliable, torch.nan)
+
+    return Curvature(
+        scalar=believed(scalar, error),
+        error=error,
+        rank=rank,
+        condition=(stretches[..., 0] / stretches[..., -1]).square().masked_fill(~regular, torch.nan),
+        output_size=size,
+        output_dimension=reach,
+        area_element=bent.area_element.masked_fill(~regular, 0.0),
+        second_form_squared=believed(bent.second_form_squared, of_squares.sum((-2, -1))),
+    )

@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 
 from geomattn.errors import GeomattnError
 from geomattn.models import Scan, load_scan
-from geomattn.models.scan_schema import ARRAYS, CURVATURES, NUMBERS, blank_arrays
+from geomattn.models.scan_schema import ARRAYS, CURVATURES, NUMBERS, SIZES, blank_arrays
 
 TOKENS = ("=1+1", "007", "TRUE", " 1/2", 'a,"b";\r\n', "-", "@é猫$^$", "\0", "")
 
@@ -21,7 +22,7 @@ def result():
     random = np.random.default_rng(0)
     shape = (2, 3, len(TOKENS))
     arrays = blank_arrays(shape)
-    for name in (*CURVATURES, "condition"):
+    for name in (*CURVATURES, "condition", *SIZES):
         arrays[name] = random.normal(size=shape) * 10.0 ** random.integers(-20, 20, shape)
     arrays["condition"], arrays["entropy"] = 1 + arrays["condition"] ** 2, random.random(shape)
     arrays["rank"][:] = 2
@@ -114,24 +115,38 @@ def test_missing_and_repeated_rows_and_columns(result, tmp_path):
         (rows[:-1], "no row for layer 2, head 2, position 8"),
         (rows + rows[1:2], "lines 2 and 56"),
         ([row[:4] + row[5:] for row in rows], "one column each for curvature"),
+        ([row[:-2] for row in rows], "one column each for second_form_squared"),
         (rows[:1], "no rows"),
     ]:
         with pytest.raises(GeomattnError, match=message):
             load_rows(table, tmp_path)
 
 
+@pytest.mark.parametrize("suffix", ["csv", "json", "npz"])
+def test_format_1_loads_with_nan_for_what_it_lacks_and_saves_again(suffix, tmp_path):
+    path = Path(__file__).parents[1] / "release" / "0.1" / "scans" / f"scan.{suffix}"
+    old = load_scan(path)
+    assert np.isfinite(old.curvature).any() and not old.fills_output.any()
+    for name in SIZES:
+        np.testing.assert_array_equal(getattr(old, name), np.full(old.curvature.shape, np.nan), strict=True)
+    assert_equal(load_scan(old.save(tmp_path / path.name)), old)
+    if suffix == "csv":
+        header = path.read_text(encoding="utf-8-sig").splitlines()[0].split(",")
+        assert rows_of(old, tmp_path)[0] == [*header, *SIZES, "fills_output"]
+
+
 def test_a_newer_format_is_refused(result, tmp_path):
     header, *rows = rows_of(result, tmp_path)
     for row in rows:
-        row[header.index("format_version")] = "2"
-    with pytest.raises(GeomattnError, match="format version is 2"):
+        row[header.index("format_version")] = "3"
+    with pytest.raises(GeomattnError, match="format version is 3"):
         load_rows([header, *rows], tmp_path)
     path = result.save(tmp_path / "scan.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    arrays = dict(np.load(result.save(tmp_path / "scan.npz"))) | {"format_version": 2}
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 3}))
+    arrays = dict(np.load(result.save(tmp_path / "scan.npz"))) | {"format_version": 3}
     np.savez(tmp_path / "scan.npz", **arrays)
     for name in ("scan.json", "scan.npz"):
-        with pytest.raises(GeomattnError, match="format version is 2"):
+        with pytest.raises(GeomattnError, match="format version is 3"):
             load_scan(tmp_path / name)
 
 

@@ -9,7 +9,9 @@ from safetensors.torch import load_file, save_file
 
 from geomattn.errors import GeomattnError, SingularPointWarning
 from geomattn.models import moving_layer, scan
+from geomattn.models.loading import open_model
 from geomattn.models.scan_schema import ARRAYS, CURVATURES
+from geomattn.models.slices import random_slice, scan_slices
 from tests.models.autodiff import LayerReference, in_float64
 from tests.models.zoo import (
     TEXT,
@@ -106,7 +108,43 @@ def test_a_text_that_fixes_no_plane(text):
 def test_flat_is_exactly_zero():
     assert (scan(small_pair("bert"), TEXT).frozen_pattern == 0).all()
     assert (scan(small_pair("gpt2"), TEXT).frozen_norm[..., 0] == 0).all()
-    assert (scan(small_pair("llama", head_dim=2), TEXT).curvature == 0).all()
+
+
+def test_a_slice_that_fills_the_output_space_is_marked():
+    pair = small_pair("llama")
+    with pytest.warns(RuntimeWarning, match="32 of 32 entries.*trivially zero"):
+        result = scan(pair, TEXT, layers=0, directions=random_directions(8))
+    assert result.fills_output.all() and not result.curvature.any() and not result.second_form_squared.any()
+    assert not scan(pair, TEXT, layers=0, directions=random_directions(7)).fills_output.any()
+
+
+@pytest.mark.parametrize("projected", [True, False])
+def test_sizes_match_autodiff(projected):
+    model, tokenizer = small_pair("afmoe")
+    directions = np.linalg.qr(random_directions(3).T)[0].T
+    result = scan((model, tokenizer), TEXT, layers=1, directions=5 * directions, projected=projected)
+    reference = LayerReference(in_float64(model), tokenizer(TEXT)["input_ids"], 1)
+    jacobian, hessian = reference.jets(directions, projected=projected)
+    metric, normal = jacobian.mT @ jacobian, np.eye(jacobian.shape[2]) - jacobian @ np.linalg.pinv(jacobian)
+    inverse, form = np.linalg.inv(metric), np.einsum("htij,htjab->htiab", normal, hessian)
+    squared = np.einsum("htiab,htac,htbd,hticd->ht", form, inverse, inverse, form)
+    np.testing.assert_allclose(result.second_form_squared[0], squared, rtol=1e-7)
+    np.testing.assert_allclose(result.area_element[0], np.linalg.det(metric) ** 0.5, rtol=1e-9)
+    place, still = torch.eye(8, dtype=torch.float64)[5], torch.zeros(3, dtype=torch.float64)
+    written = reference.writes(still, place, torch.from_numpy(directions), projected=projected)
+    np.testing.assert_allclose(result.output_size[0, :, 5], written.norm(dim=-1), rtol=1e-9)
+    assert (result.output_dimension == 8).all()
+
+
+def test_random_slices_are_scans_on_their_directions():
+    opened = open_model(small_pair("gpt2"))
+    found = scan_slices(opened, TEXT, seed=[7, 1], slices=2, dimension=4, layers=[1, 0])
+    expected = scan(opened, TEXT, layers=0, directions=random_slice([7, 1], 0, 1, 4, WIDTH))
+    np.testing.assert_allclose(found.curvature[1, 1], expected.curvature[0], rtol=1e-9)
+    np.testing.assert_allclose(found.second_form_squared[1, 1], expected.second_form_squared[0], rtol=1e-9)
+    assert found.curvature.shape == (2, 2, 3, 8) and not np.allclose(*found.curvature[0])
+    with pytest.raises(GeomattnError, match="from 2 to 7"):
+        scan_slices(opened, TEXT, seed=[0], slices=1)
 
 
 @torch.no_grad()
@@ -114,8 +152,9 @@ def test_a_head_that_writes_into_a_plane_is_flat_and_not_noise():
     pair = small_pair("qwen3")
     weight = pair[0].double().model.layers[0].self_attn.o_proj.weight
     weight.copy_(weight[:, :2] @ weight[:2])
-    curvature = scan(pair, TEXT, layers=0).curvature
-    assert (curvature == 0).mean() > 0.7 and ((curvature == 0) | np.isnan(curvature)).all()
+    with pytest.warns(RuntimeWarning, match="trivially zero"):
+        result = scan(pair, TEXT, layers=0)
+    assert (result.curvature == 0).all() and (result.output_dimension == 2).all()
 
 
 @torch.no_grad()

@@ -216,4 +216,6 @@ def _summary(result: Scan) -> str:
     if reasons:
         counts = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
         lines += ["", f"NaN at {reasons.total()} of {result.curvature.size} entries: {counts}."]
+    if filled := result.fills_output.sum():
+        lines += ["", f"Trivially 0 at {filled} entries, where the slice fills the head's output space."]
     return "\n".join(lines)
