@@ -8,15 +8,22 @@ The output is ASCII, and needs only ``amsmath`` and ``amssymb``. No name or titl
 
 from __future__ import annotations
 
+import html
+import itertools
 import re
 import string
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import sympy
 from sympy.printing.latex import LatexPrinter, accepted_latex_functions
 
 __all__ = ["escape_text", "latex"]
+
+# The most that a notebook shows of one array.
+SHOWN_ROWS, _SHOWN_NODES, _SHOWN_CHARACTERS = 8, 200, 600
 
 _GREEK_NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho "
@@ -217,3 +224,31 @@ def escape_text(text: str) -> str:
     """
     pieces = re.split("(?<=-)(?=-)|(?<=')(?=')|(?<=,)(?=,)", unicodedata.normalize("NFC", text))  # ligatures
     return "{}".join("".join(map(_text_character, piece)) for piece in pieces)
+
+
+def markdown_text(text: str) -> str:
+    """Plain text as one line of Markdown that prints it."""
+    escaped = re.sub(
+        r"([\\`*_\[\]#|~$])",
+        r"\\\1",
+        html.escape(re.sub(r"[\s\x00-\x1f\ud800-\udfff]+", " ", text), quote=False),
+    )
+    # The element keeps MathJax from pairing two dollar signs.
+    return escaped.replace(r"\$", r"<span>\$</span>")
+
+
+def short_matrix(values: np.ndarray) -> str | None:
+    """An array as a matrix, or a vector as a column, if it is short enough to take in at a glance."""
+    if max(values.shape, default=1) > SHOWN_ROWS or values.ndim > 2:
+        return None
+    nodes = (node for entry in values.flat for node in sympy.preorder_traversal(entry))
+    if next(itertools.islice(nodes, _SHOWN_NODES, None), None) is not None:
+        return None
+    text = latex(sympy.Matrix(values.tolist()) if values.ndim else values.item())
+    return text if len(text) <= _SHOWN_CHARACTERS else None
+
+
+def notebook_display(rows: Iterable[str]) -> str:
+    """Rows of LaTeX, one below the other and flush left, for ``_repr_latex_``."""
+    body = r" \\ ".join(f"& {row}" for row in rows)
+    return rf"$\displaystyle \begin{{aligned}} {body} \end{{aligned}}$"

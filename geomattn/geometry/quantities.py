@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sympy
 
+from geomattn.geometry.display import describe
 from geomattn.geometry.metric_sources import Gaussian, VaryingGaussian, Weights
 from geomattn.geometry.point import PointSite
 from geomattn.geometry.quantity_table import find_quantity, read_plane
@@ -283,6 +284,9 @@ class Quantities(Located):
         """
         curvatures = PrincipalCurvatures.read(self._site, normal)
         return curvatures if lazy else curvatures.exact()
+
+    def _repr_latex_(self) -> str:
+        return describe(self._site)
 
     def __getstate__(self) -> dict[str, object]:
         return without_caches(self)

@@ -40,6 +40,7 @@ from geomattn.geometry.verdict_wording import abridged, flat_scope, format_value
 from geomattn.numeric.balls import precision, to_mpmath
 from geomattn.numeric.jet import Jet
 from geomattn.program.steps import Program
+from geomattn.typeset import latex, markdown_text
 
 _ENOUGH_REGULAR_SAMPLES = 6
 _MOST_CHARTS = 40
@@ -97,6 +98,13 @@ class Verdict:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
+
+    def _repr_markdown_(self) -> str:
+        claim = "$R_{abcd} = 0$. " if self.status == "flat" else ""
+        if self.enclosure and self.component:
+            value = latex(sympy.Float(sum(self.enclosure) / 2, 7))
+            claim = rf"$R_{{{','.join(map(str, self.component))}}} \approx {value} \neq 0$. "
+        return f"**{markdown_text(self.status.capitalize())}:** {claim}{markdown_text(self.reason)}"
 
 
 def decide(setting: Setting, rank: Rank) -> Verdict:

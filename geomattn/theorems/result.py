@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from geomattn.typeset import markdown_text
+
 ALL_SIZES = "all sizes"
 EXAMPLE = "this example"
 # For a part of a statement that names one case, or says that a case exists.
@@ -19,6 +21,7 @@ SAMPLED = "checked on samples"
 NO_EVIDENCE = "none"
 _STRENGTHS = (PROVED_FOR_ALL, PROVED_FOR_SIZES, PROVED_BY_EXAMPLE, SAMPLED)
 _MOST_EXCLUSIONS_SHOWN = 4
+_MOST_CHECKS_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -205,6 +208,21 @@ class Result:
         reasons = [failure_line(check) for check in self.failures] or ["its argument checks nothing"]
         return "\n  ".join([f"{self.name} is {self.status.upper()}", *reasons])
 
+    def _repr_markdown_(self) -> str:
+        headline, *notes = map(markdown_text, repr(self).split("\n  "))
+        shown = sorted(self.checks, key=lambda check: check.holds)[:_MOST_CHECKS_SHOWN]
+        rows = [(check.claim, check.arithmetic, check.covers, check.status) for check in shown]
+        if rest := len(self.checks) - len(shown):
+            rows.append((f"and {rest} more", "", "", ""))
+        table = _table(("Check", "Arithmetic", "Covers", "Outcome"), rows) if rows else ""
+        statement = f"Statement: {markdown_text(self.statement)}"
+        return "\n\n".join([f"**{headline}**", statement, *notes[:_MOST_CHECKS_SHOWN], table]).strip()
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(markdown_text, line))} |" for line in lines)
+
 
 def failure_line(check: Check) -> str:
     return f"{check.status.upper()}: {check.claim}: {check.detail}".removesuffix(": ")
@@ -247,3 +265,8 @@ class Results(tuple[Result, ...]):
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))
+
+    def _repr_markdown_(self) -> str:
+        rows = [(x.name, x.status, x.evidence, abridged_conditions(x.left_out)) for x in self]
+        table = _table(("Theorem", "Status", "Evidence", "Except where"), rows)
+        return "\n\n".join([table, *(result._repr_markdown_() for result in self if not result)])

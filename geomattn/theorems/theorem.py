@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 from geomattn.derive import Derivation, Step, Table, residual_bound
 from geomattn.derive.document_parts import checked
 from geomattn.errors import GeomattnError
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.result import Check, Result, abridged_conditions, failure_line, sample_lines
+from geomattn.typeset import markdown_text
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,6 +69,10 @@ class Theorem:
 
     def __repr__(self) -> str:
         return f"<Theorem {self.name}: {self.statement}>"
+
+    def _repr_markdown_(self) -> str:
+        statement = Derivation("", [replace(step, heading="") for step in self._opening()])
+        return f"**Theorem ({markdown_text(self.title or self.name)}).** {statement._repr_markdown_()}"
 
     def verify(self, *, seed: int = 0) -> Result:
         """Run the argument, with random instances from ``seed``. Nothing is remembered between runs.
