@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from geomattn.derive import Derivation
+    from geomattn.indexed.formula import Formula
 
 
 class Manifold(Quantities):
@@ -240,17 +241,44 @@ class Manifold(Quantities):
             raise GeomattnError("plane applies to sectional_curvature alone. Leave it out.")
         return field.lambdify(parameters=parameters, backend=backend, digits=digits)
 
+    def formula(self, name: str) -> Formula:
+        """A quantity in named pieces, such as weights and gates, which needs no closed form.
+
+        >>> Manifold([[1, 0], [0, "exp(2*u)"]], "u v").formula("gaussian_curvature").expression
+        -1
+        """
+        from geomattn.derive.manifolds.named_formula import named_formula
+
+        return named_formula(self, name)
+
     def derivation(
-        self, *, title: str | None = None, at: object = None, parameters: Parameters = None
+        self,
+        *,
+        title: str | None = None,
+        at: object = None,
+        parameters: Parameters = None,
+        sections: str | Sequence[str] | None = None,
+        notation: str = "matrix",
+        letters: str | Sequence[str] | None = None,
     ) -> Derivation:
         r"""The steps from the map or metric to $R$ and the verdict, with numbers ``at`` a point.
+
+        ``geomattn.derive.derive_manifold`` describes the options.
 
         >>> bool(Manifold([[1, 0], [0, "r^2"]], "r t").derivation().steps)
         True
         """
         from geomattn.derive import derive_manifold
 
-        return derive_manifold(self, title=title, at=at, parameters=parameters)
+        return derive_manifold(
+            self,
+            title=title,
+            at=at,
+            parameters=parameters,
+            sections=sections,
+            notation=notation,
+            letters=letters,
+        )
 
     def plot(self, *arguments: Any, **options: Any) -> Figure:
         """Draw the curvature $R$ over a slice; ``geomattn.plot.curvature`` has the options.
