@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
 import sympy
@@ -15,17 +16,26 @@ from geomattn.errors import GeomattnError
 from geomattn.families.family import Family, log_density_of
 
 
-def derive_by_quadrature(family: Family, title: str | None, at: object) -> Derivation:
+def derive_by_quadrature(
+    family: Family,
+    title: str | None,
+    at: object,
+    sections: str | Sequence[str] | None = None,
+    notation: str = "matrix",
+    letters: str | Sequence[str] | None = None,
+) -> Derivation:
+    if (sections, notation, letters) != (None, "matrix", None):
+        raise GeomattnError("sections, notation and letters take only their defaults. Leave them out.")
     if at is None:
         raise GeomattnError("this family is known only by quadrature, so it needs a point. Pass at=.")
     density, point = log_density_of(family), dict(zip(family.coordinates, family.at(at).point))
-    notation = Notation(family.coordinates, map(str, family.parameters))
-    say, rows = notation.say, []
+    symbols = Notation(family.coordinates, map(str, family.parameters))
+    say, rows = symbols.say, []
     metric = family.estimate("metric", at)
     for index in combinations_with_replacement(range(family.dimension), 2):
-        rows.append([notation.component("g", index), *_shown(metric.value[index], metric.error[index])])
-    rows.append([notation.name("R"), *_shown(*family.estimate("scalar_curvature", at))])
-    log = [Definition(notation.name(r"\ell"), density.formula)] if density else []
+        rows.append([symbols.component("g", index), *_shown(metric.value[index], metric.error[index])])
+    rows.append([symbols.name("R"), *_shown(*family.estimate("scalar_curvature", at))])
+    log = [Definition(symbols.name(r"\ell"), density.formula)] if density else []
     steps = [
         Step(
             say(
@@ -36,7 +46,7 @@ def derive_by_quadrature(family: Family, title: str | None, at: object) -> Deriv
         ),
         Step(
             say("The metric is the covariance of the scores under $p$, and $R$ its scalar curvature."),
-            formula=notation.write(r"g_{ab} = \mathbb{E}\left[\partial_a \ell \; \partial_b \ell\right]"),
+            formula=symbols.write(r"g_{ab} = \mathbb{E}\left[\partial_a \ell \; \partial_b \ell\right]"),
             heading="The Fisher-Rao metric",
         ),
         Step(

@@ -86,7 +86,19 @@ def test_full_formulas_read_back():
 
 def test_the_work_limit_stops_formulas_but_not_the_rest():
     shown = text("gated3.toml", "--full", "--work-limit", "1e2", "--at", "40,-40")
-    assert "past the work limit" in shown and "Verdict: curved" in shown and " -8 " in shown
+    assert "g_uu = mu1_u^2" in shown and "Verdict: curved" in shown and " -8 " in shown
+    assert "past the work limit" in text("distilgpt2_head.toml", "--full", "--work-limit", "1e2")
+
+
+def test_long_formulas_come_in_named_pieces_that_read_back():
+    found = report("gated3.toml", "--at", "0.3,-0.2")
+    assert found["formulas"] == {"metric": None, "scalar_curvature": None}
+    named, values = found["named_formulas"]["scalar_curvature"], {"u": 0.3, "v": -0.2}
+    shown = text("gated3.toml")
+    for name, formula in (named["definitions"] | named["components"]).items():
+        assert shown.count(f" {name} = {formula}") == 1
+        values[name] = float(parse_expression(formula).subs(values))
+    assert values["R"] == pytest.approx(found["points"][0]["scalar_curvature"])
 
 
 def test_the_witness_encloses_the_component(write):

@@ -46,6 +46,11 @@ def as_json(found: Findings) -> dict[str, Any]:
         "frozen": _as_text(found.frozen),
         "parameters": _as_text(found.parameters),
         "formulas": {name: formulas.components for name, formulas in found.formulas.items()},
+        "named_formulas": {
+            name: {"components": formulas.named, "definitions": formulas.definitions}
+            for name, formulas in found.formulas.items()
+            if formulas.named
+        },
         "points": [
             {
                 "at": list(map(float, values.point)),
@@ -91,19 +96,40 @@ def _show_formulas(console: Console, found: Findings) -> None:
         frozen = _listed(f"{name} = {_exact(value)}" for name, value in found.frozen.items())
         console.print()
         _paragraph(console, f"Formulas are for the image, in the chart with {frozen}.")
+    known: dict[str, str] = {}
     for name, formulas in found.formulas.items():
-        _show_quantity(console, _HEADINGS[name], formulas)
-    if any(formulas.is_long for formulas in found.formulas.values()):
+        _show_quantity(console, _HEADINGS[name], formulas, known)
+    if any(formulas.is_long and not formulas.named for formulas in found.formulas.values()):
         console.print("\n`geomattn derive` writes long formulas in named parts. --full prints them")
         console.print("expanded, up to a --work-limit that you can raise.")
 
 
-def _show_quantity(console: Console, heading: str, formulas: Formulas) -> None:
+def _show_quantity(console: Console, heading: str, formulas: Formulas, known: dict[str, str]) -> None:
+    """``known`` holds the names that are on the screen already, and gains this quantity's."""
     console.print(f"\n{heading}", style="bold")
-    if formulas.components is None:
+    if formulas.left_out:
         console.print(f"  Left out: {formulas.left_out}.")
-    for label, formula in (formulas.components or {}).items():
+    for label, formula in (formulas.components or formulas.named or {}).items():
         console.out(f"  {label} = {formula}")  # Unwrapped, so that it can be copied.
+    if any(known.get(name, meaning) != meaning for name, meaning in formulas.definitions.items()):
+        known.clear()
+    new = [f"{name} = {meaning}" for name, meaning in formulas.definitions.items() if name not in known]
+    if formulas.definitions:
+        above = "the names above" if len(new) < len(formulas.definitions) else ""
+        words = f"with {above}" + (", and" if new else "") if above else "where"
+        console.out("\n".join(_packed(words, new, min(console.width, _MAX_WIDTH))))
+    known |= formulas.definitions | (formulas.named or {})
+
+
+def _packed(opening: str, items: Sequence[str], width: int) -> list[str]:
+    """As many to a line as fit. None is broken."""
+    lines = [f"  {opening}"]
+    for item in [*(f"{item};" for item in items[:-1]), *items[-1:]]:
+        if len(lines[-1]) + len(item) + 2 > width:
+            lines.append(f"    {item}")
+        else:
+            lines[-1] += f"  {item}"
+    return lines
 
 
 def _table(found: Findings) -> list[str]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import mpmath
@@ -14,6 +15,7 @@ import sympy
 
 from geomattn.cli.spec import Spec
 from geomattn.errors import DegenerateMetricError, GeomattnError, SingularPointWarning, WorkLimitError
+from geomattn.exact.atoms import Sigmoid
 from geomattn.exact.size import node_count
 from geomattn.exact.work import READABLE_WORK
 from geomattn.geometry.manifold import setting_of
@@ -29,16 +31,22 @@ Parameters = dict[str, sympy.Expr]
 # The most symbols, numbers and operations in one formula, and in all those of one quantity.
 _READABLE_FORMULA = 250
 _READABLE_QUANTITY = 750
+_READABLE_PIECES = 12_000  # characters
 _DIGITS = 17
 
 
 @dataclass(frozen=True)
 class Formulas:
-    """A quantity's nonzero independent components by label, or the reason why they are left out."""
+    """A quantity's nonzero independent components by label, or the reason why they are left out.
+
+    Where the closed form is too long, ``named`` has them in the names that ``definitions`` gives.
+    """
 
     components: dict[str, str] | None = None
     left_out: str | None = None
     is_long: bool = False
+    named: dict[str, str] | None = None
+    definitions: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -162,12 +170,27 @@ def _formulas(chart: Manifold, quantity: str, letter: str, *, full: bool, is_pre
                 for index, entry in result.nonzero().items()
             }
     except WorkLimitError:
-        return Formulas(left_out="too long to read" if is_preview else "past the work limit", is_long=True)
+        reason = "too long to read" if is_preview else "past the work limit"
+        return _in_named_pieces(chart, quantity, full) or Formulas(left_out=reason, is_long=True)
     except DegenerateMetricError:
         return Formulas(left_out="the metric has no inverse in these coordinates")
     if not (full or _is_readable(components.values())):
-        return Formulas(left_out="too long to read", is_long=True)
+        return _in_named_pieces(chart, quantity, full) or Formulas(left_out="too long to read", is_long=True)
     return Formulas({label: _text(entry) for label, entry in components.items()} or {letter: "0"})
+
+
+def _in_named_pieces(chart: Manifold, quantity: str, full: bool) -> Formulas | None:
+    try:
+        formula = chart.formula(quantity)
+    except WorkLimitError:
+        return None
+    named, definitions = (
+        {str(name): _text(meaning) for name, meaning in lines}
+        for lines in (formula.lines, formula.definitions.items())
+    )
+    if not full and sum(map(len, (*named.values(), *definitions.values()))) > _READABLE_PIECES:
+        return None
+    return Formulas(is_long=True, named=named, definitions=definitions)
 
 
 def _is_readable(expressions: Iterable[sympy.Expr]) -> bool:
@@ -177,4 +200,5 @@ def _is_readable(expressions: Iterable[sympy.Expr]) -> bool:
 
 def _text(expression: sympy.Expr) -> str:
     """As a spec file would have it. SymPy's E would read back as a parameter."""
-    return str(expression.xreplace({sympy.E: sympy.Symbol("exp(1)")})).replace("**", "^")
+    text = str(expression.xreplace({sympy.E: sympy.Symbol("exp(1)")})).replace("**", "^")
+    return re.sub(r"\bSigmoid\(", "sigmoid(", text) if expression.has(Sigmoid) else text

@@ -10,11 +10,10 @@ import sympy
 from geomattn.derive.document_parts import Step, Table, rounded
 from geomattn.derive.manifolds.derivation_draft import LONGEST_STEP, SHORT, Display, Draft, Staged, TooLong
 from geomattn.derive.manifolds.metric_steps import MetricSteps
-from geomattn.derive.manifolds.named_expressions import is_trivial
+from geomattn.derive.manifolds.stages import Stages
 from geomattn.geometry.metric_sources import Gaussian
 from geomattn.geometry.verdict import Verdict
 
-_LARGEST_BY_COFACTORS = 3
 # Past this, a contraction in names only repeats its general formula, and numbers say more.
 _LONGEST_CONTRACTION = 90
 GAUSS_EQUATION = (
@@ -32,6 +31,7 @@ class CurvatureSteps:
 
     def __init__(self, draft: Draft, metric: MetricSteps, flat: Verdict | None) -> None:
         self.draft, self.metric, self.flat = draft, metric, flat
+        self.stages = Stages(draft, metric)
         draft.is_flat = flat is not None and draft.dimension > 1
         self.limit = LONGEST_STEP if draft.dimension == 2 else _LONGEST_CONTRACTION
         self._determinant: sympy.Expr | None = None
@@ -50,20 +50,8 @@ class CurvatureSteps:
         self._curvature()
 
     def _inverse(self) -> None:
-        draft, n = self.draft, self.draft.dimension
-
-        def matrix() -> sympy.Matrix:
-            result = sympy.Matrix(n, n, lambda a, b: draft.value("metric", a, b))
-            if n > _LARGEST_BY_COFACTORS and not result.is_diagonal():
-                raise TooLong
-            return result
-
-        def inverse(a: int, b: int) -> sympy.Expr:
-            if (g := matrix()).is_diagonal():
-                return 1 / g[a, a] if a == b else sympy.S.Zero
-            return g.cofactor(a, b) / draft.value("determinant")
-
-        determinant = draft.tensor("determinant", lambda: matrix().det("laplace"))
+        draft = self.draft
+        determinant = draft.tensor("determinant", self.stages.determinant)
         if draft.has("determinant") and (label := draft.value("determinant")) == draft.label("determinant"):
             self._determinant = draft.closed(lambda closed: closed.geometry.determinant(), ())
             if self._determinant is not None and self._determinant.is_Add:
@@ -72,7 +60,7 @@ class CurvatureSteps:
             "The determinant and the inverse are",
             [r"\Delta = \det g", r"(g^{ab}) = (g_{ab})^{-1}"],
             determinant,
-            draft.tensor("inverse_metric", inverse, short=SHORT // 2, limit=self.limit),
+            draft.tensor("inverse_metric", self.stages.inverse_metric, short=SHORT // 2, limit=self.limit),
             heading="The inverse metric",
         )
 
@@ -115,33 +103,14 @@ class CurvatureSteps:
 
     def _through_the_normal(self) -> bool:
         """A surface in three dimensions has one normal, and needs no Christoffel symbols."""
-        draft, metric, notation = self.draft, self.metric, self.draft.notation
+        draft, notation = self.draft, self.draft.notation
         self._second_derivatives()
-        if draft.dimension != 2 or draft.setting.shapes != [(3,)] or not draft.has("determinant"):
+        if not (self.stages.has_one_normal and draft.has("determinant")):
             return False
-        pairs = list(itertools.combinations_with_replacement(draft.axes, 2))
         try:
-            bends = {pair: metric.map.derivative(*pair) for pair in pairs}
-            cross = sympy.Matrix(metric.map.derivative(0)).cross(sympy.Matrix(metric.map.derivative(1)))
-            values = draft.choose(
-                [(0,), (1,), (2,)],
-                lambda closed, i: closed.geometry.normal[i],
-                cross.__getitem__,
-                SHORT // 2,
-            )
-            labels = [draft.glossary.define(notation.entry("N", i), value) for (i,), value in values.items()]
-            normal = [value if is_trivial(value) else label for label, value in zip(labels, values.values())]
-            values = draft.choose(
-                pairs,
-                lambda closed, a, b: closed.geometry.normal_component(a, b),
-                lambda *pair: metric.inner(normal, bends[pair]),
-            )
-            form = {
-                pair: draft.glossary.define(notation.component("L", pair), value)
-                for pair, value in values.items()
-            }
-            display = draft.show([*labels, *form.values()])
+            display = draft.show(self.stages.name_the_normal())
         except TooLong:
+            self.stages.form = {}
             return False
         tangents = (notation.derivative(notation.name(r"\mu"), [a]).name for a in draft.axes)
         formulas = [r"L_{ab} = \langle N, \mu_{,ab} \rangle", r"\mathrm{II}_{ab} = L_{ab} \, N / \Delta"]
@@ -160,16 +129,16 @@ class CurvatureSteps:
         self._riemann(
             "The Gauss equation gives its one independent component:",
             [GAUSS_EQUATION + r" = (L_{ac} L_{bd} - L_{ad} L_{bc}) / \Delta"],
-            lambda *_: (form[0, 0] * form[1, 1] - form[0, 1] ** 2) / draft.value("determinant"),
+            self.stages.rule("riemann_lowered"),
         )
         return True
 
     def _through_the_connection(self) -> None:
-        draft, inner, mu = self.draft, self.metric.inner, self.metric.map.derivative
+        draft = self.draft
         draft.add(
             r"They give the tangent part of $\mu_{,bc}$. Summing over repeated indices,",
             [_FROM_THE_MAP, _RAISED],
-            *self._christoffel(lambda a, b, c: inner(mu(a), mu(b, c))),
+            *self._christoffel(),
             heading="The Christoffel symbols",
         )
         in_numbers = not draft.has("christoffel") and draft.dimension == 2 and not self.flat
@@ -183,9 +152,7 @@ class CurvatureSteps:
             if in_numbers
             else f"With the second fundamental form ${_NORMAL_PART}$, the Gauss equation gives",
             [GAUSS_EQUATION] if in_numbers else [GAUSS_EQUATION, expanded + _QUADRATIC],
-            lambda a, b, c, d: (
-                inner(mu(a, c), mu(b, d)) - inner(mu(a, d), mu(b, c)) + self._quadratic(a, b, c, d)
-            ),
+            self.stages.rule("riemann_lowered"),
         )
 
     def _normal_products(self) -> None:
@@ -208,15 +175,11 @@ class CurvatureSteps:
 
     def _from_the_metric(self) -> None:
         draft = self.draft
-
-        def g(a: int, b: int, *by: int) -> sympy.Expr:
-            return draft.glossary.derivative(draft.value("metric", a, b), *by)
-
         draft.add(
             "They follow from the derivatives $g_{ab,c} = \\partial_c g_{ab}$. Summing over repeated "
             "indices,",
             [r"\Gamma_{abc} = \tfrac{1}{2} \left(g_{ab,c} + g_{ac,b} - g_{bc,a}\right)", _RAISED],
-            *self._christoffel(lambda a, b, c: (g(a, b, c) + g(a, c, b) - g(b, c, a)) / 2),
+            *self._christoffel(),
             heading="The Christoffel symbols",
         )
         self._riemann(
@@ -226,35 +189,12 @@ class CurvatureSteps:
                 r"R_{abcd} = \tfrac{1}{2} \left(g_{ad,bc} + g_{bc,ad} - g_{ac,bd} - g_{bd,ac}\right) + "
                 + _QUADRATIC
             ],
-            lambda a, b, c, d: (
-                (g(a, d, b, c) + g(b, c, a, d) - g(a, c, b, d) - g(b, d, a, c)) / 2
-                + self._quadratic(a, b, c, d)
-            ),
+            self.stages.rule("riemann_lowered"),
         )
 
-    def _christoffel(self, first_kind: Staged) -> list[Display]:
-        draft = self.draft
-
-        def raised(a: int, b: int, c: int) -> sympy.Expr:
-            return sympy.Add(
-                *(
-                    draft.value("inverse_metric", a, e) * draft.value("christoffel_first_kind", e, b, c)
-                    for e in draft.axes
-                )
-            )
-
-        return [
-            draft.tensor("christoffel_first_kind", first_kind, limit=self.limit),
-            draft.tensor("christoffel", raised, limit=self.limit),
-        ]
-
-    def _quadratic(self, a: int, b: int, c: int, d: int) -> sympy.Expr:
-        def product(e: int, lower: tuple[int, int], upper: tuple[int, int]) -> sympy.Expr:
-            return self.draft.value("christoffel_first_kind", e, *lower) * self.draft.value(
-                "christoffel", e, *upper
-            )
-
-        return sympy.Add(*(product(e, (a, d), (b, c)) - product(e, (a, c), (b, d)) for e in self.draft.axes))
+    def _christoffel(self) -> list[Display]:
+        names = ("christoffel_first_kind", "christoffel")
+        return [self.draft.tensor(name, self.stages.rule(name), limit=self.limit) for name in names]
 
     def _riemann(self, sentence: str, formulas: list[str], staged: Staged) -> None:
         draft = self.draft
@@ -266,14 +206,14 @@ class CurvatureSteps:
         draft.add(sentence, formulas, display, heading="The Riemann tensor")
 
     def _curvature(self) -> None:
-        draft, value = self.draft, self.draft.value
+        draft = self.draft
         draft.glossary.stand_for(self._determinant, None)  # the result is quoted on its own
 
-        def quantity(name: str, staged: Staged, short: int) -> Display:
+        def quantity(name: str, short: int) -> Display:
             return (
                 draft.vanishing(name)
                 if self.flat
-                else draft.tensor(name, staged, short=short, limit=self.limit)
+                else draft.tensor(name, self.stages.rule(name), short=short, limit=self.limit)
             )
 
         if draft.dimension == 2:
@@ -282,29 +222,14 @@ class CurvatureSteps:
                 "the scalar "
                 "curvature:",
                 [r"R_{abcd} = K \left(g_{ac} \, g_{bd} - g_{ad} \, g_{bc}\right)"],
-                quantity(
-                    "gaussian_curvature",
-                    lambda: value("riemann_lowered", 0, 1, 0, 1) / value("determinant"),
-                    3 * SHORT,
-                ),
+                quantity("gaussian_curvature", 3 * SHORT),
                 heading="Curvature",
             )
             return
-        pairs = list(itertools.product(draft.axes, repeat=2))
         draft.add(
             "Contraction gives the Ricci tensor and the scalar curvature:",
             [r"\mathrm{Ric}_{bd} = g^{ac} R_{abcd}", r"R = g^{bd} \, \mathrm{Ric}_{bd}"],
-            quantity(
-                "ricci",
-                lambda b, d: sympy.Add(
-                    *(value("inverse_metric", a, c) * value("riemann_lowered", a, b, c, d) for a, c in pairs)
-                ),
-                SHORT,
-            ),
-            quantity(
-                "scalar_curvature",
-                lambda: sympy.Add(*(value("inverse_metric", *p) * value("ricci", *p) for p in pairs)),
-                3 * SHORT,
-            ),
+            quantity("ricci", SHORT),
+            quantity("scalar_curvature", 3 * SHORT),
             heading="Curvature",
         )

@@ -8,16 +8,20 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import sympy
 
 from geomattn.derive.document_parts import Component, Definition, Equation, Label, Prose, Step, prose, rounded
-from geomattn.derive.layout import kind_of
 from geomattn.derive.manifolds.letters import Notation
-from geomattn.derive.manifolds.named_expressions import Glossary, is_trivial, shortest_form, size
+from geomattn.derive.manifolds.named_expressions import (
+    Glossary,
+    is_trivial,
+    reading_order,
+    shortest_form,
+    size,
+)
 from geomattn.derive.manifolds.sample_point import Sample
 from geomattn.errors import GeomattnError
 from geomattn.exact.element import Element
@@ -62,8 +66,10 @@ class Display(NamedTuple):
 class Draft:
     """What a derivation has worked out so far, and the steps that say so."""
 
-    def __init__(self, manifold: Manifold, notation: Notation, sample: Sample) -> None:
-        self.manifold, self.notation, self.sample = manifold, notation, sample
+    largest_inverted = 3  # by cofactors
+
+    def __init__(self, manifold: Manifold, notation: Notation, sample: Sample | None = None) -> None:
+        self.manifold, self.notation, self._sample = manifold, notation, sample
         self.setting, self.dimension = setting_of(manifold), manifold.dimension
         self.axes = range(self.dimension)
         self.glossary = Glossary(manifold.coordinates, notation)
@@ -76,6 +82,13 @@ class Draft:
         self._known: dict[str, dict[Index, sympy.Expr]] = {}
         self._room = _LONGEST_DERIVATION
         self._engine_gave_up = False
+
+    @property
+    def sample(self) -> Sample:
+        """The point for numbers. Without one, nothing can take the place of a long formula."""
+        if self._sample is None:
+            raise TooLong
+        return self._sample
 
     def add(
         self, sentence: str | Prose, formulas: Sequence[str] = (), *parts: Display, heading: str = ""
@@ -121,8 +134,17 @@ class Draft:
 
     def label(self, name: str, index: Index = ()) -> Label:
         quantity = QUANTITIES[name]
-        upper = quantity.indices.count("u")
-        return self.notation.component(_letter(name), index[upper:], index[:upper])
+        letter, upper = self._letter(name), quantity.indices.count("u")
+        if "o" not in quantity.indices:
+            return self.notation.component(letter, index[upper:], index[:upper])
+        row, *places = index if quantity.indices[0] == "o" else (index[-1], *index[:-1])
+        entry = self.notation.entry(r"\mu" if name == "jacobian" else letter, row)
+        return self.notation.derivative(entry, places) if places else entry
+
+    def _letter(self, name: str) -> str:
+        # P and G are also the precision and the metric that is pulled back.
+        others = {"schouten": r"\mathrm{Sch}", "einstein": r"\mathrm{Ein}"} if self.setting.shapes[1:] else {}
+        return {"determinant": r"\Delta", **others}.get(name, QUANTITIES[name].letter)
 
     def tensor(
         self, name: str, staged: Staged = None, *, short: int = SHORT, limit: int = LONGEST_STEP
@@ -170,7 +192,7 @@ class Draft:
         quantity = QUANTITIES[name]
         letters, upper = "abcd"[: len(quantity.indices.rstrip("o"))], quantity.indices.count("u")
         scripts = [f"{mark}{{{x}}}" for mark, x in (("^", letters[:upper]), ("_", letters[upper:])) if x]
-        return self.notation.name(_letter(name) + "".join(scripts))
+        return self.notation.name(self._letter(name) + "".join(scripts))
 
     def choose(
         self,
@@ -217,7 +239,7 @@ class Draft:
             raise TooLong
         self._room -= length
         self.glossary.shown.update(needed)
-        order = _reading_order(needed, self.glossary)
+        order = reading_order(needed, self.glossary)
         return Display(
             [dataclasses.replace(self.glossary.definition(x), quantity=quantities.get(x)) for x in order]
         )
@@ -273,29 +295,3 @@ class Draft:
         except (GeomattnError, ZeroDivisionError):
             self._engine_gave_up = True  # each later quantity is larger still
             return None
-
-
-def _letter(name: str) -> str:
-    return r"\Delta" if name == "determinant" else QUANTITIES[name].letter
-
-
-def _reading_order(labels: Sequence[Label], glossary: Glossary) -> list[Label]:
-    """Names of one kind together and by number, as far as each can still follow those that it uses."""
-    kinds = list(dict.fromkeys(kind_of(label) for label in glossary.meanings))
-
-    def rank(label: Label) -> tuple[int, int]:
-        number = re.match(r"\{(\d+)", label.name.partition("_")[2])
-        return kinds.index(kind_of(label)), int(number[1]) if number else 0
-
-    waiting, order = sorted(labels, key=rank), []
-    uses = {label: glossary.meanings[label].atoms(Label) for label in labels}
-    while waiting:
-        groups = [list(run) for _, run in itertools.groupby(waiting, kind_of)]
-        # A kind that can be listed whole comes before one that would be interrupted.
-        group = next((g for g in groups if all((uses[x] - set(g)).isdisjoint(waiting) for x in g)), waiting)
-        while ready := [label for label in group if label in waiting and uses[label].isdisjoint(waiting)]:
-            order.append(ready[0])
-            waiting = [label for label in waiting if label != ready[0]]
-            if group not in groups:
-                break
-    return order

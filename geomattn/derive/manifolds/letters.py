@@ -25,7 +25,7 @@ _CHOICES = {
     "N": ("N", r"\nu"),
     r"\mu": (r"\mu", "m"),
     r"\phi": (r"\phi", r"\vartheta"),
-    **{letter: (letter,) for letter in "gpGJKLRZ"},
+    **{letter: (letter,) for letter in "gpCGHJKLRZ"},
     **{letter: (letter,) for letter in (r"\Delta", r"\Gamma", r"\Sigma", r"\ell", r"\kappa", r"\varepsilon")},
 }
 _INDEX_CHOICES = ("abcde", (r"\alpha", r"\beta", r"\gamma", r"\delta", r"\epsilon"), "ABCDE")

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Sequence
+
 import sympy
 
 from geomattn.derive.derivation import Derivation
 from geomattn.derive.document_parts import Step, checked, prose
 from geomattn.derive.manifolds.curvature_steps import CurvatureSteps
 from geomattn.derive.manifolds.derivation_draft import Draft
-from geomattn.derive.manifolds.letters import Notation
 from geomattn.derive.manifolds.map_steps import MapSteps, described, written_out
-from geomattn.derive.manifolds.metric_steps import MetricSteps, is_family, log_density
+from geomattn.derive.manifolds.metric_steps import MetricSteps, is_family, notation_for
 from geomattn.derive.manifolds.numerical_check import check_step
 from geomattn.derive.manifolds.sample_point import Sample, assignments, with_values
 from geomattn.derive.manifolds.verdict_steps import (
@@ -20,9 +20,7 @@ from geomattn.derive.manifolds.verdict_steps import (
     plain_verdict_step,
     verdict_step,
 )
-from geomattn.derive.matrices.description import Description
 from geomattn.errors import GeomattnError
-from geomattn.exact.atoms import SoftmaxWeight
 from geomattn.geometry.manifold import Manifold, analysis_of, setting_of
 from geomattn.geometry.point import read_point
 from geomattn.geometry.rank import (
@@ -37,7 +35,14 @@ from geomattn.geometry.setting import Parameters, Values
 
 
 def derive_manifold(
-    manifold: Manifold, *, title: str | None = None, at: object = None, parameters: Parameters = None
+    manifold: Manifold,
+    *,
+    title: str | None = None,
+    at: object = None,
+    parameters: Parameters = None,
+    sections: str | Sequence[str] | None = None,
+    notation: str = "matrix",
+    letters: str | Sequence[str] | None = None,
 ) -> Derivation:
     r"""The steps from a map or a metric to $R_{abcd}$, the verdict, and a numerical check.
 
@@ -69,6 +74,8 @@ def derive_manifold(
     [-1]
     """
     checked([manifold], Manifold, "manifold")
+    if (sections, notation, letters) != (None, "matrix", None):
+        raise GeomattnError("sections, notation and letters take only their defaults. Leave them out.")
     checked([] if title is None else [title], str, "title")
     if title is None:
         title = f"The curvature of a {'family of distributions' if is_family(manifold) else noun(manifold)}"
@@ -103,7 +110,7 @@ def _steps(
         verdict, given = general, {}
 
     description, arrays = described(setting_of(manifold)), written_out(setting_of(manifold))
-    draft = Draft(manifold, _notation(manifold, description, arrays), sample)
+    draft = Draft(manifold, notation_for(manifold, description, arrays), sample)
     draft.has_formulas = arrays is not None
     metric = MetricSteps(draft, MapSteps(draft, description, arrays))
     metric.write()
@@ -119,19 +126,6 @@ def _smooth_values(manifold: Manifold) -> Values:
         return values
     found = best_witness(setting, (*WIDE_SEARCH, *SCATTERED_SEARCH), manifold.dimension, order=2)
     return found.values if found and len(found.kept) == manifold.dimension else values
-
-
-def _notation(
-    manifold: Manifold, description: Description | None, arrays: list[np.ndarray] | None
-) -> Notation:
-    names = [*setting_of(manifold).symbols, *setting_of(manifold).functions]
-    if density := log_density(manifold):
-        names += density.symbols
-    has_weights = bool(
-        (description and description.names_weights)
-        or (arrays and sympy.Tuple(*arrays[0].flat).has(SoftmaxWeight))
-    )
-    return Notation(manifold.coordinates, [name.name for name in names], has_weights=has_weights)
 
 
 def _numeric_point(at: object, manifold: Manifold) -> tuple[sympy.Expr, ...]:

@@ -126,7 +126,7 @@ class MapSteps:
 
     def write(self) -> None:
         draft, say = self.draft, self.notation.say
-        description, entries = self.description, self._entries()
+        description, entries = self.description, self.entries()
         roles = {self.glossary.roles[equation.left] for equation in entries.equations}
         is_masked = any(step.option.mask is not None for step in self._softmaxes)
         wording = _MEANINGS | ({"w": "$w_j$ for the weights that are not masked"} if is_masked else {})
@@ -155,7 +155,8 @@ class MapSteps:
             self._weights_at_sample()
         self._jacobian(roles)
 
-    def _entries(self) -> Display:
+    def entries(self) -> Display:
+        """The map, entry by entry, or nothing if that is too long."""
         draft, glossary = self.draft, self.glossary
         try:
             if self.arrays is None or self._is_noise(self.arrays[0]):
@@ -318,6 +319,10 @@ class MapSteps:
     def has_jacobian(self) -> bool:
         """Whether the first derivatives were written out entry by entry."""
         return bool(self._derivatives)
+
+    @property
+    def has_second_derivatives(self) -> bool:
+        return (0, 0) in self._derivatives
 
     def derivative(self, *places: int) -> Sequence[sympy.Expr]:
         """A derivative of the map that has been written out."""

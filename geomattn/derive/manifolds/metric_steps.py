@@ -11,16 +11,18 @@ import sympy
 
 from geomattn.derive.document_parts import Definition, Label, Step
 from geomattn.derive.manifolds.derivation_draft import LONGEST_STEP, OMISSIONS, SHORT, Display, Draft, TooLong
+from geomattn.derive.manifolds.letters import Notation
 from geomattn.derive.manifolds.map_steps import MapSteps, chart
 from geomattn.derive.manifolds.named_expressions import is_trivial, size
 from geomattn.derive.manifolds.sample_point import listed
-from geomattn.geometry.manifold import Manifold
+from geomattn.derive.matrices.description import Description
+from geomattn.exact.atoms import SoftmaxWeight
+from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.metric_sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
 
 if TYPE_CHECKING:
     from geomattn.families.family import Family, LogDensity
 
-_LARGEST_INVERTED = 3
 _LONGEST_DENSITY = 60
 _HEADING = "The Fisher-Rao metric"
 _EXPECTATIONS = {
@@ -45,6 +47,20 @@ def log_density(manifold: Manifold) -> LogDensity | None:
     from geomattn.families.family import log_density_of
 
     return log_density_of(cast("Family", manifold))
+
+
+def notation_for(
+    manifold: Manifold, description: Description | None, arrays: Sequence[np.ndarray] | None
+) -> Notation:
+    """Letters that are none of the manifold's own."""
+    names = [*setting_of(manifold).symbols, *setting_of(manifold).functions]
+    if density := log_density(manifold):
+        names += density.symbols
+    has_weights = bool(
+        (description and description.names_weights)
+        or (arrays and sympy.Tuple(*arrays[0].flat).has(SoftmaxWeight))
+    )
+    return Notation(manifold.coordinates, [name.name for name in names], has_weights=has_weights)
 
 
 class MetricSteps:
@@ -95,7 +111,7 @@ class MetricSteps:
             covariance, labels = self._matrix(r"\Sigma", self.arrays[1])
             if covariance.is_diagonal():
                 inverse = np.array([1 / entry for entry in covariance.diagonal()])
-            elif covariance.rows <= _LARGEST_INVERTED:
+            elif covariance.rows <= self.draft.largest_inverted:
                 labels.append(
                     self.glossary.define(self.notation.name(r"\vert \Sigma \vert"), covariance.det("laplace"))
                 )

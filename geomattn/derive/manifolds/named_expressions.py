@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -9,6 +11,7 @@ import sympy
 from sympy.core.function import AppliedUndef
 
 from geomattn.derive.document_parts import Definition, Label
+from geomattn.derive.layout import kind_of
 from geomattn.derive.manifolds.letters import Notation
 from geomattn.exact.atoms import Sigmoid, SoftmaxWeight
 
@@ -81,6 +84,10 @@ class Glossary:
         derivative = sympy.Derivative(base, *(self.coordinates[a] for a in places)) if places else None
         return Definition(label, self.meanings[label], stands_for=derivative)
 
+    def order(self, label: Label) -> int:
+        """How many derivatives a name stands for."""
+        return len(self._origins.get(label, (label, ()))[1]) + (self.roles[label] == "mean")
+
     def unshown(self, expressions: Iterable[sympy.Expr]) -> list[Label]:
         """The names that these expressions need, and that the reader has not seen."""
         needed: set[Label] = set()
@@ -127,8 +134,8 @@ class Glossary:
             return self._names[node]
         if isinstance(node, Sigmoid):
             logit = self._name(node.args[0], uses, top=True)
-            result = self._fresh(
-                "s", Sigmoid(logit if size(logit) <= _SHORT_ARGUMENT else self._fresh("h", logit))
+            result = self.fresh(
+                "s", Sigmoid(logit if size(logit) <= _SHORT_ARGUMENT else self.fresh("h", logit))
             )
         else:
             result = node.func(*(self._name(argument, uses) for argument in node.args))
@@ -138,15 +145,16 @@ class Glossary:
             saved = (uses[node] - 1) * (length - 1)
             recurs = length >= _SHORTEST_NAMED - in_the_map and saved >= _WORTH_A_NAME
             if in_the_map and result.is_Add and self._is_weighted_sum(result):
-                result = self._fresh("y", result)
+                result = self.fresh("y", result)
             elif recurs or (in_the_map and length > _LONGEST_UNNAMED):
-                result = self._fresh("t", result)
+                result = self.fresh("t", result)
             else:
                 return result
         self._names[node] = result
         return result
 
-    def _fresh(self, role: str, meaning: sympy.Expr) -> Label:
+    def fresh(self, role: str, meaning: sympy.Expr) -> Label:
+        """Give something the next name of a role."""
         self._counts[role] += 1
         return self.define(self.notation.entry(role, self._counts[role] - 1), meaning, role)
 
@@ -219,15 +227,63 @@ class Glossary:
                 # The quotient rule in terms of the quotient, which keeps the denominator's power low.
                 top, bottom = self.derivative(meaning / factor, place), self.derivative(base, place)
                 return shortest_form(top) * factor + power * label * bottom / base
-        if label not in self._softmaxes:
-            return self._chain_rule(meaning, place)
-        weights, logits, mark = self._softmaxes[label]
+        if label in self._softmaxes:
+            slope, mean = self._logit_slope(label, place)
+            return label * (slope - mean)
+        weights = sorted(meaning.atoms(Label), key=str) if self.roles[label] == "y" else []
+        softmaxes = {self._softmaxes.get(weight) for weight in weights}
+        if label not in self._origins and len(softmaxes) == 1 and None not in softmaxes:
+            # A weighted sum's slope is a covariance, which needs no derivatives of the weights.
+            slopes = {weight: self._logit_slope(weight, place) for weight in weights}
+            moment = meaning.xreplace({weight: weight * slope for weight, (slope, _) in slopes.items()})
+            factors = (x for term in sympy.Add.make_args(meaning) for x in sympy.Mul.make_args(term))
+            is_linear = not any(x.has(Label, *self.coordinates) for x in factors if x not in slopes)
+            if is_linear and size(moment) <= size(meaning):
+                return moment - label * slopes[weights[0]][1]
+        return self._chain_rule(meaning, place)
+
+    def _logit_slope(self, weight: Label, place: int) -> tuple[sympy.Expr, sympy.Expr]:
+        """The derivative of a weight's logit, and the mean of those of its softmax."""
+        weights, logits, mark = self._softmaxes[weight]
         slopes = [self.derivative(logit, place) for logit in logits]
-        mean = sympy.Add(*(weight * slope for weight, slope in zip(weights, slopes)))
+        mean = sympy.Add(*(each * slope for each, slope in zip(weights, slopes)))
         if not is_trivial(mean):
             bar = rf"\bar{{{self.notation.write('z')}}}{mark}_{{{self.notation.index([place])}}}"
             mean = Label(bar) if Label(bar) in self.meanings else self.define(Label(bar), mean, "mean")
-        return label * (slopes[weights.index(label)] - mean)
+        return slopes[weights.index(weight)], mean
+
+
+def reading_order(labels: Sequence[Label], glossary: Glossary) -> list[Label]:
+    """Names of one kind together and by number, as far as each can still follow those that it uses."""
+    kind = {label: (kind_of(label), glossary.order(label)) for label in glossary.meanings}
+    # The most derivatives of the map that a kind of name rests on.
+    depths = {each: each[1] for each in kind.values()}
+    for label, meaning in glossary.meanings.items():
+        used = [depths[kind[x]] for x in meaning.atoms(Label) if x in kind]
+        depths[kind[label]] = max([depths[kind[label]], *used])
+    places = {each: place for place, each in enumerate(sorted(depths, key=depths.__getitem__))}
+
+    def rank(label: Label) -> tuple[int, int]:
+        number = re.match(r"\{(\d+)", label.name.partition("_")[2])
+        return places[kind[label]], int(number[1]) if number else 0
+
+    # Each name that is still to come, with its kind.
+    waiting, order = {label: kind[label] for label in sorted(labels, key=rank)}, []
+    uses = {label: glossary.meanings[label].atoms(Label) for label in labels}
+
+    def first_ready(group: Iterable[Label]) -> Label | None:
+        return next((x for x in group if x in waiting and not any(y in waiting for y in uses[x])), None)
+
+    while waiting:
+        groups = [dict.fromkeys(run) for _, run in itertools.groupby(waiting, waiting.get)]
+        # A kind that can be listed whole comes before one that would be interrupted.
+        whole = next((g for g in groups if all(y in g or y not in waiting for x in g for y in uses[x])), None)
+        while (ready := first_ready(whole or waiting)) is not None:
+            order.append(ready)
+            del waiting[ready]
+            if not whole:
+                break
+    return order
 
 
 def shortest_form(expr: sympy.Expr) -> sympy.Expr:

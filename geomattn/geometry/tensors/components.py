@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import operator
 import re
@@ -15,11 +16,15 @@ from numpy.typing import DTypeLike
 from geomattn.errors import GeomattnError, WorkLimitError
 from geomattn.exact.size import is_short
 from geomattn.geometry.domain import find_symbol
+from geomattn.geometry.site import Located
 from geomattn.geometry.symmetry import Index, Swaps, independent
+from geomattn.geometry.tensors.recipes import Named, Recipe
+from geomattn.indexed.formula import Formula
 from geomattn.program.constant import object_array
 from geomattn.typeset import latex
 
 _SHOWN_COMPONENTS = 60
+_SHOWN_NAMES = 400
 
 
 class Components:
@@ -36,6 +41,8 @@ class Components:
     _known: dict[Index, sympy.Expr]
     _letter: str
     _name = ""
+    _made_by: Recipe | None
+    _manifold: Located | None
 
     def _entry(self, index: Index) -> sympy.Expr:
         entry = self._symmetry.entry(index, self._known, lambda first: self._component(first))
@@ -127,6 +134,23 @@ class Components:
         ]
         return self._letter + "{}".join(groups)
 
+    def _in_named_pieces(self) -> Formula | None:
+        """What to show in place of a closed form that is too long, if there is anything."""
+        with contextlib.suppress(WorkLimitError):
+            if all(map(is_short, self.nonzero().values())):
+                return None
+        formula_of, recipe = getattr(self._manifold, "formula", None), self._made_by  # a point has none
+        if formula_of is None:
+            return None
+        try:
+            formula = formula_of(
+                recipe.quantity.name if isinstance(recipe, Named) and not self._name else self
+            )
+        except WorkLimitError:
+            return None
+        shown = [*(right for _, right in formula.lines), *formula.definitions.values()]
+        return formula if len(shown) <= _SHOWN_NAMES and all(map(is_short, shown)) else None
+
     def _lines(self, line: Callable[[Index, sympy.Expr | None], str], note: str) -> list[str]:
         try:
             entries = list(self.nonzero().items())
@@ -143,6 +167,9 @@ class Components:
         return [*lines, note.format(f"and {left_out} more")] if left_out else lines
 
     def _latex(self, printer: object = None) -> str:
+        if formula := self._in_named_pieces():
+            return formula.latex()
+
         def line(index: Index, entry: sympy.Expr | None) -> str:
             shown = r"\text{(too long to show; index the tensor for it)}" if entry is None else latex(entry)
             return f"{self._latex_name(index)} &= {shown}"
@@ -158,6 +185,8 @@ class Components:
         return self._name or re.sub(r"\\math[a-z]+|[\\{}]", "", self._letter)
 
     def __repr__(self) -> str:
+        if formula := self._in_named_pieces():
+            return repr(formula)
         letter = self._plain_letter
 
         def line(index: Index, entry: sympy.Expr | None) -> str:
