@@ -23,7 +23,7 @@ else:
     torch = import_extra("torch", "models")
 
 from geomattn.arrays import as_floats
-from geomattn.models.function_jets import Derivatives
+from geomattn.models.function_jets import Derivatives, Samples
 from geomattn.models.runtime import survive_fork
 from geomattn.models.torch_curvature import bending, over_planes
 
@@ -31,7 +31,6 @@ __all__ = ["FunctionGeometry", "function_geometry"]
 
 MAX_COORDINATES = 32
 _TOLERANCES = {torch.float64: 1e-6, torch.float32: 1e-2}
-_JITTERED_RUNS = 3
 _REASONS = np.array(["", "not finite", "not smooth", "degenerate metric", "rounding"])
 
 
@@ -84,7 +83,7 @@ def function_geometry(
 
     With $J$ the Jacobian and $II$ the normal part of the second derivatives in an orthonormal frame,
     $g = J^\top J$ and, by the Gauss equation, $R = \|\operatorname{tr} II\|^2 - \|II\|^2$. Derivatives
-    come from `torch.func`.
+    come from forward-mode autodiff.
 
     No gradient flows from the result to the weights or the points, so as a term of a loss it trains nothing.
 
@@ -116,44 +115,94 @@ def function_geometry(
     >>> function_geometry(saddle, [[0, 0], [1, 0]]).scalar_curvature
     tensor([-2.0000, -0.5000], dtype=torch.float64)
     """
-    _check_options(function, dtype, tolerance, chunk_size)
-    limit = _TOLERANCES[dtype] if tolerance is None else tolerance
-    survive_fork()
-    with torch.inference_mode(False):
-        located = _as_points(points, function, dtype)
-        chunks = located.reshape(-1, located.shape[-1]).split(int(chunk_size))
-        given_type = (
-            points.dtype if isinstance(points, torch.Tensor) and points.is_floating_point() else dtype
+    check_options(dtype, tolerance, chunk_size)
+    if not callable(function):
+        raise GeomattnError(
+            f"function must be callable, got {type(function).__name__}. Pass it before points."
         )
-        derivatives = Derivatives(function, chunks[0][0], given_type)
-        if progress:
-            chunks = shown(chunks, "Measuring points")
-        columns = [torch.cat(parts) for parts in zip(*(_geometry(derivatives, c, limit) for c in chunks))]
+    device = points.device if isinstance(points, torch.Tensor) else torch.get_default_device()
+    given_type = points.dtype if isinstance(points, torch.Tensor) and points.is_floating_point() else dtype
+    likely_type = torch.get_default_dtype()
+    if isinstance(function, torch.nn.Module):
+        for weight in itertools.islice(itertools.chain(function.parameters(), function.buffers()), 1):
+            device, likely_type = weight.device, weight.dtype if weight.is_floating_point() else likely_type
+    derivatives = Derivatives(function, given_type, likely_type)
+    return measure(derivatives, as_points(points, device, dtype), tolerance, chunk_size, progress)[0]
+
+
+def measure(
+    derivatives: Derivatives,
+    points: torch.Tensor,
+    tolerance: float | None,
+    chunk_size: int,
+    progress: bool,
+    maps: int | None = None,
+) -> tuple[FunctionGeometry, torch.Tensor]:
+    """The geometry at ``points``, and the function's value at the first of them.
+
+    If the value is that of several ``maps``, end to end, each field gets a first axis for them.
+    """
+    limit = _TOLERANCES[points.dtype] if tolerance is None else tolerance
+    survive_fork()
+    found, value = [], None
+    with torch.inference_mode(False):
+        chunks = points.reshape(-1, points.shape[-1]).clone().split(int(chunk_size))
+        for chunk in shown(chunks, "Measuring points") if progress else chunks:
+            samples, smooth = _sampled(derivatives, chunk, maps or 1)
+            value = samples.values[0, : maps or 1] if value is None else value
+            found.append(_geometry(samples, smooth, limit))
+    shape = (*([maps] if maps else []), *points.shape[:-1])
     metric, rank, condition, curvature, error, codes = (
-        column.reshape(located.shape[:-1] + column.shape[1:]) for column in columns
+        column.unflatten(0, (-1, maps or 1)).transpose(0, 1).reshape(shape + column.shape[1:])
+        for column in map(torch.cat, zip(*found))
     )
-    return FunctionGeometry(
-        metric, rank, condition, curvature, error, np.asarray(_REASONS[codes.cpu().numpy()])
-    )
+    reason = np.asarray(_REASONS[codes.cpu().numpy()])
+    assert value is not None
+    return FunctionGeometry(metric, rank, condition, curvature, error, reason), value
 
 
-def _geometry(derivatives: Derivatives, points: torch.Tensor, tolerance: float) -> tuple[torch.Tensor, ...]:
+def _sampled(derivatives: Derivatives, points: torch.Tensor, maps: int) -> tuple[Samples, torch.Tensor]:
+    """The samples of each map at each point, with the two on one axis, and whether the map is smooth there.
+
+    The step that suits the test of smoothness depends on the derivatives. So that one pass will mostly do,
+    the longest step is tried first, with no more slack than the right one would get.
+    """
+    epsilon = torch.finfo(points.dtype).eps
+    # Irrational ratios keep the step off the axes and diagonals, where kinks tend to lie.
+    direction = torch.arange(1, points.shape[1] + 1, dtype=points.dtype, device=points.device).cos()
+    shortest = epsilon**0.5 * _largest(points)
+    tried = shortest.clamp(min=1)
+    passed = torch.zeros(len(points) * maps, dtype=torch.bool, device=points.device)
+    for _ in range(2):
+        step = epsilon ** (1 / 3) * tried[:, None] * direction
+        ends = torch.stack([points + step, points - step])
+        parts = derivatives.around(points, ends)
+        samples = Samples(*(part.unflatten(2, (maps, -1)).flatten(1, 2) for part in parts))
+        slope, bend = _largest(samples.jacobians[0]), _largest(samples.hessians[0])
+        reach = torch.fmin(slope / bend, torch.ones_like(slope)).maximum(shortest.repeat_interleave(maps))
+        chord = (ends[0] - ends[1]).repeat_interleave(maps, 0)
+        share = (reach / tried.repeat_interleave(maps)).clamp(max=1)
+        # Where J vanishes there is no scale to compare with, and the rank has the last word.
+        passed |= _matches_differences(samples, chord, reach, share) | (slope == 0)
+        if (passed | (share == 1)).all():
+            break
+        tried = reach.where(~passed, tried.repeat_interleave(maps)).view(-1, maps).amin(1)
+    return samples, passed
+
+
+def _geometry(samples: Samples, smooth: torch.Tensor, tolerance: float) -> tuple[torch.Tensor, ...]:
     """The fields of `FunctionGeometry` for one chunk, with each reason as an index into ``_REASONS``."""
-    plain = derivatives.at(points, 2)
-    jittered = derivatives.at(points.expand(_JITTERED_RUNS, -1, -1), 2, jitter=True)
-    # Axis 0 is the run: the plain one, then the jittered ones, whose spread estimates its error.
-    values, jacobians, hessians = (torch.cat([one[None], rest]) for one, rest in zip(plain, jittered))
+    values, jacobians, hessians = samples[:3]
     finite = torch.cat([part.flatten(2) for part in (values, jacobians, hessians)], 2)
     finite = finite.isfinite().all(2).all(0)
     jacobians = jacobians.where(finite[:, None, None], 0)
-    smooth = _matches_differences(derivatives, points, values, jacobians, hessians)
 
     metrics = jacobians.mT @ jacobians
     lengths = metrics[0].diagonal(dim1=1, dim2=2).sqrt()
     resolved = (_spread(metrics) <= tolerance * lengths[:, :, None] * lengths[:, None]).all(2).all(1)
     metric_known = finite & smooth & resolved
     rank = _rank(jacobians).where(smooth, 0)
-    full_rank = rank == points.shape[1]
+    full_rank = rank == jacobians.shape[-1]
     stretches = torch.linalg.svdvals(jacobians[0])
     condition = ((stretches[:, 0] / stretches[:, -1]) ** 2).where(full_rank, math.inf)
 
@@ -198,52 +247,35 @@ def _rank(jacobians: torch.Tensor) -> torch.Tensor:
     return (signal > 4 * math.sqrt(jacobians[0, 0].numel())).sum(1)
 
 
+def _largest(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.flatten(1).abs().amax(1)
+
+
 def _matches_differences(
-    derivatives: Derivatives,
-    points: torch.Tensor,
-    values: torch.Tensor,
-    jacobians: torch.Tensor,
-    hessians: torch.Tensor,
+    samples: Samples, chord: torch.Tensor, reach: torch.Tensor, share: torch.Tensor
 ) -> torch.Tensor:
-    """Whether autodiff predicts how μ and J change over a short step.
+    """Whether autodiff predicts how μ and J change along ``chord``, with the slack due to a ``share`` of it.
 
     It does not at a kink, past a ``detach``, or where a derivative rule is wrong.
     """
-    epsilon = torch.finfo(points.dtype).eps
-
-    def largest(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.flatten(1).abs().amax(1)
-
-    slope, bend = largest(jacobians[0]), largest(hessians[0])
-    reach = torch.fmin(slope / bend, torch.ones_like(slope)).maximum(epsilon**0.5 * largest(points))
-    # Irrational ratios keep the step off the axes and diagonals, where kinks tend to lie.
-    direction = torch.arange(1, points.shape[1] + 1, dtype=points.dtype, device=points.device).cos()
-    step = epsilon ** (1 / 3) * reach[:, None] * direction
-    ends = torch.stack([points + step, points - step])
-    (value_ahead, value_behind), (jacobian_ahead, jacobian_behind) = derivatives.at(ends, 1)
-    chord = ends[0] - ends[1]
+    values, jacobians, hessians, (value_ahead, value_behind), (jacobian_ahead, jacobian_behind) = samples
+    epsilon = torch.finfo(chord.dtype).eps
+    slack = 20 * epsilon ** (1 / 3) * _largest(chord) * share
 
     def matches(
         change: torch.Tensor, rate: torch.Tensor, scale: torch.Tensor, runs: torch.Tensor
     ) -> torch.Tensor:
         predicted = torch.einsum("p...a,pa->p...", rate, chord)
-        rounding = largest(_spread(runs)) + epsilon * largest(runs[0])
-        return largest(change - predicted) <= 20 * epsilon ** (1 / 3) * scale * largest(chord) + 10 * rounding
+        rounding = _largest(_spread(runs)) + epsilon * _largest(runs[0])
+        return _largest(change - predicted) <= slack * scale + 10 * rounding
 
     simpson = (jacobian_ahead + 4 * jacobians[0] + jacobian_behind) / 6
-    first = matches(value_ahead - value_behind, simpson, largest(simpson), values)
-    second = matches(
-        jacobian_ahead - jacobian_behind, hessians[0], torch.fmax(bend, slope / reach), jacobians
-    )
-    # Where J vanishes there is no scale to compare with, and the rank has the last word.
-    return (first & second) | (slope == 0)
+    bend = torch.fmax(_largest(hessians[0]), _largest(jacobians[0]) / reach)
+    first = matches(value_ahead - value_behind, simpson, _largest(simpson), values)
+    return first & matches(jacobian_ahead - jacobian_behind, hessians[0], bend, jacobians)
 
 
-def _check_options(function: object, dtype: object, tolerance: object, chunk_size: object) -> None:
-    if not callable(function):
-        raise GeomattnError(
-            f"function must be callable, got {type(function).__name__}. Pass it before points."
-        )
+def check_options(dtype: object, tolerance: object, chunk_size: object) -> None:
     if not isinstance(dtype, torch.dtype) or dtype not in _TOLERANCES:
         raise GeomattnError(f"dtype must be torch.float64 or torch.float32, got {dtype!r}.")
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 < float(tolerance) <= 0.1):
@@ -251,11 +283,7 @@ def _check_options(function: object, dtype: object, tolerance: object, chunk_siz
     require_count("chunk_size", chunk_size)
 
 
-def _as_points(points: ArrayLike | torch.Tensor, function: Callable, dtype: torch.dtype) -> torch.Tensor:
-    device = points.device if isinstance(points, torch.Tensor) else torch.get_default_device()
-    if isinstance(function, torch.nn.Module):
-        weights = itertools.chain(function.parameters(), function.buffers())
-        device = next((weight.device for weight in weights), device)
+def as_points(points: ArrayLike | torch.Tensor, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
     if device.type == "mps" and dtype == torch.float64:
         raise GeomattnError("the mps device has no float64. Pass dtype=torch.float32, or move to the CPU.")
     array = as_floats("points", points)

@@ -1,78 +1,168 @@
-"""Derivatives of a user's PyTorch function, in a chosen precision and, on request, with coarser rounding."""
+"""Two derivatives of a user's PyTorch function: in one Taylor pass, or else by nested `torch.func`."""
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
 
 import torch
+from torch import Tensor
 from torch.func import jacfwd, vmap
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from geomattn.errors import GeomattnError
+from geomattn.models.jitter import JITTERED_RUNS, Jitter, rounds
 from geomattn.models.own_types import OwnTypes, WeightTypes
-from geomattn.models.precision import Precision, is_inexact
 from geomattn.models.runtime import reference_kernels
-from geomattn.models.substitutes import refuse_if_wrong
+from geomattn.models.substitutes import SUBSTITUTES, refuse_if_wrong
+from geomattn.models.taylor_pass import Moving, TaylorPass
 
-JITTER = 16  # in machine epsilons; true rounding is at most a half
+Function = Callable[[Tensor], Tensor]
+
+
+class Samples(NamedTuple):
+    """Values (runs, points, m), with their Jacobians (..., m, n) and Hessians (..., m, n, n).
+
+    The first run is plain, and the spread of the jittered ones after it estimates its error. The runs of the
+    last two fields are a step ahead of the points and a step behind.
+    """
+
+    values: Tensor
+    jacobians: Tensor
+    hessians: Tensor
+    end_values: Tensor
+    end_jacobians: Tensor
 
 
 class Derivatives:
-    """The value and derivatives of ``function`` at a batch of points, in the points' dtype.
+    """The derivatives of ``function`` at batches of points, in the points' dtype.
 
-    The function is called once at ``sample``, to see the type of its weights. If it has none, it is taken
-    to be written for ``given_type``.
+    The function is taken to be written for the type of its weights, and for ``given_type`` if it has none.
+    ``likely_type`` is a guess at that, which saves a pass if it is right.
     """
 
-    def __init__(
-        self, function: Callable[[torch.Tensor], torch.Tensor], sample: torch.Tensor, given_type: torch.dtype
-    ) -> None:
-        self._function = function
-        self._batches = True
-        weights = WeightTypes(sample.dtype)
-        with _plain_kernels(), _refusing_failures(sample):
-            # Under jacfwd, which refuses random numbers before any is drawn; the step enters only at the end.
-            jacfwd(lambda step: step * _evaluated(function, sample, weights))(sample.new_ones(1))
-        self._point_type = weights.found or given_type
+    def __init__(self, function: Function, given_type: torch.dtype, likely_type: torch.dtype) -> None:
+        self._function, self._given_type, self._point_type = function, given_type, likely_type
+        self._settled, self._has_rules, self._batches = False, True, True
 
-    def at(self, points: torch.Tensor, order: int, *, jitter: bool = False) -> list[torch.Tensor]:
-        """Shapes (..., m), (..., m, n) and so on. ``jitter`` adds a random error to each operation."""
-        jet = self._value
-        for _ in range(order):
-            jet = _one_order_higher(jet)
-        rounding = _Jitter() if jitter else nullcontext()
-        with _plain_kernels(), rounding:
-            parts = self._over_points(jet, points.flatten(0, -2) * 1)  # the product jitters the points too
+    def around(self, points: Tensor, ends: Tensor) -> Samples:
+        """At ``points`` (points, n), and at ``ends`` (2, points, n)."""
+        with _plain_kernels():
+            if self._has_rules:
+                if samples := self._in_one_pass(points, ends):
+                    return samples
+                self._has_rules = False
+            if not self._settled:
+                self._probe(points[0])
+            plain = self._nested(points, 2)
+            with _Kernels(Jitter()):  # The product jitters the points too.
+                jittered = self._nested(points.expand(JITTERED_RUNS, -1, -1) * 1, 2)
+            runs = [torch.cat([one[None], rest]) for one, rest in zip(plain, jittered)]
+            return Samples(*runs, *self._nested(ends, 1))
+
+    def _in_one_pass(self, points: Tensor, ends: Tensor) -> Samples | None:
+        """One side holds the points and their ends, and the other the jittered runs, which are as many."""
+        sides = torch.stack([torch.cat([points, *ends]), points.repeat(JITTERED_RUNS, 1)])
+        types = OwnTypes(points.dtype, self._point_type)
+        run = TaylorPass(sides, _axes(sides[0]), Jitter())
+        if (found := run.through(partial(_evaluated, self._function, types, points.dtype))) is None:
+            return None
+        if not self._settled and self._settle(types):
+            return self._in_one_pass(points, ends)
+        parts = [part.unflatten(1, (JITTERED_RUNS, -1)).movedim(-1, 3) for part in found]
+        runs = [torch.cat([plain[:1], jittered]) for plain, jittered in parts]
+        return Samples(*runs, *(part[0, 1:] for part in parts[:2]))
+
+    def _probe(self, point: Tensor) -> None:
+        types = WeightTypes(point.dtype)
+        with _refusing_failures(point):
+            # Under jacfwd, which refuses random numbers before any is drawn; the step enters only at the end.
+            jacfwd(lambda step: step * _evaluated(self._function, types, point.dtype, point))(
+                point.new_ones(1)
+            )
+        self._settle(types)
+
+    def _settle(self, types: WeightTypes) -> bool:
+        """Take the type of a point from the weights that a pass saw. True if the guess was another."""
+        guess, self._point_type, self._settled = self._point_type, types.found or self._given_type, True
+        return guess != self._point_type
+
+    def _nested(self, points: Tensor, order: int) -> list[Tensor]:
+        def value(point: Tensor) -> tuple[Tensor]:
+            return (_evaluated(self._function, OwnTypes(point.dtype, self._point_type), point.dtype, point),)
+
+        parts, self._batches = _over_points(_with_orders(value, order), self._batches, points.flatten(0, -2))
         return [part.detach().unflatten(0, points.shape[:-1]) for part in parts]
 
-    def _over_points(self, jet: Callable, points: torch.Tensor) -> list[torch.Tensor]:
-        if self._batches:
-            try:
-                return list(vmap(jet)(points))
-            except (RuntimeError, IndexError):  # a branch on the point's value works one point at a time
-                self._batches = False
-        with _refusing_failures(points[0]):
-            return [torch.stack(parts) for parts in zip(*(jet(point.clone()) for point in points))]
 
-    def _value(self, point: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return (_evaluated(self._function, point, OwnTypes(point.dtype, self._point_type)),)
+def jets(function: Function, points: Tensor, directions: Tensor | None = None) -> list[Tensor]:
+    """Values (points, m) and derivatives (points, k, m), (points, k, k, m), with their autograd graph.
+
+    They are taken along ``directions`` (points, k, n), or else the axes. No type is converted.
+    """
+    along = _axes(points) if directions is None else directions
+    with _plain_kernels():
+        run = TaylorPass(points[None], along)
+        if found := run.through(partial(_evaluated, function, _Substituting(run), None)):
+            return [part[0] for part in found]
+
+        def jet(point: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
+            def value(step: Tensor) -> tuple[Tensor]:
+                return (_evaluated(function, _Substituting(run), None, point + step @ rows),)
+
+            return _with_orders(value, 2)(rows.new_zeros(len(rows)))
+
+        with _Kernels(None):
+            return [part.movedim(1, -1) for part in _over_points(jet, True, points, along)[0]]
 
 
-def _evaluated(function: Callable, point: torch.Tensor, precision: Precision) -> torch.Tensor:
-    with precision:
+class _Substituting(TorchFunctionMode):
+    """Applies `SUBSTITUTES`, and tells ``run`` of a detach, which it cannot tell from autograd's own."""
+
+    def __init__(self, run: TaylorPass) -> None:
+        super().__init__()
+        self._run = run
+
+    def __torch_function__(
+        self, func: Callable, types: object, args: tuple = (), kwargs: dict[str, object] | None = None
+    ) -> object:
+        if func in (torch.detach, Tensor.detach) or getattr(func, "__self__", None) is Tensor.data:
+            self._run.gave_up |= isinstance(args[0], Moving)
+        return SUBSTITUTES.get(func, func)(*args, **kwargs or {})
+
+
+def _axes(points: Tensor) -> Tensor:
+    return torch.eye(points.shape[1], dtype=points.dtype, device=points.device).expand(len(points), -1, -1)
+
+
+def _over_points(jet: Callable, batches: bool, points: Tensor, *more: Tensor) -> tuple[list[Tensor], bool]:
+    """The results of ``jet`` for each point, and whether it took them all at once."""
+    if batches:
+        with suppress(RuntimeError, IndexError):  # A branch on the point's value works one point at a time.
+            return list(vmap(jet)(points, *more)), True
+    with _refusing_failures(points[0]):
+        each = (jet(point.clone(), *rest) for point, *rest in zip(points, *more))
+        return [torch.stack(parts) for parts in zip(*each)], False
+
+
+def _evaluated(
+    function: Function, mode: AbstractContextManager, dtype: torch.dtype | None, point: Tensor
+) -> Tensor:
+    with mode:
         value = function(point.clone())
-    if not isinstance(value, torch.Tensor) or not value.is_floating_point() or value.numel() == 0:
+    if not isinstance(value, Tensor) or not value.is_floating_point() or value.numel() == 0:
         came = type(value).__name__
-        if isinstance(value, torch.Tensor):
+        if isinstance(value, Tensor):
             came = f"a {value.dtype} tensor of shape {tuple(value.shape)}"
         raise GeomattnError(
             f"function returned {came}; expected one real floating-point tensor with at least one entry. "
             "Join parts with torch.stack or torch.cat, and split complex ones with torch.view_as_real."
         )
-    return value.reshape(-1).to(point.dtype)
+    return value.reshape(-1).to(dtype or value.dtype)
 
 
 @contextmanager
@@ -89,7 +179,7 @@ def _plain_kernels() -> Iterator[None]:
 
 
 @contextmanager
-def _refusing_failures(point: torch.Tensor) -> Iterator[None]:
+def _refusing_failures(point: Tensor) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, IndexError) as error:
@@ -101,38 +191,30 @@ def _refusing_failures(point: torch.Tensor) -> Iterator[None]:
         ) from error
 
 
-def _one_order_higher(jet: Callable) -> Callable:
-    def highest_and_all(point: torch.Tensor) -> tuple:
+def _with_orders(jet: Callable, orders: int) -> Callable:
+    """A function that gives a tuple, with as many more derivatives of the tuple's last part."""
+
+    def highest_and_all(point: Tensor) -> tuple:
         parts = jet(point)
         return parts[-1], parts
 
-    def higher(point: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def higher(point: Tensor) -> tuple[Tensor, ...]:
         derivative, parts = jacfwd(highest_and_all, has_aux=True)(point)
         return (*parts, derivative)
 
-    return higher
+    return _with_orders(higher, orders - 1) if orders else jet
 
 
-# These select, move or count, and later steps may test their results for equality.
-_EXACT = {
-    "_to_copy", "_unsafe_view", "abs", "amax", "amin", "cat", "ceil", "clamp", "clamp_max", "clamp_min",
-    "clone", "copy", "embedding", "fill", "floor", "full_like", "gather", "histc", "index", "index_select",
-    "masked_fill", "max", "maximum", "median", "min", "minimum", "neg", "new_full", "new_ones", "ones_like",
-    "relu", "round", "sgn", "sign", "stack", "trunc", "where",
-}  # fmt: skip
-
-
-class _Jitter(TorchDispatchMode):
-    """Stochastic arithmetic: a small random relative error on the result of every operation that rounds.
+class _Kernels(TorchDispatchMode):
+    """Sees every kernel under `torch.func`, refuses the faulty ones, and applies a ``jitter``.
 
     It acts below autodiff, so it reaches the 1 − s of a saturated sigmoid's derivative. Moving the input
     would not: there s rounds to the same number every time.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, jitter: Jitter | None) -> None:
         super().__init__()
-        self._random = random.Random(0)
-        self._factors: dict[tuple, torch.Tensor] = {}
+        self._jitter = jitter
 
     def __torch_dispatch__(
         self,
@@ -143,35 +225,10 @@ class _Jitter(TorchDispatchMode):
     ) -> object:
         # TorchScript gets here with `Precision` still active, which must not touch autograd's own tensors.
         with torch._C.DisableTorchFunction():
-            return self._jittered(func, args, kwargs or {})
-
-    def _jittered(self, func: torch._ops.OpOverload, args: tuple, kwargs: dict[str, object]) -> object:
-        name = func.overloadpacket.__name__
-        refuse_if_wrong(name, args)  # This is the one place that sees every kernel.
-        result = func(*args, **kwargs)
-        rounds = (
-            isinstance(result, torch.Tensor)
-            and is_inexact(result)
-            and result.layout == torch.strided
-            and not result._is_zerotensor()
-            and any(isinstance(argument, torch.Tensor) for argument in args)
-            and not func.is_view
-            and torch.Tag.inplace_view not in func.tags
-            and name.rstrip("_") not in _EXACT
-            # Forward mode asks this for a tangent with its primal's layout, which a copy would lose.
-            and name != "_new_zeros_with_same_feature_meta"
-        )
-        if not rounds:
-            return result
-        target = result if name.endswith("_") else torch.empty_like(result)
-        return torch.mul(result, self._factors_like(result), out=target)
-
-    def _factors_like(self, result: torch.Tensor) -> torch.Tensor:
-        """A random window on one pool of factors: drawing new ones would cost more than the function."""
-        count, kind = result.numel(), (result.dtype, result.device)
-        if len(self._factors.get(kind, ())) < 2 * count + 1:
-            generator = torch.Generator().manual_seed(self._random.getrandbits(32))
-            uniform = torch.rand(3 * count + 4096, generator=generator, device="cpu").to(result)
-            self._factors[kind] = 1 + JITTER * torch.finfo(result.dtype).eps * (2 * uniform - 1)
-        start = self._random.randrange(len(self._factors[kind]) - count)
-        return self._factors[kind][start : start + count].view(result.shape)
+            name = func.overloadpacket.__name__
+            refuse_if_wrong(name, args)
+            result = func(*args, **kwargs or {})
+            if not self._jitter or not rounds(func, args, result):
+                return result
+            target = result if name.endswith("_") else torch.empty_like(result)
+            return torch.mul(result, self._jitter.factors_like(result), out=target)

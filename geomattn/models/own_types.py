@@ -11,11 +11,14 @@ from functools import partial, reduce
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from geomattn.errors import GeomattnError
 from geomattn.models.precision import CASTS, Precision, is_inexact, tensors_in, writes_in_place
 from geomattn.models.substitutes import SUBSTITUTES, WITH_TYPE
+
+_BLOCK = 2**21  # entries of a weight
 
 
 class WeightTypes(Precision):
@@ -32,7 +35,8 @@ class WeightTypes(Precision):
         return self._of_parameters or self._of_others
 
     def _call(self, func: Callable, args: tuple, kwargs: dict[str, object]) -> object:
-        for tensor in filter(is_inexact, tensors_in((*args, *kwargs.values()))):
+        unseen = () if self._of_parameters else tensors_in((*args, *kwargs.values()))
+        for tensor in filter(is_inexact, unseen):
             dtype = tensor.dtype.to_real()
             if isinstance(tensor, torch.nn.Parameter):
                 self._of_parameters = self._of_parameters or dtype
@@ -41,14 +45,14 @@ class WeightTypes(Precision):
         return super()._call(func, args, kwargs)
 
 
-class OwnTypes(Precision):
+class OwnTypes(WeightTypes):
     """Follows each tensor's own type through the function, and lets the function see only that.
 
     A tensor of unknown origin, such as the point, counts as ``point_type``.
     """
 
     def __init__(self, dtype: torch.dtype, point_type: torch.dtype) -> None:
-        super().__init__(dtype, SUBSTITUTES)
+        super().__init__(dtype)
         self._point_type = point_type
         self._own = WeakTensorKeyDictionary()
 
@@ -61,7 +65,10 @@ class OwnTypes(Precision):
         self._refuse_bitwise(func, (*args, *kwargs.values()), own)
         if own and func in WITH_TYPE:
             func = partial(WITH_TYPE[func], own)
-        result = super()._call(func, args, kwargs)
+        if func is functional.linear and len(args) > 1 and args[1].ndim == 2 and args[1].numel() > 2 * _BLOCK:
+            result = self._linear_in_blocks(*args, **kwargs)
+        else:
+            result = super()._call(func, args, kwargs)
         if own is None or writes_in_place(func):
             return result
         if func is torch.result_type:
@@ -71,6 +78,14 @@ class OwnTypes(Precision):
         for tensor in filter(is_inexact, tensors_in(result)):
             self._own[tensor] = own
         return result
+
+    def _linear_in_blocks(self, input: Tensor, weight: Tensor, bias: object = None) -> object:
+        """A matrix as large as a vocabulary's takes less time, and far less memory, converted in parts."""
+        call = super()._call
+        blocks = weight.split(max(1, _BLOCK // weight.shape[1]))
+        products = [call(functional.linear, (input, block), {}) for block in blocks]
+        product = call(torch.cat, (products, -1), {})
+        return product if bias is None else call(torch.add, (product, bias), {})
 
     def _converted_result(
         self, func: Callable, args: tuple, kwargs: dict[str, object], result: Tensor
