@@ -1,7 +1,9 @@
-"""Write every theorem's derivation into this folder: ``python -m derivations.rebuild``."""
+"""Write the theorems' derivations into this folder: ``python -m derivations.rebuild [NAME ...]``."""
 
 from __future__ import annotations
 
+import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 from geomattn import theorems
@@ -39,15 +41,22 @@ def strays(folder: Path = FOLDER) -> list[str]:
     return sorted(x.name for x in folder.iterdir() if x.suffix in (".tex", ".md") and x.stem not in known)
 
 
-def rebuild(folder: Path = FOLDER) -> None:
-    for name in progress(theorems.names(), "Deriving"):
+def rebuild(folder: Path = FOLDER, names: Sequence[str] = ()) -> None:
+    """The named theorems' files, by default those of all, and the index."""
+    names = names or theorems.names()
+    for name in progress(names, "Deriving"):
         for file_name, text in files(name, theorems.get(name).derivation()).items():
             write_atomically(folder / file_name, text)
     write_atomically(folder / "README.md", index())
-    print(f"Wrote the derivations of {len(theorems.names())} theorems to {folder}.")
+    print(f"Wrote the derivations of {len(names)} theorems to {folder}.")
     for file_name in strays(folder):
         print(f"{file_name} belongs to no theorem: delete it.")
 
 
 if __name__ == "__main__":
-    rebuild()
+    parser = argparse.ArgumentParser(description="Write the theorems' derivations.")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="only these theorems; by default all")
+    chosen = parser.parse_args().names
+    if unknown := [name for name in chosen if name not in theorems.names()]:
+        parser.error(f"there is no theorem {unknown[0]!r}; `geomattn verify --list` names them")
+    rebuild(names=chosen)

@@ -53,6 +53,12 @@ def test_it_compiles_with_no_overfull_line(name):
     assert compiled_pages(stored(f"{name}.tex")) <= 4
 
 
+def test_rebuilding_some_theorems_still_lists_all(tmp_path):
+    rebuild.rebuild(tmp_path, ["sphere"])
+    assert {path.name for path in tmp_path.iterdir()} == {"README.md", "sphere.md", "sphere.tex"}
+    assert (tmp_path / "README.md").read_text(encoding="utf-8") == stored("README.md")
+
+
 def test_rebuilding_replaces_stale_files_and_deletes_nothing(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(theorems, "names", lambda: ("sphere",))
     for file_name in ("sphere.tex", "notes.md"):
