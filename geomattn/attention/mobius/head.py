@@ -25,6 +25,7 @@ from geomattn.program.steps import Parameters, StatedBounds
 from geomattn.program.traced import Traced
 
 SCORE_RULES = ("real", "modulus", "separate")
+_OUTPUTS = ("concatenate", "sum")
 
 
 class MobiusHead(BaseHead):
@@ -51,10 +52,15 @@ class MobiusHead(BaseHead):
     keys, values : complex arrays of shape (n, d) and (n, e), optional
         Fixed keys and values, in place of the three arguments above. Then only the query moves.
     score : {"real", "modulus", "separate"}
-        How the complex score $S = QK^\top$, with no conjugate, becomes weights: a softmax of
+        How the complex score $S = QK^\top$ becomes weights: a softmax of
         $\operatorname{Re} S$; of $|S|$; or of each part, giving the complex weights
         $\operatorname{softmax}(\operatorname{Re} S) + i \operatorname{softmax}(\operatorname{Im} S)$.
         The rule is a choice that this project makes. Under "separate", `weights` has shape ``(..., 2, n)``.
+    conjugate : bool
+        True conjugates the keys in the score, $S = Q \bar K^\top$.
+    output : {"concatenate", "sum"}
+        Whether the head gives $(\operatorname{Re} y, \operatorname{Im} y)$, or
+        $\operatorname{Re} y + \operatorname{Im} y$, which has half as many entries. A gate comes after this.
     scale : number, str or SymPy expression, optional
         $1/\sqrt{d}$ by default.
     mask : array of booleans, optional
@@ -93,6 +99,8 @@ class MobiusHead(BaseHead):
         keys: object = None,
         values: object = None,
         score: str = "real",
+        conjugate: bool = False,
+        output: str = "concatenate",
         scale: object = None,
         mask: object = None,
         norm: Layer | None = None,
@@ -101,7 +109,11 @@ class MobiusHead(BaseHead):
         gate_strength: object = None,
     ) -> None:
         require_score_rule(score)
-        self.score = score
+        if not isinstance(conjugate, bool | np.bool_):
+            raise GeomattnError(f"conjugate must be True or False, but is {conjugate!r:.60}.")
+        if not isinstance(output, str) or output not in _OUTPUTS:
+            raise GeomattnError(f"output {output!r:.60} is not known. {suggestion(output, _OUTPUTS)}")
+        self.score, self._conjugates, self._adds_parts = score, conjugate, output == "sum"
         per_token = {"context": context, "key_weights": key_weights, "value_weights": value_weights}
         _require_one_source(per_token, {"keys": keys, "values": values})
         vectors = {"a": a, "b": b, "c": c, "d": d, "key_weights": key_weights, "value_weights": value_weights}
@@ -114,10 +126,11 @@ class MobiusHead(BaseHead):
         self._key_weights = given.get("key_weights") or complex_constant(1, "key_weights")
         self._value_weights = given.get("value_weights") or complex_constant(1, "value_weights")
         tokens, self._keys, self._values = (given.get(name) for name in rows)
+        value_size = self.size if self._values is None else self._values.shape[1]
         super().__init__(
             symbols,
             inputs=2 * self.size,
-            outputs=2 * (self.size if self._values is None else self._values.shape[1]),
+            outputs=value_size if self._adds_parts else 2 * value_size,
             key_size=self.size,
             fixed_keys=None if self._keys is None else self._keys.shape[0],
             context=None if tokens is None else _as_real_rows(tokens),
@@ -149,7 +162,7 @@ class MobiusHead(BaseHead):
 
         Returns
         -------
-        array of shape (..., n, 2d), or (..., n, 2e) with fixed values
+        array of shape (..., n, 2d), or (..., n, 2e) with fixed values; half as wide under ``output="sum"``
 
         Examples
         --------
@@ -160,7 +173,8 @@ class MobiusHead(BaseHead):
         def outputs(x: Traced, p: Traced) -> Traced:
             rows = self._embedded(x, p)
             values = self._values or self._complex(rows) * self._value_weights
-            return self._gated(rows, _mixed(self._among(rows, mask, causal), [values.like(rows)]))
+            parts = _mixed(self._among(rows, mask, causal), [values.like(rows)])
+            return self._gated(rows, self._combined(parts))
 
         return call_on_any(outputs, tokens, positions)
 
@@ -207,6 +221,16 @@ class MobiusHead(BaseHead):
         return weights
 
     def _mix(self, weights: Traced, token: Traced, context: Traced | None, attended: np.ndarray) -> Traced:
+        return self._combined(self._output_parts(weights, token, context, attended))
+
+    def _combined(self, parts: Traced) -> Traced:
+        """The output, from (Re y, Im y)."""
+        half = parts.shape[-1] // 2
+        return parts[..., :half] + parts[..., half:] if self._adds_parts else parts
+
+    def _output_parts(
+        self, weights: Traced, token: Traced, context: Traced | None, attended: np.ndarray
+    ) -> Traced:
         is_complex = self.score == "separate"
         parts = [weights[..., :1, :], weights[..., 1:, :]] if is_complex else [weights[..., None, :]]
         if self._values is None:
@@ -240,7 +264,7 @@ class MobiusHead(BaseHead):
         (a, b, c, d), rho = self._coefficients, self._complex(rows)
         query = (rho * a + b) / _off_the_pole(rho, c, d)
         keys = runs if self._keys else [run * self._key_weights for run in runs]
-        keys = [Pair(run.real.mT, run.imag.mT) for run in keys]
+        keys = [Pair(run.real.mT, -run.imag.mT if self._conjugates else run.imag.mT) for run in keys]
         scores = [ops.concatenate([query.real @ k.real - query.imag @ k.imag for k in keys], -1)]
         if self.score != "real":
             scores.append(ops.concatenate([query.real @ k.imag + query.imag @ k.real for k in keys], -1))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ _TRANSPORTS: dict[str, tuple[Callable[..., Transport], tuple[str, ...]]] = {
     "sandwich": (Sandwich, ("generator", "coupling", "form")),
     "pateso": (PaTESOScores, ("frequencies", "coupling", "form", "left", "right")),
 }
+_GATED_PARTS = ("scores", "values", "output")
 
 
 class _Places(NamedTuple):
@@ -67,6 +68,9 @@ class TransportHead(BaseHead):
         Invertible frames $T$, in the order of ``positions``. A number $t$ stands for $tI$.
     metric_gate : array of shape (D,), optional
         The projection $w$ in $s = \sigma(w \cdot x)$. Without it $s = 1$.
+    metric_gate_on : {"scores", "values", "output"}, or a list of them
+        What $s$ multiplies: the scores, as above and by default; each token's value; or its output.
+        ``["values", "output"]`` gives $y_m = s_m \sum_n a_{mn} s_n v_n$, with no $s$ in the scores.
     scale : number, str or SymPy expression, optional
         $1/\sqrt{d}$ by default.
     generator : array of shape (d, d)
@@ -106,6 +110,7 @@ class TransportHead(BaseHead):
         transport: str = "flat",
         frames: object = None,
         metric_gate: object = None,
+        metric_gate_on: str | Sequence[str] | None = None,
         scale: object = None,
         generator: object = None,
         base: object = None,
@@ -147,6 +152,7 @@ class TransportHead(BaseHead):
             if metric_gate is None
             else _read_gate(Constant(metric_gate, "metric_gate", symbols=symbols), width)
         )
+        self._gated_parts = _read_gated_parts(metric_gate_on, has_gate=metric_gate is not None)
         self.transport = transport
         self._transport = _read_transport(
             transport,
@@ -202,7 +208,7 @@ class TransportHead(BaseHead):
         def outputs(x: Traced) -> Traced:
             rows = self._sequence(x)
             weights = self._pattern(self._among(rows, positions, frames), mask, causal)
-            return self._gated(rows, weights @ self._value(rows))
+            return self._gated(rows, self._metric_gated("output", rows, weights @ self._values(rows)))
 
         return call_on_any(outputs, tokens)
 
@@ -268,11 +274,20 @@ class TransportHead(BaseHead):
         vectors = projection(rows)
         if places.frames is not None:
             vectors = places.frames.components(vectors)
-        return vectors if self._metric_gate is None else vectors * ops.sigmoid(rows @ self._metric_gate)
+        return self._metric_gated("scores", rows, vectors)
+
+    def _metric_gated(self, part: str, rows: Traced, vectors: Traced) -> Traced:
+        """Each token's vector, times its s if the metric gate is on that part of the head."""
+        if self._metric_gate is None or part not in self._gated_parts:
+            return vectors
+        return vectors * ops.sigmoid(rows @ self._metric_gate)
+
+    def _values(self, rows: Traced) -> Traced:
+        return self._metric_gated("values", rows, self._value(rows))
 
     def _mix(self, weights: Traced, token: Traced, context: Traced | None, attended: np.ndarray) -> Traced:
-        values = [self._value(rows) for rows in key_tokens(token, context, attended)]
-        return mix(weights[..., None, :], values)[..., 0, :]
+        values = [self._values(rows) for rows in key_tokens(token, context, attended)]
+        return self._metric_gated("output", token, mix(weights[..., None, :], values)[..., 0, :])
 
 
 def metric_gating(tokens: object, projection: object) -> np.ndarray:
@@ -305,6 +320,25 @@ def _read_gate(gate: Constant, width: int) -> Constant:
             f"{gate.name} has shape {gate.shape}, but must be a vector of a token's size, {width}."
         )
     return Constant(gate.entries.reshape(width, 1), gate.name)
+
+
+def _read_gated_parts(given: object, *, has_gate: bool) -> frozenset[str]:
+    if given is None:
+        return frozenset({"scores"})
+    if not has_gate:
+        raise GeomattnError(
+            "metric_gate_on was given, but there is no metric_gate. Give one, or leave metric_gate_on out."
+        )
+    parts = list(given) if isinstance(given, list | tuple | set | frozenset) and given else [given]
+    for part in parts:
+        if not isinstance(part, str) or part not in _GATED_PARTS:
+            raise GeomattnError(
+                f"metric_gate_on takes a part of the head, or a list of parts, but got {part!r:.60}. "
+                f"{suggestion(part, _GATED_PARTS)}"
+            )
+    if len(set(parts)) < len(parts):
+        raise GeomattnError(f"metric_gate_on names a part twice, in {parts}. Name each once.")
+    return frozenset(map(str, parts))
 
 
 def _read_transport(transport: object, size: int, options: dict[str, object]) -> Transport:
