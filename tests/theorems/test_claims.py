@@ -7,7 +7,18 @@ from flint import fmpq
 
 from geomattn import theorems
 from geomattn.experiments import curvature_proxy
-from geomattn.theorems.claims import cases, counterexamples, depth, flat, gates, proxy, robust, weights
+from geomattn.theorems.claims import (
+    cases,
+    counterexamples,
+    depth,
+    depth_attention,
+    flat,
+    gates,
+    generic,
+    proxy,
+    robust,
+    weights,
+)
 from tests import cases as reference
 from tests.theorems.breaking import assert_refuted, broken
 
@@ -24,8 +35,12 @@ BREAKS = [
     ("gate", {"gate": np.zeros((3, 2), dtype=int)}),
     ("sphere", {"output": (1, 2, 1)}),
     ("robust", {"gate": [[1, 0], [0, -1], [0, 0]]}),
+    ("generic", {"witness": np.zeros((3, 2), dtype=int)}),
+    ("generic", {"third": 1}),
     ("depth", {"bias": 1}),
     ("depth", {"leak": 1}),
+    ("depth-attention", {"bias": 1}),
+    ("depth-attention", {"leak": 1}),
     ("weights", {"power": 1}),
     ("weights", {"curvature": sp.Rational(1, 2)}),
     ("dependent-keys", {"corner": (1, 2)}),
@@ -39,7 +54,7 @@ def test_a_changed_theorem_fails_in_both_arithmetics(name, change):
 
 
 def test_every_claim_has_a_break():
-    modules = (flat, counterexamples, gates, robust, depth, weights, proxy)
+    modules = (flat, counterexamples, gates, robust, generic, depth, depth_attention, weights, proxy)
     assert {theorem.name for module in modules for theorem in module.THEOREMS} == {n for n, _ in BREAKS}
 
 
@@ -59,6 +74,11 @@ def test_depth_notices_a_curvature_of_the_wrong_sign():
         "sign", "No.", lambda proof: depth._check_signs(proof, -((depth.a * depth.L) ** 2))
     ).verify()
     assert [check.status for check in result.failures] == ["refuted", "refuted"]
+
+
+def test_generic_notices_that_curvature_itself_has_a_denominator():
+    (failure,) = broken("generic", power=0).verify().failures
+    assert failure.status == "refuted" and "polynomial in the map's derivatives" in failure.claim
 
 
 def test_the_box_proof_is_undecided_when_its_work_runs_out(monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 from geomattn.attention.mobius import MobiusHead
 from geomattn.theorems import Theorem, get
 from geomattn.theorems.claims.mobius_maps import _check_ranges, check_real_jacobian, k
-from tests.theorems.breaking import assert_refuted
+from tests.theorems.breaking import assert_refuted, broken
 
 
 @pytest.mark.parametrize(
@@ -18,11 +18,18 @@ from tests.theorems.breaking import assert_refuted
         ("chart", {"shift": 1}),
         ("slice", {"c": 0}),
         ("sparsity", {"centre": 3}),
+        ("readings", {"output": "concatenate"}),
+        ("readings", {"conjugate": False}),
         ("cost", {"runs": ("rope", "standard", "modulus", "real", "separate")}),
     ],
 )
 def test_a_changed_theorem_is_refuted(name, change):
     assert_refuted(f"mobius-{name}", **change)
+
+
+def test_conjugate_keys_are_not_the_plain_ones():
+    failures = broken("mobius-readings", mirror=1).verify().failures
+    assert [check.status for check in failures] == ["refuted", "refuted"]
 
 
 @pytest.mark.parametrize("name", ["chart", "sparsity"])

@@ -9,13 +9,14 @@ from geomattn import GeomattnError, theorems
 
 # Each theorem belongs under the weakest part of its statement.
 LABELS = {
-    "proved for all sizes": """affine hull controls depth transport-flat
+    "proved for all sizes": """affine hull controls depth depth-attention transport-flat
         mobius-group mobius-classes mobius-circles mobius-determinant""",
-    "proved for these sizes": """weights exponential-flat kl-hessian
+    "proved for these sizes": """generic weights exponential-flat kl-hessian
         bilinear-score bilinear-indices bilinear-learned bilinear-head-form bilinear-mercer
         moments-derivatives moments-coskewness moments-gaussian moments-matrices
-        mobius-rules mobius-chart mobius-sparsity mobius-cost
-        transport-rope transport-sandwich transport-area transport-left transport-gating""",
+        mobius-rules mobius-chart mobius-sparsity mobius-cost mobius-readings
+        transport-rope transport-sandwich transport-area transport-left transport-gating
+        transport-readings""",
     "proved for its example": """hypothesis-needed rank-drop varying-covariance constant-gate collapsing-gate
         gate sphere robust dependent-keys proxy moments-xor moments-circle moments-anscombe
         mobius-slice transport-so4""",
@@ -38,7 +39,7 @@ def test_the_manual_gives_those_labels():
     rows = re.findall(
         r"^\| `([a-z-]+)` \|.*\| (all sizes|these sizes|its example)\b[^|]*\|$", page, re.MULTILINE
     )
-    assert len(rows) == 9
+    assert len(rows) == 11
     assert all(EVIDENCE[name] == f"proved for {extent}" for name, extent in rows)
 
 

@@ -2,7 +2,7 @@ import pytest
 import sympy
 
 from geomattn.attention.transport import frame_transport, so4_generators
-from tests.theorems.breaking import assert_refuted
+from tests.theorems.breaking import assert_refuted, broken
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,13 @@ from tests.theorems.breaking import assert_refuted
         ("area", {"form": "x_n*y_m"}),
         ("left", {"units": ("i", "i")}),
         ("gating", {"diagonal": 1}),
+        ("readings", {"gate": [0] * 6}),
     ],
 )
 def test_a_changed_theorem_is_refuted(name, change):
     assert_refuted(f"transport-{name}", **change)
+
+
+def test_a_gate_on_the_values_is_no_change_of_the_keys():
+    (failure,) = broken("transport-readings", part="values").verify().failures
+    assert failure.status == "refuted" and failure.covers == "3 keys of size 2"

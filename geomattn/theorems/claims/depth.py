@@ -22,6 +22,7 @@ from geomattn.theorems.theorem import Theorem
 _HALF = sympy.Rational(1, 2)
 _DEPTHS = (1, 2, 4, 8, 16, 32, 64)
 _AWAY = (1, _HALF)
+GRAPH_CURVATURE = r"K = \frac{A^2 \det \mathrm{Hess}\, \psi}{(1 + A^2 \Vert \nabla \psi \Vert^2)^2}"
 
 A, a = sympy.symbols("A a", real=True)
 L, index = sympy.symbols("L l", integer=True, positive=True)
@@ -46,9 +47,20 @@ def _hessian_and_slope(psi: Any) -> tuple[Any, Any]:
     return psi.diff(u, u) * psi.diff(v, v) - psi.diff(u, v) ** 2, psi.diff(u) ** 2 + psi.diff(v) ** 2
 
 
-def _graph_curvature(psi: Any) -> Any:
+def graph_curvature(psi: sympy.Expr) -> sympy.Expr:
+    """K of the surface (u, v, Aψ)."""
     hessian, slope = _hessian_and_slope(psi)
     return A**2 * hessian / (1 + A**2 * slope) ** 2
+
+
+def check_any_graph(proof: Proof) -> None:
+    """The curvature of (u, v, Aψ) for an undefined ψ, and its limit as A grows."""
+    psi = sympy.Function("psi")(u, v)
+    curvature = output_manifold([u, v, A * psi], [u, v]).gaussian_curvature
+    proof.equal("the formula for K, for any ψ", curvature, graph_curvature(psi), covers=ALL_SIZES)
+    small, (hessian, slope) = sympy.Dummy(), _hessian_and_slope(psi)
+    limit = sympy.cancel((A**2 * curvature).subs(A, 1 / small)).subs(small, 0)
+    proof.equal("A²K tends to det Hess ψ / ‖∇ψ‖⁴", limit, hessian / slope**2, covers=ALL_SIZES)
 
 
 def _exponent(depths: Any, curvatures: Any) -> float:
@@ -61,28 +73,22 @@ def _depth(proof: Proof, *, bias: Any = 0, leak: Any = 0) -> None:
     def gates(x: Any) -> Any:
         return x + bias
 
-    psi, constants = sympy.Function("psi")(u, v), sympy.symbols("b:2", real=True)
-    graph, stack = (output_manifold([u, v, A * height], [u, v]) for height in (psi, _PSI))
+    stack, constants = output_manifold([u, v, A * _PSI], [u, v]), sympy.symbols("b:2", real=True)
     one_more = _layers([a], gates)([u, v, A * _PSI])
     proof.equal("one more layer turns A into A + a", one_more, [u, v, (A + a) * _PSI], covers=ALL_SIZES)
-    proof.equal(
-        "the formula for K, for any ψ", graph.gaussian_curvature, _graph_curvature(psi), covers=ALL_SIZES
-    )
+    check_any_graph(proof)
     peak = stack.at([0, 0]).gaussian_curvature
     proof.equal("K(0) = A²/4, with symbolic A", peak, A**2 / 4, covers=ALL_SIZES)
     equal_layers = peak.subs(A, sympy.summation(a, (index, 1, L)))
     proof.equal(
         "K(0) = a²L²/4 for equal layers, with symbolic L", equal_layers, (a * L) ** 2 / 4, covers=ALL_SIZES
     )
-    small, (hessian, slope) = sympy.Dummy(), _hessian_and_slope(psi)
-    limit = sympy.cancel((A**2 * graph.gaussian_curvature).subs(A, 1 / small)).subs(small, 0)
-    proof.equal("A²K tends to det Hess ψ / ‖∇ψ‖⁴", limit, hessian / slope**2, covers=ALL_SIZES)
     _check_signs(proof, equal_layers)
     sizes = sympy.symbols("a1:4", real=True)
     proof.equal(
         "K of a stack with symbolic layers",
         _stack(sizes, gates).gaussian_curvature,
-        _graph_curvature(_PSI).subs(A, sum(sizes)),
+        graph_curvature(_PSI).subs(A, sum(sizes)),
         covers="3 layers",
         cross_check=True,
     )
@@ -124,7 +130,7 @@ def _sample_stacks(proof: Proof, gates: Callable[[Any], Any], leak: Any) -> None
         detail=f"it is {falling:.3f}",
     )
     sizes, points = proof.random.normal(size=16), proof.random.uniform(-2, 2, size=(100, 2))
-    formula = sympy.lambdify((u, v, A), _graph_curvature(_PSI))
+    formula = sympy.lambdify((u, v, A), graph_curvature(_PSI))
     computed = _stack(sizes, gates).lambdify("gaussian_curvature")(points)
     proof.close("K of a stack with 16 random layers", computed, formula(*points.T, sizes.sum()))
     logits = proof.random.normal(size=2)
@@ -223,6 +229,6 @@ THEOREMS = (
         ],
         source=paper_claim("curvature can accumulate with depth, in a structured regime"),
         title="Curvature and depth",
-        formula=r"K = \frac{A^2 \det \mathrm{Hess}\, \psi}{(1 + A^2 \Vert \nabla \psi \Vert^2)^2}",
+        formula=GRAPH_CURVATURE,
     ),
 )

@@ -17,7 +17,7 @@ from geomattn.geometry.map_manifolds import output_manifold
 from geomattn.theorems.claims import mobius_cost, mobius_maps
 from geomattn.theorems.claims.cases import check_positive
 from geomattn.theorems.claims.mobius_maps import REVIEWERS, check_real_jacobian, complex_normal
-from geomattn.theorems.claims.symbol_arrays import named, unknowns
+from geomattn.theorems.claims.symbol_arrays import named, unknown_complex, unknowns
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.result import ALL_SIZES, SETTLING_CASE
 from geomattn.theorems.theorem import Theorem
@@ -79,11 +79,6 @@ def _rules(proof: Proof, *, conjugate: int = 1) -> None:
         proof.close(f"“{rule}” on a sequence", output[:, :3] + 1j * output[:, 3:], weights @ (w_value * rho))
 
 
-def _unknown_complex(letter: str, *shape: int) -> np.ndarray:
-    real, imaginary = unknowns(letter, 2, *shape)
-    return real + sympy.I * imaginary
-
-
 def _quotient(top: sympy.Expr, bottom: sympy.Expr) -> sympy.Expr:
     """With a real denominator, so that its real and imaginary parts can be read off."""
     real, imaginary = sympy.expand(top * bottom.conjugate()).as_real_imag()
@@ -93,8 +88,8 @@ def _quotient(top: sympy.Expr, bottom: sympy.Expr) -> sympy.Expr:
 
 def _check_factorisation(proof: Proof, rule: str, size: int, shift: int = 0) -> None:
     """A head is the linear one after its maps, with every coefficient, key and value a symbol."""
-    (a, b, c, d, rho), sizes = (_unknown_complex(name, size) for name in "abcdz"), f"3 keys of size {size}"
-    keys, values = _unknown_complex("k", 3, size), _unknown_complex("v", 3, 1)
+    (a, b, c, d, rho), sizes = (unknown_complex(name, size) for name in "abcdz"), f"3 keys of size {size}"
+    keys, values = unknown_complex("k", 3, size), unknown_complex("v", 3, 1)
     moved = [_quotient(*pair) + shift for pair in zip(a * rho + b, c * rho + d)]
     found, expected = (
         MobiusHead(*coefficients, keys=keys, values=values, score=rule)(
@@ -216,7 +211,7 @@ def _slice(proof: Proof, *, c: Any = "i") -> None:
 
 def _check_concentration(proof: Proof) -> None:
     """Under the real part, with every coefficient and key a symbol."""
-    (a, b, c, d, rho), keys = (_unknown_complex(name, 1)[0] for name in "abcdz"), _unknown_complex("k", 3, 1)
+    (a, b, c, d, rho), keys = (unknown_complex(name, 1)[0] for name in "abcdz"), unknown_complex("k", 3, 1)
     weights = MobiusHead(a, b, c, d, keys=keys, values=np.eye(3)).weights(rho.as_real_imag())
     real, imaginary = _quotient(a * rho + b, c * rho + d).as_real_imag()
     scores = [real * sympy.re(key) - imaginary * sympy.im(key) for (key,) in keys]
@@ -292,7 +287,7 @@ THEOREMS = (
         "prefer different keys, so the rule is a choice.",
         _rules,
         source="The three rules are geomattn's. By its reviews, MöbiusAttention (arXiv 2409.12175) does not "
-        "say whether its transpose conjugates; here it does not.",
+        "say whether its transpose conjugates; by default it does not here.",
         title="Three rules for a real score",
     ),
     Theorem(

@@ -16,6 +16,11 @@ def unknowns(letter: str, *shape: int) -> np.ndarray:
     return np.array([sympy.Symbol(name, real=True) for name in names]).reshape(shape)
 
 
+def unknown_complex(letter: str, *shape: int) -> np.ndarray:
+    real, imaginary = unknowns(letter, 2, *shape)
+    return real + sympy.I * imaginary
+
+
 def unknown_matrix(letter: str, rows: int, columns: int) -> sympy.ImmutableMatrix:
     return sympy.ImmutableMatrix(unknowns(letter, rows, columns))
 
