@@ -11,6 +11,7 @@ from geomattn.models.precision import is_inexact
 
 JITTER = 16  # in machine epsilons; true rounding is at most a half
 JITTERED_RUNS = 3
+_PERIOD = 32749  # of the factors; a prime, so that no axis of a tensor falls in step with it
 
 # These select, move or count, and later steps may test their results for equality.
 _EXACT = {
@@ -43,14 +44,15 @@ class Jitter:
 
     def __init__(self) -> None:
         self._random = random.Random(0)
-        self._factors: dict[tuple, Tensor] = {}
+        self._pools: dict[tuple, Tensor] = {}
 
     def factors_like(self, result: Tensor) -> Tensor:
         """A random window on one pool of factors: drawing new ones would cost more than the function."""
         count, kind = result.numel(), (result.dtype, result.device)
-        if len(self._factors.get(kind, ())) < 2 * count + 1:
-            generator = torch.Generator().manual_seed(self._random.getrandbits(32))
-            uniform = torch.rand(3 * count + 4096, generator=generator, device="cpu").to(result)
-            self._factors[kind] = 1 + JITTER * torch.finfo(result.dtype).eps * (2 * uniform - 1)
-        start = self._random.randrange(len(self._factors[kind]) - count)
-        return self._factors[kind][start : start + count].view(result.shape)
+        if (pool := self._pools.get(kind)) is None:
+            uniform = torch.rand(_PERIOD, generator=torch.Generator().manual_seed(0), device="cpu").to(result)
+            pool = 1 + JITTER * torch.finfo(result.dtype).eps * (2 * uniform - 1)
+        if pool.numel() < count + _PERIOD:
+            pool = self._pools[kind] = pool[:_PERIOD].repeat(count // _PERIOD + 2)
+        start = self._random.randrange(_PERIOD)
+        return pool[start : start + count].view(result.shape)

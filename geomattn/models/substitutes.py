@@ -1,7 +1,8 @@
 """PyTorch kernels that go wrong under nested forward mode or in another type, spelled out or refused.
 
 In PyTorch 2.13, ``jacfwd(jacfwd(f))`` gives wrong numbers without complaint for layer, instance and batch
-norms, for linear solves and for determinants. The arguments below have PyTorch's names.
+norms, for linear solves and for determinants. Attention is here for speed alone. The arguments below have
+PyTorch's names.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from geomattn.errors import GeomattnError
+from geomattn.models.taylor_pass import Moving, still_tokens
 
 
 def _layer_norm(
@@ -28,7 +30,7 @@ def _layer_norm(
 ) -> Tensor:
     axes = tuple(range(-len(normalized_shape), 0))
     centred = input - input.mean(axes, keepdim=True)
-    normed = centred * torch.rsqrt((centred * centred).mean(axes, keepdim=True) + eps)
+    normed = centred * torch.rsqrt(centred.square().mean(axes, keepdim=True) + eps)
     scaled = normed if weight is None else normed * weight
     return scaled if bias is None else scaled + bias
 
@@ -39,6 +41,8 @@ def _gelu(input: Tensor, approximate: str = "none") -> Tensor:
         return input / 2 * (1 + torch.tanh(math.sqrt(2 / math.pi) * (input + 0.044715 * input**3)))
     if approximate != "none":
         raise GeomattnError(f"gelu's approximate must be 'none' or 'tanh', not {approximate!r}.")
+    if isinstance(input, Moving):  # whose rule does not cancel
+        return functional.gelu(input)
     return input / 2 * torch.erfc(-input / math.sqrt(2))
 
 
@@ -91,7 +95,30 @@ def _grouped_mm(
     return torch.cat([*products, input.new_zeros(len(unused), mat2.shape[-1])])
 
 
+def _attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **options: object,
+) -> Tensor:
+    """Tokens that stay, and see no token that moves, attend in a call of their own, without derivatives."""
+    attend = partial(functional.scaled_dot_product_attention, dropout_p=dropout_p, **options)
+    if (still := still_tokens(query, key, value)) and is_causal == (attn_mask is None):
+        shape = query.shape[-2], key.shape[-2]
+        seen = query.new_ones(shape, dtype=torch.bool).tril() if attn_mask is None else attn_mask
+        if seen.dtype == torch.bool and seen.shape[-2:] == shape and not seen[..., :still, still:].any():
+            before = attend(
+                *(part[..., :still, :] for part in (query, key, value)), seen[..., :still, :still]
+            )
+            return torch.cat([before, attend(query[..., still:, :], key, value, seen[..., still:, :])], -2)
+    return attend(query, key, value, attn_mask, is_causal=is_causal)
+
+
 SUBSTITUTES: dict[object, Callable] = {
+    functional.scaled_dot_product_attention: _attention,
     torch._grouped_mm: _grouped_mm,
     **dict.fromkeys((functional.layer_norm, torch.layer_norm), _layer_norm),
     functional.gelu: _gelu,

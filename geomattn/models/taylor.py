@@ -27,6 +27,10 @@ class Rows(NamedTuple):
     length: int
     size: int
 
+    @property
+    def stop(self) -> int:
+        return self.start + self.length
+
     def of(self, series: Tensor) -> Tensor:
         return series if series.shape[self.axis] == 1 else series.narrow(self.axis, self.start, self.length)
 
@@ -107,28 +111,28 @@ class Arithmetic:
     Without a ``jitter`` nothing is written in place, so autograd can follow.
     """
 
-    def __init__(self, coordinates: int, like: Tensor, jitter: Jitter | None) -> None:
+    def __init__(self, coordinates: int, jitter: Jitter | None) -> None:
         self._sections = [1, coordinates, coordinates * (coordinates + 1) // 2]
-        self._a, self._b = torch.tensor(pairs(coordinates), device=like.device)
         self.jitter = jitter
 
     def start(self, points: Tensor, directions: Tensor) -> Tensor:
         """The series of ``points`` (sides, points, size) moving along ``directions`` (points, n, size)."""
         first = directions.transpose(0, 1).expand(len(points), -1, -1, -1)
-        second = first.new_zeros(len(points), len(self._a), *points.shape[1:])
+        second = first.new_zeros(len(points), self._sections[2], *points.shape[1:])
         return torch.cat([self.rounded(points.clone())[:, None], first, second], 1)
 
     def derivatives(self, series: Tensor) -> list[Tensor]:
         """Of vectors: (sides, points, m), (sides, points, n, m) and (sides, points, n, n, m)."""
         value, first, second = series.transpose(1, 2).split(self._sections, 2)
-        count = first.shape[2]
-        places = self._a.new_empty(count, count)
-        places[self._a, self._b] = places[self._b, self._a] = torch.arange(len(self._a), device=places.device)
+        a, b = pairs(count := first.shape[2])
+        places = second.new_empty(count, count, dtype=torch.long)
+        places[a, b] = places[b, a] = torch.arange(len(a), device=places.device)
         return [value[:, :, 0], first, second[:, :, places]]
 
     def rounded(self, fresh: Tensor) -> Tensor:
-        if self.jitter and len(fresh) == 2:
-            fresh[1].mul_(self.jitter.factors_like(fresh[1]))
+        if self.jitter and fresh.shape[0] == 2:
+            jittered = fresh[1]
+            jittered.mul_(self.jitter.factors_like(jittered))
         return fresh
 
     def aligned(self, *operands: Tensor) -> list[Tensor]:
@@ -144,7 +148,12 @@ class Arithmetic:
         return list(map(padded, operands))
 
     def add(self, left: Tensor, right: Tensor) -> Tensor:
-        return self.rounded(torch.add(*self.aligned(left, right)))
+        if left.shape[1] == right.shape[1]:
+            return self.rounded(left + right)
+        constant, series = (left, right) if left.shape[1] == 1 else (right, left)
+        value, rest = series.split([1, series.shape[1] - 1], 1)
+        value = value + constant
+        return self.rounded(torch.cat([value, rest.expand(value.shape[0], -1, *value.shape[2:])], 1))
 
     def multiply(
         self, left: Tensor, right: Tensor, times: Callable[[Tensor, Tensor], Tensor] = torch.mul
@@ -165,5 +174,7 @@ class Arithmetic:
             return self.rounded(function(series)[0])
         u, du, ddu = series.split(self._sections, 1)
         value, slope, bend = function(u)
-        second = torch.addcmul(slope * ddu, (bend * du).index_select(1, self._a), du.index_select(1, self._b))
-        return self.rounded(torch.cat([value, slope * du, second], 1))
+        dus, ddus = du.split(1, 1), ddu.split(1, 1)
+        bent = [bend * each for each in dus]
+        second = [torch.addcmul(slope * each, bent[a], dus[b]) for each, a, b in zip(ddus, *pairs(len(dus)))]
+        return self.rounded(torch.cat([value, slope * du, *second], 1))

@@ -65,7 +65,7 @@ class TaylorPass(TorchDispatchMode):
 
     def __init__(self, points: Tensor, directions: Tensor, jitter: Jitter | None = None) -> None:
         super().__init__()
-        self._rules = Arithmetic(directions.shape[1], points, jitter)
+        self._rules = Arithmetic(directions.shape[1], jitter)
         self._start = self._rules.start(points, directions)
         self._twins = WeakTensorKeyDictionary()
         self.gave_up = False
@@ -78,7 +78,9 @@ class TaylorPass(TorchDispatchMode):
             value = function(Moving(Array(self._start), self))
         usable = isinstance(value, Moving) and self._current(value) and not self.gave_up
         self.gave_up = True  # for any tensor that the function has kept
-        return self._rules.derivatives(self._array(value).whole()) if usable else None
+        if not usable:
+            return None
+        return self._rules.derivatives(self._rules.aligned(self._array(value).whole(), self._start)[0])
 
     def __torch_dispatch__(
         self, func: torch._ops.OpOverload, types: tuple, args: tuple = (), kwargs: dict | None = None
@@ -152,6 +154,12 @@ class TaylorPass(TorchDispatchMode):
             twin = torch.mul(twin, jitter.factors_like(twin), out=torch.empty_like(twin))
         if twin is not result and twin.shape == result.shape:
             self._twins[result] = twin
+
+
+def still_tokens(*tensors: Tensor) -> int:
+    """How many places at the start of the last axis but one are known to stay, in all the tensors."""
+    rows = [tensor.array.rows if isinstance(tensor, Moving) else None for tensor in tensors]
+    return min(each.start if each and each.axis == -2 else 0 for each in rows)
 
 
 def _rewritten(target: object, array: object, func: torch._ops.OpOverload, args: tuple) -> Moving:

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
 
 import torch
 from torch import Tensor
 
-from geomattn.models.taylor import LEADING, Arithmetic, Array, by_rows
+from geomattn.models.taylor import LEADING, Arithmetic, Array, Rows, by_rows
 
 Operand = Array | Tensor | float
 Three = tuple[Tensor, Tensor, Tensor]
@@ -37,7 +37,7 @@ def _from_end(array: Array, dim: int) -> int:
     return range(-len(array.shape), 0)[dim]
 
 
-# Entry by entry. No derivative is a difference that cancels, since the jitter would not see that.
+# Entry by entry. No derivative cancels where a function saturates, since the jitter would not see that.
 
 
 def _sigmoid(x: Tensor) -> Three:
@@ -56,6 +56,8 @@ def _error_function(function: Callable[[Tensor], Tensor], sign: int, x: Tensor) 
 
 
 def _power(exponent: float, x: Tensor) -> Three:
+    if exponent == 2:
+        return x * x, 2 * x, x.new_full((), 2)
     if exponent in (0, 1):
         return x**exponent, torch.full_like(x, exponent), torch.zeros_like(x)
     return x**exponent, exponent * x ** (exponent - 1), exponent * (exponent - 1) * x ** (exponent - 2)
@@ -65,6 +67,12 @@ def _softplus(beta: float, threshold: float, x: Tensor) -> Three:
     slope, bend, _ = _sigmoid(beta * x)
     curved = beta * x <= threshold
     return torch.nn.functional.softplus(x, beta, threshold), slope.where(curved, 1), beta * bend * curved
+
+
+def _gelu(x: Tensor) -> Three:
+    square = x * x
+    share, density = (x / -math.sqrt(2)).erfc() / 2, (square / -2).exp() / math.sqrt(2 * math.pi)
+    return x * share, share + x * density, density * (2 - square)
 
 
 _FUNCTIONS: dict[str, Callable[[Tensor], Three]] = {
@@ -77,6 +85,7 @@ _FUNCTIONS: dict[str, Callable[[Tensor], Three]] = {
     "sqrt": partial(_power, 0.5),
     "rsqrt": partial(_power, -0.5),
     "reciprocal": partial(_power, -1),
+    "gelu": _gelu,
     "sigmoid": _sigmoid,
     "tanh": _tanh,
     "erf": partial(_error_function, torch.erf, 1),
@@ -128,18 +137,27 @@ def _to_copy(_: Arithmetic, x: Array, dtype: torch.dtype | None = None, **option
 # Along axes.
 
 
-def _sum(
+def _largest(series: Tensor, axes: Sequence[int], keepdim: bool = True) -> Tensor:
+    """All the terms of the entry whose value is largest."""
+    for axis in axes:
+        places = series[:, :1].argmax(axis, keepdim)
+        series = series.gather(axis, places.expand(-1, series.shape[1], *places.shape[2:]))
+    return series
+
+
+def _reduced(
+    reduction: Callable[..., Tensor],
     rules: Arithmetic,
     x: Array,
     dim: Sequence[int] | None = None,
     keepdim: bool = False,
-    dtype: torch.dtype | None = None,
-    reduce: Callable[..., Tensor] = torch.sum,
+    **options: object,
 ) -> Array:
     axes = [_from_end(x, axis) for axis in dim or range(len(x.shape))]
     if not axes:
         return x
-    total = by_rows(lambda series: rules.rounded(reduce(series, axes, True, dtype=dtype)), [x], axes)
+    total = by_rows(lambda series: reduction(series, axes, True, **options), [x], axes)
+    total = total if reduction is _largest else total.map(rules.rounded)
     kept = [size for axis, size in enumerate(x.shape, -len(x.shape)) if axis not in axes]
     return total if keepdim else _reshaped(total, kept)
 
@@ -153,8 +171,9 @@ def _softmax(
     axis = _from_end(x, dim)
 
     def rule(series: Tensor) -> Tensor:
-        top = series[:, :1].detach().amax(axis, keepdim=True)
-        masked = top.isneginf() & safe
+        # With the largest logit at rest, the derivatives do not cancel as its weight nears 1.
+        top = _largest(series, [axis])
+        masked = top[:, :1].isneginf() & safe
         shifted = rules.add(series, -top.masked_fill(masked, 0))
         powers = rules.compose(_FUNCTIONS["exp"], shifted)
         total = rules.add(powers.sum(axis, keepdim=True), masked.to(series))
@@ -166,6 +185,13 @@ def _softmax(
 
 
 def _matmul(rules: Arithmetic, x: Array, other: Array) -> Array:
+    if (rows := other.rows) and rows.axis >= -2:  # keys or values, of which those that stay are a constant
+        sizes = [size for size in (rows.start, rows.length, rows.size - rows.stop) if size]
+        parts = _split(rules, other, sizes, rows.axis)
+        x = Array(x.whole())
+        if rows.axis == -1:
+            return _cat(rules, [_matmul(rules, x, part) for part in parts], -1)
+        return reduce(partial(_add, rules), map(partial(_matmul, rules), _split(rules, x, sizes, -1), parts))
     # einsum, unlike matmul, does not copy an operand that it broadcasts.
     return Array(rules.multiply(x.whole(), other.whole(), partial(torch.einsum, "...ij,...jk->...ik")))
 
@@ -251,8 +277,10 @@ def _slice(
         wanted = range(x.rows.size)[start:end:step]
         if len(wanted) == x.rows.size:
             return x
-        if wanted == range(x.rows.start, x.rows.start + x.rows.length):
+        if wanted == range(x.rows.start, x.rows.stop):
             return Array(x.series)
+        if x.still is not None and (wanted.stop <= x.rows.start or wanted.start >= x.rows.stop):
+            return Array(x.still[index])
     return by_rows(lambda series: series[index], [x], [axis])
 
 
@@ -271,7 +299,17 @@ def _split(rules: Arithmetic, x: Array, sizes: int | Sequence[int], dim: int = 0
 def _cat(rules: Arithmetic, tensors: Sequence[Operand], dim: int = 0) -> Array:
     arrays = [array for array in _arrays(*tensors) if array.shape != (0,)]
     axis = _from_end(arrays[0], dim)
-    return by_rows(lambda *parts: torch.cat(rules.aligned(*parts), axis), arrays, [axis])
+
+    def joined(*parts: Tensor) -> Tensor:
+        return torch.cat(rules.aligned(*parts), axis)
+
+    *earlier, last = arrays
+    start = sum(array.shape[axis] for array in earlier)
+    if rules.jitter and axis == -2 and start and all(each.constant for each in earlier) and not last.constant:
+        series, length = last.whole(), last.shape[axis]
+        still = joined(*(array.series for array in earlier), series[:, :1, :1])
+        return Array(series, still, Rows(axis, start, length, start + length))
+    return by_rows(joined, arrays, [axis])
 
 
 def _stack(rules: Arithmetic, tensors: Sequence[Operand], dim: int = 0) -> Array:
@@ -311,8 +349,9 @@ RULES: dict[str, Callable[..., Array | list[Array]]] = {
     "where": _where,
     "masked_fill": lambda rules, x, mask, value: _where(rules, mask, value, x),
     "_to_copy": _to_copy,
-    "sum": _sum,
-    "mean": partial(_sum, reduce=torch.mean),
+    "sum": partial(_reduced, torch.sum),
+    "amax": partial(_reduced, _largest),
+    "mean": partial(_reduced, torch.mean),
     "_softmax": _softmax,
     "_safe_softmax": partial(_softmax, safe=True),
     "_log_softmax": partial(_softmax, log=True),

@@ -141,7 +141,13 @@ def test_saturated_head_is_right_or_nan(dtype, tolerance):
 def test_points_where_plain_autodiff_gives_noise():
     found = function_geometry(head(KEYS, VALUES, GATE), [[40, -40], [400, 1], [800, -800]])
     assert found.scalar_curvature.isnan().all()
-    assert found.metric[0].isnan().any()
+    with mpmath.workdps(150):
+        columns = [
+            [mpmath.diff(lambda *x, i=i: gated_head_in_mpmath(*x)[i], [40, -40], order) for i in range(3)]
+            for order in [(1, 0), (0, 1)]
+        ]
+    columns = np.array(columns, dtype=float)
+    np.testing.assert_allclose(found.metric[0], columns @ columns.T, rtol=1e-6)
     assert "" not in found.reason
 
 

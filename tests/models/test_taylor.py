@@ -13,7 +13,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from geomattn.errors import GeomattnError
 from geomattn.models import function_geometry, function_jets, own_types
 from geomattn.models.function_jets import Derivatives, jets
-from tests.models import torch_functions
 from tests.models.test_function import POINTS, curvature, last_state_of, saddle, saddle_curvature
 from tests.models.torch_functions import ADDED, FUTURE, SMOOTH, W, joined
 from tests.models.zoo import small_model
@@ -29,7 +28,8 @@ def entry_by_entry(x):
     return joined(
         *(getattr(torch, name)(x) for name in names.split()),
         *(getattr(torch, name)(positive) for name in ("log", "log1p", "sqrt", "rsqrt", "reciprocal")),
-        F.silu(x), F.softplus(x, 2, 1), x**3, x**1, x**0, positive**-1.5, 2 / positive, x / positive, x / 3,
+        F.silu(x), F.gelu(4 * x), F.rms_norm(x, (8,)),
+        F.softplus(x, 2, 1), x**3, x**1, x**0, positive**-1.5, 2 / positive, x / positive, x / 3,
         torch.sub(x, positive, alpha=3), torch.rsub(x, 1, alpha=2), x * torch.arange(8), x.mean() * W,
     )  # fmt: skip
 
@@ -38,7 +38,8 @@ def along_axes(x):
     rows, x = x, x.flatten()
     return joined(
         rows.sum(0), rows.mean(1), rows.sum(), rows.mean((0, 1), keepdim=True), rows.softmax(0),
-        rows.log_softmax(1), (rows[:, :3] + ADDED).softmax(1), rows[:, :3].masked_fill(FUTURE, 2.5),
+        rows.amax(1), rows.amax(), rows.log_softmax(1), (rows[:, :3] + ADDED).softmax(1),
+        rows[:, :3].masked_fill(FUTURE, 2.5),
         torch.where(FUTURE, rows[:, :3], rows[:, 5:].sin()), rows @ W, W @ rows.T, rows @ rows.T,
         rows @ W[0], W @ rows[2], rows[2] @ W, x @ x, torch.addmv(rows[:, 0], rows, W[0], beta=2, alpha=3),
         torch.baddbmm(ADDED, rows[None], rows.T[None], beta=0, alpha=0.5), rows.T @ rows,
@@ -57,7 +58,18 @@ def moves(x):
     )  # fmt: skip
 
 
-WITH_RULES = {each.__name__: each for each in (entry_by_entry, along_axes, moves, torch_functions.attention)}
+def attention(rows):
+    """With the tokens on the last axis but one throughout, so that those which stay are known."""
+    q, k, v = (each.view(1, 3, 4, 2).transpose(1, 2) for each in (rows, rows @ W, rows @ W.T))
+    attend = F.scaled_dot_product_attention
+    return joined(
+        attend(q, k, v), attend(q, k, v, is_causal=True, scale=0.3), attend(q, k, v, ~FUTURE),
+        attend(q, k, v, FUTURE), attend(q, k, v, ADDED), attend(q, k, v, ~FUTURE.T),
+        attend(q, k[:, :2], v[:, :2], is_causal=True, enable_gqa=True), rows[:1].exp(), rows[2:].exp(),
+    )  # fmt: skip
+
+
+WITH_RULES = {each.__name__: each for each in (entry_by_entry, along_axes, moves, attention)}
 WITH_RULES["layer"] = SMOOTH["pre-norm layer with gelu"]
 
 
@@ -198,3 +210,8 @@ def test_jets_carry_gradients_to_weights_and_points(only_taylor):
 
 def test_jets_honour_a_detach():
     assert not jets(lambda x: x * x.detach(), PAIR)[2].any()
+
+
+def test_a_result_made_of_rows_that_stay_has_rank_zero(only_taylor):
+    found = function_geometry(lambda x: torch.cat([W[:2], (x @ W[:2])[None]])[0], POINTS[0])
+    assert (found.rank.item(), found.reason.item()) == (0, "degenerate metric")
