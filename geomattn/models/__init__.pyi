@@ -1,4 +1,5 @@
 # The public names. Type checkers read this file, and so does lazy_loader, which needs relative imports.
+from .differentiable import curvature as curvature
 from .function import FunctionGeometry as FunctionGeometry
 from .function import function_geometry as function_geometry
 from .head_surface import head_manifold as head_manifold
