@@ -31,12 +31,16 @@ class Budget:
 
 @dataclass(frozen=True)
 class Design:
-    """An experiment trains every combination of task, depth and variant."""
+    """An experiment trains every combination of task, depth and variant.
+
+    ``measures`` names the rows of `network_geometry.MEASURES` that it applies to each model.
+    """
 
     tasks: tuple[Task, ...]
     depths: tuple[int, ...]
     variants: tuple[Variant, ...]
     budget: Budget
+    measures: tuple[str, ...] = ("surface",)
 
 
 CURVED = Task("curved", winding=4)  # see difficulty.py
@@ -51,7 +55,9 @@ DEPTH_BUDGET = Budget(seeds=5, steps=1000)
 QUICK_BUDGET = Budget(seeds=2, steps=20, training_size=256, held_out_size=128, grid=2)
 
 DESIGNS = {
-    "gating": Design((CURVED, LINEAR), (1,), (UNGATED, *GATES.values(), CONTROL), GATING_BUDGET),
+    "gating": Design(
+        (CURVED, LINEAR), (1,), (UNGATED, *GATES.values(), CONTROL), GATING_BUDGET, ("surface", "tokens")
+    ),
     "depth": Design((CURVED,), (1, 2, 4, 6, 8), (UNGATED, GATES[1]), DEPTH_BUDGET),
 }
 QUICK_DEPTHS = 2

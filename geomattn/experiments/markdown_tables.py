@@ -7,12 +7,13 @@ from typing import Any
 LABELS = {
     "accuracy": "accuracy",
     "proxy": "proxy",
+    "token_proxy": "token proxy",
     "relative_proxy": "proxy / size",
     "curvature": "median abs(R)",
     "total_curvature": "total curvature",
     "size": "size",
 }
-_MAIN = ("proxy", "curvature", "total_curvature")
+_MAIN = ("proxy", "token_proxy", "curvature", "total_curvature")
 _KINDS = {"pearson": "Pearson", "spearman": "Spearman", "between": "between cells", "within": "within cells"}
 
 
@@ -20,13 +21,14 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
     """Each table under its title. Every entry is an estimate followed by its 95% interval."""
     summary = results["summary"]
     varying = ["task" if results["experiment"] == "gating" else "layers", "variant"]
-    labels = [LABELS[name] for name in _MAIN]
+    shown = [name for name in _MAIN if name in summary[0]["mean"]]
+    labels = [LABELS[name] for name in shown]
 
     def rows(part: str, cells: list[dict], accuracy_format: str) -> list[list[str]]:
         return [
             [str(cell[key]) for key in varying]
             + [_interval(cell[part]["accuracy"], accuracy_format, 100)]
-            + [_interval(cell[part][name], "#.3g") for name in _MAIN]
+            + [_interval(cell[part][name], "#.3g") for name in shown]
             for cell in cells
         ]
 
@@ -47,7 +49,7 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
         ),
     }
     if results["growth"]:
-        names = [*_MAIN, "size"]
+        names = [*shown, "size"]
         found["Exponent of growth with depth"] = _table(
             ["variant", *(LABELS[name] for name in names)],
             [

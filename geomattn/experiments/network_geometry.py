@@ -1,4 +1,4 @@
-"""What is measured on a trained network, all of it on one surface: latent -> pooled representation."""
+"""What is measured on a trained network. Its *surface* is the map from latent to pooled representation."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from geomattn.experiments.network import Network
 from geomattn.experiments.proxy import curvature_proxy
 from geomattn.experiments.tasks import HALF_SIDE, NOISE, TOKENS, Stream, generator
 from geomattn.models.function import function_geometry
+
+TOKEN_DIRECTIONS = 16
 
 
 def measure(network: Network, seed: int, grid: int) -> dict[str, float]:
@@ -39,6 +41,19 @@ def measure(network: Network, seed: int, grid: int) -> dict[str, float]:
     }
 
 
+def token_proxy(network: Network, seed: int, grid: int) -> dict[str, float]:
+    """The proxy when every coordinate of every token moves, along random directions, at fresh sequences."""
+    random = generator(seed, Stream.TOKEN_PROXY)
+    sequences = _one_in_each_cell(grid, random)[:, None] + random.normal(0, NOISE, (grid**2, TOKENS, 2))
+    directions = random.normal(size=(TOKEN_DIRECTIONS, 2 * TOKENS))
+
+    def represent(rows: np.ndarray) -> np.ndarray:
+        return network.represent(torch.from_numpy(rows).reshape(1, -1, TOKENS, 2))[0].numpy()
+
+    sizes = curvature_proxy(represent, sequences.reshape(grid**2, -1), directions=directions, vectorized=True)
+    return {"token_proxy": float(sizes.mean())}
+
+
 def curvature_measures(scalar_curvature: np.ndarray, metric: np.ndarray) -> dict[str, float]:
     """Median |R|, ∫|K| dA and the share with R > 0, from points spread evenly over the latent square."""
     known = ~np.isnan(scalar_curvature)
@@ -57,3 +72,6 @@ def curvature_measures(scalar_curvature: np.ndarray, metric: np.ndarray) -> dict
 def _one_in_each_cell(grid: int, random: np.random.Generator) -> np.ndarray:
     cells = np.indices((grid, grid)).reshape(2, -1).T
     return HALF_SIDE * (2 * (cells + random.uniform(size=cells.shape)) / grid - 1)
+
+
+MEASURES = {"surface": measure, "tokens": token_proxy}

@@ -87,7 +87,7 @@ def _train_and_measure(design: Design, seeds: list[int], progress: bool) -> list
     from rich.console import Console
     from rich.progress import Progress
 
-    from geomattn.experiments.network_geometry import measure
+    from geomattn.experiments.network_geometry import MEASURES
     from geomattn.experiments.training import held_out_accuracy, train
 
     cells = list(itertools.product(design.tasks, design.depths, design.variants))
@@ -100,6 +100,9 @@ def _train_and_measure(design: Design, seeds: list[int], progress: bool) -> list
             network = train(task, variant, layers, seeds, budget, partial(bar.advance, work, layers))
             accuracies = held_out_accuracy(network, task, seeds, budget)
             for index, (seed, accuracy) in enumerate(zip(seeds, accuracies)):
-                cell = {"task": task.name, "layers": layers, "variant": variant.name, "seed": seed}
-                runs.append(cell | {"accuracy": accuracy} | measure(network.member(index), seed, budget.grid))
+                run = {"task": task.name, "layers": layers, "variant": variant.name, "seed": seed}
+                run["accuracy"] = accuracy
+                for name in design.measures:
+                    run |= MEASURES[name](network.member(index), seed, budget.grid)
+                runs.append(run)
     return runs

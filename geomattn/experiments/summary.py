@@ -19,13 +19,15 @@ CONFIDENCE = 0.95
 RESAMPLES = 2000
 SHARES = ("accuracy", "positive_share")
 # Positive and skewed, so they are averaged as logarithms and compared as ratios.
-SIZES = ("proxy", "relative_proxy", "curvature", "total_curvature", "size")
+SIZES = ("proxy", "relative_proxy", "curvature", "total_curvature", "size", "token_proxy")
 PAIRS = (
     ("proxy", "accuracy"),
     ("curvature", "accuracy"),
     ("total_curvature", "accuracy"),
     ("proxy", "curvature"),
     ("proxy", "total_curvature"),
+    ("token_proxy", "accuracy"),
+    ("token_proxy", "total_curvature"),
 )
 
 
@@ -47,7 +49,7 @@ def summarize(runs: Sequence[Record]) -> list[Record]:
         for name in SHARES:
             means[name] = mean_interval(_column(cell, name))
             changes[name] = mean_interval(_column(cell, name) - _column(baseline, name))
-        for name in SIZES:
+        for name in _measured(runs, SIZES):
             means[name] = _geometric_interval(_column(cell, name))
             changes[name] = _geometric_interval(_column(cell, name) / _column(baseline, name))
         summary.append({"task": task, "layers": layers, "variant": variant, "mean": means, "change": changes})
@@ -61,7 +63,7 @@ def correlations(runs: Sequence[Record]) -> list[Record]:
         seeds = len(_grouped(group, "seed"))
         draws = np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds))
         draws = np.vstack([np.arange(seeds), draws])
-        for pair in PAIRS:
+        for pair in (pair for pair in PAIRS if runs[0].keys() >= set(pair)):
             x, y = (_column(group, name).reshape(-1, seeds)[:, draws].swapaxes(0, 1) for name in pair)
             kinds = {
                 "pearson": _pearson(x, y),
@@ -81,9 +83,16 @@ def growth(runs: Sequence[Record]) -> list[Record]:
     found = []
     for (task, variant), group in _grouped(runs, "task", "variant").items():
         by_seed = _grouped(group, "seed").values()
-        exponents = {name: mean_interval(np.array([_exponent(s, name) for s in by_seed])) for name in SIZES}
+        exponents = {
+            name: mean_interval(np.array([_exponent(s, name) for s in by_seed]))
+            for name in _measured(runs, SIZES)
+        }
         found.append({"task": task, "variant": variant, "exponent": exponents})
     return found
+
+
+def _measured(runs: Sequence[Record], names: Sequence[str]) -> list[str]:
+    return [name for name in names if name in runs[0]]
 
 
 def _grouped(runs: Sequence[Record], *keys: str) -> dict[tuple, list[Record]]:

@@ -20,6 +20,7 @@ class Stream(IntEnum):
     BATCHES = 2
     HELD_OUT = 3
     SURFACE = 4
+    TOKEN_PROXY = 5
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:
