@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import sympy
@@ -21,6 +22,7 @@ from geomattn.geometry.quantities import Quantities
 from geomattn.geometry.quantity_table import QUANTITIES, Quantity
 from geomattn.geometry.setting import Parameters
 from geomattn.geometry.site import site_of
+from geomattn.geometry.sweep import Sweep, has_arrays
 from geomattn.geometry.symmetry import antisymmetric, components, no_symmetry, riemann_symmetry, symmetric
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.lazy import lazy, without_caches
@@ -227,6 +229,9 @@ class AlphaConnection:
         """
         if quantity not in _NAMES:
             raise GeomattnError(f"a connection has no quantity {quantity!r}. {suggestion(quantity, _NAMES)}")
+        if has_arrays(parameters):
+            each = partial(self.lambdify, quantity, backend=backend, digits=digits, plane=plane)
+            return Sweep(each, parameters, self._manifold("lambdify").coordinates)
         manifold = self._manifold("lambdify").subs(parameters)
         function = manifold.lambdify(quantity, backend=backend, digits=digits, plane=plane)
         return (

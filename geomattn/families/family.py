@@ -7,6 +7,7 @@ import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import sympy
@@ -36,6 +37,7 @@ from geomattn.geometry.metric_sources import GivenMetric
 from geomattn.geometry.quantities import Point
 from geomattn.geometry.quantity_table import read_plane
 from geomattn.geometry.setting import Parameters, Setting
+from geomattn.geometry.sweep import Sweep, has_arrays
 from geomattn.geometry.symmetry import symmetric
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.lazy import lazy
@@ -254,6 +256,9 @@ class Family(Manifold):
         >>> poisson().lambdify("amari_chentsov")([2.0])
         array([[[0.25]]])
         """
+        if has_arrays(parameters):  # only subs knows which values the chart allows
+            each = partial(self.lambdify, quantity, backend=backend, digits=digits, plane=plane)
+            return Sweep(each, parameters, self.coordinates)
         if isinstance(quantity, str) and quantity == "amari_chentsov":
             read_plane("amari_chentsov", plane, setting_of(self))
             return Lambdified(self.subs(parameters)._shifted(sympy.S.One), SHIFT, None, backend, digits)

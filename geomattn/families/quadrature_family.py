@@ -37,6 +37,7 @@ from geomattn.geometry.quantities import Point
 from geomattn.geometry.quantity_table import Quantity
 from geomattn.geometry.setting import Parameters, Setting
 from geomattn.geometry.site import Component
+from geomattn.geometry.sweep import Sweep, has_arrays
 from geomattn.geometry.tensors.tensor import Tensor
 from geomattn.geometry.verdict import Verdict
 from geomattn.lazy import lazy
@@ -128,14 +129,23 @@ class QuadratureFamily(Family):
     ) -> Callable[[Any], Any]:
         if backend != "numpy" or digits is not None:
             raise GeomattnError('quadrature works in float64. Use backend="numpy", without digits.')
+        if has_arrays(parameters):
+            return Sweep(partial(self.lambdify, quantity, plane=plane), parameters, self.coordinates)
         return partial(_evaluate, self.subs(parameters), *read_quantity(quantity, plane, setting_of(self)))
 
     def derivation(
-        self, *, title: str | None = None, at: object = None, parameters: Parameters = None
+        self,
+        *,
+        title: str | None = None,
+        at: object = None,
+        parameters: Parameters = None,
+        sections: str | Sequence[str] | None = None,
+        notation: str = "matrix",
+        letters: str | Sequence[str] | None = None,
     ) -> Derivation:
         from geomattn.derive.quadrature_family import derive_by_quadrature
 
-        return derive_by_quadrature(self.subs(parameters), title, at)
+        return derive_by_quadrature(self.subs(parameters), title, at, sections, notation, letters)
 
     def __repr__(self) -> str:
         return (

@@ -42,7 +42,7 @@ def to_sympy(scalar: Element | int) -> sympy.Expr:
 
 def formulas(setting: Setting, work_limit: float | None = None) -> list[np.ndarray]:
     """The ingredients as arrays of expressions, with sigmoids and softmax weights kept as such."""
-    return [jet.value for jet in _symbolic_jets(setting, setting.coordinates, 0, work_limit)]
+    return [jet.value for jet in symbolic_jets(setting, setting.coordinates, 0, work_limit)]
 
 
 def closed_form(
@@ -112,7 +112,7 @@ def closed_form_at(
 ) -> ClosedForm:
     """The geometry at one point, from the jets there: no function of the coordinates is ever expanded."""
     order = max(0, setting.source.order(metric_order, exact=True))
-    jets = _symbolic_jets(setting, point, order, work_limit)
+    jets = symbolic_jets(setting, point, order, work_limit)
     expressions = [*(entry for jet in jets for part in jet.parts.values() for entry in part.flat), *extra]
     field = Field(
         (), expressions, order=0, work_limit=work_limit or setting.work_limit, signs=setting.domain.sign
@@ -123,7 +123,7 @@ def closed_form_at(
     return ClosedForm(setting.source.geometry(setting.dimension, _PointAlgebra(field), jets), field, jets)
 
 
-def _symbolic_jets(
+def symbolic_jets(
     setting: Setting, point: Sequence[sympy.Expr], order: int, work_limit: float | None
 ) -> list[Jet]:
     budget = max((work_limit or setting.work_limit) / _SYMPY_COST, 3000)

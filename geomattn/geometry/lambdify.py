@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import warnings
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -37,18 +38,24 @@ class _Formula:
     """A quantity's `Computation`: its independent components, then the scales, then the conditions.
 
     The scales are ℓ², g_00, g_11, ..., and then some
-    that only show the point to be regular, which the components alone may not.
+    that only show the point to be regular, which the components alone may not. The values of the
+    ``swept`` parameters follow the coordinates in each point.
     """
 
-    def __init__(self, setting: Setting, quantity: Quantity, plane: Constant | None) -> None:
-        self.source = setting.source
+    def __init__(
+        self, setting: Setting, quantity: Quantity, plane: Constant | None, swept: Sequence[sympy.Symbol]
+    ) -> None:
+        self.source, self.swept = setting.source, swept
         self.quantity = quantity
         self.indices = quantity.independent(setting)
         self.is_analytic = setting.regularity.is_analytic
         self.plane = plane and ExpressionMap(plane.exact, setting.coordinates)
 
     def __call__(self, arithmetic: Arithmetic, point: Any) -> list[Scalar]:
-        n = point.shape[0]
+        n = point.shape[0] - len(self.swept)
+        if self.swept:
+            arithmetic.vary({symbol: point[n + i] for i, symbol in enumerate(self.swept)})
+            point = point[:n]
         if self.quantity.name == "output":
             output = self.source.maps[0](Jet.variables(arithmetic, 0, point)).value
             return [*(output[index] for index in self.indices), output @ output]
@@ -88,19 +95,25 @@ def _floor(quantity: Quantity, index: Index, dimension: int) -> list[tuple[int, 
 
 
 def evaluator(
-    setting: Setting, quantity: Quantity, plane: Constant | None, *, compiled: bool = False
+    setting: Setting,
+    quantity: Quantity,
+    plane: Constant | None,
+    *,
+    compiled: bool = False,
+    swept: Sequence[sympy.Symbol] = (),
 ) -> Evaluator:
     for name in (*setting.symbols, *setting.functions):
-        Arithmetic(setting.values).parameter(name)
+        if name not in swept:
+            Arithmetic(setting.values).parameter(name)
     if math.prod(quantity.shape(setting)) > MAX_COMPONENTS:
         raise GeomattnError(
             f"{quantity.name} has shape {quantity.shape(setting)}, past the limit of {MAX_COMPONENTS} "
             "components. Ask for scalar_curvature or sectional_curvature, or take a slice."
         )
-    formula = _Formula(setting, quantity, plane)
+    formula = _Formula(setting, quantity, plane, swept)
     computation = Computation(
         formula,
-        setting.dimension,
+        setting.dimension + len(swept),
         setting.values,
         floors=[_floor(quantity, index, setting.dimension) for index in formula.indices],
         largest_floor=quantity.largest_floor,
@@ -113,7 +126,13 @@ class Lambdified:
     """A quantity as a function of points of shape ``(..., n)``. A tensor's axes come after the batch axes."""
 
     def __init__(
-        self, setting: Setting, quantity: Quantity, plane: Constant | None, backend: str, digits: int | None
+        self,
+        setting: Setting,
+        quantity: Quantity,
+        plane: Constant | None,
+        backend: str,
+        digits: int | None,
+        swept: Sequence[sympy.Symbol] = (),
     ) -> None:
         if backend not in BACKENDS:
             raise GeomattnError(f"there is no backend {backend!r}. {suggestion(backend, BACKENDS)}")
@@ -135,19 +154,21 @@ class Lambdified:
             if columns
             else QUANTITIES["scalar_curvature" if quantity.needs_inverse else "determinant"]
         )
-        self._evaluator = evaluator(setting, computed, plane, compiled=backend == "numba")
+        self._evaluator = evaluator(setting, computed, plane, compiled=backend == "numba", swept=swept)
         self._zeros = Zeros(setting, computed, plane)
 
     def __call__(self, points: object, *more: object) -> Any:
-        if more:
-            raise GeomattnError(
-                "the coordinates go in one array, along its last axis: call f([u, v]), or "
-                "f(np.stack([U, V], axis=-1)) for a grid."
-            )
-        array = self._read(points)
+        array = read_points(points, more, self._setting.coordinates)
         rows = array.reshape(-1, array.shape[-1])
+        values, missing = self.on_rows(rows)
+        if missing.any():
+            warn_of_nan(self._name, missing, rows[missing.argmax()].tolist())
+        return values.reshape(array.shape[:-1] + self._shape)[()]
+
+    def on_rows(self, rows: np.ndarray, swept: Sequence[np.ndarray] = ()) -> tuple[np.ndarray, np.ndarray]:
+        """The value at each row, and which are NaN. ``swept`` has a column for each swept parameter."""
         try:
-            values = self._in_mpmath(rows) if self._backend == "mpmath" else self._in_floats(rows)
+            values = self._in_mpmath(rows) if self._backend == "mpmath" else self._in_floats(rows, swept)
         except ConditionFailed as failure:
             raise GeomattnError(
                 f"{self._setting.source.broken_condition} at {failure.args[0]}. Keep to points and "
@@ -155,7 +176,12 @@ class Lambdified:
             ) from None
         # Floats settle a whole point or none of it.
         checked = values if self._backend == "mpmath" else values[:, :1]
-        self._warn(rows, (checked != checked).any(axis=1))
+        missing = (checked != checked).any(axis=1)
+        if len(rows) and missing.all() and self._zeros.plane_is_null:
+            raise GeomattnError(
+                f"{self._name} is undefined: the plane is null, or its vectors are parallel, at every "
+                "point. Choose vectors with g(x, x) g(y, y) ≠ g(x, y)²."
+            )
         if self._shape:
             values = values[:, self._columns]
             if self._backend == "mpmath":
@@ -164,22 +190,12 @@ class Lambdified:
             else:
                 values *= self._signs
                 values += 0.0  # no negative zeros
-        return values.reshape(array.shape[:-1] + self._shape)[()]
+        return values.reshape(len(rows), *self._shape), missing
 
-    def _read(self, points: object) -> np.ndarray:
-        n = self._setting.dimension
-        array = as_array(points, "points", column_as_vector=True)
-        if array.shape[-1:] != (n,):
-            raise GeomattnError(
-                f"points has shape {array.shape}, but its last axis must hold the {n} coordinates "
-                f"{', '.join(map(str, self._setting.coordinates[:8]))}: shape (..., {n})."
-            )
-        return array
-
-    def _in_floats(self, rows: np.ndarray) -> np.ndarray:
+    def _in_floats(self, rows: np.ndarray, swept: Sequence[np.ndarray]) -> np.ndarray:
         rows = float_array(_numbers(rows).entries if has_formulas(rows) else rows, "points")
         self._setting.check_points(rows)
-        return self._evaluator.floats(rows)
+        return self._evaluator.floats(np.column_stack([rows, *swept]) if swept else rows)
 
     def _in_mpmath(self, rows: np.ndarray) -> np.ndarray:
         digits, count = self._digits or mpmath.mp.dps, self._evaluator.computation.count
@@ -192,24 +208,34 @@ class Lambdified:
                     values[row] = object_array((+to_mpmath(value) for value in balls), (count,))
         return values
 
-    def _warn(self, rows: np.ndarray, missing: np.ndarray) -> None:
-        if missing.any():
-            if missing.all() and self._zeros.plane_is_null:
-                raise GeomattnError(
-                    f"{self._name} is undefined: the plane is null, or its vectors are parallel, at every "
-                    "point. Choose vectors with g(x, x) g(y, y) ≠ g(x, y)²."
-                )
-            warnings.warn(
-                f"{self._name} is NaN at {missing.sum()} of {len(rows)} points, such as "
-                f"{rows[missing.argmax()].tolist()}. They are singular (the metric is degenerate, infinite "
-                "or not smooth there, or the map has no real value), or need more than "
-                f"{PRECISIONS[-1]} bits.",
-                SingularPointWarning,
-                stacklevel=3,
-            )
-
     def __repr__(self) -> str:
         return f"<{self._name} of points (..., {self._setting.dimension}), on {self._backend}>"
+
+
+def read_points(points: object, more: Sequence[object], coordinates: Sequence[sympy.Symbol]) -> np.ndarray:
+    """``more`` holds a call's further arguments, of which there must be none."""
+    if more:
+        raise GeomattnError(
+            "the coordinates go in one array, along its last axis: call f([u, v]), or "
+            "f(np.stack([U, V], axis=-1)) for a grid."
+        )
+    array, n = as_array(points, "points", column_as_vector=True), len(coordinates)
+    if array.shape[-1:] != (n,):
+        raise GeomattnError(
+            f"points has shape {array.shape}, but its last axis must hold the {n} coordinates "
+            f"{', '.join(map(str, coordinates[:8]))}: shape (..., {n})."
+        )
+    return array
+
+
+def warn_of_nan(name: str, missing: np.ndarray, example: object) -> None:
+    warnings.warn(
+        f"{name} is NaN at {missing.sum()} of {len(missing)} points, such as {example}. They are singular "
+        "(the metric is degenerate, infinite or not smooth there, or the map has no real value), or need "
+        f"more than {PRECISIONS[-1]} bits.",
+        SingularPointWarning,
+        stacklevel=3,
+    )
 
 
 def _numbers(rows: np.ndarray) -> Constant:

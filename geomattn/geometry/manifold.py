@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import ExpressionMap, read_coordinates, read_map_into, symbols_in
 from geomattn.geometry.matrices import read_symmetric
 from geomattn.geometry.metric_sources import GivenMetric
+from geomattn.geometry.parameters import limits
+from geomattn.geometry.parameters.pieces import Pieces
 from geomattn.geometry.point import PointSite, read_point
 from geomattn.geometry.quantities import Point, Quantities
 from geomattn.geometry.quantity_table import QUANTITIES, find_quantity, read_plane
@@ -26,6 +29,7 @@ from geomattn.geometry.rank import (
 )
 from geomattn.geometry.setting import Parameters, Setting
 from geomattn.geometry.site import Site
+from geomattn.geometry.sweep import Sweep, has_arrays
 from geomattn.geometry.tensors import fields, operations
 from geomattn.geometry.tensors.contraction import carry_out
 from geomattn.geometry.tensors.evaluation import volume_element
@@ -208,7 +212,7 @@ class Manifold(Quantities):
         quantity
             The name of an attribute, such as ``"scalar_curvature"``; or a tensor, or a SymPy expression.
         parameters
-            A value for each parameter.
+            A value for each parameter, or an array that broadcasts against the points' leading axes.
         backend
             ``"numpy"``; ``"numba"``, compiled and threaded; or ``"mpmath"``, correct to ``digits``.
         digits
@@ -229,19 +233,32 @@ class Manifold(Quantities):
         elif isinstance(quantity, str) and quantity == "principal_curvatures":
             field = PrincipalCurvatures.read(self._site, None)
         else:
-            site = self.subs(parameters)._site
-            found = find_quantity(quantity, site.setting)
-            function = Lambdified(
-                site.setting, found, read_plane(quantity, plane, site.setting), backend, digits
-            )
-            if found.needs_inverse:
-                site.analysis.require_regular()
-            return function
+            build = partial(self._lambdified, quantity, plane, backend, digits)
+            if has_arrays(parameters):
+                together = None if backend == "mpmath" else (self._setting, build)
+                return Sweep(build, parameters, self.coordinates, together)
+            return build(parameters)
         if plane is not None:
             raise GeomattnError("plane applies to sectional_curvature alone. Leave it out.")
         return field.lambdify(parameters=parameters, backend=backend, digits=digits)
 
-    def formula(self, name: str) -> Formula:
+    def _lambdified(
+        self,
+        name: str,
+        plane: object,
+        backend: str,
+        digits: int | None,
+        parameters: Parameters,
+        swept: Sequence[sympy.Symbol] = (),
+    ) -> Lambdified:
+        site = self.subs(parameters)._site
+        found, vectors = find_quantity(name, site.setting), read_plane(name, plane, site.setting)
+        function = Lambdified(site.setting, found, vectors, backend, digits, swept)
+        if found.needs_inverse:
+            site.analysis.require_regular()
+        return function
+
+    def formula(self, name: str | Tensor) -> Formula:
         """A quantity in named pieces, such as weights and gates, which needs no closed form.
 
         >>> Manifold([[1, 0], [0, "exp(2*u)"]], "u v").formula("gaussian_curvature").expression
@@ -250,6 +267,30 @@ class Manifold(Quantities):
         from geomattn.derive.manifolds.named_formula import named_formula
 
         return named_formula(self, name)
+
+    def series(
+        self,
+        quantity: str | Tensor,
+        parameter: object,
+        at: object = 0,
+        order: int = 4,
+        *,
+        side: str | None = None,
+        plane: object = None,
+    ) -> Formula:
+        r"""A quantity's terms $c_k(x) (p - p_0)^k$ for $k$ below ``order``, exact, without the closed form.
+
+        The formula's ``expression`` is the series with its O-term. Long coefficients are in named pieces.
+        ``at`` may be ``"inf"``, for a series in $1/p$. ``side`` and ``plane`` are as for ``limit``.
+
+        >>> Manifold([[1, 0], [0, "1 + a*u^2"]], "u v").series("gaussian_curvature", "a", order=3)
+        K = -a + 2*a**2*u**2 + O(a**3)
+        """
+        from geomattn.derive.manifolds.series_formula import series_formula
+
+        question = limits.read_question(self._site, quantity, parameter, at, limits.read_order(order), plane)
+        pieces = Pieces()
+        return series_formula(question, limits.series(question, side, pieces), pieces.definitions)
 
     def derivation(
         self,

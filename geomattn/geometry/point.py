@@ -28,7 +28,7 @@ from geomattn.lazy import lazy, without_caches
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
 from geomattn.program.constant import Constant, object_array
 
-_NUMBER_TERMS = 1000
+NUMBER_TERMS = 1000
 
 
 def read_point(point: object, setting: Setting) -> tuple[sympy.Expr, ...]:
@@ -55,7 +55,7 @@ class PointSite(Site):
         self.unknowns = [*sorted(symbols, key=str), *functions]
 
     def components(self, quantity: Quantity, plane: Constant | None = None) -> Component:
-        self._require_regular_for(quantity)
+        self.require_regular_for(quantity)
         setting, indices = self.setting, quantity.independent(self.setting)
         try:
             vectors = plane_at(plane, setting, self.point)
@@ -76,7 +76,7 @@ class PointSite(Site):
     def _witnesses(self) -> dict[int, Witness]:
         return {}
 
-    def _require_regular_for(self, quantity: Quantity) -> None:
+    def require_regular_for(self, quantity: Quantity) -> None:
         order, n = _metric_order(quantity), self.setting.dimension
         if order not in self._witnesses:
             self._witnesses[order] = witness_at_point(self.setting, self.point, n if order >= 0 else 0, order)
@@ -96,7 +96,7 @@ class PointSite(Site):
         return self._closed_by_order[order]
 
     def _written(self, scalar: Element | int) -> sympy.Expr:
-        if not self.unknowns and not isinstance(scalar, int) and scalar.size > _NUMBER_TERMS:
+        if not self.unknowns and not isinstance(scalar, int) and scalar.size > NUMBER_TERMS:
             raise WorkLimitError
         return to_sympy(scalar)
 

@@ -6,6 +6,7 @@ import sympy
 
 from geomattn.geometry.display import describe
 from geomattn.geometry.metric_sources import Gaussian, VaryingGaussian, Weights
+from geomattn.geometry.parameters import flat, limits
 from geomattn.geometry.point import PointSite
 from geomattn.geometry.quantity_table import find_quantity, read_plane
 from geomattn.geometry.setting import Setting
@@ -285,6 +286,40 @@ class Quantities(Located):
         curvatures = PrincipalCurvatures.read(self._site, normal)
         return curvatures if lazy else curvatures.exact()
 
+    def limit(
+        self,
+        quantity: str | Tensor,
+        parameter: object,
+        to: object = "inf",
+        *,
+        side: str | None = None,
+        plane: object = None,
+    ) -> sympy.Expr | sympy.Array:
+        r"""$\lim_{p \to p_0}$ of a quantity: exact, perhaps infinite, and without the closed form.
+
+        ``side`` is ``"+"`` from above or ``"-"`` from below. By default the two must agree, where the
+        manifold exists on both. ``plane`` is that of a sectional curvature. A tensor gives an array.
+
+        >>> import geomattn as ga
+        >>> head = ga.Head([[0, 0], [1, 0], [0, 1], [1, 1]], sympy.eye(4), scale="beta")
+        >>> point = ga.output_manifold(head, "u v").at([1, 2])
+        >>> point.limit("gaussian_curvature", "beta", to=0), point.limit("gaussian_curvature", "beta")
+        (-4, -4/9)
+        """
+        return limits.limit(limits.read_question(self._site, quantity, parameter, to, None, plane), side)
+
+    def flat_parameters(self) -> flat.FlatParameters:
+        """The equations in the parameters under which $R_{abcd} = 0$, as a list.
+
+        The parameters must enter as polynomials or their quotients. The list's ``left_out`` has the
+        conditions under which it says nothing, as the rank drops or the map has no value.
+
+        >>> import geomattn as ga
+        >>> ga.output_manifold(["u", "v", "a*u^2 + b*u*v + c*v^2"], "u v").flat_parameters()
+        [Eq(4*a*c - b**2, 0)]
+        """
+        return flat.flat_parameters(self._site)
+
     def _repr_latex_(self) -> str:
         return describe(self._site)
 
@@ -306,6 +341,26 @@ class Point(Quantities):
     def __init__(self, site: PointSite) -> None:
         super().__init__(site)
         self.point = site.point
+
+    def series(
+        self,
+        quantity: str | Tensor,
+        parameter: object,
+        at: object = 0,
+        order: int = 4,
+        *,
+        side: str | None = None,
+        plane: object = None,
+    ) -> sympy.Expr | sympy.Array:
+        r"""As ``Manifold.series``, but a SymPy expression $\sum_k c_k (p - p_0)^k$ with its O-term.
+
+        >>> import geomattn as ga
+        >>> saddle = ga.output_manifold(["u", "v", "a*u*v"], "u v")
+        >>> saddle.at([1, 0]).series("gaussian_curvature", "a", order=6)
+        -a**2 + 2*a**4 + O(a**6)
+        """
+        question = limits.read_question(self._site, quantity, parameter, at, limits.read_order(order), plane)
+        return limits.series(question, side)
 
     def __repr__(self) -> str:
         return f"<the quantities at {', '.join(f'{c} = {x}' for c, x in zip(self.coordinates, self.point))}>"

@@ -19,6 +19,10 @@ class MissingParameterError(GeomattnError):
     """Numbers were asked for, and a symbol has none."""
 
 
+class NeedsOneValue(Exception):
+    """A parameter that changes from point to point is an exponent or a size, whose value shapes the steps."""
+
+
 class Arithmetic:
     """A kind of number. Its arrays have ``+ - *``; all else that a jet does with them goes through here.
 
@@ -31,6 +35,7 @@ class Arithmetic:
     is_symbolic = False
     # Set it to a list, to collect the name and the argument of each function, division and softmax.
     arguments: list[tuple[str, Jet]] | None = None
+    _varying: frozenset[sympy.Symbol] = frozenset()
 
     def __init__(self, parameters: Mapping[Any, Any] | None = None) -> None:
         self.parameters = dict(parameters or {})
@@ -50,8 +55,15 @@ class Arithmetic:
             )
         return self.parameters[symbol]
 
+    def vary(self, values: Mapping[sympy.Symbol, object]) -> None:
+        """Give some parameters scalars of this arithmetic, until the next call."""
+        self.parameters.update(values)
+        self._varying, self._converted = frozenset(values), {}
+
     def with_values(self, expression: sympy.Expr) -> sympy.Expr:
         """The expression with the exact values that parameters have."""
+        if self._varying & expression.free_symbols:
+            raise NeedsOneValue
         values = {s: self.parameters.get(s) for s in expression.free_symbols}
         return expression.xreplace({s: value for s, value in values.items() if isinstance(value, sympy.Expr)})
 

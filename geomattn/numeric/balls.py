@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -102,6 +102,10 @@ class Balls(Numeric):
     def forget_matrices(self) -> None:
         """Drop the matrices of the last point, and keep those of the map's constants."""
         self._matrices = {key: pair for key, pair in self._matrices.items() if key in self._constant_ids}
+
+    def vary(self, values: Mapping[sympy.Symbol, object]) -> None:
+        self._constant_ids -= {id(array) for array in self._converted.values()}
+        super().vary(values)
 
     def constant(self, constant: Constant) -> Any:
         array = super().constant(constant)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import sympy
-from flint import arb
 from sympy.core.function import AppliedUndef
 
 from geomattn.errors import GeomattnError
@@ -77,7 +76,7 @@ class _Interpreter:
             return self._constant(self.arithmetic.irrational(expression))
         if expression.is_Symbol:
             value = self.arithmetic.parameter(expression)
-            if isinstance(value, arb) or value == expression:
+            if not isinstance(value, sympy.Basic) or value == expression:
                 return self._constant(value)
             return _Interpreter({}, self.arithmetic, self.order)(value)
         if isinstance(expression, AppliedUndef | sympy.Derivative | sympy.Subs):

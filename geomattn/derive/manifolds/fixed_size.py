@@ -93,7 +93,7 @@ class FixedSize:
             bindings = {x: Jet(floats, 0, {(): array[..., a]}) for a, x in enumerate(setting.coordinates)}
             for name, meaning in formula.definitions.items():
                 bindings[name] = evaluate(meaning, bindings, floats)
-            jets = [evaluate(entry, bindings, floats) for entry in entries]
+            jets = [evaluate(entry.removeO(), bindings, floats) for entry in entries]
             values = np.stack([np.broadcast_to(jet.value, array.shape[:-1]) for jet in jets], axis=-1)
             return values.reshape(array.shape[:-1] + shape)[()]
 

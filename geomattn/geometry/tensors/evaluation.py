@@ -208,18 +208,22 @@ class Evaluation:
             "exact components did not reduce to zero within work_limit. Raise work_limit, or look at them."
         )
 
-    def lambdify(self, backend: str, digits: int | None) -> Lambdified:
+    def lambdify(
+        self, backend: str, digits: int | None, parameters: Parameters, swept: Sequence[sympy.Symbol] = ()
+    ) -> Lambdified:
+        if (given := self.given(parameters)) is not self:
+            return given.lambdify(backend, digits, None, swept)
         self.require_regular()
         if isinstance(self.recipe, Named):
-            return Lambdified(self.site.setting, self.recipe.quantity, None, backend, digits)
-        function = Lambdified(self.setting, self.quantity, None, backend, digits)
+            return Lambdified(self.site.setting, self.recipe.quantity, None, backend, digits, swept)
+        function = Lambdified(self.setting, self.quantity, None, backend, digits, swept)
         # A component that cancels to zero everywhere would send every point to thousands of bits.
         sample = list(itertools.islice(self._in_balls(((128, 3),)), 1, 3))
         suspects = [i for i in self._independent if sample and all(_cancels(balls[i]) for balls in sample)]
         zeros = suspects and self._proved_zero(suspects, "auto", min(self.setting.work_limit, QUICK_WORK))
         if not zeros:
             return function
-        return Lambdified(self.setting, replace(self.quantity, zeros=zeros), None, backend, digits)
+        return Lambdified(self.setting, replace(self.quantity, zeros=zeros), None, backend, digits, swept)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -21,6 +21,7 @@ from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.point import ComputedNumber, Digits, PointSite
 from geomattn.geometry.setting import Parameters
 from geomattn.geometry.site import Site
+from geomattn.geometry.sweep import Sweep, has_arrays
 from geomattn.geometry.symmetry import Index, symmetric
 from geomattn.geometry.tensors import fields
 from geomattn.geometry.tensors.evaluation import Evaluation
@@ -139,6 +140,9 @@ class PrincipalCurvatures:
     ) -> Callable[[object], np.ndarray]:
         """A function from points ``(..., n)`` to curvatures ``(..., n)``, in ascending order."""
         fields.require_field(self._site, "function of points")
+        if has_arrays(parameters):
+            each = partial(self.lambdify, backend=backend, digits=digits)
+            return Sweep(each, parameters, self._site.setting.coordinates)
         evaluation = self._form(_InOrthonormalFrame, "ll").given(parameters)
         evaluation.require_regular()
         return _Eigenvalues(evaluation, backend, digits)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -16,6 +17,7 @@ from geomattn.geometry.lambdify import Lambdified
 from geomattn.geometry.maps import ExpressionMap, compose, read_coordinates, symbols_in, vector_map
 from geomattn.geometry.setting import Parameters
 from geomattn.geometry.site import Located, Site, bare_site, site_of
+from geomattn.geometry.sweep import Sweep, has_arrays
 from geomattn.geometry.symmetry import Index, Swaps, independent, no_symmetry
 from geomattn.geometry.tensors import fields, operations
 from geomattn.geometry.tensors.components import Components
@@ -306,7 +308,7 @@ class Tensor(Components):
         parameters: Parameters = None,
         backend: str = "numpy",
         digits: int | None = None,
-    ) -> Lambdified:
+    ) -> Lambdified | Sweep:
         r"""A function of points ``(..., n)``, with the options of ``Manifold.lambdify``.
 
         It follows the steps that made the tensor, not its closed form. Each component is within
@@ -318,7 +320,11 @@ class Tensor(Components):
                [0., 2.]])
         """
         fields.require_field(self._site, "function of points")
-        return self._evaluation.given(parameters).lambdify(backend, digits)
+        build = partial(self._evaluation.lambdify, backend, digits)
+        if has_arrays(parameters):
+            together = None if backend == "mpmath" else (self._evaluation.setting, build)
+            return Sweep(build, parameters, self.coordinates, together)
+        return build(parameters)
 
     def vanishes(self) -> bool:
         """Whether $T = 0$: proved by exact algebra, or refuted by a ball. If neither, it is an error.
