@@ -34,6 +34,7 @@ _LOGARITHMS: tuple[Power, ...] = (power_of_t(-2), power_of_t(-1), (0, 0, 0, -1))
 _X = sympy.Dummy("x", real=True)
 # Its derivatives have as many terms as a number has partitions.
 _GAMMA_TERMS = 14
+_FARTHEST_POLE = 20
 
 # Functions as exponentials and logarithms, for a large argument or any.
 _THROUGH_EXP: dict[str, sympy.Expr] = {
@@ -58,6 +59,16 @@ def _taylor(name: str, degree: int) -> sympy.Expr:
     )
 
 
+def _past_a_pole(name: str) -> sympy.Expr:
+    """A function of the gamma family at x, from its value at x + 1."""
+    shifted = function(name).symbolic(_X + 1)
+    if name == "gamma":
+        return shifted / _X
+    return shifted - sympy.log(_X).diff(
+        _X, 0 if name == "loggamma" else int(name.removeprefix("polygamma")) + 1
+    )
+
+
 class _Logit(Series):
     """A logit less its constant term, whose exponential is ``weight`` times the usual one."""
 
@@ -74,12 +85,15 @@ class Expansions(Numeric):
         Whether the result may not hold for a negative t.
     oscillates
         Whether a sine or a cosine of something large was replaced by O(1).
+    denominator
+        The least common one of the rates r in exp(−r/t). It is 0 if there was no such exponential.
     """
 
     def __init__(self, ring: SeriesRing, parameters: Mapping[sympy.Basic, object]) -> None:
         super().__init__(parameters)
         self.ring, self.coefficients = ring, ring.coefficients
         self.is_one_sided = self.oscillates = False
+        self.denominator = 0
 
     def rational(self, number: sympy.Expr) -> Series:
         return self.ring.term(self.coefficients.constant(number))
@@ -155,6 +169,8 @@ class Expansions(Numeric):
         large = dict((-self._split(x)[0]).terms)
         self.is_one_sided |= bool(large)
         rates = [self.coefficients.exponent(large.pop(power, fmpq(0))) for power in _LOGARITHMS]
+        if rates[1]:
+            self.denominator = math.lcm(self.denominator or 1, getattr(rates[1], "denominator", 1))
         return (*rates, 0), not large
 
     def _exp(self, x: Series) -> Series:
@@ -178,7 +194,7 @@ class Expansions(Numeric):
         """x as coefficient · power · (1 + small), where it must be positive."""
         power, first, rest = x.leading()
         self.is_one_sided |= power != CONSTANT
-        if self.coefficients.sign(first, only_numbers=True) == -1:
+        if self.coefficients.sign(first, only_numbers=power == CONSTANT) == -1:
             raise NotRealError(f"{name} has a negative argument")
         return power, first, rest / self.ring.term(first, power)
 
@@ -225,11 +241,20 @@ class Expansions(Numeric):
             tail = self._sum(1 / (x * x), lambda k: Fraction(math.perm(2 * k, k), (-4) ** k))
             tail *= self._formulas([sympy.exp(-(_X**2)) / (_X * sympy.sqrt(sympy.pi))], x)[0]
             return self.sign(x) - tail if name == "erf" else 1 - self.sign(x) + tail
+        if is_large and name.startswith("polygamma") and self.coefficients.sign(x.terms[0][1]) == 1:
+            return self._large_polygamma(int(name.removeprefix("polygamma")), x)
         if is_large:
             raise UndecidedError(
                 f"the argument of {name} grows without bound, and no expansion is known there."
             )
         _, constant, small = self._split(x)
+        if (
+            "gamma" in name
+            and isinstance(constant, fmpq)
+            and constant.q == 1
+            and -_FARTHEST_POLE < constant <= 0
+        ):
+            return self._formulas([_past_a_pole(name)], x)[0]
         value = self.ring.term(self.coefficients.apply(name, constant))
         if small.is_zero:
             return value
@@ -242,17 +267,25 @@ class Expansions(Numeric):
             ) from None
         return small.composed([value, *slopes])
 
+    def _large_polygamma(self, n: int, x: Series) -> Series:
+        """The n-th derivative of log x − Σ Bₖ / (k xᵏ), with B₁ = ½."""
+
+        def coefficient(k: int) -> Fraction:
+            number = sympy.bernoulli(k, 1) * sympy.factorial(k + n - 1) / sympy.factorial(k) if k + n else 0
+            return Fraction(number) * (-1) ** (n + 1)
+
+        total = self._sum(1 / x, coefficient, extra=1)
+        return total * self._formulas([_X**-n], x)[0] if n else total + self._log(x)
+
     def _formulas(self, formulas: Sequence[sympy.Expr], x: Series) -> np.ndarray:
         return interpret(object_array(formulas, (len(formulas),)), {_X: Jet(self, 0, {(): x})}, self).value
 
 
 class SeriesAlgebra(Algebra):
-    """It takes the formulas of exact algebra, which divide late."""
+    """The formulas that are ``is_exact`` divide late, and those for floats cancel less."""
 
-    is_exact = True
-
-    def __init__(self, ring: SeriesRing) -> None:
-        self._ring = ring
+    def __init__(self, ring: SeriesRing, *, is_exact: bool) -> None:
+        self._ring, self.is_exact = ring, is_exact
 
     def dot(self, pairs: Iterable[tuple[Scalar, Scalar]]) -> Scalar:
         pairs, like = list(pairs), self._ring.like

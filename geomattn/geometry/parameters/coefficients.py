@@ -184,7 +184,8 @@ class FieldCoefficients(Coefficients):
     def sign(self, x: Coefficient, *, only_numbers: bool = False) -> int | None:
         if not isinstance(x, Element):
             return super().sign(x)
-        if only_numbers and any(g.named.free_symbols for g in x.ring.generators.values()):
+        parts = [x.numerator, *(x.ring.factors[factor] for factor in x.denominator)]
+        if only_numbers and any(g.named.free_symbols for part in parts for g in x.ring.generators_in(part)):
             return None
         return known_sign(x.to_sympy(), self._domain)
 

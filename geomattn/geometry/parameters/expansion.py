@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,12 +13,13 @@ import numpy as np
 import sympy
 from flint import arb, fmpq
 
-from geomattn.errors import WorkLimitError
+from geomattn.errors import GeomattnError, WorkLimitError
 from geomattn.exact import Element
 from geomattn.exact.generator_choice import UNDEFINED
-from geomattn.exact.work import NUMBER_WORK
-from geomattn.geometry.closed_form import symbolic_jets
-from geomattn.geometry.metric_sources import Weights
+from geomattn.exact.size import is_short
+from geomattn.exact.work import NUMBER_WORK, READABLE_WORK
+from geomattn.geometry.closed_form import closed_form_at, symbolic_jets
+from geomattn.geometry.metric_sources import Gaussian, Weights
 from geomattn.geometry.parameters.arithmetic import Expansions, SeriesAlgebra
 from geomattn.geometry.parameters.coefficients import (
     Coefficient,
@@ -31,6 +33,8 @@ from geomattn.geometry.parameters.series import CONSTANT, Power, Series, SeriesR
 from geomattn.geometry.point import NUMBER_TERMS, ComputedNumber, Digits
 from geomattn.geometry.quantity_table import Quantity, plane_at
 from geomattn.geometry.setting import Setting
+from geomattn.geometry.site import exact_components
+from geomattn.lazy import lazy
 from geomattn.numeric.balls import PRECISIONS, precision, to_mpmath
 from geomattn.numeric.expressions import interpret
 from geomattn.numeric.jet import Jet
@@ -40,6 +44,7 @@ MOST_TERMS = 80
 # No number of terms removes an O(1), so this many will do to find that out.
 _MOST_TERMS_WITH_BOUNDS = 12
 _MOST_FIELDS = 200
+_LONGEST_CLOSED_FORM = 20_000
 # A product of two coefficients takes about as long as this many of the field's products of two terms.
 _PRODUCT_COST = 200
 
@@ -69,7 +74,7 @@ class Question:
     def symbols(self) -> list[sympy.Symbol]:
         """Those that stay in the coefficients."""
         vectors = plane_at(self.plane, self.setting, self.point)
-        given = sympy.Tuple(self.at, *self.point, *self.setting.parameters, *sum(vectors, []))  # noqa: RUF017
+        given = sympy.Tuple(self.at, *self.point, *self.setting.parameters, *sympy.flatten(vectors))
         return sorted(given.free_symbols - {self.parameter}, key=str)
 
     @property
@@ -84,6 +89,8 @@ class Expansion:
         self.question, self.side = question, side
         self.is_one_sided = False
         self._length, self._budget = 2, question.setting.work_limit / _PRODUCT_COST
+        # A limit is the same in any unit of t. In the right one its rates are integers, which are quick.
+        self._unit = 1
 
     def terms(self, write: Writer | None = None) -> Terms:
         """``write`` turns the coefficients into SymPy, and may read how each was made."""
@@ -95,7 +102,11 @@ class Expansion:
         except (WorkLimitError, OverflowError):
             if self._budget < 0:
                 raise
-        found = self._in_balls(5)
+        try:
+            found = self._in_balls(5)
+        except UndecidedError:  # only exact algebra can show a zero
+            self._length = 2
+            return self._in_a_field(question.setting.work_limit, None)
         digits = Digits(partial(_digits, self))
         numbers = (
             sympy.Rational(int(x.p), int(x.q)) if isinstance(x, fmpq) else ComputedNumber(digits, column)
@@ -139,34 +150,42 @@ class Expansion:
     def _settled(self, coefficients: Coefficients) -> list[dict[Power, Coefficient]]:
         order = self.question.order
         wanted = CONSTANT if order is None else power_of_t(order)
+        scales: list[Power] = []
         while True:
             ring = SeriesRing(coefficients, self._length, self._budget)
             arithmetic, more = Expansions(ring, self.question.setting.values), (self._length + 1) // 2
             try:
-                results = [ring.like(x).trimmed() for x in self._components(arithmetic)]
-                errors = [x.error for x in results if x.error and not (order is None and x.terms)]
-                worst = min(errors, default=None)
-                if worst is None or worst > wanted or (order is not None and worst == wanted):
-                    return [_shown(x, order) for x in results]
-                if order is not None and worst[:2] == (0, 0) and isinstance(worst[2], int):
-                    more = max(1, order - worst[2])
+                for results in self._attempts(arithmetic):
+                    errors = [x.error for x in results if x.error and not (order is None and x.terms)]
+                    worst = min(errors, default=None)
+                    if worst is None or worst > wanted or (order is not None and worst == wanted):
+                        return [_shown(x, order) for x in results]
+                    if order is not None and worst[:2] == (0, 0) and isinstance(worst[2], int):
+                        more = max(1, order - worst[2])
+                scales.append(worst[: 2 + (worst[:2] == (0, 0))] if worst else ())
             except TooFewTerms:
                 pass
             finally:
                 self._budget = ring.budget
                 self.is_one_sided |= arithmetic.is_one_sided
+            if order is None and self._unit == 1:
+                self._unit = arithmetic.denominator or 1
             if arithmetic.oscillates and self._length >= _MOST_TERMS_WITH_BOUNDS:
                 raise UndecidedError("a sine or a cosine in it oscillates without end, so there may be none.")
-            if self._length >= MOST_TERMS:
+            # More powers of t do not shrink an exponential, nor more logarithms a power.
+            is_stuck = self._length >= _MOST_TERMS_WITH_BOUNDS and scales[-3:] == scales[-1:] * 3 != []
+            if is_stuck or self._length >= MOST_TERMS:
                 raise UndecidedError(
-                    f"{MOST_TERMS} terms do not settle it: they cancel, or it outgrows every power."
+                    f"{self._length} terms do not settle it: they cancel, or infinitely many are larger."
                 )
             self._length = min(self._length + more, MOST_TERMS)
 
-    def _components(self, arithmetic: Expansions) -> list[Series]:
+    def _attempts(self, arithmetic: Expansions) -> Iterator[list[Series]]:
+        """The components, by each set of formulas that is worth a try."""
         question, ring = self.question, arithmetic.ring
-        setting, quantity, at = question.setting, question.quantity, question.at
-        step = ring.term(fmpq(self.side), power_of_t(-1 if at.is_infinite else 1))
+        setting, at = question.setting, question.at
+        k = -1 if at.is_infinite else 1
+        step = ring.term(self.side * fmpq(self._unit) ** -k, power_of_t(k))
         arithmetic.parameters[question.parameter] = step if at.is_infinite else step + arithmetic.rational(at)
         ingredients = self._ingredients(arithmetic)
         for condition, meaning in self._conditions(arithmetic, ingredients):
@@ -174,15 +193,53 @@ class Expansion:
                 continue
             power, first, _ = condition.leading()
             arithmetic.is_one_sided |= power != CONSTANT
-            if ring.coefficients.sign(first, only_numbers=True) == -1:
+            if ring.coefficients.sign(first, only_numbers=power == CONSTANT) == -1:
                 raise NotRealError(meaning)
-        geometry = setting.source.geometry(setting.dimension, SeriesAlgebra(ring), ingredients)
-        component = quantity.in_geometry(geometry, ingredients)
+        # As in floats, a saturated softmax cancels far less in Gram-Schmidt than in the metric's inverse.
+        if arithmetic.denominator and isinstance(setting.source, Gaussian | Weights):
+            with contextlib.suppress(TooFewTerms, ZeroDivisionError):
+                yield self._components(arithmetic, ingredients, SeriesAlgebra(ring, is_exact=False))
+        yield self._components(arithmetic, ingredients, SeriesAlgebra(ring, is_exact=True))
+        # Where an endless series in t cancels, and hides the exponentials, the closed form may be without it.
+        if self._length >= _MOST_TERMS_WITH_BOUNDS and self._closed_form:
+            yield self._finished(_series_of(self._closed_form, arithmetic), arithmetic)
+
+    def _components(
+        self, arithmetic: Expansions, ingredients: Sequence[Jet], algebra: SeriesAlgebra
+    ) -> list[Series]:
+        question = self.question
+        setting, quantity = question.setting, question.quantity
+        component = quantity.in_geometry(
+            setting.source.geometry(setting.dimension, algebra, ingredients), ingredients
+        )
         vectors = [_series_of(row, arithmetic) for row in plane_at(question.plane, setting, question.point)]
-        results = [component(*index, *vectors) for index in quantity.independent(setting)]
-        if question.takes_root:
-            return [arithmetic.scalar_function("sqrt")(arithmetic.absolute(ring.like(x))) for x in results]
-        return results
+        return self._finished(
+            [component(*index, *vectors) for index in quantity.independent(setting)], arithmetic
+        )
+
+    def _finished(self, components: Iterable[Series | int], arithmetic: Expansions) -> list[Series]:
+        results = [arithmetic.ring.like(x) for x in components]
+        if self.question.takes_root:
+            results = [arithmetic.scalar_function("sqrt")(arithmetic.absolute(x)) for x in results]
+        return [x.trimmed() for x in results]
+
+    @lazy
+    def _closed_form(self) -> list[sympy.Expr]:
+        """The independent components, if they are cheap and short."""
+        setting, quantity, point = self.question.setting, self.question.quantity, self.question.point
+        vectors, limit = plane_at(self.question.plane, setting, point), min(setting.work_limit, READABLE_WORK)
+        with contextlib.suppress(GeomattnError):
+            closed = closed_form_at(
+                setting, point, quantity.order, extra=sympy.flatten(vectors), work_limit=limit
+            )
+            found = [
+                *map(exact_components(closed, setting, quantity, vectors), quantity.independent(setting))
+            ]
+            if is_short(sympy.Tuple(*found), _LONGEST_CLOSED_FORM) and not sympy.Tuple(*found).has(
+                *UNDEFINED
+            ):
+                return found
+        return []
 
     def _ingredients(self, arithmetic: Expansions) -> list[Jet]:
         setting, point = self.question.setting, self.question.point

@@ -25,7 +25,13 @@ def power_of_t(k: Exponent) -> Power:
 
 
 def times(left: Power, right: Power) -> Power:
-    return right if left is CONSTANT else tuple(map(operator.add, left, right))
+    if left is CONSTANT or right is CONSTANT:
+        return right if left is CONSTANT else left
+    return tuple(map(operator.add, left, right))
+
+
+def _larger(error: Power | None, power: Power) -> Power:
+    return power if error is None or power < error else error
 
 
 def raised(power: Power, exponent: int | Fraction) -> Power:
@@ -52,21 +58,24 @@ class SeriesRing:
     def dot(self, pairs: Iterable[tuple[Series, Series]]) -> Series:
         """Σ x y, which is every sum and every product."""
         groups: dict[Power, list[tuple[Coefficient, Coefficient]]] = defaultdict(list)
-        errors, length = [], self.length
+        error, length = None, self.length
         for x, y in pairs:
             if x.is_zero or y.is_zero:
                 continue
-            errors += [times(a.error, b.size) for a, b in ((x, y), (y, x)) if a.error is not None]
-            for i, (first, a) in enumerate(x.terms):
-                # The product of terms i and j comes after i + j larger ones.
-                for second, b in y.terms[: length - i]:
-                    groups[times(first, second)].append((a, b))
-                if len(y.terms) > length - i:
-                    errors.append(times(first, y.terms[length - i][0]))
+            for a, b in ((x, y), (y, x)):
+                if a.error is not None:
+                    error = _larger(error, times(a.error, b.size))
+            for i, (first, c) in enumerate(x.terms):
+                for j, (second, d) in enumerate(y.terms):
+                    power = times(first, second)
+                    # The product of terms i and j comes after i + j larger ones.
+                    if i + j >= length or (error is not None and power >= error):
+                        error = _larger(error, power)
+                        break
+                    groups[power].append((c, d))
         self.budget -= 1 + sum(map(len, groups.values()))
         if self.budget < 0:
             raise WorkLimitError("the series needs too many terms.")
-        error = min(errors, default=None)
         terms: list[Term] = []
         for power in sorted(power for power in groups if error is None or power < error):
             if len(terms) == length:

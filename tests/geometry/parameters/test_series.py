@@ -134,6 +134,8 @@ def test_a_head_too_large_for_algebra_gives_computed_numbers():
         ("a^a + exp(-1/a)", 0),
         ("log(1 + exp(a))/(1 - cos(a))", 0),
         ("acosh(a)*gamma(a)", 2),
+        ("gamma(a - 1) + loggamma(a) + polygamma(1, a)", 0),
+        ("polygamma(0, a) + a*polygamma(1, a) + a^2*polygamma(2, 2*a)", "inf"),
         ("(1 + 1/a)^a", "inf"),
         ("atan(a) + asinh(a) + acosh(a) + tanh(a)", "inf"),
         ("sqrt(a^2 + a) - log(1 + exp(a)) + sin(a)/a^5", "inf"),
@@ -176,6 +178,21 @@ def test_the_domain_gives_the_side_and_the_signs():
     assert ga.output_manifold(["u", "v"], "u v", covariance=[1, "a"]).limit("determinant", a, 0) == oo
 
 
+def test_the_gamma_family_at_both_ends():
+    gamma = ga.families.gamma()
+    assert (gamma.limit(K, "k", to=0), gamma.limit(K, "k")) == (Rational(-1, 4), Rational(-1, 2))
+
+
+def test_exponentials_behind_an_endless_series_that_cancels():
+    assert function("exp(a)*(1/(1 + a) + a/(1 + a) - 1) + 3").limit("determinant", a) == 3
+    keys = [[2, 0], [0, -2], [2, -2], [2, 0], [-1, 2], [2, -2]]
+    values = [[1, -2, 2, 2], [-1, 0, 0, 0], [2, -2, 0, 0], [2, 2, -1, 0], [0, 2, -2, 2], [0, 0, 2, 0]]
+    M = head(keys, values, gate=[[-2, 0]], scale="a")
+    near, far = (value(M, K, [0, -2], {"a": scale})[0] for scale in (20, 2000))
+    limit = float(M.at([0, -2]).limit(K, a))
+    assert abs(far - limit) < abs(near - limit) / 50
+
+
 def test_a_flat_head_has_a_limit_in_every_region():
     assert head(K3, V3, scale="beta").limit(K, "beta") == 0
 
@@ -199,6 +216,7 @@ def test_undefined_functions_stay_in_the_coefficients():
         (lambda: function("a", domain={"a": (0, 1)}).limit("metric", a), "the domain has 0 < a < 1"),
         (lambda: function("relu(a)").limit("inverse_metric", a, -1), "degenerate"),
         (lambda: function("asin(a)").series("metric", a, 1), "no Taylor series"),
+        (lambda: function("a/(1 + log(a))").series("metric", a, "inf"), "infinitely many"),
         (lambda: function("exp(a^3)").limit("metric", a), "grows otherwise"),
         (lambda: function("f(a)").limit("metric", a, 0), "Give f a formula"),
         (lambda: function("a").limit("metric", "b"), "unknown here"),
