@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import mpmath
 import numpy as np
 import sympy
+from sympy.core.symbol import Str
 
 from geomattn.arrays import require_count
 from geomattn.errors import GeomattnError, suggestion
@@ -39,6 +40,16 @@ class Label(sympy.Symbol):
 
     def _latex(self, printer: object) -> str:
         return self.name
+
+
+class Citation(sympy.Basic):
+    """In a sentence, " in (3)": the displays that define some names, or those of some sections.
+
+    It prints nothing where the document has none of them, so the sentence must read well without it.
+    """
+
+    def __new__(cls, *targets: str | sympy.Basic) -> Citation:
+        return super().__new__(cls, *(Str(x) if isinstance(x, str) else x for x in targets))
 
 
 class Component(NamedTuple):
@@ -216,7 +227,7 @@ class Definition(Equation):
 
     The left side is a `Label`, a symbol, a ``MatrixSymbol``, or an undefined function applied to symbols.
     If the name has a meaning already, as that of a derivative has, give that as ``stands_for``, and `recheck`
-    compares the two.
+    compares the two. One that is ``implied``, say by the step's formula, is not printed.
 
     Examples
     --------
@@ -225,6 +236,7 @@ class Definition(Equation):
     """
 
     stands_for: sympy.Expr | None = field(default=None, kw_only=True, compare=False, repr=False)
+    implied: bool = field(default=False, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -280,6 +292,8 @@ class Step:
         Starts a numbered section. A step without one continues the section before it.
     link
         Words between the formula and its instances.
+    name
+        What its section is called in labels and in `Derivation.only`. By default, the heading's words.
 
     Examples
     --------
@@ -295,6 +309,7 @@ class Step:
     table: Table | None = None
     heading: str = ""
     link: Any = "Here"
+    name: str = ""
 
     def __post_init__(self) -> None:
         _store(
@@ -306,6 +321,27 @@ class Step:
         )
         checked([self.heading], str, "heading")
         checked([] if self.table is None else [self.table], Table, "table")
+        if self.name != "":
+            read_label(self.name, "name")
+
+    @property
+    def printed(self) -> tuple[Equation, ...]:
+        """The equations without the implied definitions.
+
+        >>> Step("", equations=[Definition(Label("K"), 1, implied=True)]).printed
+        ()
+        """
+        return tuple(x for x in self.equations if not (isinstance(x, Definition) and x.implied))
+
+
+def read_label(text: object, role: str) -> str:
+    """Text that is safe in a LaTeX label and in Markdown."""
+    if not (isinstance(text, str) and re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9:._-]{0,60}", text)):
+        raise GeomattnError(
+            f"{role} is {text!r:.70}; expected a short word of ASCII letters and digits, "
+            "which may hold '-', '_', '.' and ':'."
+        )
+    return text
 
 
 def printed_expressions(step: Step) -> Iterator[sympy.Basic]:
@@ -313,7 +349,7 @@ def printed_expressions(step: Step) -> Iterator[sympy.Basic]:
     cells = [cell for row in (step.table.header, *step.table.rows) for cell in row] if step.table else []
     for parts in (step.sentence, step.link, *cells):
         yield from (part for part in parts if not isinstance(part, str))
-    for equation in step.equations:
+    for equation in step.printed:
         yield from (equation.left, equation.right)
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import re
 from collections.abc import Iterable, Sequence
 
 import sympy
 
-from geomattn.derive.document_parts import RELATIONS, Equation, Label, Step, rounded
+from geomattn.derive.document_parts import RELATIONS, Equation, Label, rounded
+from geomattn.derive.formula_breaks import broken, side_by_side
 from geomattn.derive.printer import DerivationPrinter, distinct_names
 from geomattn.derive.tex_widths import math_width
 
@@ -28,6 +30,12 @@ class Layout:
     def __init__(self, width: float, symbols: Iterable[sympy.Basic] = ()) -> None:
         self.width = width
         self._printer = DerivationPrinter({"symbol_names": distinct_names(symbols)})
+
+    def narrowed(self, margin: float) -> Layout:
+        """The same for a shorter line."""
+        layout = copy.copy(self)
+        layout.width -= margin
+        return layout
 
     def latex(self, expr: sympy.Basic) -> str:
         """``expr`` on one line."""
@@ -91,7 +99,8 @@ class Layout:
         top, bottom = self._factors(above or [sympy.S.One], limit), self._factors(below, limit)
         divisor = self.latex(sympy.Mul(*below, evaluate=False))
         if below and math_width(divisor) <= limit:
-            result = [rf"\frac{{1}}{{{divisor}}}", *_times(top)]
+            number = above.pop(0) if above[1:] and above[0].is_Integer else 1
+            result = [rf"\frac{{{number}}}{{{divisor}}}", *_times(self._factors(above, limit) or top)]
         elif below:
             first, *rest = bottom if len(below) == 1 else _bracketed(bottom)
             result = [*top, rf"\big/ {first}", *rest]
@@ -153,20 +162,6 @@ class Layout:
             rows[-1][-1] = left, right.removesuffix(".") + ","
         return [rows for _, rows in blocks]
 
-    def one_line(self, step: Step) -> str | None:
-        """A step's formula and its instances side by side, if they fit."""
-        words = [part for part in step.link if isinstance(part, str)]
-        is_plain = bool(words) and all(re.fullmatch("[A-Za-z, ]{1,12}", word) for word in words)
-        if not (step.formula and 0 < len(step.equations) < 3 and is_plain):
-            return None
-        link = " ".join(
-            rf"\text{{{part.lower()}}}" if isinstance(part, str) else self.latex(part) for part in step.link
-        )
-        (formula, *more), (row, *below) = self.formula_lines(step.formula), self.rows(step.equations)
-        instances = r" \quad ".join(f"{left} {right}" for left, right in row)
-        line = rf"{formula[:-1]}; \qquad {link} \quad {instances}"
-        return None if more or below or math_width(line) > self.width - 10 else line
-
     def rows(self, equations: Sequence[Equation]) -> list[Row]:
         """The equations as rows of one aligned display, several across if all are short."""
         sides = [side for equation in equations for side in self._sides(equation)]
@@ -215,13 +210,15 @@ class Layout:
     def formula_lines(self, formulas: Sequence[str]) -> list[str]:
         """General formulas, side by side where they fit."""
         lines: list[str] = []
-        for formula in formulas:
-            if lines and math_width(joined := rf"{lines[-1]}, \qquad {formula}") <= self.width - 10:
+        room = self.width - 4
+        ends = [","] * (len(formulas) - 1) + ["."]
+        marked = [tex if tex.endswith((".", ",")) else tex + end for tex, end in zip(formulas, ends)]
+        for formula in (part for tex in marked for part in side_by_side(tex, room)):
+            if lines and math_width(joined := rf"{lines[-1]} \qquad {formula}") <= room:
                 lines[-1] = joined
             else:
-                lines.append(formula)
-        ends = [","] * (len(lines) - 1) + ["."]
-        return [line if line.endswith((".", ",")) else line + end for line, end in zip(lines, ends)]
+                lines.append(broken(formula, room))
+        return lines
 
 
 def kind_of(name: sympy.Basic) -> str:

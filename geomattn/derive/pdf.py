@@ -11,7 +11,7 @@ from pathlib import Path
 from geomattn.errors import GeomattnError
 
 _TEX_OPTIONS = ("-no-shell-escape", "-interaction=nonstopmode", "-halt-on-error")
-# One pass is enough, as nothing is cross-referenced. -norc: latexmk's start-up files are Perl.
+# -norc: latexmk's start-up files are Perl.
 ENGINES = {
     "pdflatex": _TEX_OPTIONS,
     "latexmk": ("-norc", "-pdf", *_TEX_OPTIONS),
@@ -37,15 +37,19 @@ def compile_pdf(source: str) -> tuple[bytes, str]:
         tex = Path(folder, "derivation.tex")
         tex.write_text(source, encoding="utf-8")
         try:
-            run = subprocess.run(
-                [os.path.abspath(program), *ENGINES[engine], tex.name],
-                cwd=folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                timeout=TIME_LIMIT,
-            )
+            # The other engines make a second pass themselves, where references need one.
+            for _ in range(2 if engine == "pdflatex" and r"\eqref" in source else 1):
+                run = subprocess.run(
+                    [os.path.abspath(program), *ENGINES[engine], tex.name],
+                    cwd=folder,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    timeout=TIME_LIMIT,
+                )
+                if run.returncode:
+                    break
         except subprocess.TimeoutExpired:
             raise GeomattnError(f"{engine} did not finish in {TIME_LIMIT} seconds.") from None
         except OSError as error:

@@ -11,6 +11,7 @@ import sympy
 from geomattn.derive.derivation import Derivation
 from geomattn.derive.document_parts import DIGITS, Definition, Label, Step, Table, rounded
 from geomattn.derive.manifolds.letters import Notation
+from geomattn.derive.manifolds.manifold_derivation import named, read_notation
 from geomattn.derive.manifolds.sample_point import assignments, listed
 from geomattn.errors import GeomattnError
 from geomattn.families.family import Family, log_density_of
@@ -24,12 +25,11 @@ def derive_by_quadrature(
     notation: str = "matrix",
     letters: str | Sequence[str] | None = None,
 ) -> Derivation:
-    if (sections, notation, letters) != (None, "matrix", None):
-        raise GeomattnError("sections, notation and letters take only their defaults. Leave them out.")
+    read_notation(notation)  # there is no map, so the two notations read the same
     if at is None:
         raise GeomattnError("this family is known only by quadrature, so it needs a point. Pass at=.")
     density, point = log_density_of(family), dict(zip(family.coordinates, family.at(at).point))
-    symbols = Notation(family.coordinates, map(str, family.parameters))
+    symbols = Notation(family.coordinates, map(str, family.parameters), letters)
     say, rows = symbols.say, []
     metric = family.estimate("metric", at)
     for index in combinations_with_replacement(range(family.dimension), 2):
@@ -59,7 +59,9 @@ def derive_by_quadrature(
             heading="Numbers",
         ),
     ]
-    return Derivation("The curvature of a family of distributions" if title is None else title, steps)
+    title = "The curvature of a family of distributions" if title is None else title
+    derivation = Derivation(title, list(map(named, steps)))
+    return derivation if sections is None else derivation.only(sections)
 
 
 def _shown(value: float, error: float) -> tuple[sympy.Expr | int, Label]:

@@ -69,6 +69,7 @@ def recheck(
 
     A definition is read only if it gives a manifold's quantity or has ``stands_for``. ``=`` must hold to 25
     digits, and ``≈`` to the digits that it shows. This is a check at one point, not a proof.
+    The proposition's equations come last.
 
     Parameters
     ----------
@@ -90,7 +91,10 @@ def recheck(
         str(name): as_expression(value, f"the value of {name}") for name, value in (values or {}).items()
     }
     reader = _Reader(given, seed)
-    readings = [reading for equation in derivation.equations if (reading := reader.read(equation))]
+    stated = derivation.proposition.equations if derivation.proposition else ()
+    readings = [
+        reading for equation in (*derivation.equations, *stated) if (reading := reader.read(equation))
+    ]
     for name in sorted(given.keys() - reader.seen):
         raise GeomattnError(f"the derivation has no symbol {name!r}. {suggestion(name, sorted(reader.seen))}")
     return readings

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import itertools
 import re
+import zlib
 from collections.abc import Sequence
+from typing import cast
 
-from geomattn.derive.document_parts import Prose, Step, Table
+from geomattn.derive.document_parts import Citation, Prose, Table
 from geomattn.derive.layout import Layout, Row, aligned_lines, rows_width
+from geomattn.derive.numbering import Numbered, Numbering, slug
 from geomattn.derive.tex_widths import math_width, text_width
 from geomattn.typeset import escape_text
 
@@ -19,67 +22,110 @@ _PREAMBLE = r"""\documentclass[10pt,a4paper]{article}
 \usepackage{lmodern,amsmath,amssymb,graphicx}
 \usepackage[margin=2.5cm]{geometry}
 \begin{document}"""
+_NEEDS = " Needs amsmath, amssymb and graphicx."
+# The paper's own environment if it has one, so that its propositions are numbered together.
+_PROPOSITION = r"\ifcsname proposition\endcsname\else\newtheorem{proposition}{Proposition}\fi"
+_HEADINGS = dict(enumerate(("section", "subsection", "subsubsection", "paragraph", "subparagraph"), 1))
+_PREFIX = "\0"  # no text holds it once it is escaped
+_NUMBER_WIDTH = 16.0  # the widths of formulas err on the wide side by about as much again
 _LINES_PER_TABLE = 30  # a tabular cannot break across pages
 _LINES_UNBROKEN = 9  # nor can an aligned inside a gather
 _COLUMN_GAP = 12.0
 _LONGEST_WORD = 12
 
 
-def render(title: str, steps: Sequence[Step], layout: Layout, *, fragment: bool) -> str:
-    """The text of a ``.tex`` file."""
-    if fragment:
-        blocks = ["% Written by geomattn. Needs amsmath, amssymb and graphicx."]
-        blocks += [rf"\subsection*{{\raggedright {_text(title)}}}"] if title else []
-    else:
-        blocks = ["% Written by geomattn.\n" + _PREAMBLE]
-        blocks += [rf"\begin{{center}}\Large\bfseries {_text(title)}\end{{center}}"] if title else []
-    blocks.append(r"\begingroup\sloppy\allowdisplaybreaks")
-    section = 0
-    for step in steps:
-        section += bool(step.heading)
-        blocks.append(_step(step, section, layout))
+def render(
+    title: str, numbering: Numbering, layout: Layout, *, fragment: bool, prefix: str | None, level: int | None
+) -> str:
+    """The text of a ``.tex`` file. ``level`` is that of the title, and None gives run-in headings."""
+    blocks = ["% Written by geomattn." + (_NEEDS if fragment else f"\n{_PREAMBLE}")]
+    if title and level:
+        blocks.append(rf"\{_HEADINGS[level]}{{{_text(title)}}}{_label('sec')}")
+    elif title and fragment:
+        blocks.append(rf"\subsection*{{\raggedright {_text(title)}}}")
+    elif title:
+        blocks.append(rf"\begin{{center}}\Large\bfseries {_text(title)}\end{{center}}")
+    blocks.append(r"\begingroup\sloppy\allowdisplaybreaks\setlength{\jot}{4pt}")
+    if numbering.proposition:
+        opening = rf"\begin{{proposition}}{_label('prop')}"
+        body = _step(numbering.proposition, numbering, layout)
+        blocks.append("\n".join([_PROPOSITION, opening, body, r"\end{proposition}"]))
+    sections: list[str] = []
+    for numbered in numbering.steps:
+        opening, heading = r"\smallskip\noindent ", numbered.step.heading
+        stop = "" if heading.endswith((".", "?", "!")) or (level or 3) < 3 else "."
+        if heading and level:
+            label = "" if numbered.section in sections else _label(f"sec:{numbered.section}")
+            opening = rf"\{_HEADINGS[level + 1]}{{{_text(heading)}{stop}}}{label}" + "\n"
+        elif heading:
+            opening = rf"\medskip\noindent\textbf{{{len(sections) + 1}. {_text(heading)}{stop}}}\hskip 1em "
+        sections += [numbered.section] if heading else []
+        if body := _step(numbered, numbering, layout):
+            blocks.append(opening + body)
+        elif heading:
+            blocks.append(opening)
     # An empty document would give no page, which TeX reports as a failure.
-    ending = "" if fragment else ("\n" if steps else "\\null\n") + r"\end{document}"
-    return "\n\n".join([*blocks, r"\par\endgroup" + ending]) + "\n"
+    ending = "" if fragment else ("\n" if numbering.steps else "\\null\n") + r"\end{document}"
+    text = "\n\n".join([*blocks, r"\par\endgroup" + ending]) + "\n"
+    if prefix is None:
+        # Two fragments with one title must not share their labels.
+        prefix = (slug(title) or "geomattn") + (f"-{zlib.crc32(text.encode()):08x}" if fragment else "")
+    return text.replace(_PREFIX, prefix)
 
 
-def _step(step: Step, section: int, layout: Layout) -> str:
-    stop = "" if step.heading.endswith((".", "?", "!")) else "."
-    opening = (
-        r"\medskip\noindent" + rf"\textbf{{{section}. {_text(step.heading)}{stop}}}\hskip 1em "
-        if step.heading
-        else r"\smallskip\noindent "
-    )
-    lines = [opening + _prose(step.sentence, layout)]
-    if line := layout.one_line(step):
-        lines.append(_environment("gather*", [line]))
-    else:
-        if step.formula:
-            formulas = [_fitted(line, layout.width) for line in layout.formula_lines(step.formula)]
-            lines.append(_environment("gather*", formulas))
-        if step.formula and step.equations and step.link:
-            lines.append(_prose(step.link, layout))
-        lines += _displays(layout.blocks(step.equations), layout.width)
+def _label(name: str, command: str = "label") -> str:
+    return rf"\{command}{{{_PREFIX}:{name}}}"
+
+
+def _step(numbered: Numbered, numbering: Numbering, layout: Layout) -> str:
+    def said(parts: Prose) -> str:
+        runs = itertools.groupby(parts, lambda part: isinstance(part, Citation))
+        return "".join(
+            "".join(numbering.cited(cast(Citation, x), lambda y: _label(y, "eqref")) for x in run)
+            if is_citation
+            else _prose(tuple(run), layout)
+            for is_citation, run in runs
+        ).replace(r" \eqref", r"~\eqref")
+
+    step, narrow = numbered.step, layout.narrowed(_NUMBER_WIDTH)
+    lines = [said(step.sentence)]
+    if step.formula:
+        formulas = [_fitted(line, narrow.width) for line in narrow.formula_lines(step.formula)]
+        lines.append(_environment("gather", formulas, label=numbered.formula))
+    if step.formula and step.printed:
+        lines.append(said(step.link))
+    lines += _displays(narrow.blocks(step.printed), narrow.width, numbered.equations)
     if step.table:
         lines.append(_table(step.table, layout))
-    return "\n".join(lines)
+    return "\n".join(filter(None, lines))
 
 
-def _environment(name: str, lines: Sequence[str], between: str = "") -> str:
+def _environment(name: str, lines: Sequence[str], between: str = "", label: str = "") -> str:
+    """With a ``label`` the last line has a number. Without one, ``gather`` and ``align`` have none."""
     # After a line break, TeX would take a bracket or a star for an option.
-    body = f" \\\\{between}\n".join("{}" + line if line.startswith(("[", "*")) else line for line in lines)
+    lines = ["{}" + line if line.startswith(("[", "*")) else line for line in lines]
+    if label:
+        lines = [*(rf"{line} \notag" for line in lines[:-1]), f"{lines[-1]} {_label(label)}"]
+    elif name != "aligned":
+        name += "*"
+    body = f" \\\\{between}\n".join(lines)
     return f"\\begin{{{name}}}\n{body}\n\\end{{{name}}}"
 
 
-def _displays(blocks: Sequence[list[Row]], width: float) -> list[str]:
-    displays = []
-    for is_long, run in itertools.groupby(blocks, lambda rows: len(rows) > _LINES_UNBROKEN):
+def _height(rows: Sequence[Row]) -> int:
+    """In lines, of which a matrix takes one for each row."""
+    return sum(1 + max(right.count("\\\\") for _, right in row) for row in rows)
+
+
+def _displays(blocks: Sequence[list[Row]], width: float, label: str) -> list[str]:
+    displays: list[tuple[str, list[str], str]] = []
+    for is_long, run in itertools.groupby(blocks, lambda rows: _height(rows) > _LINES_UNBROKEN):
         bodies = [aligned_lines(_narrowed(rows, width)) for rows in run]
         if is_long:
-            displays += [_environment("align*", body) for body in bodies]
+            displays += [("align", body, "") for body in bodies]
         else:
-            displays.append(_environment("gather*", [_environment("aligned", x) for x in bodies], "[3pt]"))
-    return displays
+            displays.append(("gather", [_environment("aligned", x) for x in bodies], "[3pt]"))
+    return [_environment(*x, label if x is displays[-1] else "") for x in displays]
 
 
 def _text(text: str, longest: int = 2 * _LONGEST_WORD) -> str:
@@ -174,5 +220,5 @@ def _table(table: Table, layout: Layout) -> str:
         if any(widths):
             tabular = rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{{tabular}}}"
         # As a display, a table stays on the page of the sentence before it.
-        blocks.append(_environment("gather*", [rf"\mbox{{\renewcommand{{\arraystretch}}{{1.3}}{tabular}}}"]))
+        blocks.append(_environment("gather", [rf"\mbox{{\renewcommand{{\arraystretch}}{{1.3}}{tabular}}}"]))
     return "\n".join(blocks)

@@ -77,6 +77,8 @@ class _Reader:
             return width
         if token in (r"\frac", r"\tfrac", r"\dfrac"):
             return max(self.item(script), self.item(script)) + 2.4
+        if token == r"\begin{aligned}":
+            return self.grid(script) - 10.0
         if token.startswith(r"\begin{"):
             return self.grid(script) + (0.0 if token == r"\begin{matrix}" else 20.0)
         if token in _SPACED:

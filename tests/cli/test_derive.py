@@ -21,7 +21,7 @@ def test_a_spec_gives_its_title_and_values(tmp_path):
     result = run(SPHERE, "-o", "a.md")
     assert (result.exit_code, result.stdout) == (0, "Wrote a.md\n")
     text = (tmp_path / "a.md").read_text()
-    assert text.startswith("# Sphere of radius r") and r"K = \frac{1}{r^2}" in text and "r = 2" in text
+    assert text.startswith("# Sphere of radius r") and r"K &= \frac{1}{r^2}" in text and "r = 2" in text
 
 
 def test_the_point_the_values_and_the_title_can_be_set(tmp_path):
@@ -29,6 +29,17 @@ def test_the_point_the_values_and_the_title_can_be_set(tmp_path):
     text = (tmp_path / "a.tex").read_text()
     assert r"50\% \& \#4" in text and "documentclass" not in text
     assert r"\left(\frac{\pi}{2}, 0\right)" in text and r"K(x_0) &= \frac{1}{9}" in text
+
+
+def test_an_appendix_can_be_shaped(tmp_path):
+    style = ["--prefix", "app", "--heading-level", "2", "--line-width", "229", "--fragment"]
+    content = ["--sections", "result,map,metric", "--notation", "index", "--letters", "greek"]
+    assert run(str(SPECS / "weights3.toml"), "-o", "a.tex", *style, *content).exit_code == 0
+    text = (tmp_path / "a.tex").read_text()
+    assert r"\subsubsection{The map}\label{app:sec:map}" in text and r"\label{app:metric}" in text
+    assert r"\sum_{\alpha} \mathbf{K}_{j \alpha}" in text and "Riemann" not in text
+    assert run("sphere", "-o", "a.md", "--sections", "statement").exit_code == 0
+    assert "Checks" not in (tmp_path / "a.md").read_text()
 
 
 @pytest.mark.tex
@@ -54,6 +65,9 @@ def test_a_theorem(tmp_path):
     [
         (["shpere", "-o", "a.tex"], "Did you mean 'sphere'"),
         (["sphere", "-o", "a.tex", "--at", "0,0"], "is a theorem"),
+        (["sphere", "-o", "a.tex", "--notation", "index"], "--notation is for spec files"),
+        ([SPHERE, "-o", "a.tex", "--prefix", "a b"], "prefix is"),
+        ([SPHERE, "-o", "a.tex", "--sections", "mapp"], "no section"),
         (["missing.toml", "-o", "a.tex"], "missing.toml"),
         ([SPHERE, "-o", "a.docx"], ".tex, .md or .pdf"),
         ([SPHERE, "-o", "a.md", "--fragment"], "fragment is LaTeX"),

@@ -7,8 +7,8 @@ import sympy as sp
 import geomattn as ga
 from geomattn import families
 from geomattn.derive import Label
-from geomattn.derive.manifolds.curvature_steps import CurvatureSteps
 from geomattn.derive.manifolds.short_paths import ShortPaths
+from geomattn.derive.manifolds.stages import Stages
 from geomattn.geometry import metric_sources as sources
 from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.gauss import Embedding
@@ -99,7 +99,7 @@ def test_right_formulas_pass(space):
         (Embedding, "scalar_curvature", "head 4"),
         (sources, "_precision", "covariance"),
         (sources, "_precision", "varying"),
-        (CurvatureSteps, "_quadratic", "long"),
+        (Stages, "_usual", "long"),
     ],
 )
 def test_a_wrong_factor_stops_the_derivation(monkeypatch, owner, name, space):

@@ -29,13 +29,13 @@ def test_markdown_keeps_text_as_text():
         lines[0] == r"# 50% of head\_3 &amp; \#4 &lt;b&gt; <span>\$</span>5 and <span>\$</span>6 \\input{x}"
     )
     assert lines[4].startswith(r"1\. The size of a\|b \*c\* is $`")
-    assert r"y = \sqrt{x}; \qquad \text{here} \quad y = \sqrt{2} \approx 1.41421." in lines
+    assert r"y = \sqrt{x}. \qquad (1)" in lines and r"y &= \sqrt{2} \approx 1.41421." in lines
     assert lines[-1].count("|") == 3
 
 
 def test_a_notebook_gets_dollar_signs():
     shown = SAMPLE._repr_markdown_()
-    assert shown.count("$$") == 2 and "```" not in shown
+    assert shown.count("$$") == 4 and "```" not in shown
 
 
 def test_markdown_replaces_the_macro_that_github_refuses():

@@ -137,12 +137,15 @@ def test_every_equation_is_true(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_names_are_defined_once_before_use_and_nothing_is_dumped(name):
-    defined = set()
-    for equation in derived(name).equations:
-        assert equation.right.atoms(Label) <= defined
-        assert equation.left not in defined
-        defined.add(equation.left)
-        assert equation.right.is_Matrix or size(equation.right) <= 80
+    defined, printed = {}, set()
+    for step in derived(name).steps:
+        for equation in step.equations:
+            assert equation.right.atoms(Label) <= defined.keys()
+            assert defined.setdefault(equation.left, equation.right) == equation.right
+        for equation in step.printed:
+            assert equation.left not in printed
+            printed.add(equation.left)
+            assert equation.right.is_Matrix or size(equation.right) <= 80
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -291,11 +294,13 @@ def test_an_undecided_verdict_is_not_called_flat():
     assert all(reading.holds for reading in recheck(derivation))
 
 
-def test_a_step_is_explained_once_and_a_sort_is_only_summed_up():
+def test_a_step_is_explained_once_and_a_sort_is_not_written_entry_by_entry():
     assert derived("where").markdown().count("is 1 at positive numbers") == 1
     assert "is 1 at positive" not in derived("gated3").markdown()
-    text = section(derived("sort"), "The map").markdown()
-    assert "6 maxima or minima" in text and r"\max" not in text
+    steps = section(derived("sort"), "The map").steps
+    assert r"\max" in "".join(steps[0].formula) and not any(
+        x.right.has(sp.Max) for y in steps for x in y.printed
+    )
 
 
 def test_a_constant_map_has_only_a_verdict():

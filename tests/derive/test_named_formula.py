@@ -86,6 +86,13 @@ def test_a_sum_that_is_not_linear_in_the_weights():
     assert_agrees(ga.output_manifold(bent, "u v"), "gaussian_curvature")
 
 
+def test_the_long_argument_of_a_tanh_gets_a_name():
+    manifold = ga.output_manifold(["u", "v", "tanh(u*tanh(v + tanh(u*v)^2)^3 + exp(tanh(u)^2*v))"], "u v")
+    formula = assert_agrees(manifold, "gaussian_curvature")
+    calls = sp.Tuple(*formula.definitions.values()).atoms(sp.tanh)
+    assert len(calls) == 4 and not any(call.args[0].has(sp.tanh) for call in calls)
+
+
 def test_a_short_closed_form_stands_alone():
     saddle = ga.output_manifold(["u", "v", "a*u*v"], "u v")
     formula = saddle.formula("gaussian_curvature")

@@ -98,11 +98,22 @@ def test_weights_are_described_by_what_they_are():
     assert written(ga.weight_manifold(head.__call__, "u v")) == r"z=Kx,a=softmax(z),p=V^\topa"
 
 
-def test_logits_that_are_long_are_only_summed_up():
+def test_a_mobius_head_is_written_from_its_first_step():
     keys, values = [[1], [2], ["3i"]], [[1, 0], ["2i", 1], [3, "i"]]
     manifold = ga.output_manifold(MobiusHead(2, "i", 1, 3, keys=keys, values=values, score="modulus"), "u v")
-    assert written(manifold) == r"a=softmax(z),y_1=V_1^\topa,y_2=V_2^\topa,\mu=(y_1;y_2)"
-    assert "steps of arithmetic and 1 call of" in the_map(manifold) and "head" not in the_map(manifold)
+    assert written(manifold).endswith(r"z=\sqrtt,a=softmax(z),y_1=V_1^\topa,y_2=V_2^\topa,\mu=(y_1;y_2)")
+    assert "t_1=2[e]_1," in written(manifold)
+
+
+def test_logits_that_are_long_are_only_summed_up():
+    def deep(x):
+        for shift in range(80):
+            x = np.sin(x + shift + 1)
+        return ops.softmax(x) @ MANY_KEYS.T
+
+    description = Description(trace(deep, (2,)), "m")
+    assert description.formulas == [r"w = \mathrm{softmax}\left(z\right)", r"m = \mathbf{V}^{\top} w"]
+    assert "steps of arithmetic and 80 calls of" in description.sentences
 
 
 def test_only_layers_that_read_the_stream_alone_are_called_residual():
@@ -118,7 +129,7 @@ def test_only_layers_that_read_the_stream_alone_are_called_residual():
         Description(trace(x, (2,)), "m") for x in (ga.ResidualStack([layer] * 9), with_a_shortcut)
     )
     assert "9 residual layers" in stack.sentences and "9 softmaxes" in stack.sentences
-    assert stack.formulas[0] == r"\mathbf{r}_{0} = x"
+    assert r"\mathbf{r}_{1} = x + s \odot y" in stack.formulas and stack.formulas[-1] == r"m = \mathbf{r}_{9}"
     assert "residual" not in other.sentences and "9 softmaxes" in other.sentences and not other.formulas
 
 

@@ -13,7 +13,7 @@ from geomattn.cli.commands.options import parameters_with, parse_point
 from geomattn.cli.spec import load_spec
 from geomattn.cli.terminal import printable
 from geomattn.derive import Derivation, derive_manifold
-from geomattn.derive.derivation import output_format
+from geomattn.derive.derivation import check_style, output_format
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.files import check_writable
 
@@ -27,8 +27,27 @@ from geomattn.files import check_writable
 @click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter's value in numbers."
 )
+@click.option("--sections", metavar="NAMES", help="Keep only these, such as result,metric,verdict.")
+@click.option(
+    "--notation", type=click.Choice(["matrix", "index"]), help="For the map's steps.  [default: matrix]"
+)
+@click.option("--letters", help="The coordinate indices: latin, greek, or five letters such as ijklm.")
+@click.option("--prefix", help="What labels start with, or in Markdown the equations' numbers.")
+@click.option("--heading-level", type=int, metavar="N", help="1 makes the title a section, and so on to 4.")
+@click.option("--line-width", type=float, metavar="POINTS", help="The width of a line or column of LaTeX.")
 def command(
-    source: str, output: str, fragment: bool, title: str | None, point: str | None, settings: tuple[str, ...]
+    source: str,
+    output: str,
+    fragment: bool,
+    title: str | None,
+    point: str | None,
+    settings: tuple[str, ...],
+    sections: str | None,
+    notation: str | None,
+    letters: str | None,
+    prefix: str | None,
+    heading_level: int | None,
+    line_width: float | None,
 ) -> None:
     """Write a derivation as LaTeX, Markdown or PDF.
 
@@ -36,23 +55,37 @@ def command(
     """
     # Before the work, which may take a while.
     output_format(output, fragment=fragment)
+    check_style(prefix, heading_level)
     check_writable(output)
     if os.path.isfile(source) or Path(source).suffix or Path(source).name != source:
         spec = load_spec(source)
         at = None if point is None else parse_point(point, spec.manifold.coordinates)
         parameters = parameters_with(spec, settings)
-        derivation = derive_manifold(spec.manifold, title=spec.title, at=at, parameters=parameters)
+        derivation = derive_manifold(
+            spec.manifold,
+            title=spec.title,
+            at=at,
+            parameters=parameters,
+            sections=sections,
+            notation=notation or "matrix",
+            letters=letters,
+        )
     else:
-        derivation = _theorem_derivation(source, with_values=point is not None or bool(settings))
+        given = {"--at": point, "--set": settings or None, "--notation": notation, "--letters": letters}
+        derivation = _theorem_derivation(source, [flag for flag, value in given.items() if value is not None])
+        derivation = derivation if sections is None else derivation.only(sections)
     if title is not None:
         derivation = dataclasses.replace(derivation, title=title)
-    click.echo(f"Wrote {printable(str(derivation.save(output, fragment=fragment)))}")
+    path = derivation.save(
+        output, fragment=fragment, line_width=line_width, prefix=prefix, heading_level=heading_level
+    )
+    click.echo(f"Wrote {printable(str(path))}")
 
 
-def _theorem_derivation(name: str, *, with_values: bool) -> Derivation:
+def _theorem_derivation(name: str, spec_flags: list[str]) -> Derivation:
     theorems = importlib.import_module("geomattn.theorems")
     if name not in theorems.names():
         raise GeomattnError(f"{name!r} is neither a file nor a theorem. {suggestion(name, theorems.names())}")
-    if with_values:
-        raise GeomattnError(f"--at and --set are for spec files, and {name} is a theorem. Leave them out.")
+    if spec_flags:
+        raise GeomattnError(f"{spec_flags[0]} is for spec files, and {name} is a theorem. Leave it out.")
     return theorems.get(name).derivation()

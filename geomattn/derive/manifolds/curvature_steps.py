@@ -82,7 +82,7 @@ class CurvatureSteps:
         draft.add(
             "It is the normal part of the map's second derivatives. "
             + why
-            + " Summing over repeated indices,",
+            + " Summing over repeated coordinate indices,",
             [_FROM_THE_MAP, _RAISED, _NORMAL_PART],
             *connection,
             draft.vanishing("second_fundamental_form"),
@@ -93,11 +93,9 @@ class CurvatureSteps:
     def _second_derivatives(self) -> None:
         steps = self.metric.map
         display = steps.derivatives(2)
+        rules = steps.lines_for(2, display)
         sentence = r"Differentiating once more gives $\mu_{,ab} = \partial_a \partial_b \mu$"
-        rules = [] if display.equations else steps.in_matrices(2)
-        # The second derivatives in matrix notation build on the first, in that notation.
-        rules = [*steps.in_matrices(1), *rules] if rules and steps.has_jacobian else rules
-        sentence += f".{steps.matrix_words(rules)}" if rules else ":"
+        sentence += f".{steps.words_before(rules)}" if rules else ":"
         if display.equations or rules:
             self.draft.add(sentence, rules, display, heading="Second derivatives")
 
@@ -136,7 +134,7 @@ class CurvatureSteps:
     def _through_the_connection(self) -> None:
         draft = self.draft
         draft.add(
-            r"They give the tangent part of $\mu_{,bc}$. Summing over repeated indices,",
+            r"They give the tangent part of $\mu_{,bc}$. Summing over repeated coordinate indices,",
             [_FROM_THE_MAP, _RAISED],
             *self._christoffel(),
             heading="The Christoffel symbols",
@@ -177,7 +175,7 @@ class CurvatureSteps:
         draft = self.draft
         draft.add(
             "They follow from the derivatives $g_{ab,c} = \\partial_c g_{ab}$. Summing over repeated "
-            "indices,",
+            "coordinate indices,",
             [r"\Gamma_{abc} = \tfrac{1}{2} \left(g_{ab,c} + g_{ac,b} - g_{bc,a}\right)", _RAISED],
             *self._christoffel(),
             heading="The Christoffel symbols",

@@ -36,6 +36,7 @@ from geomattn.lazy import lazy
 # Lengths count symbols, as `size` does. A page holds about 600.
 SHORT = 26
 LONGEST_STEP = 600
+LONGEST_IMPLIED = 2500
 _LONGEST_EQUATION = 44
 _MOST_EQUATIONS = 54
 _LONGEST_DERIVATION = 2000
@@ -80,6 +81,7 @@ class Draft:
         self.quantities_in_numbers: set[str] = set()
         self.vanishing_quantities: set[str] = set()
         self._known: dict[str, dict[Index, sympy.Expr]] = {}
+        self._implied: set[Label] = set()
         self._room = _LONGEST_DERIVATION
         self._engine_gave_up = False
 
@@ -94,7 +96,8 @@ class Draft:
         self, sentence: str | Prose, formulas: Sequence[str] = (), *parts: Display, heading: str = ""
     ) -> None:
         """Add a step. The formulas, and a sentence that is a string, are in the source's letters."""
-        sentence = self.notation.say(sentence) if isinstance(sentence, str) else sentence
+        text, formulas = self.notation.beside_weights(sentence if isinstance(sentence, str) else "", formulas)
+        sentence = self.notation.say(text) if isinstance(sentence, str) else sentence
         written = [self.notation.write(formula) for formula in formulas]
         general = [equation for part in parts if part.general for equation in part.equations]
         numbers = [equation for part in parts if not part.general for equation in part.equations]
@@ -108,7 +111,8 @@ class Draft:
             self.steps.append(Step(sentence, formula=written, equations=general, heading=heading))
             self.steps += [Step(self.there(), equations=numbers)] if numbers else []
         self.steps += [Step(part.remark) for part in parts if part.remark]
-        has_step = any(x.right.has(sympy.Heaviside) for x in general) or r"\mathrm{step}" in "".join(formulas)
+        has_step = any(x.right.has(sympy.Heaviside) for x in Step("", equations=general).printed)
+        has_step = has_step or r"\mathrm{step}" in "".join(formulas)
         if has_step and _STEP not in self.steps:
             self.steps.append(_STEP)
 
@@ -242,6 +246,18 @@ class Draft:
         order = reading_order(needed, self.glossary)
         return Display(
             [dataclasses.replace(self.glossary.definition(x), quantity=quantities.get(x)) for x in order]
+        )
+
+    def implied(self, quantities: Mapping[Label, Component | None]) -> Display:
+        """The definitions of names that the step's formulas give, and of those that they need, unprinted."""
+        needed = [x for x in self.glossary.unshown(quantities) if x not in self._implied]
+        if sum(size(self.glossary.meanings[label]) for label in needed) > LONGEST_IMPLIED:
+            raise TooLong
+        self.glossary.shown.update(quantities)
+        self._implied.update(needed)
+        definitions = map(self.glossary.definition, needed)
+        return Display(
+            [dataclasses.replace(x, quantity=quantities.get(x.left), implied=True) for x in definitions]
         )
 
     def numbers(self, name: str) -> Display:

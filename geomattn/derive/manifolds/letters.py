@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 
 import sympy
 
-from geomattn.derive.document_parts import Label, Prose, prose
+from geomattn.derive.document_parts import Label, Prose, checked, prose
 from geomattn.derive.printer import distinct_names
 from geomattn.derive.tex_widths import math_width
+from geomattn.errors import GeomattnError
 from geomattn.typeset import name_latex
 
 # Each role is keyed by the letter that formulas in the source use for it; the first free choice is printed.
@@ -27,29 +28,61 @@ _CHOICES = {
     r"\phi": (r"\phi", r"\vartheta"),
     **{letter: (letter,) for letter in "gpCGHJKLRZ"},
     **{letter: (letter,) for letter in (r"\Delta", r"\Gamma", r"\Sigma", r"\ell", r"\kappa", r"\varepsilon")},
+    # Indices over outputs, over keys, and over anything else.
+    **{choices[0]: tuple(choices) for choices in ("imrI", "jnq", "klor", "lqr", "m", "n")},
 }
-_INDEX_CHOICES = ("abcde", (r"\alpha", r"\beta", r"\gamma", r"\delta", r"\epsilon"), "ABCDE")
+_ALPHABETS: tuple[Sequence[str], ...] = (
+    "abcde",
+    (r"\alpha", r"\beta", r"\gamma", r"\delta", r"\epsilon"),
+    "ABCDE",
+)
 _LETTER = re.compile(r"\\(?:math[a-z]+|text)\{[^{}]*\}|\\[A-Za-z]+|[A-Za-z]")
 _WIDEST_INDEX = 22
+
+
+def read_letters(letters: str | Sequence[str]) -> Sequence[str]:
+    """Five letters in LaTeX, from "latin", "greek", "ijklm", "mu nu rho sigma tau" or a list."""
+    words = [x for text in checked(letters, str, "letters") for x in text.replace(",", " ").split()]
+    if words in (["latin"], ["greek"]):
+        return _ALPHABETS[words == ["greek"]]
+    alphabet = [name_latex(word) for word in (words[0] if len(words) == 1 else words)]
+    if (
+        len(set(alphabet)) != 5
+        or alphabet[5:]
+        or not all(re.fullmatch(r"[A-Za-z]|\\[A-Za-z]+", x) for x in alphabet)
+    ):
+        raise GeomattnError(
+            f"letters is {letters!r:.60}; expected 'latin', 'greek', or five different letters such as "
+            "'ijklm' or 'mu nu rho lambda tau'."
+        )
+    return alphabet
 
 
 class Notation:
     """Writes formulas and component names for given coordinates, avoiding the given names.
 
-    With ``has_weights`` the letter a belongs to attention weights, and is no index.
+    The indices a to e run over the coordinates. ``letters`` takes their place, as `read_letters` reads it.
+    No role gets a letter that is ``reserved``.
     """
 
     def __init__(
         self,
         coordinates: Sequence[sympy.Symbol],
         other_names: Iterable[str] = (),
-        *,
-        has_weights: bool = False,
+        letters: str | Sequence[str] | None = None,
+        reserved: Iterable[str] = (),
     ) -> None:
         names = [*other_names, *(symbol.name for symbol in coordinates)]
         used = {name_latex(name).partition("_")[0] for name in names}
-        rows = _INDEX_CHOICES[has_weights:]
-        self.letters = dict(zip("abcde", next((row for row in rows if used.isdisjoint(row)), rows[-1])))
+        if letters is None:
+            alphabet = next((row for row in _ALPHABETS if used.isdisjoint(row)), _ALPHABETS[-1])
+        elif taken := used.intersection(alphabet := read_letters(letters)):
+            raise GeomattnError(
+                f"letters holds {', '.join(sorted(taken))}, which this manifold has as a coordinate or a "
+                "parameter. Choose other letters."
+            )
+        self.letters = dict(zip("abcde", alphabet))
+        used |= {*alphabet, *reserved} - {"a"}  # see `beside_weights`
         for role, choices in _CHOICES.items():
             self.letters[role] = next((x for x in choices if x not in used), rf"\tilde{{{choices[0]}}}")
             used.add(self.letters[role])
@@ -73,6 +106,18 @@ class Notation:
             return f"{letter} " if runs_on else letter
 
         return _LETTER.sub(replaced, tex)
+
+    def beside_weights(self, sentence: str, formulas: Sequence[str]) -> tuple[str, list[str]]:
+        """A step in the source's letters. Where its formulas have weights a, its indices start at b."""
+        has_weights = any("w" in _LETTER.findall(formula) for formula in formulas)
+        if not (has_weights and self.letters["w"] in map(self.letters.get, "abcde")):
+            return sentence, list(formulas)
+        following = dict(zip("abcd", "bcde"))
+
+        def shifted(tex: str) -> str:
+            return _LETTER.sub(lambda match: following.get(match[0], match[0]), tex)
+
+        return re.sub(r"\$[^$]+\$", lambda match: shifted(match[0]), sentence), list(map(shifted, formulas))
 
     def say(self, template: str, /, **values: object) -> Prose:
         """`prose`, with the template's mathematics in this derivation's letters."""

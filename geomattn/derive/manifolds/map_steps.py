@@ -12,9 +12,18 @@ import sympy
 from flint import arb
 
 from geomattn.derive.document_parts import Component, Definition, Label, Prose, Step, Table, rounded
-from geomattn.derive.manifolds.derivation_draft import MOST_COORDINATES, OMISSIONS, Display, Draft, TooLong
+from geomattn.derive.manifolds.derivation_draft import (
+    LONGEST_IMPLIED,
+    LONGEST_STEP,
+    MOST_COORDINATES,
+    OMISSIONS,
+    Display,
+    Draft,
+    TooLong,
+)
+from geomattn.derive.manifolds.named_expressions import size
 from geomattn.derive.manifolds.sample_point import decimal, listed
-from geomattn.derive.matrices.description import Description, legend
+from geomattn.derive.matrices.description import Description
 from geomattn.derive.matrices.roles import core
 from geomattn.errors import WorkLimitError
 from geomattn.exact.element import Element
@@ -26,13 +35,16 @@ from geomattn.geometry.setting import Setting
 from geomattn.numeric.balls import Balls
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.run import run
+from geomattn.numeric.symbolic import Symbolic
 from geomattn.program.constant import Allow, exact_array, object_array
 from geomattn.program.steps import Primitive, Program
+from geomattn.program.steps import Step as ProgramStep
 
 _MOST_OUTPUTS = 12
 _MOST_KEYS = 6
 _LARGEST_MATRIX = 12
 _LONGEST_MAP = 300
+_LONGEST_REPEATED = 60  # of entries that only say again what the lines do
 _SHORT_DERIVATIVE = 8
 _MOST_LISTED = 8
 _DEEPEST_KINKS = 2
@@ -54,12 +66,17 @@ def written_out(setting: Setting) -> list[np.ndarray] | None:
         return None
 
 
-def described(setting: Setting) -> Description | None:
+def described(setting: Setting, *, in_indices: bool = False) -> Description | None:
     """The description of the map that the metric comes from, if it has a program."""
     source = setting.source
     if not (source.image and isinstance(source.maps[0], TracedMap)):
         return None
-    return Description(source.maps[0].program, _letter(setting), is_distribution=isinstance(source, Weights))
+    return Description(
+        source.maps[0].program,
+        _letter(setting),
+        is_distribution=isinstance(source, Weights),
+        in_indices=in_indices,
+    )
 
 
 def _letter(setting: Setting) -> str:
@@ -120,6 +137,7 @@ class MapSteps:
         self.letter = description.letter if description else _letter(draft.setting)
         self._softmaxes = description.softmaxes if description else []
         self._formulas: list[str] = []
+        self._has_first_lines = False
         self.is_output = isinstance(source, Gaussian | VaryingGaussian)
         self.image: list[Label] = []
         self._derivatives: dict[tuple[int, ...], list[sympy.Expr]] = {}
@@ -134,13 +152,21 @@ class MapSteps:
         names = say("Write {meanings}. Then", meanings=listed(meanings)) if meanings else ()
         count = draft.setting.shapes[0][0]
         outputs = f"The map ${self.letter}$ has " + ("one output" if count == 1 else f"{count} outputs")
+        if description and self.image:
+            description.set_apart(self._shares)
         if description and (formulas := description.formulas):
             constants, too_large = self._constants(description)
-            sentences = [description.sentences or f"{outputs}.", too_large, self._legend(formulas)]
+            sentences = [
+                description.sentences or f"{outputs}.",
+                too_large,
+                self._legend(formulas),
+                "The steps are",
+            ]
             text = " ".join(filter(None, sentences))
             draft.add((*chart(draft), *say(text)), formulas, Display(constants), heading="The map")
             if entries.equations:
-                draft.add(names or "Written out, this is", (), entries)
+                is_printed = Step("", equations=entries.equations).printed
+                draft.add((names or "Written out, this is") if is_printed else "", (), entries)
         elif entries.equations:
             draft.add(
                 (*chart(draft), *say(outputs), *((". ", *names) if names else ":")),
@@ -175,13 +201,24 @@ class MapSteps:
                 x: Component(draft.manifold, "output", (i,)) if self.is_output else None
                 for i, x in enumerate(labels)
             }
-            entries = draft.show(quantities, _LONGEST_MAP, _LONGEST_MAP // 2)
+            has_lines = self._has_own_names(labels) and bool(self._lines(1))
+            needed = glossary.unshown(labels)
+            length = sum(
+                size(glossary.meanings[x]) + _LONGEST_REPEATED * (glossary.roles[x] == "t") for x in needed
+            )
+            if has_lines and length > _LONGEST_REPEATED:
+                entries = draft.implied(quantities)
+            else:
+                entries = draft.show(quantities, _LONGEST_MAP, _LONGEST_MAP // 2)
         except TooLong:
             draft.has_formulas = False
             return Display()
         finally:
             glossary.is_naming_the_map = False
-        self.image = [value if isinstance(value, Label) else label for label, value in zip(labels, values)]
+        self.image = [
+            value if isinstance(value, Label) and not has_lines else label
+            for label, value in zip(labels, values)
+        ]
         return entries
 
     def _is_noise(self, outputs: np.ndarray) -> bool:
@@ -195,7 +232,7 @@ class MapSteps:
         return has_many_keys or any(number.q > 24 for number in sympy.Tuple(*outputs).atoms(sympy.Rational))
 
     def _legend(self, formulas: list[str]) -> str:
-        sentence = legend(formulas, self._formulas)
+        sentence = self.description.legend(formulas, self._formulas) if self.description else ""
         self._formulas += formulas
         return sentence
 
@@ -244,10 +281,10 @@ class MapSteps:
         text = "A comma marks a partial derivative, so the Jacobian has the entries "
         text += rf"${letter}_{{i,a}} = \partial_a {letter}_i$. "
         text += OMISSIONS
-        rules = [] if display.equations else self.in_matrices(1)
+        rules = self.lines_for(1, display)
         if rules:
-            text += self.matrix_words(rules)
-            display = self._jacobian_at_sample()
+            text += self.words_before(rules)
+            display = display if display.equations else self._jacobian_at_sample()
         elif not display.equations:
             text += " The map is differentiated exactly, by the chain rule through each of its operations."
             display = self._jacobian_at_sample()
@@ -262,18 +299,53 @@ class MapSteps:
             text += f" The derivatives of {' and of '.join(kinds)} are"
         self.draft.add(text, rules, display, heading="The Jacobian")
 
-    def in_matrices(self, order: int) -> list[str]:
-        """The map's first or second derivatives in matrix notation, or nothing if they are too long."""
+    def _lines(self, order: int) -> list[str]:
+        """The first or second derivatives of the map's lines, or nothing if they are too long."""
         if self.description is None or not self.description.derivatives(1):
             return []
         return self.description.derivatives(order)
 
-    def matrix_words(self, formulas: list[str]) -> str:
-        """The words that lead to derivatives in matrix notation."""
-        is_new = "x_{,a}" not in " ".join(self._formulas)
+    def lines_for(self, order: int, entries: Display) -> list[str]:
+        """The derivatives step by step, unless the entries are printed. The second build on the first."""
+        if Step("", equations=entries.equations).printed:
+            return []
+        lines = self._unprinted_lines(order)
+        self._has_first_lines = bool(lines)
+        return lines
+
+    def _unprinted_lines(self, order: int) -> list[str]:
+        lines = self._lines(order)
+        return [*self._lines(1), *lines] if lines and order == 2 and not self._has_first_lines else lines
+
+    def _shares(self, role: str, step: ProgramStep) -> bool:
+        """Whether each name that the glossary has for a role is that entry of the step."""
+        glossary, role = self.glossary, "w" if role == "z" else role
+        names = {
+            x
+            for x, own in glossary.roles.items()
+            if own == role and x.name.startswith(self.notation.write(role))
+        }
+        if not names:
+            return True
+        if role == "w":
+            return (
+                len(self._softmaxes) == 1
+                and self._softmaxes[0].option.mask is None
+                and not core(step.shape)[1:]
+            )
+        setting = self.draft.setting
+        point = Jet.variables(
+            Symbolic(setting.values), 0, object_array(setting.coordinates, (setting.dimension,))
+        )
+        entries = map(glossary.abbreviated, run(Program(step), point).value.flat)
+        return names <= {x for i, x in enumerate(entries) if x == self.notation.entry(role, i)}
+
+    def words_before(self, lines: list[str]) -> str:
+        """The words that lead to derivatives step by step."""
+        is_new = "x_{,a}" in " ".join(lines) and "x_{,a}" not in " ".join(self._formulas)
         unit = ", where $x_{,a}$ is the unit vector of the coordinate $a$" if is_new else ""
         away = " and away from kinks" if self.draft.has_kinks else ""
-        return f" {self._legend(formulas)}".rstrip() + f" In matrix notation{away}{unit},"
+        return f" {self._legend(lines)}".rstrip() + f" Step by step{away}{unit},"
 
     def _jacobian_at_sample(self) -> Display:
         draft, outputs = self.draft, self.draft.setting.shapes[0][0]
@@ -299,21 +371,35 @@ class MapSteps:
             return entry
 
         keys = list(itertools.combinations_with_replacement(draft.axes, order))
+        lines = self._unprinted_lines(order) if self._has_own_names(image) else []
         try:
             values = draft.choose(
                 [(i, *key) for i in range(len(image)) for key in keys],
                 element,
                 lambda i, *key: glossary.worked_derivative(image[i], key),
                 _SHORT_DERIVATIVE,
+                LONGEST_IMPLIED if lines else LONGEST_STEP,
             )
-            labels = [
-                glossary.set_derivative(image[i], tuple(key), value) for (i, *key), value in values.items()
-            ]
-            display = draft.show([label for label, value in zip(labels, values.values()) if value != 0])
+            labels = {
+                (i, tuple(key)): glossary.set_derivative(image[i], tuple(key), value)
+                for (i, *key), value in values.items()
+            }
+            nonzero = [label for label, value in zip(labels.values(), values.values()) if value != 0]
+            is_implied = 0 < len(lines) < len(glossary.unshown(nonzero))
+            display = draft.implied(dict.fromkeys(nonzero)) if is_implied else draft.show(nonzero)
         except TooLong:
             return Display()
-        self._derivatives |= {key: [glossary.derivative(entry, *key) for entry in image] for key in keys}
+        for key in keys:
+            slopes = [glossary.derivative(entry, *key) for entry in image]
+            # A slope that is just another name would bring that one's definition onto the page.
+            self._derivatives[key] = [
+                labels[i, key] if is_implied and x.has(Label) else x for i, x in enumerate(slopes)
+            ]
         return display
+
+    def _has_own_names(self, entries: Sequence[sympy.Expr]) -> bool:
+        """Whether the map's entries are called as its last line is, so that the lines can define them."""
+        return list(entries) == [self.notation.entry(self.letter, i) for i in range(len(entries))]
 
     @property
     def has_jacobian(self) -> bool:

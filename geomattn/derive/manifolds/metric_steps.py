@@ -15,8 +15,6 @@ from geomattn.derive.manifolds.letters import Notation
 from geomattn.derive.manifolds.map_steps import MapSteps, chart
 from geomattn.derive.manifolds.named_expressions import is_trivial, size
 from geomattn.derive.manifolds.sample_point import listed
-from geomattn.derive.matrices.description import Description
-from geomattn.exact.atoms import SoftmaxWeight
 from geomattn.geometry.manifold import Manifold, setting_of
 from geomattn.geometry.metric_sources import Gaussian, PulledBackMetric, VaryingGaussian, Weights
 
@@ -25,6 +23,17 @@ if TYPE_CHECKING:
 
 _LONGEST_DENSITY = 60
 _HEADING = "The Fisher-Rao metric"
+# In matrix notation, and then in index notation.
+_GAUSSIAN = (
+    r"\mu_{,a}^{\top} \Sigma^{-1} \mu_{,b}"
+    r" + \tfrac{1}{2} \, \mathrm{tr}\left(\Sigma^{-1} \Sigma_{,a} \Sigma^{-1} \Sigma_{,b}\right)",
+    r"\sum_{i, l} \mu_{i,a} \, (\Sigma^{-1})_{i l} \, \mu_{l,b}"
+    r" - \tfrac{1}{2} \sum_{i, l} \Sigma_{i l,a} \, \partial_b (\Sigma^{-1})_{i l}",
+)
+_INNER_PRODUCTS = (
+    (r"\mathbf{m}^{\top} \Sigma^{-1} \mathbf{n}", r"\mathbf{m}^{\top} \mathbf{n}"),
+    (r"\sum_{i, l} \mathbf{m}_i (\Sigma^{-1})_{i l} \mathbf{n}_l", r"\sum_i \mathbf{m}_i \mathbf{n}_i"),
+)
 _EXPECTATIONS = {
     "known integrals": "The expectations are standard integrals. ",
     "known sums": "The expectations are standard sums. ",
@@ -50,23 +59,20 @@ def log_density(manifold: Manifold) -> LogDensity | None:
 
 
 def notation_for(
-    manifold: Manifold, description: Description | None, arrays: Sequence[np.ndarray] | None
+    manifold: Manifold, letters: str | Sequence[str] | None = None, taken: Sequence[str] = ()
 ) -> Notation:
-    """Letters that are none of the manifold's own."""
+    """Letters that are none of the manifold's own, nor ``taken``."""
     names = [*setting_of(manifold).symbols, *setting_of(manifold).functions]
     if density := log_density(manifold):
         names += density.symbols
-    has_weights = bool(
-        (description and description.names_weights)
-        or (arrays and sympy.Tuple(*arrays[0].flat).has(SoftmaxWeight))
-    )
-    return Notation(manifold.coordinates, [name.name for name in names], has_weights=has_weights)
+    return Notation(manifold.coordinates, [name.name for name in names], letters, taken)
 
 
 class MetricSteps:
     """The sections up to the metric. ``form`` is the inner product of outputs, once it is written out."""
 
-    def __init__(self, draft: Draft, map: MapSteps) -> None:
+    def __init__(self, draft: Draft, map: MapSteps, *, in_indices: bool = False) -> None:
+        self._in_indices = in_indices
         self.draft, self.map, self.arrays, self.source = draft, map, map.arrays, draft.setting.source
         self.glossary, self.notation = draft.glossary, draft.notation
         self.form: sympy.Matrix | None = None
@@ -144,9 +150,8 @@ class MetricSteps:
             + (r"$\Sigma = I$" if is_identity else covariance)
             + r". The metric is the covariance of the scores $\partial_a \log p$:",
             [
-                r"g_{ab} = \mathbb{E}\left[\partial_a \log p \; \partial_b \log p\right] = \mu_{,a}^{\top} "
-                r"\Sigma^{-1} \mu_{,b}"
-                r" + \tfrac{1}{2} \, \mathrm{tr}\left(\Sigma^{-1} \Sigma_{,a} \Sigma^{-1} \Sigma_{,b}\right)"
+                r"g_{ab} = \mathbb{E}\left[\partial_a \log p \; \partial_b \log p\right] = "
+                + _GAUSSIAN[self._in_indices]
             ],
             heading=_HEADING,
         )
@@ -158,12 +163,11 @@ class MetricSteps:
                 "Both terms are kept" + (":" if metric.general and metric.equations else "."), (), metric
             )
             return
-        inner = r"\mathbf{m}^{\top} " + ("" if is_identity else r"\Sigma^{-1} ") + r"\mathbf{n}"
+        inner = _INNER_PRODUCTS[self._in_indices][is_identity]
         metric = draft.tensor("metric", self._induced, short=SHORT // 2)
         draft.add(
-            r"The trace vanishes, so $g_{ab} = \langle \mu_{,a}, \mu_{,b} \rangle$ is the metric that the "
-            r"inner "
-            rf"product $\langle \mathbf{{m}}, \mathbf{{n}} \rangle = {inner}$ induces on the image"
+            r"The last term vanishes, so $g_{ab} = \langle \mu_{,a}, \mu_{,b} \rangle$ is the metric that "
+            rf"the inner product $\langle \mathbf{{m}}, \mathbf{{n}} \rangle = {inner}$ induces on the image"
             + (":" if metric.general and metric.equations else "."),
             (),
             metric,

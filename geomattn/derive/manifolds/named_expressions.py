@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import sympy
 from sympy.core.function import AppliedUndef
+from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 
 from geomattn.derive.document_parts import Definition, Label
 from geomattn.derive.layout import kind_of
@@ -41,6 +42,11 @@ def is_trivial(expr: sympy.Expr) -> bool:
         or isinstance(rest, AppliedUndef | sympy.Derivative)
         or (expr.is_number and size(expr) < 5)
     )
+
+
+def _is_plain(expr: sympy.Expr) -> bool:
+    """Whether it is a number, or a short sum of products."""
+    return expr.is_number or (size(expr) <= _SHORT_ARGUMENT and not expr.has(sympy.Pow, sympy.Function))
 
 
 class Glossary:
@@ -138,7 +144,13 @@ class Glossary:
                 "s", Sigmoid(logit if size(logit) <= _SHORT_ARGUMENT else self.fresh("h", logit))
             )
         else:
-            result = node.func(*(self._name(argument, uses) for argument in node.args))
+            arguments = [self._name(argument, uses) for argument in node.args]
+            if isinstance(node, HyperbolicFunction) and not _is_plain(arguments[0]):
+                # To learn whether a tanh is real, SymPy expands its argument, which can take minutes.
+                arguments = [self.fresh("t", arguments[0])]
+            result = node.func(*arguments)
+            if isinstance(node, HyperbolicFunction):
+                self._names[node] = result
             if top or not result.free_symbols or not (result.is_Add or isinstance(result, sympy.Function)):
                 return result
             length, in_the_map = size(result), self.is_naming_the_map

@@ -25,7 +25,7 @@ from geomattn.derive.manifolds.metric_steps import MetricSteps, notation_for
 from geomattn.derive.manifolds.named_expressions import Glossary, is_trivial, reading_order, size
 from geomattn.derive.manifolds.stages import Stages
 from geomattn.errors import GeomattnError, WorkLimitError, suggestion
-from geomattn.exact.atoms import SoftmaxWeight, restructure
+from geomattn.exact.atoms import restructure
 from geomattn.exact.element import Element
 from geomattn.exact.size import is_short
 from geomattn.exact.work import DEFAULT_WORK_LIMIT, READABLE_WORK
@@ -40,7 +40,7 @@ from geomattn.indexed.formula import Formula
 
 # In symbols, as `size` counts them, at the default work limit.
 _LONGEST_FORMULA = 20_000
-_SHORT_CLOSED_FORM = 2 * SHORT
+SHORT_CLOSED_FORM = 2 * SHORT
 _ANY_SIGNATURE = (GivenMetric, PulledBackMetric)
 _OTHERS = {"volume_element": "determinant", "principal_curvatures": "second_fundamental_form"}
 
@@ -120,7 +120,7 @@ def _named(
     everything = sympy.Tuple(*given)
     own = [x for x in everything.free_symbols if x not in definitions]
     names = [x.name for x in (*own, *setting.symbols, *setting.functions)]
-    notation = Notation(setting.coordinates, names, has_weights=everything.has(SoftmaxWeight))
+    notation = Notation(setting.coordinates, names)
     glossary = Glossary(setting.coordinates, notation)
     named = glossary.named(given)
     new: dict[sympy.Symbol, sympy.Expr] = {}
@@ -148,7 +148,7 @@ def short_closed_form(manifold: Manifold, name: str) -> dict[Index, sympy.Expr] 
             values = {index: result[index] if index else result for index in indices}
     except WorkLimitError:
         return None
-    return values if all(is_short(x) and size(x) <= _SHORT_CLOSED_FORM for x in values.values()) else None
+    return values if all(is_short(x) and size(x) <= SHORT_CLOSED_FORM for x in values.values()) else None
 
 
 def _whole(values: Mapping[Index, sympy.Expr], shape: tuple[int, ...], symmetry: Swaps) -> sympy.Basic:
@@ -178,7 +178,7 @@ class _Unabridged(Draft):
         if has_names and manifold.dimension > MOST_COORDINATES:
             raise TooLong
         arrays = formulas(setting, setting.work_limit / 10) if has_names else None
-        super().__init__(manifold, notation_for(manifold, None, arrays))
+        super().__init__(manifold, notation_for(manifold))
         self.has_formulas = True
         self._room = int(_LONGEST_FORMULA * max(1, setting.work_limit / DEFAULT_WORK_LIMIT))
         self._map = MapSteps(self, None, arrays)

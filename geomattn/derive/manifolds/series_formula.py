@@ -10,7 +10,6 @@ from geomattn.derive.document_parts import Label
 from geomattn.derive.manifolds.fixed_size import fixed_size_formula
 from geomattn.derive.manifolds.letters import Notation
 from geomattn.derive.manifolds.named_expressions import Glossary
-from geomattn.exact.atoms import SoftmaxWeight
 from geomattn.geometry.parameters.expansion import Question
 from geomattn.geometry.symmetry import Index
 from geomattn.indexed.formula import Formula
@@ -22,9 +21,7 @@ def series_formula(
     """``series`` may use the symbols of ``pieces``, each of which may use the earlier ones."""
     setting, quantity = question.setting, question.quantity
     names = [x.name for x in (*setting.symbols, *question.symbols, *setting.functions)]
-    notation = Notation(
-        setting.coordinates, names, has_weights=sympy.Tuple(*pieces.values()).has(SoftmaxWeight)
-    )
+    notation = Notation(setting.coordinates, names)
     glossary, labels = Glossary(setting.coordinates, notation), dict[sympy.Symbol, Label]()
     for symbol, meaning in pieces.items():
         labels[symbol] = glossary.fresh("t", glossary.named([meaning.xreplace(labels)])[0])

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
-from geomattn.derive.matrices import terms
+from geomattn.derive.matrices import indices, terms
 from geomattn.derive.matrices.lines import Lines
 from geomattn.derive.matrices.roles import (
     core,
     essence,
+    folded,
     gated,
     residual_stream,
     side_by_side,
@@ -21,10 +23,11 @@ from geomattn.derive.tex_widths import math_width
 from geomattn.program.steps import Primitive, Program, Step
 
 # Widths are in points. A line of an article has 345.
-_WIDEST_LINE = 325
-_LONGEST_MAP = 1100
-_LONGEST_DERIVATIVE = 1100
-_MOST_CONSTANTS = 14
+_WIDEST_LINE = 650
+_SHORT_MAP = 1100
+_LONGEST_MAP = 2400
+_LONGEST_DERIVATIVE = 2800
+_PER_CONSTANT = 78
 
 _BY_ROWS = (Primitive.SOFTMAX, Primitive.LOGSUMEXP, Primitive.LARGEST)
 _NOUNS = {
@@ -44,15 +47,16 @@ _LEGEND = {
     r"; \,": "semicolons stack parts from top to bottom",
     r"\right]_": r"$[\cdot]_{i:j}$ picks the entries or rows $i$ to $j$ (and after a comma, columns)",
     r"\mathbf{1}_": r"$\mathbf{1}_n$ is a column of $n$ ones",
-    r"\frac": "quotients are taken entry by entry",
     r"\mathrm{mat}": r"$\mathrm{mat}$ fills a matrix row by row",
     r"\mathrm{vec}": r"$\mathrm{vec}$ stacks the columns of a matrix",
     r"\mathrm{where}": r"$\mathrm{where}$ takes its second argument where the first is 1, and else its third",
 }
+_IN_MATRICES = {r"\frac": "quotients are taken entry by entry"}
+_IN_INDICES = {r"\delta_": r"$\delta$ is Kronecker's symbol"}
 
 
 class Description:
-    """A map in words and in matrix notation. All of it is in the source's letters, as `Notation` takes them.
+    """A map in words, and in matrix or index notation. It is in the source's letters, for `Notation`.
 
     Attributes
     ----------
@@ -64,43 +68,60 @@ class Description:
         The steps that give weights which depend on the input.
     """
 
-    def __init__(self, program: Program, letter: str, *, is_distribution: bool = False) -> None:
-        self.program, self.letter = program, letter
+    def __init__(
+        self, program: Program, letter: str, *, is_distribution: bool = False, in_indices: bool = False
+    ) -> None:
+        self.program, self.letter, self.in_indices = program, letter, in_indices
         varying = varying_steps(program)
         self.softmaxes = [x for x in program.steps if x.primitive is Primitive.SOFTMAX and x in varying]
         if is_distribution and self.softmaxes == [essence(program.output)]:
             self.letter = "w"
         self._stream: list[Step] = []
-        self.lines = _first_readable(program, Letter(self.letter), [()])
+        self._explained = False  # whether the lines hold the first layer of the stream
+        self.lines = _readable(program, Letter(self.letter), _SHORT_MAP)
         if self.lines is None and (stream := residual_stream(program))[2:]:
             self._stream = stream
-            self.lines = _first_readable(Program(stream[0]), Letter(r"\mathbf{r}", "0"), [()])
+            self.lines = _readable(Program(stream[1]), Letter(r"\mathbf{r}", "1"), _LONGEST_MAP)
+            self._explained = self.lines is not None
+            self.lines = self.lines or _readable(Program(stream[0]), Letter(r"\mathbf{r}", "0"), _SHORT_MAP)
         elif self.lines is None:
             logits = [step.operands[0] for step in self.softmaxes]
             stated = [x for x in program.steps if x.primitive is Primitive.BOUNDED]
-            self.lines = _first_readable(
-                program, Letter(self.letter), [logits, stated, side_by_side(program)]
+            attempts = itertools.chain(
+                (_readable(x, Letter(self.letter), _LONGEST_MAP) for x in (folded(program), program)),
+                (
+                    _readable(program, Letter(self.letter), _SHORT_MAP, cuts)
+                    for cuts in (logits, stated, side_by_side(program))
+                ),
             )
+            self.lines = next(filter(None, attempts), None)
+        for name in (*self.lines.steps, *self.lines.constants) if self.lines and in_indices else ():
+            indices.make_room(name)
+
+    def set_apart(self, is_shared: Callable[[str, Step], bool]) -> None:
+        """Put a plain letter in bold, unless its entries are what the letter names elsewhere."""
+        for name, step in self.lines.steps.items() if self.lines else ():
+            is_plain = name.letter.stem in ("w", "z", "s", "y") and name.letter.stem != self.letter
+            if is_plain and not is_shared(name.letter.stem, step):
+                name.letter.stem = rf"\mathbf{{{name.letter.stem}}}"
+
+    def _layer(self, place: object) -> str:
+        return rf"\mathbf{{r}}^{{({place})}}" if self.in_indices else rf"\mathbf{{r}}_{{{place}}}"
 
     @property
     def depth(self) -> int:
-        """How many residual layers the formulas leave unexplained."""
+        """How many residual layers the formulas give as a recurrence."""
         return len(self._stream[1:])
 
     @property
-    def names_weights(self) -> bool:
-        """Whether a derivation will speak of the weights of a softmax."""
-        return len(self.softmaxes) == 1 or bool(self.lines and self.lines.roles["w"])
-
-    @property
     def formulas(self) -> list[str]:
-        formulas = _equations(self.lines.names) if self.lines else []
+        formulas = self._equations(self.lines.names) if self.lines else []
         if self.depth:
-            formulas += [r"\mathbf{r}_{0} = x"] if self._stream[0].primitive is Primitive.INPUT else []
-            formulas.append(
-                r"\mathbf{r}_{l} = \mathbf{r}_{l-1} + \mathbf{f}_{l}\left(\mathbf{r}_{l-1}\right)"
-            )
-            formulas.append(rf"{self.letter} = \mathbf{{r}}_{{{self.depth}}}")
+            starts_at_x = self._stream[0].primitive is Primitive.INPUT and not self._explained
+            formulas += [f"{self._layer(0)} = x"] if starts_at_x else []
+            before = self._layer("l-1")
+            formulas.append(rf"{self._layer('l')} = {before} + \mathbf{{f}}_{{l}}\left({before}\right)")
+            formulas.append(f"{self.letter} = {self._layer(self.depth)}")
         return formulas
 
     def derivatives(self, order: int) -> list[str]:
@@ -113,17 +134,23 @@ class Description:
                 slopes = [terms.slope(slope, by) for slope in slopes]
         except Unreadable:
             return []
-        formulas = _equations([slope for slope in slopes if isinstance(slope, Name)])
-        if not isinstance(slopes[-1], Name):
-            formulas = [f"{self.letter}_{{,{'ab'[:order]}}} = {slopes[-1].tex()}"]
-        return formulas if _fits(formulas, _LONGEST_DERIVATIVE) else []
+        names = [slope for slope in slopes if isinstance(slope, Name)]
+        if not isinstance(last := slopes[-1], Name):
+            names = [Name(last.size, Letter(self.letter), last, by="ab"[:order])]
+        return self._equations(names) if _fits(_in_matrices(names), _LONGEST_DERIVATIVE) else []
 
     @property
     def sentences(self) -> str:
         """What the formulas are. Without formulas, what the program consists of."""
+        if self._explained:
+            return (
+                rf"A stream $\mathbf{{r}}$ passes through {self.depth} residual layers. The first one gives "
+                rf"${self._layer(1)}$ as follows, and each later layer $l$ adds $\mathbf{{f}}_l$. "
+                f"In all, the map takes {_inventory(self.program.steps)}."
+            )
         if self.depth:
             return (
-                rf"A stream starts as $\mathbf{{r}}_0$, a function of $x$, and passes "
+                rf"A stream starts as ${self._layer(0)}$, a function of $x$, and passes "
                 rf"through {self.depth} residual layers $\mathbf{{f}}_l$. "
                 f"In all, the map takes {_inventory(self.program.steps)}."
             )
@@ -132,31 +159,37 @@ class Description:
         said = [*_attention(self.lines), *_unexplained(self.lines)]
         if gated(essence(self.program.output)):
             said.append("A sigmoid gate scales the result.")
-        if any(x.primitive in _BY_ROWS and core(x.operands[0].shape)[1:] for x in self.program.steps):
+        by_rows = (x for x in self.program.steps if x.primitive in _BY_ROWS and core(x.operands[0].shape)[1:])
+        if not self.in_indices and any(by_rows):
             said.append("A softmax, log-sum-exp or largest entry of a matrix is that of each row.")
         return " ".join(said)
 
+    def legend(self, formulas: Sequence[str], earlier: Sequence[str] = ()) -> str:
+        """A sentence on the signs in these formulas that the earlier ones did not have, or nothing."""
+        new, old = " ".join(formulas), " ".join(earlier)
+        signs = _LEGEND | (_IN_INDICES if self.in_indices else _IN_MATRICES)
+        meanings = [meaning for sign, meaning in signs.items() if sign in new and sign not in old]
+        return f"Below, {'; '.join(meanings)}." if meanings else ""
 
-def legend(formulas: Sequence[str], earlier: Sequence[str] = ()) -> str:
-    """A sentence on the signs in these formulas that the earlier ones did not have, or nothing."""
-    new, old = " ".join(formulas), " ".join(earlier)
-    meanings = [meaning for sign, meaning in _LEGEND.items() if sign in new and sign not in old]
-    return f"Below, {'; '.join(meanings)}." if meanings else ""
+    def _equations(self, names: Sequence[Name]) -> list[str]:
+        if self.in_indices:
+            return [indices.line(name, name.meaning) for name in names if name.meaning]
+        return _in_matrices(names)
 
 
-def _first_readable(program: Program, letter: Letter, cuts: Sequence[Collection[Step]]) -> Lines | None:
-    for steps in cuts:
-        with contextlib.suppress(Unreadable):
-            lines = Lines(program, letter, steps)
-            is_short = (
-                _fits(_equations(lines.names), _LONGEST_MAP) and len(lines.constants) <= _MOST_CONSTANTS
-            )
-            if is_short and lines.output not in lines.unexplained:
-                return lines
+def _readable(program: Program, letter: Letter, longest: float, cuts: Collection[Step] = ()) -> Lines | None:
+    with contextlib.suppress(Unreadable):
+        lines = Lines(program, letter, cuts)
+        is_short = (
+            _fits(_in_matrices(lines.names), longest) and len(lines.constants) <= longest / _PER_CONSTANT
+        )
+        # Work on single numbers reads better entry by entry, unless it has results to name on the way.
+        if is_short and lines.output not in lines.unexplained and (lines.names[2:] or not lines.is_scalar):
+            return lines
     return None
 
 
-def _equations(names: Sequence[Name]) -> list[str]:
+def _in_matrices(names: Sequence[Name]) -> list[str]:
     return [f"{name.tex()} = {name.meaning.tex()}" for name in names if name.meaning]
 
 

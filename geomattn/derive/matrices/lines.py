@@ -23,7 +23,7 @@ from geomattn.program.constant import Constant, object_array
 from geomattn.program.moves import Shape, is_symbolic, places
 from geomattn.program.steps import Primitive, Program, Step
 
-_MOST_STEPS = 90
+_MOST_STEPS = 130
 _MOST_PICKED = 6
 _WIDEST_OPERAND = 130  # points
 
@@ -52,6 +52,10 @@ class Lines:
         The entries of each named constant, as a number, a column or a matrix.
     unexplained
         The steps that have a name but no line: lists of formulas, and those in ``cuts``.
+    steps
+        The step that each name stands for.
+    is_scalar
+        Whether most of the work is on single numbers.
     """
 
     def __init__(self, program: Program, letter: Letter, cuts: Collection[Step] = ()) -> None:
@@ -61,10 +65,13 @@ class Lines:
         self.unexplained: dict[Name, Step] = {}
         self._varying, self._cuts = varying_steps(program), set(map(essence, cuts))
         self._roles, self._uses = roles_in(program, self._varying), self._count_uses(program)
+        self._divisors = {essence(x.operands[1]) for x in program.steps if x.primitive is Primitive.DIVIDE}
+        self.steps: dict[Name, Step] = {}
         self._output, self._letter, self._line = essence(program.output), letter, ""
         self._terms: dict[Step, Term] = {}
         self._alike: defaultdict[str, list[Name]] = defaultdict(list)
         self.output = self._term(self._output)
+        self._drop_unused()
         self._number_letters()
         text = " ".join(name.meaning.tex() for name in self.names if name.meaning)
         found = {
@@ -78,14 +85,25 @@ class Lines:
         uses, read = Counter([essence(program.output)]), []
         for step in reversed(program.steps):
             if uses[step] and step not in self._cuts:
-                uses.update(map(essence, step.operands))
+                is_square = step.primitive is Primitive.MULTIPLY and step.operands[0] is step.operands[1]
+                uses.update(map(essence, step.operands[is_square:]))
                 read += [step] if step.operands else []
         work = [step for step in read if step.primitive not in (Primitive.MOVE, Primitive.FORMULAS)]
         on_arrays = sum(any(core(x.shape) for x in (step, *step.operands)) for step in work)
-        is_too_scalar = not on_arrays or len(work) > 2 * on_arrays
-        if len(read) > _MOST_STEPS or is_too_scalar or any(is_symbolic(x.shape) for x in uses):
+        self.is_scalar = not on_arrays or len(work) > 2 * on_arrays
+        if len(read) > _MOST_STEPS or any(is_symbolic(x.shape) for x in uses):
             raise Unreadable
         return uses
+
+    def _drop_unused(self) -> None:
+        """A name whose only use was multiplied by zero."""
+        used = terms.names_in(self.output)
+        for name in reversed(self.names):
+            used |= terms.names_in(name.meaning) if name in used and name.meaning else set()
+        for names in (self.names, *self.roles.values(), *self._alike.values()):
+            names[:] = [name for name in names if name in used]
+        self.unexplained = {name: step for name, step in self.unexplained.items() if name in used}
+        self.constants = {name: array for name, array in self.constants.items() if name in used}
 
     def _number_letters(self) -> None:
         for names in self._alike.values():
@@ -118,6 +136,9 @@ class Lines:
     def _needs_name(self, step: Step, term: Term) -> bool:
         if step in self._roles or self._uses[step] > 1:
             return True
+        # In its derivatives, a quotient stands for itself and its divisor recurs.
+        if step in self._varying and (isinstance(term, terms.Quotient) or step in self._divisors):
+            return True
         if isinstance(term, Call) and term.function in ("max", "min") and term.arguments[1:]:
             # A minimum is traced as the negative of a maximum of negatives, which a name would hide.
             return terms.as_product(term.arguments[0]).fraction > 0
@@ -131,6 +152,7 @@ class Lines:
         name = Name(size, letter, meaning, math.inf if step in self._varying else 0)
         self.names += [name] if meaning else []
         self.roles[role].append(name)
+        self.steps[name] = step
         self._alike["" if step is self._output else stem].append(name)
         return name
 
@@ -218,6 +240,8 @@ class Lines:
         return self._scalar(inner.option.exact.item() ** exponent, "scale" if is_scale else inner.option.name)
 
     def _multiply(self, step: Step) -> Term:
+        if step.operands[0] is step.operands[1] and step in self._varying:
+            return terms.power(self._term(step.operands[0]), terms.number(2))
         if len(core(step.shape)) == 2 and all(len(core(x.shape)) == 1 for x in step.operands):
             column, row = sorted(step.operands, key=lambda x: _is_along_rows(x.shape, step.shape))
             return terms.product(self._term(column), terms.transposed(self._term(row)))
@@ -372,7 +396,8 @@ def _block(x: Term, picks: np.ndarray) -> Term | None:
         return x
     if x.size[1] == 1 and picks.shape[1] > 1:
         raise Unreadable
-    return Rearranged(picks.shape, (x,), r"\left[", rf"\right]_{{{', '.join(runs)}}}")
+    corner = None if "(" in "".join(runs) else (int(rows[0]), int(columns[0]))
+    return Rearranged(picks.shape, (x,), r"\left[", rf"\right]_{{{', '.join(runs)}}}", corner)
 
 
 def _run(chosen: Sequence[int], count: int) -> str:

@@ -5,11 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection
 
 import numpy as np
+import sympy
 
+from geomattn.errors import GeomattnError
+from geomattn.numeric.jet import Jet
+from geomattn.numeric.run import run
+from geomattn.numeric.symbolic import Symbolic
+from geomattn.program.constant import Constant
 from geomattn.program.moves import Shape, is_symbolic, places
-from geomattn.program.steps import Primitive, Program, Step
+from geomattn.program.steps import Primitive, Program, Recorder, Step
 from geomattn.program.structure import constant_of
 
+_FOLDING_WORK = 3000
 _NEUTRAL = {Primitive.ADD: 0, Primitive.MULTIPLY: 1, Primitive.DIVIDE: 1}
 
 
@@ -56,6 +63,24 @@ def varying_steps(program: Program) -> set[Step]:
         if step.primitive is Primitive.INPUT or not varying.isdisjoint(step.operands):
             varying.add(step)
     return varying
+
+
+def folded(program: Program) -> Program:
+    """With one constant for each result that does not depend on the input, if that is little work."""
+    varying, recorder = varying_steps(program), Recorder()
+    nothing = Jet(Symbolic(budget=_FOLDING_WORK), 0, {(): sympy.S.Zero})
+
+    def rule(step: Step, copy: Step) -> Step:
+        is_last = any(user in varying for user in program.users[step])
+        if step in varying or not (is_last and step.operands) or constant_of(essence(step)) is not None:
+            return copy
+        value = Constant(run(Program(step), nothing).value, "a fixed result")
+        return recorder.step(Primitive.CONSTANT, (), step.shape, value)
+
+    try:
+        return program.rewritten(rule, recorder)
+    except GeomattnError:
+        return program
 
 
 def _beside_constant(step: Step, *primitives: Primitive) -> Step | None:

@@ -58,6 +58,14 @@ def slope(term: Term, by: str) -> Term:
     return term.derivative(by, term)
 
 
+def names_in(term: Term) -> set[Name]:
+    """Those that it prints."""
+    if isinstance(term, Name):
+        return {term}
+    parts = [x for value in vars(term).values() for x in (value if isinstance(value, tuple) else [value])]
+    return {name for part in parts if isinstance(part, Term) for name in names_in(part)}
+
+
 @dataclass(eq=False)
 class Letter:
     """What a name is printed as. Its number is known only once all names are."""
@@ -75,6 +83,10 @@ class Name(Term):
     order: float = 0
     by: str = ""
     _slopes: dict[str, Term] = field(default_factory=dict, init=False)
+
+    @property
+    def binding(self) -> Binding:
+        return Binding.SCRIPTED if "^" in self.letter.stem else Binding.ATOM
 
     def tex(self) -> str:
         subscript = self.letter.subscript + (f",{self.by}" if self.by else "")
@@ -146,6 +158,10 @@ class Product(Term):
         return ("- " if self.fraction < 0 else "") + (r" \, ".join(factors) or "1")
 
     def derivative(self, by: str, own: Term) -> Term:
+        match self:
+            case Product(scalars=(), chain=(Transpose(matrix=x), y)) if x is y and x.size[1] == 1:
+                return product(number(2 * self.fraction), product(self.chain[0], slope(x, by)))
+
         def rebuilt(*factors: Term) -> Term:
             count = len(self.scalars)
             return product(number(self.fraction), *factors[:count], product(*factors[count:]))
@@ -214,11 +230,15 @@ class Transpose(Term):
 
 @dataclass(frozen=True, eq=False)
 class Rearranged(Term):
-    """Entries of some parts, which stand between ``opening`` and ``closing`` with semicolons."""
+    """Entries of some parts, which stand between ``opening`` and ``closing`` with semicolons.
+
+    If they are one block of one part, ``corner`` is its first row and column, from 0.
+    """
 
     parts: tuple[Term, ...]
     opening: str = r"\left("
     closing: str = r"\right)"
+    corner: Size | None = None
 
     def tex(self) -> str:
         return self.opening + r"; \, ".join(part.tex() for part in self.parts) + self.closing
@@ -227,7 +247,7 @@ class Rearranged(Term):
         slopes = tuple(slope(part, by) for part in self.parts)
         if all(isinstance(part, Zero) for part in slopes):
             return Zero(self.size)
-        return Rearranged(self.size, slopes, self.opening, self.closing)
+        return Rearranged(self.size, slopes, self.opening, self.closing, self.corner)
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,7 +259,10 @@ class Call(Term):
     binding = Binding.SCRIPTED
 
     def tex(self) -> str:
-        arguments, name = ", ".join(x.tex() for x in self.arguments), self.function.rstrip("'")
+        return self.applied([x.tex() for x in self.arguments])
+
+    def applied(self, printed: Sequence[str]) -> str:
+        arguments, name = ", ".join(printed), self.function.rstrip("'")
         if name in ("sqrt", "abs"):
             return rf"\sqrt{{{arguments}}}" if name == "sqrt" else rf"\left\vert {arguments} \right\vert"
         spelling = _SPELLINGS.get(name, rf"\mathrm{{{name}}}") + self.function.removeprefix(name)
@@ -280,7 +303,11 @@ _DERIVATIVES: dict[str, Callable[[Term, Term, Term], Term]] = {
     "softplus": lambda x, y, dx: entrywise(call("sigmoid", x), dx),
     "exp": lambda x, y, dx: entrywise(y, dx),
     "log": lambda x, y, dx: quotient(dx, x),
-    "sqrt": lambda x, y, dx: quotient(dx, product(number(2), y)),
+    "sqrt": lambda x, y, dx: (
+        quotient(product(number(Fraction(1, 2)), dx), y)
+        if as_product(dx).fraction % 2 == 0
+        else quotient(dx, product(number(2), y))
+    ),
     "sin": lambda x, y, dx: entrywise(call("cos", x), dx),
     "cos": lambda x, y, dx: negated(entrywise(call("sin", x), dx)),
     "relu": lambda x, y, dx: entrywise(call("step", x), dx),
