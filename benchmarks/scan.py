@@ -17,7 +17,7 @@ from torch.func import jacfwd
 
 from geomattn.models import function_geometry, scan
 from geomattn.models.checkpoint import local_folder, safetensors_files
-from geomattn.models.forward_pass import observe
+from geomattn.models.forward_pass import follow, read
 from geomattn.models.layer_scan import measure_layer
 from geomattn.models.loading import open_model
 
@@ -98,27 +98,38 @@ def autodiff_curvature(block, inputs, directions):
 
 
 def speed_row(model, length):
-    """A row of the table, and the speed-up."""
+    """A row of the table, and the speed-ups of the fast path and of the general one."""
     text = text_of(model.tokenizer, length)
     directions = torch.from_numpy(scan(model, text, layers=LAYER, frozen=False).directions[0])
-    seen, block = [], model.body.h[LAYER]
-    observe(model, model.tokenize(text), [LAYER], seen.append)
+    sites = []
+    follow(
+        model,
+        model.prompt(text).arguments,
+        torch.float64,
+        lambda site: sites.append(site) or len(sites) <= LAYER,
+    )
+    inputs = read(model, LAYER, sites[LAYER]).inputs
 
-    def ours(frozen):
-        # Both sides start from the layer's inputs and its float32 weights.
-        observed = seen[0]._replace(layer=model.architecture.read(block, None))
-        return measure_layer(observed, directions, frozen=frozen)["curvature"]
+    def ours(fast=True, frozen=False, moved=False):
+        # Both sides start after the model's forward pass, from the layer's inputs and its float32 weights.
+        seen = read(model, LAYER, sites[LAYER], fast=fast)
+        return measure_layer(seen, directions, frozen=frozen, moved=moved)["curvature"]
 
     def theirs():
-        return autodiff_curvature(block, seen[0].inputs, directions).numpy()
+        return autodiff_curvature(model.blocks[LAYER], inputs, directions).numpy()
 
-    gap = np.nanmax(np.abs(ours(False) / theirs() - 1))
+    gap = max(np.nanmax(np.abs(ours(fast) / theirs() - 1)) for fast in (True, False))
     if not gap < 1e-6:
         raise SystemExit(f"The scan and the baseline differ by {gap:.0e}, so their times cannot be compared.")
-    baseline, alone, everything = best_times(theirs, lambda: ours(False), lambda: ours(True))
+    baseline, fast, general, *others = best_times(
+        theirs, ours, lambda: ours(fast=False), lambda: ours(frozen=True), lambda: ours(moved=True)
+    )
     whole = best_of(lambda: scan(model, text, frozen=False, progress=False), repeats=3)
-    times = [duration(baseline), duration(alone), speedup(baseline, alone), duration(everything)]
-    return [length, *times, duration(whole), f"{gap:.0e}"], baseline / alone
+    compared = [
+        cell for seconds in (fast, general) for cell in (duration(seconds), speedup(baseline, seconds))
+    ]
+    row = [length, duration(baseline), *compared, *map(duration, (*others, whole)), f"{gap:.0e}"]
+    return row, baseline / fast, baseline / general
 
 
 def peak_gigabytes():
@@ -165,16 +176,19 @@ def main():
     function_rows = [in_a_fresh_process(function_memory_row, wanted) for wanted in (False, True)]
     transformers.logging.disable_progress_bar()
     model = open_model("distilbert/distilgpt2")
-    rows, ratios = zip(*(speed_row(model, length) for length in LENGTHS))
+    rows, fast, general = zip(*(speed_row(model, length) for length in LENGTHS))
     print_table(
         f"Scan of one layer of distilgpt2, in float64 on {torch.get_num_threads()} thread(s)",
         [
             "tokens",
             "nested jacfwd",
-            "scan, curvature alone",
+            "fast path",
             "speed-up",
-            "with frozen curvatures",
-            "all 6 layers and the forward pass, curvature alone",
+            "general adapter",
+            "speed-up",
+            "fast path, with frozen curvatures",
+            "fast path, with two reruns of the model's layer",
+            "all 6 layers, with the forward pass and the reruns",
             "largest relative difference",
         ],
         rows,
@@ -190,7 +204,8 @@ def main():
         function_rows,
     )
     speed = [
-        Target(f"Scan of a layer at {length} tokens, against nested jacfwd", ratio, at_least=5)
+        Target(f"Scan of a layer at {length} tokens, {path}, against nested jacfwd", ratio, at_least=least)
+        for path, ratios, least in (("fast path", fast, 5), ("general adapter", general, 1))
         for length, ratio in zip(LENGTHS, ratios)
     ]
     peak = Target("Scan of GPT-2 at 1,024 tokens, memory beyond the model", gigabytes, at_most=2, unit=" GB")

@@ -14,24 +14,28 @@ from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 from geomattn.errors import GeomattnError
 
 # Old checkpoints store these buffers; they are not weights.
-NOT_A_WEIGHT = re.compile(r"\.(attn\.bias|masked_bias|inv_freq)$")
+NOT_A_WEIGHT = re.compile(r"\.(attn\.bias|attention\.bias|masked_bias|inv_freq)$")
 
 
-def local_folder(name: str) -> str:
+def local_folder(name: str, revision: str | None = None) -> str:
     """Where the checkpoint's files are, or go when they are downloaded.
 
     ``from_pretrained`` must get this, never a hub name. If it finds no safetensors under that name, or under
     an adapter's base model, it asks a public service to convert the weights and to open a pull request.
     """
-    return os.path.dirname(cached_file(name, CONFIG_NAME))
+    return os.path.dirname(cached_file(name, CONFIG_NAME, revision=revision))
 
 
-def safetensors_files(name: str, named_in_config: str | None) -> list[str]:
+def safetensors_files(name: str, named_in_config: str | None, revision: str | None = None) -> list[str]:
     """The local paths of the weights, downloaded if need be."""
-    find = partial(cached_file, name, _raise_exceptions_for_missing_entries=False)
+    find = partial(cached_file, name, revision=revision, _raise_exceptions_for_missing_entries=False)
     for file in [named_in_config] if named_in_config else [SAFE_WEIGHTS_NAME, SAFE_WEIGHTS_INDEX_NAME]:
         if file.endswith((".safetensors", ".safetensors.index.json")) and (path := find(file)):
-            return get_checkpoint_shard_files(name, path)[0] if file.endswith(".json") else [path]
+            return (
+                get_checkpoint_shard_files(name, path, revision=revision)[0]
+                if file.endswith(".json")
+                else [path]
+            )
     raise GeomattnError(
         f"{name} has no safetensors weights, and other formats can hold code. If you trust it, load it "
         "yourself and pass the model with its tokenizer. Set DISABLE_SAFETENSORS_CONVERSION=1 first, or "

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
 from geomattn.errors import GeomattnError
 from geomattn.models.result import checked_index
-from geomattn.models.scanning import open_model
+from geomattn.models.scanning import open_with_prompt
 
 if TYPE_CHECKING:
     from geomattn import Manifold
@@ -17,8 +18,10 @@ if TYPE_CHECKING:
 
 def head_manifold(
     model: GivenModel,
-    text: str,
+    text: str | None = None,
     *,
+    inputs: Mapping[str, object] | ArrayLike | None = None,
+    revision: str | None = None,
     layer: int,
     head: int,
     token: int,
@@ -36,7 +39,7 @@ def head_manifold(
 
     Parameters
     ----------
-    model, text, directions, tokenizer, projected
+    model, text, inputs, revision, directions, tokenizer, projected
         As for `scan`.
     layer, head, token : int
         The model's own numbers, from 0. A negative one counts from the end.
@@ -47,23 +50,24 @@ def head_manifold(
     >>> surface.flatness().status
     'curved'
     """
-    opened = open_model(model, tokenizer)
+    opened, prompt = open_with_prompt(model, tokenizer, revision, text, inputs)
     from geomattn import output_manifold
     from geomattn.models.forward_pass import Observation, observe
     from geomattn.models.head_map import head_map
     from geomattn.models.layer_scan import measure_layer
     from geomattn.models.planes import checked_directions, plane_of_each, principal_directions
 
-    ids = opened.tokenize(text)
     chosen = opened.checked_layers([layer])
-    head, token = checked_index("head", head, opened.heads), checked_index("token", token, len(ids))
-    checked = checked_directions(directions, chosen, opened.width, opened.head_size)
+    shape = opened.layout.layers[chosen[0]]
+    head = checked_index("head", head, shape.heads)
+    checked = checked_directions(directions, chosen, shape.width, shape.head_size)
     plane = plane_of_each(chosen, checked).get(chosen[0])
     seen: list[Observation] = []
-    observe(opened, ids, chosen, seen.append)
+    observe(opened, prompt.arguments, chosen, seen.append)
+    token = checked_index("token", token, length := len(seen[0].inputs))
     if plane is None and (plane := principal_directions(seen[0].inputs)) is None:
         raise GeomattnError(
-            f"the {len(ids)} tokens do not fix two principal directions in layer {layer}. "
+            f"the {length} tokens do not fix two principal directions in layer {layer}. "
             "Give a text with three different tokens after the first, or give directions."
         )
     measure_layer(seen[0], plane, frozen=False)  # for its check against the model

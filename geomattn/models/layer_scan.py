@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from geomattn.errors import GeomattnError
+from geomattn.models.adapter.steps import Step
+from geomattn.models.agreement import check_moved, check_total, check_values, token_to_move
 from geomattn.models.forward_pass import Observation
 from geomattn.models.moving_layer import MovingLayer
 from geomattn.models.planes import orthonormal, principal_directions
@@ -22,25 +23,34 @@ from geomattn.models.scan_schema import (
 from geomattn.models.torch_curvature import scalar_curvature
 from geomattn.models.torch_jet import TorchJet
 
-# Both sides are float64, so they agree far better than this unless they compute different things.
-AGREEMENT = 1e-8
-
 
 @torch.inference_mode()
 def measure_layer(
-    seen: Observation, directions: Tensor | None, *, projected: bool = True, frozen: bool = True
+    seen: Observation,
+    directions: Tensor | None,
+    *,
+    projected: bool = True,
+    frozen: bool = True,
+    moved: bool = True,
 ) -> dict[str, np.ndarray]:
-    """The arrays of a `Scan` for one layer, and its ``directions``."""
+    """The arrays of a `Scan` for one layer, and its ``directions``.
+
+    ``moved`` checks the derivatives against two more runs of the model's layer. Once for a layer will do.
+    """
     layer = seen.layer
     length, width = seen.inputs.shape
-    arrays = blank_arrays((layer.heads, length))
+    arrays = blank_arrays((len(layer.keys), length))
     if directions is None:
         directions = principal_directions(seen.inputs)
     # Without a plane the entropy and the check still stand, and any plane will do for them.
     axes = torch.eye(2, width, dtype=torch.float64, device=seen.inputs.device)
     plane = axes if directions is None else orthonormal(directions)
     moving = MovingLayer(layer, seen.inputs, plane)
-    factor = layer.output_factor() if projected else None
+    factor = layer.output_factor if projected else None
+    steps = _steps_of(layer.query, layer.key, layer.value, layer.heads)
+    has_gate = any(not step.is_attended for step in _steps_of(layer.heads))
+    has_norm = any(step.is_norm_scale for step in steps)
+    checked = token_to_move(seen) if moved else -1
 
     def record(name: str, output: TorchJet, tokens: slice) -> None:
         found = scalar_curvature(output, factor)
@@ -55,21 +65,23 @@ def measure_layer(
     for tokens in moving.blocks():
         attended = moving.attend(tokens)
         output = attended.output()
-        check_heads(seen, output, tokens)
+        check_values(seen, attended, output, tokens)
+        if tokens.start <= checked < tokens.stop:
+            check_moved(seen, plane, output, tokens, checked)
         arrays["entropy"][:, tokens] = attended.entropy.numpy()
         if directions is None:
             continue
         record("curvature", output, tokens)
         if frozen:
             record("frozen_pattern", attended.output(frozen_pattern=True), tokens)
-            if layer.gate:
+            if has_gate:
                 record("frozen_gate", attended.output(frozen_gate=True), tokens)
-            if layer.norm:
+            if has_norm:
                 record("frozen_norm", moving.attend(tokens, frozen_norm=True).output(), tokens)
     check_total(seen)
 
-    for name, part in (("frozen_gate", layer.gate), ("frozen_norm", layer.norm)):
-        if frozen and part is None:  # Freezing what is not there changes nothing.
+    for name, is_there in (("frozen_gate", has_gate), ("frozen_norm", has_norm)):
+        if frozen and not is_there:  # Freezing what is not there changes nothing.
             arrays[name], arrays[CURVATURES[name]] = arrays["curvature"], arrays["reason"]
     for name, reason in CURVATURES.items():
         if directions is None:
@@ -80,32 +92,10 @@ def measure_layer(
     return arrays
 
 
-def check_heads(seen: Observation, output: TorchJet, tokens: slice) -> None:
-    if seen.heads.shape[1] != output.value[:, 0].numel():
-        raise _mismatch(seen, "the number of channels in the heads")
-    theirs = seen.heads[tokens].unflatten(1, (seen.layer.heads, -1)).transpose(0, 1)
-    gap = (output.value - theirs).norm(dim=-1)
-    allowed = AGREEMENT * theirs.norm(dim=-1) + 1e-14 * output.size.value.norm(dim=-1)
-    if not (gap <= allowed).all():
-        head, token = (~(gap <= allowed)).nonzero()[0].tolist()
-        relative = gap[head, token] / theirs[head, token].norm()
-        raise _mismatch(
-            seen, f"head {head} at token {tokens.start + token} (off by {relative:.1e} of its size)"
-        )
-
-
-def check_total(seen: Observation) -> None:
-    """Both sides are affine in the heads, so one uneven mixture of the tokens stands for them all."""
-    shares = torch.arange(1, len(seen.heads) + 1, dtype=torch.float64, device=seen.heads.device).cos()
-    weight, bias = seen.layer.output.transpose(0, 1).flatten(1), seen.layer.output_bias
-    ours = weight @ (shares @ seen.heads) + shares.sum() * bias
-    if not (ours - shares @ seen.total).norm() <= AGREEMENT * seen.total.norm():
-        raise _mismatch(seen, "the output projection")
-
-
-def _mismatch(seen: Observation, what: str) -> GeomattnError:
-    return GeomattnError(
-        f"mismatch in layer {seen.index}: the scan does not match the model's own forward pass on {what}. "
-        "The model has an option, adapter or hook unknown to the scan, whose numbers would be wrong. "
-        "Merge or remove it, or pass a function of the model to geomattn.models.function_geometry."
-    )
+def _steps_of(*last: Step) -> set[Step]:
+    found, waiting = set(), list(last)
+    while waiting:
+        if (step := waiting.pop()) not in found:
+            found.add(step)
+            waiting += (part for part in step.parts if isinstance(part, Step))
+    return found

@@ -1,161 +1,180 @@
-"""From a hub name, a folder or a loaded model to a checked model; from text to its tokens."""
+"""From a hub name, a folder or a loaded model to a checked model."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+import torch
 import transformers
+from torch import nn
 
 from geomattn.errors import GeomattnError
-from geomattn.models.architectures import Architecture, architecture_of, in_float64
+from geomattn.models import prompts
+from geomattn.models.adapter.lowering import in_float64
 from geomattn.models.checkpoint import NOT_A_WEIGHT, local_folder, safetensors_files, stored_type
-from geomattn.models.result import checked_index
+from geomattn.models.forward_pass import unwrapped
+from geomattn.models.layout import Layer, Layout, survey
 
 if TYPE_CHECKING:
-    from torch import nn
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-Wrapped = TypeVar("Wrapped")
 GivenTokenizer: TypeAlias = "str | os.PathLike[str] | PreTrainedTokenizerBase | None"
-GivenModel: TypeAlias = (
-    "str | os.PathLike[str] | PreTrainedModel | tuple[PreTrainedModel, GivenTokenizer] | OpenModel"
-)
+GivenModel: TypeAlias = "str | os.PathLike[str] | nn.Module | tuple[nn.Module, GivenTokenizer] | OpenModel"
 
-_IN_ATTENTION = re.compile(r"^(?!mtp\.).*\.(attn|self_attn|attention)\.")
+_IN_ATTENTION = re.compile(r"^(?!mtp\.).*\.(attn|self_attn|attention|SelfAttention)\.")
+# No scan reaches these, and checkpoints often lack them.
+_UNUSED = re.compile(r"^(pooler|visual)\.|masked_spec_embed$")
+# Where a checkpoint with a language-model head is looked for, in this order.
+_WITH_A_HEAD = ("Seq2SeqLM", "MaskedLM", "CausalLM")
 
 
-@dataclass(frozen=True)
+@dataclass
 class OpenModel:
-    """``body`` is the stack of blocks, without any task head or vision tower."""
+    """``whole`` is the model as it was given or loaded, and ``body`` the part of it that a scan runs.
+
+    That is a transformers model without its task head, vision tower or decoder, or all of any other module.
+    ``checkpoint`` is the name and the revision from which a tokenizer is loaded, if none was given.
+    """
 
     name: str
-    body: PreTrainedModel
-    tokenizer: PreTrainedTokenizerBase
-    architecture: Architecture
+    whole: Any
+    body: Any
+    device: torch.device
+    given_tokenizer: PreTrainedTokenizerBase | None = None
+    checkpoint: tuple[str, str | None] | None = None
+    _layout: Layout | None = None
 
     @property
-    def blocks(self) -> nn.ModuleList:
-        return self.body.get_submodule(self.architecture.blocks)
+    def is_from_transformers(self) -> bool:
+        return isinstance(self.body, transformers.PreTrainedModel)
+
+    @property
+    def main_input(self) -> str:
+        return next(iter(prompts.parameters_of(self.body)[0]), "input_ids")
+
+    @cached_property
+    def tokenizer(self) -> PreTrainedTokenizerBase | None:
+        if self.given_tokenizer is None and self.checkpoint:
+            return _load_tokenizer(*self.checkpoint)
+        return self.given_tokenizer
+
+    def tokenize(self, text: object) -> list[int]:
+        return prompts.token_ids(self, text)
+
+    def prompt(self, given: object) -> prompts.Prompt:
+        """Check a text, or what the forward method takes. The first that is not a text fixes `layout`."""
+        if isinstance(given, str):
+            return prompts.from_text(self, given)
+        prompt = prompts.from_inputs(self, given)
+        if not self._layout and not (self.is_from_transformers and prompt.arguments.keys() == {"input_ids"}):
+            self._layout = survey(self, prompt.arguments)
+        return prompt
+
+    @property
+    def layout(self) -> Layout:
+        if not self._layout:  # A few tokens show it, at less cost than a whole text.
+            ids = torch.tensor([[0, 1, 2]], device=self.device)
+            self._layout = survey(self, {self.main_input: ids})
+        return self._layout
+
+    def checked_layers(self, layers: object) -> list[int]:
+        return self.layout.checked(layers)
+
+    @property
+    def blocks(self) -> nn.Module:
+        """The list of layers."""
+        if self.layout.blocks is None:
+            raise GeomattnError(f"the layers of {self.name} are not one list of blocks, which this needs.")
+        return self.body.get_submodule(self.layout.blocks)
 
     @property
     def width(self) -> int:
-        return self.body.config.hidden_size
+        return self._first_layer.width
 
     @property
     def heads(self) -> int:
-        return self.body.config.num_attention_heads
+        return self._first_layer.heads
 
     @property
     def head_size(self) -> int:
-        return getattr(self.body.config, "head_dim", None) or self.width // self.heads
+        return self._first_layer.head_size
+
+    @property
+    def _first_layer(self) -> Layer:
+        return next(iter(self.layout.layers.values()))
 
     def fingerprint(self) -> str:
         """A digest of evenly spaced entries of every weight. Two checkpoints may well share a name."""
-        digest = hashlib.sha256(self.body.config.model_type.encode())
+        kind = self.body.config.model_type if self.is_from_transformers else type(self.body).__name__
+        digest = hashlib.sha256(kind.encode())
         for name, weight in self.body.named_parameters():
-            if not name.startswith("pooler."):  # random wherever the checkpoint has none
+            if not _UNUSED.search(name):  # random wherever the checkpoint has none
                 digest.update(
                     in_float64(weight.flatten()[:: weight.numel() // 2048 * 2 + 1]).numpy().tobytes()
                 )
         return digest.hexdigest()
 
-    def tokenize(self, text: object) -> list[int]:
-        if not isinstance(text, str):
-            raise GeomattnError(
-                f"text must be a string, not {type(text).__name__}. For many texts, use scan_texts."
-            )
-        if not text.strip():
-            raise GeomattnError("the text is empty. Give at least one word.")
-        if re.search("[\ud800-\udfff]", text):
-            raise GeomattnError("the text holds bytes that are not valid Unicode. Decode it as UTF-8.")
-        ids = self.tokenizer(text, truncation=False, padding=False, verbose=False)["input_ids"]
-        limit = self.body.config.max_position_embeddings
-        if len(ids) <= self.tokenizer.num_special_tokens_to_add():
-            raise GeomattnError(
-                f"the text {text[:40]!r} is empty once it is tokenized. Give at least one word."
-            )
-        if len(ids) > limit:
-            raise GeomattnError(
-                f"the text is too long: it has {len(ids)} tokens, and {self.name} takes at most {limit}. "
-                "Shorten it, or split it into several texts."
-            )
-        vocabulary = len(self.body.get_input_embeddings().weight)
-        if max(ids) >= vocabulary:
-            raise GeomattnError(
-                f"the tokenizer gave the id {max(ids)}, but {self.name} has {vocabulary} tokens. "
-                "Use the model's own tokenizer."
-            )
-        return ids
 
-    def checked_layers(self, layers: object) -> list[int]:
-        """The numbers of the layers asked for, or of all that have softmax attention."""
-        blocks = self.body.get_submodule(self.architecture.blocks)
-        usable = [index for index, block in enumerate(blocks) if self.architecture.has_softmax(block)]
-        layers = usable if layers is None else layers
-        if isinstance(layers, str) or not isinstance(layers, Iterable) or getattr(layers, "ndim", 1) == 0:
-            layers = [layers]
-        chosen: list[int] = []
-        for layer in layers:
-            index = checked_index("layer", layer, len(blocks))
-            if index not in usable:
-                raise GeomattnError(
-                    f"layer {index} of {self.name} is linear attention, which has no softmax heads to scan. "
-                    f"Choose from the layers {usable}."
-                )
-            if index in chosen:
-                raise GeomattnError(f"layer {index} is in layers twice. Name each layer once.")
-            chosen.append(index)
-        if not chosen:
-            raise GeomattnError(f"there are no layers to scan. Those with softmax attention are {usable}.")
-        return chosen
-
-
-def open_model(model: GivenModel, tokenizer: GivenTokenizer = None) -> OpenModel:
-    if isinstance(model, OpenModel):
-        return model
+def open_model(
+    model: GivenModel, tokenizer: GivenTokenizer = None, *, revision: str | None = None, head: bool = False
+) -> OpenModel:
+    """With ``head``, a model that is given by name is loaded with its language-model head."""
     if isinstance(model, tuple | list) and len(model) == 2:
         if tokenizer is not None and tokenizer is not model[1]:
             raise GeomattnError("there is a tokenizer in the pair and another in tokenizer=. Give one.")
         model, tokenizer = model
-    model = uncompiled(model)
-    if isinstance(model, str | os.PathLike):
-        name = os.fspath(model)
-        model = _load_weights(os.path.expanduser(name))
-        tokenizer = name if tokenizer is None else tokenizer
-    elif isinstance(model, transformers.PreTrainedModel):
-        name = model.name_or_path or type(model).__name__
+    whole, checkpoint = unwrapped(model), None
+    is_named = isinstance(whole, str | os.PathLike)
+    if revision is not None and not (isinstance(revision, str) and revision):
+        raise GeomattnError(
+            f"revision must name a branch, a tag or a commit, such as 'step1000', not {revision!r}."
+        )
+    if revision and (not is_named or os.path.exists(os.path.expanduser(whole))):
+        raise GeomattnError(
+            "revision picks a checkpoint of a hub name, not of a folder or a loaded model. Omit it."
+        )
+    if isinstance(whole, OpenModel):
+        return whole
+    if is_named:
+        checkpoint = os.path.expanduser(whole), revision
+        name = f"{os.fspath(whole)}@{revision}" if revision else os.fspath(whole)
+        whole = _load_weights(*checkpoint, head)
+    elif isinstance(whole, nn.Module):
+        name = getattr(whole, "name_or_path", None) or type(whole).__name__
     else:
         raise GeomattnError(
-            f"model must be a hub name, a folder or a loaded transformers model, not {type(model).__name__}."
+            f"model must be a hub name, a folder or a PyTorch module, not {type(whole).__name__}."
         )
-    architecture = architecture_of(model.config.model_type)
-    _refuse_quantized(name, getattr(model.config, "quantization_config", None))
-    body = getattr(model.base_model, "language_model", model.base_model)
-    devices = {parameter.device for parameter in body.parameters()}
-    if len(devices) != 1 or next(iter(devices)).type not in ("cpu", "cuda"):
+    body = whole
+    if isinstance(whole, transformers.PreTrainedModel):
+        _refuse_quantized(name, getattr(whole.config, "quantization_config", None))
+        if whole.main_input_name in prompts.parameters_of(base := unwrapped(whole.base_model))[0]:
+            body = base
+        if whole.config.is_encoder_decoder and hasattr(body, "decoder"):
+            body = unwrapped(body.encoder)
+        body = unwrapped(getattr(body, "language_model", body))
+    devices = {tensor.device for tensor in chain(body.parameters(), body.buffers())} or {torch.device("cpu")}
+    if len(devices) != 1 or (device := next(iter(devices))).type not in ("cpu", "cuda"):
         raise GeomattnError(
             f"the weights of {name} are on {', '.join(sorted(map(str, devices)))}, but a scan needs them "
             "all on one device that has float64. Load the model on the CPU or on one CUDA device."
         )
     if isinstance(tokenizer, str | os.PathLike):
-        tokenizer = _load_tokenizer(os.path.expanduser(tokenizer))
-    if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+        tokenizer = _load_tokenizer(os.path.expanduser(tokenizer), None)
+    if tokenizer is not None and not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
         raise GeomattnError(
-            f"a loaded model needs its transformers tokenizer, but tokenizer is {type(tokenizer).__name__}. "
-            "Pass tokenizer=..., or the pair (model, tokenizer)."
+            f"a model needs its transformers tokenizer, but tokenizer is {type(tokenizer).__name__}. "
+            "Pass that, its hub name or its folder."
         )
-    return OpenModel(name, body, tokenizer, architecture)
-
-
-def uncompiled(module: Wrapped) -> Wrapped:
-    """The module that `torch.compile` wrapped, if it did."""
-    return getattr(module, "_orig_mod", module)
+    return OpenModel(name, whole, body, device, tokenizer, checkpoint)
 
 
 @contextmanager
@@ -177,29 +196,38 @@ def _loading(what: str, name: str) -> Iterator[None]:
         transformers.logging.set_verbosity(verbosity)
 
 
-def _load_weights(name: str) -> PreTrainedModel:
+def _load_weights(name: str, revision: str | None, head: bool) -> PreTrainedModel:
     with _loading("the model", name):
         if os.path.exists(name) and not os.path.isfile(os.path.join(name, "config.json")):
             raise FileNotFoundError("it is not a folder that holds config.json")
         # The configuration alone says whether the weights are worth downloading.
-        settings, _ = transformers.PreTrainedConfig.get_config_dict(name)
-        architecture_of(settings.get("model_type"))
+        settings, _ = transformers.PreTrainedConfig.get_config_dict(name, revision=revision)
+        if (kind := settings.get("model_type")) not in transformers.CONFIG_MAPPING:
+            raise GeomattnError(
+                f"the architecture {kind!r} is not supported by transformers itself, and remote code is "
+                f"never run. If you trust {name}, load it yourself and pass the model."
+            )
         _refuse_quantized(name, settings.get("quantization_config"))
-        files = safetensors_files(name, settings.get("transformers_weights"))
-        model, report = transformers.AutoModel.from_pretrained(
-            local_folder(name),
+        files = safetensors_files(name, settings.get("transformers_weights"), revision)
+        model, report = (_with_a_head(name, settings) if head else transformers.AutoModel).from_pretrained(
+            local_folder(name, revision),
             trust_remote_code=False,
             use_safetensors=True,
             dtype=stored_type(files),
             # Named here, because a configuration may ask for kernels from the hub, which are code too.
-            attn_implementation="sdpa",
+            attn_implementation="eager",
             experts_implementation="eager",
-            output_attentions=False,  # which sdpa refuses
+            output_attentions=False,
             output_loading_info=True,
             ignore_mismatched_sizes=True,  # refused below, by name
         )
+        if model._supports_sdpa and not getattr(
+            model.config.get_text_config(), "attn_logit_softcapping", None
+        ):
+            with suppress(ValueError):  # It is the same function in less memory, but some parts lack it.
+                model.set_attn_implementation("sdpa")
     faults = {
-        "lacks": [key for key in report["missing_keys"] if not key.startswith(("pooler.", "visual."))],
+        "lacks": [key for key in report["missing_keys"] if not _UNUSED.search(key)],
         "has another shape for": [key for key, *_ in report["mismatched_keys"]],
         "has the unknown attention weight": [
             key
@@ -212,14 +240,26 @@ def _load_weights(name: str) -> PreTrainedModel:
             raise GeomattnError(
                 f"the checkpoint {name} {fault} {min(keys)} ({len(keys)} in all), so it is not the "
                 f"{model.config.model_type} model that transformers builds, and remote code is never run. "
-                "Check the files, or load the model yourself and use geomattn.models.function_geometry."
+                "Check the files, or load the model yourself and pass it."
             )
     return model
 
 
-def _load_tokenizer(name: str) -> PreTrainedTokenizerBase:
+def _with_a_head(name: str, settings: dict[str, Any]) -> Any:
+    """The automatic class of the language model that the checkpoint was saved from, or else of its kind."""
+    config = transformers.CONFIG_MAPPING[settings["model_type"]]
+    classes = [getattr(transformers, f"AutoModelFor{task}") for task in _WITH_A_HEAD]
+    if not (classes := [auto for auto in classes if config in auto._model_mapping]):
+        raise GeomattnError(f"{name} is not a language model, so it has no next token. Choose one that is.")
+    saved = settings.get("architectures") or ()
+    return next((auto for auto in classes if auto._model_mapping[config].__name__ in saved), classes[0])
+
+
+def _load_tokenizer(name: str, revision: str | None) -> PreTrainedTokenizerBase:
     with _loading("the tokenizer of", name):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
         # Without its files, transformers makes a tokenizer that knows only the special tokens.
         if len(tokenizer) <= len(tokenizer.all_special_tokens):
             raise FileNotFoundError("there are no tokenizer files")

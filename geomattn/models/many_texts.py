@@ -53,6 +53,7 @@ def scan_texts(
     layers: int | Iterable[int] | None = None,
     directions: ArrayLike | None = None,
     tokenizer: GivenTokenizer = None,
+    revision: str | None = None,
     projected: bool = True,
     frozen: bool = True,
     progress: bool = True,
@@ -64,7 +65,7 @@ def scan_texts(
 
     Parameters
     ----------
-    model, layers, directions, tokenizer, projected, frozen, progress
+    model, layers, directions, tokenizer, revision, projected, frozen, progress
         As for `scan`. For workers in other processes give a hub name or a folder that they can read: each
         loads it once, whereas a loaded model is sent along with every text.
     texts : iterable of str
@@ -102,7 +103,7 @@ def scan_texts(
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
             "For a Dask client, pass client.get_executor()."
         )
-    opened = open_model(model, tokenizer)
+    opened = open_model(model, tokenizer, revision=revision)
     from geomattn.models.planes import checked_directions
 
     _check_texts(opened, texts)
@@ -122,7 +123,7 @@ def scan_texts(
     run = uuid.uuid4().hex
     _MODEL_OF_RUN[run] = opened
     try:
-        task = partial(_scan_in_worker, run, model, tokenizer, options)
+        task = partial(_scan_in_worker, run, model, tokenizer, revision, options)
         with (
             progress_bar("texts", len(waiting), progress) as advance,
             closing(_as_they_come(task, waiting, executor)) as results,
@@ -197,12 +198,12 @@ def _is_done(path: Path, text: str) -> bool:
 
 
 def _scan_in_worker(
-    run: str, model: GivenModel, tokenizer: GivenTokenizer, options: _Options, text: str
+    run: str, model: GivenModel, tokenizer: GivenTokenizer, revision: str | None, options: _Options, text: str
 ) -> Scan:
     with _LOADING:
         if (opened := _MODEL_OF_RUN.get(run)) is None:
             _MODEL_OF_RUN.clear()
-            opened = _MODEL_OF_RUN[run] = open_model(model, tokenizer)
+            opened = _MODEL_OF_RUN[run] = open_model(model, tokenizer, revision=revision)
     return scan(opened, text, progress=False, **options)
 
 

@@ -28,9 +28,9 @@ class Scan:
     Attributes
     ----------
     model, text : str
-        What was scanned.
+        What was scanned. The text is empty for ``inputs``.
     tokens : tuple of str
-        The tokens, as the tokenizer spells them.
+        The tokens, as the tokenizer spells them; without one, their ids or else their positions.
     layers : tuple of int
         The model's number for each entry of the first axis.
     projected : bool

@@ -114,7 +114,7 @@ def _checked(fields: object) -> dict[str, Any]:
     if not np.isin(arrays["rank"], np.arange(2**12)).all():
         raise ValueError("a rank is not a whole number")
     arrays["rank"] = arrays["rank"].astype(np.int64)
-    if (largest := arrays["entropy"].max()) > np.log(len(tokens)) + 0.5:
+    if (largest := arrays["entropy"].max()) > np.log(len(tokens) + 1) + 0.5:
         raise GeomattnError(
             f"an entropy of {largest:g} is impossible with {len(tokens)} tokens. A spreadsheet may have "
             "taken decimal points for thousands separators: import the original with a decimal point."

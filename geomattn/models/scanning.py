@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomattn.errors import SingularPointWarning, import_extra
+from geomattn.errors import GeomattnError, SingularPointWarning, import_extra
 from geomattn.models.result import Scan
 from geomattn.models.scan_schema import NO_PLANE
 from geomattn.progress import progress as shown
@@ -19,12 +19,15 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from geomattn.models.loading import GivenModel, GivenTokenizer, OpenModel
+    from geomattn.models.prompts import Prompt
 
 
 def scan(
     model: GivenModel,
-    text: str,
+    text: str | None = None,
     *,
+    inputs: Mapping[str, object] | ArrayLike | None = None,
+    revision: str | None = None,
     layers: int | Iterable[int] | None = None,
     directions: ArrayLike | None = None,
     tokenizer: GivenTokenizer = None,
@@ -40,10 +43,16 @@ def scan(
 
     Parameters
     ----------
-    model : str, path, transformers model, or (model, tokenizer)
-        A hub name, a folder or a loaded model, which is left as it is. Remote code is never run.
-    text : str
+    model : str, path, torch.nn.Module, or (module, tokenizer)
+        A hub name, a folder or any module with softmax self-attention, which is left as it is. Remote code
+        is never run. Of an encoder-decoder from transformers, the encoder is scanned.
+    text : str, optional
         At most as many tokens as the model has positions.
+    inputs : mapping or array_like, optional
+        In place of a text, the arguments of the model's forward method for one input, such as
+        ``{"pixel_values": x}``; or its main argument alone, such as a list of token ids.
+    revision : str, optional
+        With a hub name: a branch, a tag or a commit.
     layers : int or iterable of int, optional
         By default, every layer with softmax attention. A negative number counts from the end.
     directions : array_like, shape (k, d_model) or (layers, k, d_model), optional
@@ -51,7 +60,7 @@ def scan(
         each layer's two leading principal directions, from its inputs at all tokens but the first. With
         three axes, such as an earlier scan's ``directions``, there is a plane for each of ``layers`` in turn.
     tokenizer : transformers tokenizer, str or path, optional
-        Needed with a loaded model.
+        Needed with a loaded model and a text.
     projected : bool
         False measures $y$, before the output projection. That changes if values are rescaled against
         the projection, although the model does not.
@@ -67,23 +76,25 @@ def scan(
     Raises
     ------
     GeomattnError
-        For an unsupported architecture, an empty or overlong text, a layer out of range, or heads whose
-        outputs differ from the model's own.
+        For attention of a new kind, an empty or overlong text, a layer out of range, or heads whose outputs
+        or derivatives differ from the model's own.
 
     Examples
     --------
     >>> result = scan("distilbert/distilgpt2", "The cat sat on the mat.", layers=[0, 1])
     >>> result.curvature.shape
     (2, 12, 7)
+    >>> scan("distilbert/distilgpt2", inputs={"input_ids": [464, 3797, 3332, 319]}, layers=0).tokens
+    ('464', '3797', '3332', '319')
     """
-    opened = open_model(model, tokenizer)
+    opened, prompt = open_with_prompt(model, tokenizer, revision, text, inputs)
     from geomattn.models.forward_pass import Observation, observe
     from geomattn.models.layer_scan import measure_layer
     from geomattn.models.planes import checked_directions, plane_of_each
 
-    ids = opened.tokenize(text)
     chosen = opened.checked_layers(layers)
-    planes = plane_of_each(chosen, checked_directions(directions, chosen, opened.width, opened.head_size))
+    first = opened.layout.layers[chosen[0]]
+    planes = plane_of_each(chosen, checked_directions(directions, chosen, first.width, first.head_size))
     measured = {}
     with progress_bar("layers", len(chosen), progress) as advance:
 
@@ -92,18 +103,19 @@ def scan(
             measured[seen.index] = measure_layer(seen, plane, projected=projected, frozen=frozen)
             advance()
 
-        observe(opened, ids, chosen, visit)
+        observe(opened, prompt.arguments, chosen, visit)
+    length = measured[chosen[0]]["rank"].shape[1]
     if planeless := [index for index in chosen if measured[index]["reason"][0, 0] == NO_PLANE]:
         warnings.warn(
-            f"the {len(ids)} tokens do not fix two principal directions in layers {planeless}, so "
+            f"the {length} tokens do not fix two principal directions in layers {planeless}, so "
             "the curvature there is NaN. Give three different tokens after the first, or give directions.",
             SingularPointWarning,
             stacklevel=2,
         )
     result = Scan(
         model=opened.name,
-        text=text,
-        tokens=tuple(opened.tokenizer.convert_ids_to_tokens(ids)),
+        text=prompt.text,
+        tokens=prompt.tokens if len(prompt.tokens) == length else tuple(map(str, range(length))),
         layers=tuple(chosen),
         projected=bool(projected),
         **{name: np.stack([measured[index][name] for index in chosen]) for name in measured[chosen[0]]},
@@ -118,7 +130,23 @@ def scan(
     return result
 
 
-def open_model(model: GivenModel, tokenizer: GivenTokenizer) -> OpenModel:
+def open_with_prompt(
+    model: GivenModel, tokenizer: GivenTokenizer, revision: str | None, text: str | None, inputs: object
+) -> tuple[OpenModel, Prompt]:
+    """The model, and whichever of ``text`` and ``inputs`` was given, checked."""
+    if (text is None) == (inputs is None):
+        raise GeomattnError("give either a text, or inputs= with what the model's forward method takes.")
+    if isinstance(inputs, str):
+        raise GeomattnError("inputs= takes numbers. Give a text as the second argument.")
+    opened = open_model(model, tokenizer, revision=revision)
+    if inputs is None and not isinstance(text, str):
+        opened.tokenize(text)  # refuses it
+    return opened, opened.prompt(text if inputs is None else inputs)
+
+
+def open_model(
+    model: GivenModel, tokenizer: GivenTokenizer = None, *, revision: str | None = None, head: bool = False
+) -> OpenModel:
     """Import PyTorch and transformers only now, so that saved scans can be read without them."""
     import_extra("torch", "models")
     import_extra("transformers", "models")
@@ -126,7 +154,7 @@ def open_model(model: GivenModel, tokenizer: GivenTokenizer) -> OpenModel:
     from geomattn.models.runtime import survive_fork
 
     survive_fork()
-    return loading.open_model(model, tokenizer)
+    return loading.open_model(model, tokenizer, revision=revision, head=head)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ def random_slice(seed: Sequence[int], layer: int, number: int, dimension: int, w
 
 def scan_slices(
     model: OpenModel,
-    text: str,
+    text: str | Mapping[str, object],
     *,
     seed: Sequence[int],
     slices: int,
@@ -38,20 +38,21 @@ def scan_slices(
     projected: bool = True,
 ) -> Slices:
     """R and ‖II‖² on ``slices`` random slices of each layer's input, which `random_slice` draws."""
+    prompt, chosen = model.prompt(text), model.checked_layers(layers)
     if not 2 <= dimension < model.head_size:
         raise GeomattnError(
             f"a slice needs from 2 to {model.head_size - 1} dimensions, not {dimension}: a head has "
             f"{model.head_size} channels, and a slice that fills them is trivially flat."
         )
-    ids, chosen = model.tokenize(text), model.checked_layers(layers)
     found: dict[int, list[dict[str, np.ndarray]]] = {}
 
     def visit(seen: Observation) -> None:
         drawn = (random_slice(seed, seen.index, n, dimension, seen.inputs.shape[1]) for n in range(slices))
         found[seen.index] = [
-            measure_layer(seen, torch.from_numpy(plane), projected=projected, frozen=False) for plane in drawn
+            measure_layer(seen, torch.from_numpy(plane), projected=projected, frozen=False, moved=not number)
+            for number, plane in enumerate(drawn)
         ]
 
-    observe(model, ids, chosen, visit)
+    observe(model, prompt.arguments, chosen, visit)
     arrays = (np.array([[one[name] for one in found[i]] for i in chosen]) for name in Slices._fields[1:])
     return Slices(tuple(chosen), *arrays)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -42,7 +43,10 @@ class Size(NamedTuple):
 
 
 class TorchJet(NamedTuple):
-    """A value ``(...)``, its k first derivatives ``(k, ...)`` and its second, one for each of `pairs`."""
+    """A value ``(...)``, its k first derivatives ``(k, ...)`` and its second, one for each of `pairs`.
+
+    Derivatives and sizes may have a 1 in their shape where they do not vary.
+    """
 
     value: Tensor
     first: Tensor
@@ -55,10 +59,35 @@ class TorchJet(NamedTuple):
         second = zero.expand(len(pairs(len(first))[0]), *zero.shape)
         return cls(value, first, second, Size(value_size, first_size, zero))
 
+    @classmethod
+    def still(cls, value: Tensor, dimension: int, size: Tensor | None = None) -> TorchJet:
+        zero = value.new_zeros(dimension, *[1] * value.ndim)
+        return cls.affine(value, zero, value.abs() if size is None else size, zero[0])
+
     def frozen(self) -> TorchJet:
         """The same value, held still."""
-        still = self.value.new_zeros(len(self.first), *[1] * self.value.ndim)
-        return TorchJet.affine(self.value, still, self.size.value, still[0])
+        return TorchJet.still(self.value, len(self.first), self.size.value)
+
+    def full(self) -> TorchJet:
+        """The same jet, with every part expanded to the value's shape."""
+        shape = self.value.shape
+        size = self.size.apply(lambda part: part.expand(shape))
+        return TorchJet(self.value, self.first.expand(-1, *shape), self.second.expand(-1, *shape), size)
+
+    def reshape(self, shape: Sequence[int]) -> TorchJet:
+        _, first, second, size = self.full()
+        first, second = first.reshape(len(first), *shape), second.reshape(len(second), *shape)
+        return TorchJet(
+            self.value.reshape(shape), first, second, size.apply(lambda part: part.reshape(shape))
+        )
+
+    def plus(self, other: TorchJet) -> TorchJet:
+        value, first, second = map(torch.add, self[:3], other[:3])
+        return TorchJet(value, first, second, self.size.plus(other.size))
+
+    def scaled(self, constant: Tensor) -> TorchJet:
+        size = constant.abs()
+        return self.linear(lambda part: part * constant, lambda part: part * size)
 
     def times(self, other: TorchJet) -> TorchJet:
         a, b = pairs(len(self.first))
@@ -81,27 +110,46 @@ class TorchJet(NamedTuple):
         return TorchJet(value, first, second, self.size.apply(bound or function))
 
     def dot(self, other: TorchJet) -> TorchJet:
-        return self.times(other).linear(lambda part: part.sum(-1, keepdim=True))
+        return self.times(other).full().linear(lambda part: part.sum(-1, keepdim=True))
 
-    def inverse_root(self) -> TorchJet:
-        root = self.value.rsqrt()
-        return self._through(root, -0.5 * root**3, 0.75 * root**5)
-
-    def sigmoid(self) -> TorchJet:
-        # σ(−x) keeps its digits where 1 − σ(x) has none.
-        opened, closed = self.value.sigmoid(), (-self.value).sigmoid()
-        gate = self._through(opened, opened * closed, opened * closed * (closed - opened))
-        # An absolute error in the logit is a relative error in the gate.
-        return gate._replace(size=gate.size.apply(lambda part: part * (1 + self.size.value)))
-
-    def _through(self, value: Tensor, slope: Tensor, bend: Tensor) -> TorchJet:
-        """The chain rule, given a function's value and its two derivatives."""
+    def through(self, name: str, *parameters: float) -> TorchJet:
+        """Apply a function of one number to each entry."""
+        value, slope, bend = _DERIVATIVES[name](self.value, *parameters)
         a, b = pairs(len(self.first))
         size = Size(
             value.abs(),
             slope.abs() * self.size.first,
             slope.abs() * self.size.second + bend.abs() * self.size.first**2,
         )
-        return TorchJet(
-            value, slope * self.first, slope * self.second + bend * self.first[a] * self.first[b], size
-        )
+        if name not in (
+            "power",
+            "clamp",
+        ):  # An absolute error in an exponent is a relative error in its power.
+            size = size.apply(lambda part: part * (1 + self.size.value))
+        second = slope * self.second + bend * self.first[a] * self.first[b]
+        return TorchJet(value, slope * self.first, second, size)
+
+
+def _power(x: Tensor, exponent: float) -> tuple[Tensor, Tensor, Tensor]:
+    bend = torch.zeros_like(x) if exponent == 1 else exponent * (exponent - 1) * x ** (exponent - 2)
+    return x**exponent, exponent * x ** (exponent - 1), bend
+
+
+def _sigmoid(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    opened, closed = x.sigmoid(), (-x).sigmoid()  # σ(−x) keeps its digits where 1 − σ(x) has none.
+    return opened, opened * closed, opened * closed * (closed - opened)
+
+
+def _with_slope(value: Tensor, slope: Tensor, rate: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    return value, slope, slope * rate
+
+
+# A function's value and its two derivatives.
+_DERIVATIVES: dict[str, Callable[..., tuple[Tensor, Tensor, Tensor]]] = {
+    "power": _power,
+    "sigmoid": _sigmoid,
+    "exp": lambda x: (x.exp(),) * 3,
+    "tanh": lambda x: _with_slope(x.tanh(), x.cosh() ** -2, -2 * x.tanh()),
+    "erf": lambda x: _with_slope(x.erf(), 2 / math.sqrt(math.pi) * (-x * x).exp(), -2 * x),
+    "clamp": lambda x, low, high: (x.clamp(low, high), ((low < x) & (x < high)).to(x), torch.zeros_like(x)),
+}

@@ -1,16 +1,19 @@
 """The reference: forward-mode autodiff through the model's own modules, sharing no code with the scan."""
 
 import copy
-from contextlib import contextmanager
+import re
+from contextlib import suppress
 
 import numpy as np
 import torch
 from torch.func import jacfwd
 from torch.overrides import TorchFunctionMode
 
+PROJECTION = re.compile(r"(?i:attn|attention)\.(c_proj|o_proj|out_proj|output\.dense|dense|out_lin|o|Wo)$")
+
 
 class Reference(TorchFunctionMode):
-    """Turns the modules' casts to float32 into float64, and holds the operation ``frozen`` still."""
+    """Turns the modules' casts to float32 into float64, and holds the first call of ``frozen`` still."""
 
     def __init__(self, frozen=None):
         super().__init__()
@@ -20,22 +23,22 @@ class Reference(TorchFunctionMode):
         if function is torch.Tensor.float:
             function = torch.Tensor.double
         args = [torch.float64 if value is torch.float32 else value for value in args]
+        args = [value.double() if getattr(value, "dtype", None) is torch.float32 else value for value in args]
         kwargs = {k: torch.float64 if v is torch.float32 else v for k, v in (kwargs or {}).items()}
+        if function is torch.nn.functional.layer_norm:
+            with self:
+                return layer_norm(*args, **kwargs)
         result = function(*args, **kwargs)
-        return result.detach() if getattr(function, "__name__", "") == self.frozen else result
+        if getattr(function, "__name__", "") == self.frozen:
+            self.frozen, result = None, result.detach()
+        return result
 
 
-def parts(model, layer):
-    """The norm, the attention module and the output projection of a layer."""
-    body = getattr(model.base_model, "language_model", model.base_model)
-    if hasattr(body, "h"):
-        block = body.h[layer]
-        return body, block, block.ln_1, block.attn, block.attn.c_proj
-    if hasattr(body, "encoder"):
-        block = body.encoder.layer[layer]
-        return body, block, None, block.attention, block.attention.output.dense
-    block = body.layers[layer]
-    return body, block, block.input_layernorm, block.self_attn, block.self_attn.o_proj
+def layer_norm(x, shape, weight=None, bias=None, eps=1e-5):
+    """Spelled out, since nested jacfwd is wrong on the fused kernel."""
+    centred = x - x.mean(-1, keepdim=True)
+    normed = centred * (centred.square().mean(-1, keepdim=True) + eps).rsqrt()
+    return normed * (1 if weight is None else weight) + (0 if bias is None else bias)
 
 
 def in_float64(model):
@@ -45,49 +48,48 @@ def in_float64(model):
     return model
 
 
-@contextmanager
-def _calls(module):
+class _ReachedError(Exception):
+    pass
+
+
+def call_of(module, run, frozen=None):
+    """The arguments with which ``run`` first calls ``module``."""
     calls = []
-    with module.register_forward_pre_hook(lambda _, *call: calls.append(call), with_kwargs=True):
-        yield calls
 
+    def stop(_, *call):
+        calls.append(call)
+        raise _ReachedError
 
-def _normed(norm, moved, frozen):
-    if norm is None:
-        return moved
-    if isinstance(norm, torch.nn.LayerNorm):  # spelled out: nested jacfwd is wrong on the fused kernel
-        centred = moved - moved.mean(-1, keepdim=True)
-        scale = (centred.square().mean(-1, keepdim=True) + norm.eps).rsqrt()
-        return centred * (scale.detach() if frozen else scale) * norm.weight + norm.bias
-    with Reference("rsqrt" if frozen else None):
-        return norm(moved)
+    with module.register_forward_pre_hook(stop, with_kwargs=True), suppress(_ReachedError), Reference(frozen):
+        run()
+    return calls[0]
 
 
 class LayerReference:
-    """One layer of a model from `in_float64`, on the token ids given."""
+    """One layer of a model from `in_float64`, on token ids or on the arguments of its forward method."""
 
-    def __init__(self, model, ids, layer):
-        body, block, self.norm, self.attention, self.projection = parts(model, layer)
-        with _calls(block) as entered, _calls(self.attention) as attended, Reference():
-            body(input_ids=torch.tensor([ids]), use_cache=False)
-        self.inputs = entered[0][0][0][0]
-        args, kwargs = attended[0]
-        self.args, self.kwargs = args[1:], {k: v for k, v in kwargs.items() if k != "hidden_states"}
-        self.heads = body.config.num_attention_heads
+    def __init__(self, model, given, layer):
+        body = getattr(model.base_model, "language_model", model.base_model)
+        body = body.encoder if model.config.is_encoder_decoder else body
+        body = model if "pixel_values" in given else body
+        path = next(p for p, _ in body.named_modules() if PROJECTION.search(p) and _block(p)[2] == str(layer))
+        self.block, self.projection = body.get_submodule(_block(path)[1]), body.get_submodule(path)
+        arguments = given if isinstance(given, dict) else {"input_ids": torch.tensor([given])}
+        body.config.use_cache = False
+        (inputs, *self.args), self.kwargs = call_of(self.block, lambda: body(**arguments))
+        self.inputs, self.heads = inputs[0], body.config.num_attention_heads
         weight = self.projection.weight
         weight = weight.T if isinstance(self.projection, torch.nn.Linear) else weight
+        if hasattr(self.block, "layer_scale1"):
+            weight = weight * self.block.layer_scale1.lambda1
         self.output = weight.unflatten(0, (self.heads, -1))
 
     def writes(self, point, place, directions, frozen=None, projected=True):
         """What each head writes at the token where ``place`` is 1, with that token moved by ``point``."""
         moved = self.inputs + place[:, None] * (point @ directions)
-        normed = _normed(self.norm, moved[None], frozen == "norm")
-        with (
-            _calls(self.projection) as calls,
-            Reference({"pattern": "softmax", "gate": "sigmoid"}.get(frozen)),
-        ):
-            self.attention(normed, *self.args, **self.kwargs)
-        heads = (place @ calls[0][0][0][0]).unflatten(0, (self.heads, -1))
+        frozen = {"pattern": "softmax", "gate": "sigmoid", "norm": "rsqrt"}.get(frozen)
+        args, _ = call_of(self.projection, lambda: self.block(moved[None], *self.args, **self.kwargs), frozen)
+        heads = (place @ args[0].flatten(0, -2)).unflatten(0, (self.heads, -1))
         return torch.einsum("hd,hdw->hw", heads, self.output) if projected else heads
 
     def jets(self, directions, tokens=None, *, frozen=None, projected=True):
@@ -105,6 +107,10 @@ class LayerReference:
 
     def curvature(self, directions, tokens=None, **options):
         return gauss_curvature(*self.jets(directions, tokens, **options))
+
+
+def _block(path):
+    return re.match(r"(.*?(\d+))\.", path)
 
 
 def gauss_curvature(jacobian, hessian):

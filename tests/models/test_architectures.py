@@ -10,10 +10,9 @@ from tests.models.zoo import (
     SMALL,
     TEXT,
     random_directions,
-    save_small,
+    small_inputs,
     small_model,
     small_pair,
-    small_tokenizer,
 )
 
 FROZEN = {"curvature": None, "frozen_pattern": "pattern", "frozen_gate": "gate", "frozen_norm": "norm"}
@@ -28,11 +27,11 @@ def assert_agrees(found, expected):
 
 @pytest.mark.parametrize("name", SMALL)
 def test_a_saved_folder_matches_autodiff(name, tmp_path):
-    result = scan(save_small(name, tmp_path), TEXT, tokenizer=small_tokenizer())
-    model, ids = in_float64(small_model(name)), small_tokenizer()(TEXT)["input_ids"]
+    (model := small_model(name)).save_pretrained(tmp_path)
+    result, model = scan(tmp_path, inputs=small_inputs(name)), in_float64(model)
     assert result.layers == ((0, 2) if name.startswith(("qwen3_next", "qwen3_5")) else (0, 1))
     for row, layer in enumerate(result.layers):
-        reference = LayerReference(model, ids, layer)
+        reference = LayerReference(model, small_inputs(name), layer)
         assert_agrees(result.curvature[row], reference.curvature(result.directions[row]))
 
 

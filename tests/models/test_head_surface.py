@@ -15,7 +15,22 @@ def exactly(surface):
     return float(surface.lambdify("scalar_curvature", backend="mpmath", digits=20)([0] * surface.dimension))
 
 
-@pytest.mark.parametrize("name", ["gpt2", "bert", "llama, biases and yarn", "mistral", "qwen3_next", "afmoe"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "gpt2",
+        "bert",
+        "llama, biases and yarn",
+        "mistral",
+        "qwen3_next",
+        "afmoe",
+        "gemma2",
+        "gpt_oss",
+        "deepseek_v3",
+        "t5",
+        "olmo",
+    ],
+)
 def test_it_agrees_with_the_scan(name):
     pair = small_pair(name)
     result = scan(pair, TEXT, layers=0)
@@ -93,6 +108,6 @@ def test_bad_input(changes, message):
 
 def test_a_mismatch_is_refused():
     pair = small_pair("llama")
-    pair[0].model.layers[0].self_attn.scaling *= 2
+    pair[0].model.layers[0].self_attn.v_proj.register_forward_hook(lambda *call: call[-1] + call[-1].mean(1))
     with pytest.raises(ga.GeomattnError, match="mismatch"):
         head_manifold(pair, TEXT, layer=0, head=0, token=3)

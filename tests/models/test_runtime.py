@@ -15,7 +15,7 @@ import torch
 from transformers.integrations import hub_kernels
 from transformers.models.qwen3_next import modeling_qwen3_next
 
-from geomattn.models import function_geometry, head_manifold, load_scan, moving_layer, scan, torch_jet
+from geomattn.models import function_geometry, head_manifold, load_scan, scan, step_jets, torch_jet
 from tests.models.autodiff import Reference, in_float64
 from tests.models.test_function import POINTS, curvature, last_state_of, reverse_mode_curvature, saddle
 from tests.models.test_scanning import PLANE, assert_same
@@ -62,7 +62,7 @@ def test_forked_workers_finish_after_the_parent_has_used_two_threads(tmp_path):
 @pytest.mark.parametrize(("name", "text"), [("gpt2", "the cat"), ("bert", TEXT), ("afmoe", TEXT)])
 def test_a_scan_does_not_use_the_default_device(name, text):
     pair = small_pair(name)
-    moving_layer._probes.cache_clear()
+    step_jets._probes.cache_clear()
     torch_jet.pairs.cache_clear()
     with torch.device("meta"):
         found = scan(pair, text)

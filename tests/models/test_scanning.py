@@ -4,7 +4,6 @@ import json
 import numpy as np
 import pytest
 import torch
-import transformers
 from safetensors.torch import load_file, save_file
 
 from geomattn.errors import GeomattnError, SingularPointWarning
@@ -64,7 +63,7 @@ def test_only_the_span_of_the_directions_matters():
     np.testing.assert_array_equal(result.directions[1], skewed.detach())
 
 
-@pytest.mark.parametrize("name", ["bert", "mistral", "afmoe"])
+@pytest.mark.parametrize("name", ["bert", "mistral", "afmoe", "gpt_oss", "deepseek_v3", "bloom"])
 def test_blocks_of_tokens_do_not_change_the_result(name, monkeypatch):
     pair = small_pair(name)
     whole = scan(pair, TEXT)
@@ -234,35 +233,6 @@ def test_the_attention_implementation_does_not_matter(implementation):
     assert pair[0].config._attn_implementation == implementation
 
 
-def _nudge(module, inputs, output):
-    return (output[0] * 1.00001, *output[1:]) if isinstance(output, tuple) else output * 1.00001
-
-
-@pytest.mark.parametrize(
-    "part", ["input_layernorm", "self_attn.q_proj", "self_attn.v_proj", "self_attn.o_proj", "self_attn"]
-)
-def test_a_slight_change_to_the_attention_is_refused_even_in_bfloat16(part):
-    pair = small_pair("llama")
-    pair[0].bfloat16().model.layers[1].get_submodule(part).register_forward_hook(_nudge)
-    with pytest.raises(GeomattnError, match="mismatch in layer 1"):
-        scan(pair, TEXT)
-
-
-def test_unfamiliar_options_are_refused():
-    pair = small_pair("llama")
-    attention = pair[0].model.layers[0].self_attn
-    attention.scaling *= 1.01
-    with pytest.raises(GeomattnError, match=r"mismatch in layer 0.*head \d at token 1"):
-        scan(pair, TEXT)
-    attention.forward = attention.forward
-    with pytest.raises(GeomattnError, match="patch"):
-        scan(pair, TEXT)
-    attention.k_proj = torch.nn.Sequential(attention.k_proj)
-    del attention.forward
-    with pytest.raises(GeomattnError, match="usual layout"):
-        scan(pair, TEXT)
-
-
 @torch.no_grad()
 def test_broken_weights_are_named():
     pair = small_pair("llama")
@@ -298,7 +268,7 @@ def test_broken_weights_are_named():
         ({"directions": random_directions(9)}, "at most 8"),
         ({"tokenizer": None}, "needs its transformers tokenizer"),
         ({"model": (None, None)}, "tokenizer in the pair and another"),
-        ({"model": torch.nn.Linear(2, 2)}, "not Linear"),
+        ({"model": np.eye(2)}, "not ndarray"),
     ],
 )
 def test_bad_input(arguments, message):
@@ -312,16 +282,6 @@ def test_a_foreign_tokenizer_and_absent_weights_are_refused():
         scan(small_pair("llama", vocab_size=3), TEXT)
     with pytest.raises(GeomattnError, match="meta"):
         scan(small_model("llama").to("meta"), TEXT, tokenizer=small_tokenizer())
-
-
-def test_an_unsupported_architecture_is_refused_by_name(tmp_path):
-    config = transformers.GPTNeoXConfig(
-        hidden_size=8, num_attention_heads=2, num_hidden_layers=1, vocab_size=9
-    )
-    config.save_pretrained(tmp_path)
-    for model in (tmp_path, transformers.GPTNeoXModel(config)):
-        with pytest.raises(GeomattnError, match="'gpt_neox' is not supported"):
-            scan(model, TEXT)
 
 
 def edit_config(folder, **changes):

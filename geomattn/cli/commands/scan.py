@@ -40,6 +40,7 @@ _LAYERS = re.compile(r"(-?[0-9]{1,4})|([0-9]{1,4})[-–]([0-9]{1,4})")
     type=click.Path(path_type=Path),
     help='A file with one text to a line, or .jsonl or a .json list of strings or {"text": ...}.',
 )
+@click.option("--revision", help="With a hub name: a branch, a tag or a commit.")
 @click.option(
     "--layers", multiple=True, help="Such as 0,3,5-7 or -1. By default, all with softmax attention."
 )
