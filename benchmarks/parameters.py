@@ -57,8 +57,8 @@ SMALL: dict[str, Callable[[], object]] = {
 GATE = np.random.default_rng(1).normal(size=(64, 2))
 LARGE: dict[str, Callable[[], object]] = {
     "32 keys, 64 outputs: limit of K as β → 0": lambda: large(scale="beta").at([1, 2]).limit(K, "beta", to=0),
-    "the same as β → ∞": lambda: large(scale="beta").at([1, 2]).limit(K, "beta"),
-    "the same, gated: series of K in α": lambda: (
+    "32 keys, 64 outputs: as β → ∞": lambda: large(scale="beta").at([1, 2]).limit(K, "beta"),
+    "32 keys, 64 gated outputs: series of K in α": lambda: (
         large(gate=GATE, gate_strength="alpha").at([1, 2]).series(K, "alpha")
     ),
 }
