@@ -197,9 +197,11 @@ def outside_pytorch(x):
     return x + 1e-3 * torch.from_numpy(np.sin(x.numpy()))
 
 
+NORMED = functional.rms_norm(X, (WIDTH,), eps=1e-3).numpy()
+
+
 def right_but_for_its_second_derivative(x):
-    start = X.numpy() / np.sqrt((X.numpy() ** 2).mean(-1, keepdims=True) + 1e-3)
-    return x + torch.from_numpy((x.numpy() - start) ** 2 / 10)
+    return x + torch.from_numpy((x.numpy() - NORMED) ** 2 / 100)
 
 
 @pytest.mark.parametrize(
