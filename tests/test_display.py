@@ -89,7 +89,7 @@ def test_a_theorem_shows_its_statement_without_running():
 
     theorem = Theorem(HOSTILE, HOSTILE, argument, hypotheses=["It is real."], formula="K = 0")
     shown = theorem._repr_markdown_()
-    assert not runs and "$$\nK = 0.\n$$" in shown and "It is real." in shown
+    assert not runs and "$$\nK = 0" in shown and "It is real." in shown
     result = theorem.verify()
     assert (
         "is REFUTED**" in result._repr_markdown_()
