@@ -11,11 +11,13 @@ import numpy as np
 import sympy
 
 from geomattn import ops
+from geomattn.attention.display import head_latex
 from geomattn.attention.gate import Gate
 from geomattn.attention.sequence import check_input, require_tokens
 from geomattn.errors import GeomattnError
 from geomattn.numeric.direct import on_any_input
 from geomattn.program.constant import Constant, as_array
+from geomattn.program.moves import is_symbolic, require_known
 from geomattn.program.operations import read_mask, with_mask
 from geomattn.program.steps import Parameters, Primitive, Program, Recorder, Step
 from geomattn.program.structure import Structure
@@ -43,7 +45,7 @@ class BaseHead:
         outputs: int,
         key_size: int,
         fixed_keys: int | None = None,
-        context: Constant | None = None,
+        context: Constant | Traced | None = None,
         scale: object,
         mask: object,
         norm: Layer | None,
@@ -54,12 +56,14 @@ class BaseHead:
         if norm is not None and not callable(norm):
             raise GeomattnError(f"norm must be a function such as LayerNorm(), but got {norm!r:.60}.")
         self._inputs, self._outputs, self._norm = inputs, outputs, norm
-        count = fixed_keys or 1 + (0 if context is None else len(context))
-        self._mask = _read_row(mask, count, "key" if fixed_keys else "token (the moving one last)")
+        self._count = fixed_keys or 1 + (0 if context is None else context.shape[0])
+        self._mask = _read_row(mask, self._count, "key" if fixed_keys else "token (the moving one last)")
         self._has_mask = mask is not None
         # Masked tokens take no part, so they are left out of the algebra.
         self._whole_context = context
-        self._context = context[self._mask[:-1]] if context is not None and self._mask[:-1].any() else None
+        self._context = context
+        if context is not None and not self._mask[:-1].all():
+            self._context = context[self._mask[:-1]] if self._mask[:-1].any() else None
         scale = 1 / sympy.sqrt(key_size) if scale is None else scale
         self._scale = Constant(scale, "scale", ndim=0, symbols=symbols)
         self._gate = Gate.optional(gate, gate_bias, gate_strength, symbols, inputs=inputs, outputs=outputs)
@@ -123,6 +127,9 @@ class BaseHead:
         """
         return Structure(trace(self._output, (self._inputs,)), parameters).rank()
 
+    def _repr_latex_(self) -> str:
+        return head_latex(self)
+
     def _output(self, x: Traced) -> Traced:
         if self._has_own_weights:
             token, context = self._tokens(x, self._context)
@@ -132,7 +139,7 @@ class BaseHead:
             weights, attended = x.like(self.weights(x)), np.ones_like(self._mask)
         return self._gated(token, self._mix(weights, token, context, attended))
 
-    def _tokens(self, x: Traced, context: Constant | None) -> tuple[Traced, Traced | None]:
+    def _tokens(self, x: Traced, context: Constant | Traced | None) -> tuple[Traced, Traced | None]:
         check_input(x, self._inputs, *self._INPUT)
         return self._normed(x), None if context is None else self._normed(x.like(context))
 
@@ -185,9 +192,10 @@ def _with_any_logits(program: Program) -> Program:
 
 
 def _read_row(mask: object, count: int, unit: str) -> np.ndarray:
-    """Which of ``count`` keys may be attended, as booleans."""
+    """Which of ``count`` keys may be attended, as booleans. One True stands for a symbolic count."""
     if mask is None:
-        return np.ones(count, dtype=bool)
+        return np.ones(1 if is_symbolic((count,)) else count, dtype=bool)
+    require_known((count,), "a mask")
     array = read_mask(mask)
     if array.ndim and array.size and not array.any(axis=-1).all():
         raise GeomattnError(f"mask has a fully masked row: no {unit} may be attended. Set an entry to True.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import sympy
 
 from geomattn.program.constant import Constant
+from geomattn.program.traced import Traced
 from geomattn.typeset import SHOWN_ROWS, latex, notebook_display, short_matrix, verbatim_name
 
 if TYPE_CHECKING:
@@ -29,10 +30,10 @@ def head_latex(head: BaseHead) -> str:
     return notebook_display(rows)
 
 
-def _formulas(head: BaseHead) -> tuple[list[str], dict[str, Constant | None]]:
+def _formulas(head: BaseHead) -> tuple[list[str], dict[str, Constant | Traced | None]]:
     own, gate = vars(head), head._gate
     x = "x" if head._norm is None else r"\hat{x}"
-    arrays: dict[str, Constant | None] = {}
+    arrays: dict[str, Constant | Traced | None] = {}
     mixed, weights, notes = r"\mathrm{Attention}" + f"({x})", "", []
     if type(head).__name__ == "Head":
         arrays = {"K": own["_keys"], "V": own["_values"], "g": own["_metric"]}
@@ -69,9 +70,9 @@ def _formulas(head: BaseHead) -> tuple[list[str], dict[str, Constant | None]]:
     return [r", \quad ".join(filter(None, [f"y = {mixed}", weights])), *notes], arrays
 
 
-def _array(letter: str, array: Constant) -> str:
+def _array(letter: str, array: Constant | Traced) -> str:
     is_small = all(isinstance(size, int) and size <= SHOWN_ROWS for size in array.shape)
-    if is_small and (shown := short_matrix(array.exact)):
+    if is_small and isinstance(array, Constant) and (shown := short_matrix(array.exact)):
         return letter if shown == letter else f"{letter} = {shown}"
     sizes = r" \times ".join(latex(sympy.S(size)) for size in array.shape)
     return rf"{letter} \in \mathbb{{R}}^{{{sizes}}}"

@@ -8,12 +8,14 @@ import numpy as np
 import sympy
 
 from geomattn import ops
+from geomattn.attention.projection import read_bias
 from geomattn.attention.sequence import check_input
 from geomattn.errors import GeomattnError
-from geomattn.geometry.maps import read_vector, symbols_in
+from geomattn.geometry.maps import symbols_in
 from geomattn.numeric.direct import on_any_input
 from geomattn.program.constant import Constant, as_array
 from geomattn.program.steps import Parameters
+from geomattn.program.symbolic import is_symbolic_array, read_weights
 from geomattn.program.traced import Traced
 from geomattn.program.tracing import call, states
 
@@ -24,18 +26,18 @@ class Gate:
     def __init__(
         self, weights: object, bias: object, strength: object, symbols: Sequence[sympy.Symbol]
     ) -> None:
-        rows = as_array(weights, "gate")
-        self.weights = Constant(rows[None] if rows.ndim == 1 else rows, "gate", ndim=2, symbols=symbols)
+        rows = read_weights(weights, "gate") if is_symbolic_array(weights) else as_array(weights, "gate")
+        self.weights = read_weights(rows[None] if rows.ndim == 1 else rows, "gate", ndim=2, symbols=symbols)
         self.strength = Constant(
             1 if strength is None else strength, "gate_strength", ndim=0, symbols=symbols
         )
         self.bias = None
         if bias is not None:
-            is_number = not as_array(bias, "gate_bias").ndim
-            self.bias = read_vector([bias] if is_number else bias, "gate_bias", symbols)
-            if len(self.bias) not in (1, len(self.weights)):
+            is_number = not is_symbolic_array(bias) and not as_array(bias, "gate_bias").ndim
+            self.bias = read_bias([bias] if is_number else bias, "gate_bias", symbols)
+            if self.bias.shape[0] not in (1, self.weights.shape[0]):
                 raise GeomattnError(
-                    f"gate_bias has {len(self.bias)} entries, but gate has {len(self.weights)} rows. "
+                    f"gate_bias has {self.bias.shape[0]} entries, but gate has {self.weights.shape[0]} rows. "
                     "Give one bias for each row, or one for all."
                 )
 
@@ -80,7 +82,8 @@ class Gate:
         return y * (opening if strength == 1 else opening * self.strength + (1 - strength))
 
     def is_constant(self, parameters: Parameters) -> bool:
-        return self.strength.exact.item().xreplace(parameters) == 0 or not self.weights.rank_bound(parameters)
+        is_zero = isinstance(self.weights, Constant) and not self.weights.rank_bound(parameters)
+        return is_zero or self.strength.exact.item().xreplace(parameters) == 0
 
 
 class Gated:

@@ -9,7 +9,7 @@ from geomattn.attention.base_head import BaseHead, Layer
 from geomattn.errors import GeomattnError
 from geomattn.geometry.maps import symbols_in
 from geomattn.numeric.direct import on_any_input
-from geomattn.program.constant import Constant
+from geomattn.program.symbolic import read_weights
 from geomattn.program.traced import Traced
 
 
@@ -17,7 +17,7 @@ class Head(BaseHead):
     r"""$y = V^\top a$ with $a = \operatorname{softmax}(\mathrm{scale}\; K g\, q)$, times an optional gate.
 
     Call it on a query, or on a batch of shape ``(..., d)``. Entries may be numbers, SymPy
-    expressions, or formulas in strings.
+    expressions, or formulas in strings. For ``general_manifold``, a whole array may be symbolic.
 
     Parameters
     ----------
@@ -58,14 +58,15 @@ class Head(BaseHead):
         gate_strength: object = None,
     ) -> None:
         symbols = symbols_in(keys, values, scale, metric, gate, gate_bias, gate_strength)
-        all_keys = Constant(keys, "keys", ndim=2, symbols=symbols)
-        self._all_values = Constant(values, "values", ndim=2, symbols=symbols)
+        all_keys = read_weights(keys, "keys", ndim=2, symbols=symbols)
+        self._all_values = read_weights(values, "values", ndim=2, symbols=symbols)
         count, size = all_keys.shape
-        if len(self._all_values) != count:
+        if self._all_values.shape[0] != count:
             raise GeomattnError(
-                f"values has {len(self._all_values)} rows, but keys has {count}. Give one value for each key."
+                f"values has {self._all_values.shape[0]} rows, but keys has {count}. "
+                "Give one value for each key."
             )
-        self._metric = None if metric is None else Constant(metric, "metric", ndim=2, symbols=symbols)
+        self._metric = None if metric is None else read_weights(metric, "metric", ndim=2, symbols=symbols)
         if self._metric is not None and self._metric.shape != (size, size):
             raise GeomattnError(f"metric has shape {self._metric.shape}, but the keys need ({size}, {size}).")
         super().__init__(
@@ -81,7 +82,8 @@ class Head(BaseHead):
             gate_bias=gate_bias,
             gate_strength=gate_strength,
         )
-        self._keys, self._values = all_keys[self._mask], self._all_values[self._mask]
+        attended = slice(None) if self._mask.all() else self._mask
+        self._keys, self._values = all_keys[attended], self._all_values[attended]
 
     @on_any_input
     def __call__(self, query: Traced) -> Traced:
@@ -108,4 +110,4 @@ class Head(BaseHead):
 
     def __repr__(self) -> str:
         gated = "" if self._gate is None else ", gated"
-        return f"<Head of {len(self._mask)} keys of size {self._inputs}, {self._outputs} outputs{gated}>"
+        return f"<Head of {self._count} keys of size {self._inputs}, {self._outputs} outputs{gated}>"

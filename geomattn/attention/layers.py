@@ -15,6 +15,7 @@ from geomattn.geometry.maps import symbols_in
 from geomattn.numeric.direct import on_any_input
 from geomattn.program.constant import Constant
 from geomattn.program.steps import Parameters
+from geomattn.program.symbolic import read_weights
 from geomattn.program.traced import Traced
 from geomattn.program.tracing import call
 
@@ -31,16 +32,16 @@ class MultiHead:
         self._heads = _functions(heads, "heads")
         if not self._heads:
             raise GeomattnError("heads is empty. Give at least one.")
-        self._projection = None if W_O is None else Constant(W_O, "W_O", ndim=2)
+        self._projection = None if W_O is None else read_weights(W_O, "W_O", ndim=2)
 
     @on_any_input
     def __call__(self, x: Traced) -> Traced:
         joined = ops.concatenate([call(head, x) for head in self._heads], axis=-1)
         if self._projection is None:
             return joined
-        if len(self._projection) != joined.shape[-1]:
+        if self._projection.shape[0] != joined.shape[-1]:
             raise GeomattnError(
-                f"W_O has {len(self._projection)} rows, but the heads have {joined.shape[-1]} outputs in "
+                f"W_O has {self._projection.shape[0]} rows, but the heads have {joined.shape[-1]} outputs in "
                 "all. It is applied as y @ W_O; transpose a PyTorch weight."
             )
         return joined @ self._projection
@@ -95,11 +96,11 @@ class RMSNorm:
 
     def __init__(self, *, gain: object = 1, eps: object = 1e-6) -> None:
         symbols = symbols_in(gain, eps)
-        self._gain, self._eps = Constant(gain, "gain", symbols=symbols), _read_eps(eps, symbols)
+        self._gain, self._eps = read_weights(gain, "gain", symbols=symbols), _read_eps(eps, symbols)
 
     @on_any_input
     def __call__(self, x: Traced) -> Traced:
-        return ops.rms_norm(x, _per_channel(self._gain, x), eps=self._eps)
+        return ops.rms_norm(x, _per_channel(self._gain, "gain", x), eps=self._eps)
 
 
 class LayerNorm:
@@ -112,14 +113,16 @@ class LayerNorm:
     def __init__(self, *, gain: object = 1, bias: object = 0, eps: object = 1e-5) -> None:
         symbols = symbols_in(gain, bias, eps)
         self._gain, self._bias = (
-            Constant(gain, "gain", symbols=symbols),
-            Constant(bias, "bias", symbols=symbols),
+            read_weights(gain, "gain", symbols=symbols),
+            read_weights(bias, "bias", symbols=symbols),
         )
         self._eps = _read_eps(eps, symbols)
 
     @on_any_input
     def __call__(self, x: Traced) -> Traced:
-        return ops.layer_norm(x, _per_channel(self._gain, x), _per_channel(self._bias, x), eps=self._eps)
+        return ops.layer_norm(
+            x, _per_channel(self._gain, "gain", x), _per_channel(self._bias, "bias", x), eps=self._eps
+        )
 
 
 def _read_eps(eps: object, symbols: Sequence[sympy.Symbol]) -> Constant:
@@ -129,10 +132,10 @@ def _read_eps(eps: object, symbols: Sequence[sympy.Symbol]) -> Constant:
     return constant
 
 
-def _per_channel(constant: Constant, x: Traced) -> Constant:
+def _per_channel(constant: Constant | Traced, name: str, x: Traced) -> Constant | Traced:
     if constant.shape not in ((), x.shape[-1:]):
         raise GeomattnError(
-            f"{constant.name} has shape {constant.shape}, but the input has shape {x.shape}. "
+            f"{name} has shape {constant.shape}, but the input has shape {x.shape}. "
             "Give one number, or one for each channel."
         )
     return constant

@@ -6,14 +6,15 @@ import numpy as np
 
 from geomattn import ops
 from geomattn.attention.base_head import BaseHead, Layer
-from geomattn.attention.projection import Projection, read_projections
+from geomattn.attention.projection import Projection, read_bias, read_projections
 from geomattn.attention.sequence import check_input, total
 from geomattn.attention.transport.positions import read_positions
 from geomattn.attention.transport.transports import Flat, Rope
 from geomattn.errors import GeomattnError
-from geomattn.geometry.maps import read_vector, symbols_in
+from geomattn.geometry.maps import symbols_in
 from geomattn.numeric.direct import call_on_any, on_any_input
-from geomattn.program.constant import Constant
+from geomattn.program.moves import is_symbolic, require_known
+from geomattn.program.symbolic import read_weights
 from geomattn.program.traced import Traced
 
 
@@ -82,7 +83,7 @@ class SelfAttention(BaseHead):
     ) -> None:
         matrices, biases = (W_Q, W_K, W_V), (b_Q, b_K, b_V)
         symbols = symbols_in(*matrices, *biases, context, scale, gate, gate_bias, gate_strength)
-        tokens = None if context is None else Constant(context, "context", ndim=2, symbols=symbols)
+        tokens = None if context is None else read_weights(context, "context", ndim=2, symbols=symbols)
         self._query, self._key, self._value = read_projections(matrices, biases, symbols, tokens)
         size = self._query.outputs
         super().__init__(
@@ -104,6 +105,8 @@ class SelfAttention(BaseHead):
             )
         self._has_rope, self._has_positions = rope, positions is not None
         self._require_rope(base=base, layout=layout, rotary_size=rotary_size, positions=positions)
+        if rope:
+            require_known((size, self._count), "RoPE")
         self._transport = (
             Rope(size, base=base, layout=layout, rotary_size=rotary_size) if rope else Flat(size)
         )
@@ -111,7 +114,7 @@ class SelfAttention(BaseHead):
         self._transport.check(self._positions)
 
     def __repr__(self) -> str:
-        return f"<SelfAttention of size {self._query.outputs}, on {len(self._mask)} tokens>"
+        return f"<SelfAttention of size {self._query.outputs}, on {self._count} tokens>"
 
     def forward(
         self, tokens: object, positions: object = None, *, mask: object = None, causal: bool = False
@@ -175,6 +178,8 @@ class SelfAttention(BaseHead):
     def _weights(self, token: Traced, context: Traced | None) -> Traced:
         query = self._query(token) * self._scale
         scores = []
+        if context is not None and is_symbolic(context.shape[:1]):
+            return ops.softmax(_all_tokens(token, context) @ (self._key.matrix @ query))
         if self._has_rope:
             if context is not None:
                 places = self._positions[-1:], self._positions[:-1][self._mask[:-1]]
@@ -193,12 +198,20 @@ class SelfAttention(BaseHead):
 
     def _mix(self, weights: Traced, token: Traced, context: Traced | None, attended: np.ndarray) -> Traced:
         # Mixing the tokens before W_V spares projecting each one.
-        terms = [weights[..., -1:] * token] if attended[-1] else []
-        if context is not None:
-            terms.append(weights[..., : len(context)] @ context)
+        if context is not None and is_symbolic(context.shape[:1]):
+            terms = [weights @ _all_tokens(token, context)]
+        else:
+            terms = [weights[..., -1:] * token] if attended[-1] else []
+            if context is not None:
+                terms.append(weights[..., : len(context)] @ context)
         if self._has_own_weights or self._value.bias is None:
             return self._value(total(terms))
         return total(terms) @ self._value.matrix + weights.sum(-1, keepdims=True) * self._value.bias
+
+
+def _all_tokens(token: Traced, context: Traced) -> Traced:
+    """So that a formula for all sizes has one sum over the keys. A batch would copy the context."""
+    return ops.concatenate([context, token[np.newaxis]])
 
 
 class FixedPattern:
@@ -212,14 +225,14 @@ class FixedPattern:
 
     def __init__(self, pattern: object, W_V: object, context: object) -> None:
         symbols = symbols_in(pattern, W_V, context)
-        self._context = Constant(context, "context", ndim=2, symbols=symbols)
+        self._context = read_weights(context, "context", ndim=2, symbols=symbols)
         self._value = Projection("V", W_V, None, symbols)
         self._value.require_inputs(self._context)
-        weights = read_vector(pattern, "pattern", symbols)
-        if len(weights) != len(self._context) + 1:
+        weights = read_bias(pattern, "pattern", symbols)
+        if weights.shape[0] != self._context.shape[0] + 1:
             raise GeomattnError(
-                f"pattern has {len(weights)} weights, but needs {len(self._context) + 1}: one for each "
-                "token of the context, and the last for the moving token."
+                f"pattern has {weights.shape[0]} weights, but needs {self._context.shape[0] + 1}: one for "
+                "each token of the context, and the last for the moving token."
             )
         self._others, self._own = weights[:-1], weights[-1]
 
@@ -239,7 +252,7 @@ class Mixture:
     """
 
     def __init__(self, values: object) -> None:
-        self._values = Constant(values, "values", ndim=2)
+        self._values = read_weights(values, "values", ndim=2)
 
     @on_any_input
     def __call__(self, a: Traced) -> Traced:
@@ -252,7 +265,7 @@ class Mixture:
         >>> Mixture([[0], [1], [2]]).weights([0.25, 0.125])
         array([0.625, 0.25 , 0.125])
         """
-        if a.shape[-1:] == (len(self._values),):
+        if a.shape[-1:] == (self._values.shape[0],):
             return a
-        check_input(a, len(self._values) - 1, "the weights", "values")
+        check_input(a, self._values.shape[0] - 1, "the weights", "values")
         return ops.concatenate([1 - a.sum(-1, keepdims=True), a], axis=-1)

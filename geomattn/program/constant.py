@@ -167,6 +167,8 @@ def _unwrapped(entries: Any, name: str) -> object:
     if isinstance(entries, Constant):
         return entries.entries
     if isinstance(entries, sympy.MatrixExpr) and not isinstance(entries, sympy.MatrixBase):
+        if not all(sympy.S(size).is_Integer for size in entries.shape):
+            raise GeomattnError(f"{name} has the symbolic shape {entries.shape}. Here it needs known sizes.")
         entries = entries.as_explicit()
     if hasattr(entries, "detach"):  # a PyTorch tensor, perhaps on a device or in bfloat16
         tensor = entries.detach().cpu()

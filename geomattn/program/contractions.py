@@ -9,7 +9,7 @@ import numpy as np
 
 from geomattn.errors import GeomattnError
 from geomattn.exact import linear
-from geomattn.program.moves import read_axes
+from geomattn.program.moves import read_axes, require_known
 from geomattn.program.operations import total
 from geomattn.program.traced import Traced
 
@@ -82,6 +82,7 @@ def _on_diagonals(x: Traced, labels: Labels) -> tuple[Traced, Labels]:
     sizes = dict(zip(labels, x.shape))
     if tuple(sizes[label] for label in labels) != x.shape:
         raise GeomattnError(f"a diagonal of shape {x.shape} runs over axes of different sizes.")
+    require_known(x.shape, "to take a diagonal")
     grids = dict(zip(distinct, np.indices([sizes[label] for label in distinct], sparse=True)))
     return x[tuple(grids[label] for label in labels)], distinct
 
@@ -148,4 +149,5 @@ def _side(matrix: Traced) -> int:
         raise GeomattnError(
             f"only a square matrix has an inverse or a determinant, not shape {matrix.shape}."
         )
+    require_known(matrix.shape[-1:], "an inverse or a determinant")
     return matrix.shape[-1]

@@ -64,6 +64,11 @@ def is_symbolic(shape: Shape) -> bool:
     return not all(isinstance(size, int) for size in shape)
 
 
+def require_known(shape: Shape, what: str) -> None:
+    if is_symbolic(shape):
+        raise GeomattnError(f"{what} needs known sizes, and not {shape}: it has no formula for all sizes.")
+
+
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's rule. A symbolic size matches only itself, and 1."""
     if all(shape in (shapes[0], ()) for shape in shapes):
@@ -116,6 +121,7 @@ def _index_array(item: object) -> np.ndarray:
 
 def places(shape: Shape, start: int = 0) -> np.ndarray:
     """The entries' numbers, in which a move shows where each entry goes."""
+    require_known(shape, "to pick, mask or assign single entries")
     return np.arange(start, start + math.prod(shape)).reshape(shape)
 
 
@@ -123,19 +129,52 @@ def _takes_all(item: object) -> bool:
     return item is None or item is Ellipsis or (isinstance(item, slice) and item == slice(None))
 
 
+def index_items(shape: Shape, index: tuple[Any, ...]) -> list[Any]:
+    """An item for each axis, and None for each new one."""
+    used = sum(item is not None and item is not Ellipsis for item in index)
+    if used > len(shape):
+        raise GeomattnError(f"an array of shape {shape} takes no more than {len(shape)} indices.")
+    whole = index if any(item is Ellipsis for item in index) else (*index, Ellipsis)
+    return [
+        x for item in whole for x in ([slice(None)] * (len(shape) - used) if item is Ellipsis else [item])
+    ]
+
+
+def window(item: object, size: Any) -> Shape | None:
+    """The offset and length of the run that an index takes, if it takes one at every value of the size.
+
+    So of N + 1 entries it may take the first or last, or the others, but of N entries only all.
+    """
+    if isinstance(item, slice) and item.step in (None, 1):
+        ends = item.indices(size)[:2] if isinstance(size, int) else (item.start or 0, item.stop)
+        start, stop = (size if end is None else _from_start(end, size) for end in ends)
+    elif isinstance(item, int | np.integer | sympy.Expr) and not isinstance(item, bool):
+        start = _from_start(item, size)
+        stop = start + 1
+    else:
+        return None
+    counts = [sympy.expand(run).as_coefficients_dict().values() for run in (start, stop - start, size - stop)]
+    is_run = stop != start and all(count.is_Integer and count >= 0 for each in counts for count in each)
+    return read_shape([start, stop - start]) if is_run else None
+
+
+def _from_start(place: Any, size: Any) -> Any:
+    return place + size if sympy.S(place).could_extract_minus_sign() else place
+
+
 def _indexed(shape: Shape, index: tuple[Any, ...]) -> Shape:
     if not is_symbolic(shape):
         return np.shape(np.broadcast_to(False, shape)[index])
-    used = sum(item is not None and item is not Ellipsis for item in index)
-    whole = index if any(item is Ellipsis for item in index) else (*index, Ellipsis)
-    items = [
-        x for item in whole for x in ([slice(None)] * (len(shape) - used) if item is Ellipsis else [item])
-    ]
     sizes = iter(shape)
     result: list[object] = []
-    for item in items:
+    for item in index_items(shape, index):
         size = 1 if item is None else next(sizes)
-        if not _takes_all(item) and (is_symbolic((size,)) or not isinstance(item, int | slice)):
+        if _takes_all(item):
+            result.append(size)
+        elif isinstance(size, int) and isinstance(item, int | slice):
+            result += np.empty(size, bool)[item].shape
+        elif (run := window(item, size)) is not None:
+            result += run[1:] if isinstance(item, slice) else []
+        else:
             raise GeomattnError(f"the index {item} picks entries, so it needs known sizes, and not {shape}.")
-        result += [size] if _takes_all(item) else np.empty(size, bool)[item].shape
     return tuple(result)

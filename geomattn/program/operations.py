@@ -11,7 +11,7 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.program.constant import as_array
-from geomattn.program.moves import places, read_axes
+from geomattn.program.moves import places, read_axes, require_known
 from geomattn.program.steps import StatedBounds
 from geomattn.program.traced import Axes, Picking, Traced, find_traced
 
@@ -91,6 +91,7 @@ def product(x: Traced, axis: Axes = None, *, keepdims: bool = False) -> Traced:
 
 def cumsum(x: Traced, axis: int | None = None) -> Traced:
     rows, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
+    require_known((rows.shape[axis],), "a running sum")
     return (rows.swapaxes(axis, -1) @ np.tri(rows.shape[axis]).T).swapaxes(axis, -1)
 
 
@@ -115,6 +116,7 @@ def moveaxis(x: Traced, source: Axes, destination: Axes) -> Traced:
 def sort(x: Traced, axis: int | None = -1) -> Traced:
     """Batcher's network: about log² n rounds, in each of which pairs of entries trade places if need be."""
     rows, axis = (x.reshape(-1), 0) if axis is None else (x.swapaxes(axis, -1), axis)
+    require_known(rows.shape[-1:], "to sort")
     count = rows.shape[-1]
     own = np.arange(count)
     for level in range((count - 1).bit_length()):

@@ -132,6 +132,10 @@ def _move(step: Step, operands: Operands) -> _Dependence:
     if step.option.kind == "reshape" and is_symbolic(step.shape):
         before, after = ([size for size in x.shape if size != 1] for x in (step.operands[0], step))
         _require(before == after)  # otherwise where an entry goes depends on the sizes
+    if step.option.kind == "index" and is_symbolic(step.operands[0].shape):
+        _require(step.option.keeps_order)
+    if step.option.kind == "concatenate":
+        _require(not is_symbolic(step.shape))
     move = (
         Move(step.option.kind, _sample(step)) if step.option.kind in ("reshape", "broadcast") else step.option
     )

@@ -19,6 +19,7 @@ import numpy as np
 
 from geomattn.program.numpy_rules import RULES
 from geomattn.program.operations import lifted
+from geomattn.program.symbolic import Size
 from geomattn.program.traced import Traced, find_traced
 
 Function = Callable[..., Any]
@@ -148,6 +149,8 @@ def _stand_in(
     def stand_in(*arguments: object, **options: object) -> object:
         if rule is not None and is_users(sys._getframe(1)) and find_traced(arguments[:1]) is not None:
             return rule(*lifted(arguments[0]), *arguments[1:], **options)
+        if len(arguments) == 1 and isinstance(arguments[0], Size) and original.__name__ in ("sqrt", "log"):
+            return getattr(arguments[0], original.__name__)()
         result = original(*arguments, **options)
         return result if after is None else after(result)
 

@@ -22,7 +22,7 @@ Parameters = Mapping[sympy.Symbol, sympy.Expr]
 class Primitive(Enum):
     """Each comment gives the operands, and then the step's option. Operands broadcast as in NumPy."""
 
-    INPUT = auto()  # none; which input it is
+    INPUT = auto()  # none; which input it is, by number or as an ArraySymbol
     CONSTANT = auto()  # none; a Constant
     FORMULAS = auto()  # a vector; Formulas in its entries
     MOVE = auto()  # one or more arrays; a Move, which only rearranges their entries
@@ -47,6 +47,14 @@ class Along(NamedTuple):
 
     axis: int
     mask: np.ndarray | None = None
+
+
+class ArraySymbol(NamedTuple):
+    """An array of unknown entries, which only a formula for all sizes can hold."""
+
+    name: str
+    shape: Shape
+    is_symmetric: bool = False
 
 
 class StatedBounds(NamedTuple):

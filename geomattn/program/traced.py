@@ -27,8 +27,12 @@ _VANISHING = ("exp", "sigmoid", "softplus", "relu")
 class Tracer(Recorder):
     """Records one run of a function, and keeps a frozen copy of each array that the function reads."""
 
-    def __init__(self) -> None:
+    # Whether its arrays are symbolic ones, which belong to no run. See symbolic.py.
+    is_unbound = False
+
+    def __init__(self, *, takes_symbolic_arrays: bool = False) -> None:
         super().__init__()
+        self.takes_symbolic_arrays = takes_symbolic_arrays
         self._constants: dict[tuple[bytes, np.dtype, Shape], Constant] = {}
         # Whether a library asked for plain numbers. See stand_ins.py.
         self.was_converted = self.has_stand_ins = False
@@ -44,6 +48,10 @@ class Tracer(Recorder):
         return self._constants[key]
 
 
+class ConversionError(GeomattnError):
+    """A library asked a traced array for plain numbers, or for a length that is a symbol."""
+
+
 class _Entries(NamedTuple):
     """``masked`` marks the entries that are −∞, whatever the step holds there. None marks none."""
 
@@ -56,6 +64,7 @@ class Traced:
 
     # numpy_rules.py fills these in: what a call of NumPy gives, and the methods that share its rules.
     in_numpy: ClassVar[Callable[[str, Any, Sequence[object], dict[str, Any]], Any]]
+    from_matrix: ClassVar[Callable[[Any], Traced]]  # from symbolic.py
     sum: ClassVar[Callable[..., Traced]]
     mean: ClassVar[Callable[..., Traced]]
     dtype = np.dtype(float)
@@ -129,9 +138,18 @@ class Traced:
     def like(self, other: object) -> Traced:
         """Anything that a map may combine with this array, as a traced array."""
         if isinstance(other, Traced):
-            if other.tracer is not self.tracer:
+            if other.tracer is self.tracer or self.tracer.is_unbound:
+                return other
+            if not other.tracer.is_unbound:
                 raise GeomattnError("the map uses an array that it kept from an earlier call. Keep none.")
-            return other
+            if not self.tracer.takes_symbolic_arrays:
+                raise GeomattnError(
+                    "the map uses a symbolic array, which holds no numbers. "
+                    "Give the map to general_manifold, and then the array's value to subs."
+                )
+            return Traced(self.tracer, *other._entries).typed_as(other)
+        if is_symbolic_matrix(other):
+            return self.like(Traced.from_matrix(other))
         if type(other) in (int, float) and other != -math.inf:
             other = _number(other)
         if isinstance(other, Constant):
@@ -163,6 +181,8 @@ class Traced:
     def _next(
         self, primitive: Primitive, operands: Sequence[Traced], shape: Shape, option: object = None
     ) -> Traced:
+        if self.tracer.is_unbound and (live := [x for x in operands if not x.tracer.is_unbound]):
+            return live[0]._next(primitive, [live[0].like(x) for x in operands], shape, option)
         return Traced(self.tracer, self.tracer.step(primitive, [x.step for x in operands], shape, option))
 
     def _entrywise(self, primitive: Primitive, *others: object, option: object = None) -> Traced:
@@ -170,10 +190,12 @@ class Traced:
         return self._next(primitive, operands, broadcast(*(x.shape for x in operands)), option)
 
     def _masking(self, masked: np.ndarray) -> Traced:
+        moves.require_known(self.shape, "a mask")
         return Traced(self.tracer, self.step, np.broadcast_to(masked, self.shape))
 
     @property
     def _mask(self) -> np.ndarray:
+        moves.require_known(self.shape, "a mask")
         return np.broadcast_to(False, self.shape) if self.masked is None else self.masked
 
     # Moves
@@ -239,7 +261,9 @@ class Traced:
         if not self.shape:
             raise TypeError("a single value has no length")
         if moves.is_symbolic(self.shape[:1]):
-            raise GeomattnError(f"a loop or len needs a known size, but this is {self.shape[0]}. Use shape.")
+            raise ConversionError(
+                f"a loop or len needs a known size, but this is {self.shape[0]}. Use shape."
+            )
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Traced]:
@@ -548,7 +572,11 @@ class Traced:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.constant is not None:
             return np.array(self.constant.entries, dtype=dtype)
-        if not self.tracer.has_stand_ins or np.dtype(dtype or object) != object:
+        if (
+            not self.tracer.has_stand_ins
+            or np.dtype(dtype or object) != object
+            or moves.is_symbolic(self.shape)
+        ):
             self.refuse_conversion()
         self.tracer.was_converted = True
         return object_array(self.reshape(-1), self.shape)
@@ -558,7 +586,12 @@ class Traced:
 
     def refuse_conversion(self) -> NoReturn:
         self.tracer.was_converted = True
-        raise GeomattnError(
+        if self.tracer.is_unbound:
+            raise ConversionError(
+                f"a symbolic array of shape {self.shape} holds no numbers, and here numbers are needed. "
+                "Give an array of known size."
+            )
+        raise ConversionError(
             "a map cannot turn its input into plain numbers, and so cannot write into a NumPy array that "
             "it neither made nor copied. Start from a copy, write a = a + x for a += x, or drop float()."
         )
@@ -579,7 +612,12 @@ class Traced:
         )
 
     def __repr__(self) -> str:
-        return f"<a traced array of shape {self.shape}>"
+        return f"<a {'symbolic' if self.tracer.is_unbound else 'traced'} array of shape {self.shape}>"
+
+
+def is_symbolic_matrix(value: Any) -> bool:
+    """Whether it is a SymPy matrix whose shape holds a symbol."""
+    return isinstance(value, sympy.MatrixExpr) and not all(sympy.S(size).is_Integer for size in value.shape)
 
 
 def find_traced(nested: object) -> Traced | None:

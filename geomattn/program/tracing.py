@@ -15,15 +15,18 @@ from geomattn.program.operations import Fixed
 from geomattn.program.recognition import recognised
 from geomattn.program.stand_ins import is_users, is_users_module, standing_in, traceable
 from geomattn.program.steps import Primitive, Program, StatedBounds
-from geomattn.program.traced import Traced, Tracer
+from geomattn.program.traced import ConversionError, Traced, Tracer
 
 # An object that the map makes is a new namespace in each run, so the search for namespaces needs an end.
 _MAX_RUNS = 32
 
 
-def trace(function: Callable[..., object], *shapes: Shape) -> Program:
-    """The program of a function of one array for each shape. A size may be a SymPy symbol."""
-    tracer = Tracer()
+def trace(function: Callable[..., object], *shapes: Shape, for_all_sizes: bool = False) -> Program:
+    """The program of a function of one array for each shape. A size may be a SymPy symbol.
+
+    Only ``for_all_sizes`` may the function use symbolic arrays.
+    """
+    tracer = Tracer(takes_symbolic_arrays=for_all_sizes)
     inputs = [Traced(tracer, tracer.step(Primitive.INPUT, [], shape, i)) for i, shape in enumerate(shapes)]
     try:
         return recognised(Program(call(function, *inputs).step))
@@ -57,7 +60,7 @@ def _with_stand_ins_if_needed(function: Callable[..., object], inputs: Sequence[
             frames = [frame for frame, _ in _users_frames(error)]
             met = {id(each): each for frame in frames for each in _namespaces(frame)}
             is_stuck = tracer.has_stand_ins and (met.keys() <= namespaces.keys() or runs > _MAX_RUNS)
-            if not tracer.was_converted or (is_stuck and allocators):
+            if not (tracer.was_converted or isinstance(error, ConversionError)) or (is_stuck and allocators):
                 raise
             # Arrays of zeros are replaced last, as the map may hand one to a function that has no rule.
             allocators, namespaces = allocators or is_stuck, namespaces | met
