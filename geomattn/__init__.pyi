@@ -25,6 +25,8 @@ from .errors import GeomattnError as GeomattnError
 from .errors import SingularPointWarning as SingularPointWarning
 from .errors import WorkLimitError as WorkLimitError
 from .families import fisher_rao as fisher_rao
+from .geometry.general.manifold import GeneralManifold as GeneralManifold
+from .geometry.general.manifold import general_manifold as general_manifold
 from .geometry.geodesics.geodesic import Geodesic as Geodesic
 from .geometry.manifold import Manifold as Manifold
 from .geometry.map_manifolds import output_manifold as output_manifold
@@ -32,5 +34,8 @@ from .geometry.map_manifolds import weight_manifold as weight_manifold
 from .geometry.tensors.contraction import contract as contract
 from .geometry.tensors.tensor import Tensor as Tensor
 from .geometry.verdict import Verdict as Verdict
+from .indexed.formula import Formula as Formula
+from .indexed.identity import prove_identity as prove_identity
+from .program.symbolic import symbolic_array as symbolic_array
 
 __version__: str

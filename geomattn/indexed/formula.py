@@ -37,6 +37,15 @@ class Formula:
         What each name stands for, in an order in which each uses only earlier ones.
     lines
         The equations that state the result, each a pair of SymPy objects.
+
+    Examples
+    --------
+    >>> import geomattn as ga
+    >>> W = ga.symbolic_array("W", "m d")
+    >>> ga.general_manifold(lambda q: ga.ops.sigmoid(W @ q), "d").jacobian
+    J[i, a] = s[i]*(1 - s[i])*W[i, a]
+    where
+      s[i] = sigmoid(sum_a(W[i, a]*q[a]))
     """
 
     def __init__(
@@ -51,11 +60,25 @@ class Formula:
 
     @property
     def definitions(self) -> Mapping[sympy.Basic, sympy.Basic]:
-        """Each name, and what it stands for."""
+        """Each name, and what it stands for.
+
+        >>> import geomattn as ga
+        >>> dict(ga.general_manifold(ga.ops.exp, "d").output.definitions)
+        {E[a]: exp(q[a])}
+        """
         return MappingProxyType(self._definitions)
 
     def latex(self) -> str:
-        """An ``aligned`` block: the result, and then the definitions."""
+        r"""An ``aligned`` block: the result, and then the definitions.
+
+        >>> import geomattn as ga
+        >>> print(ga.general_manifold(lambda q: q * (q @ q), "d").output.latex())
+        \begin{aligned}
+        \mu_{a} &= u \, q_{a} \\
+        & \text{where} \\
+        u &= \sum_{a} q_{a}^{2}
+        \end{aligned}
+        """
         rows = [*map(self._reading.latex, self.lines)]
         if self._definitions:
             rows += [r"& \text{where}", *map(self._reading.latex, self._definitions.items())]
@@ -65,6 +88,11 @@ class Formula:
         """The formula as it is printed, in NumPy, as a function of points of shape ``(..., n)``.
 
         It is plain floating point. The manifold's own ``lambdify`` keeps the accuracy promise.
+
+        >>> import geomattn as ga
+        >>> ga.general_manifold(lambda q: q**3, "d").jacobian.lambdify(parameters={"d": 2})([1, 2])
+        array([[ 3.,  0.],
+               [ 0., 12.]])
         """
         return self._reading.function(self, parameters)
 

@@ -22,8 +22,8 @@ MAX_DIGITS = 30
 
 _SPACE = re.compile(r"(?:\s|\{\}|\\[,;:! ]|\\(?:left|right|quad)(?![A-Za-z]))*")
 _LETTER = r"(?:\\[A-Za-z]+|[A-Za-zΑ-Ωα-ωϑϕϵ])"
-_NAME = rf"{_LETTER}[A-Za-z0-9]*"
-_INDEX = rf"{_LETTER}[0-9]*'*"
+NAME = rf"{_LETTER}[A-Za-z0-9]*"
+INDEX = rf"{_LETTER}[0-9]*'*"
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?|\.[0-9]+"
 _DERIVATIVE = r"∇|∂|\\?(?:nabla|partial)(?![A-Za-z0-9])"
 _SPELLED = r"\s*(alpha|beta|gamma|lambda|mu|nu|rho|sigma)(?![A-Za-z])"
@@ -130,7 +130,9 @@ class _Indices:
             yield weight, tuple(indices)
 
 
-class _Parser:
+class Scanner:
+    """A place in some index notation, and the reading of its numbers."""
+
     def __init__(self, text: str) -> None:
         self.text, self.position, self.depth = plain_signs(text), 0, 0
 
@@ -149,10 +151,36 @@ class _Parser:
         self.position = match.end() if match else self.position
         return match and match.group()
 
+    def number(self) -> Fraction | None:
+        if self.take(r"\\[td]?frac(?![A-Za-z])"):
+            parts = self.take(rf"\{{(?:{_NUMBER})\}}\{{(?:{_NUMBER})\}}|[0-9]{{2}}")
+            if parts is None:
+                self.expected(r"two numbers, as in \frac{1}{2},")
+            top, bottom = re.findall(_NUMBER, parts) if "{" in parts else list(parts)
+            return self.fraction(top) / self.nonzero(self.fraction(bottom))
+        digits = self.take(_NUMBER)
+        if digits and self.take("[eE][-+]?[0-9]", adjacent=True):
+            self.refuse("a number cannot have an exponent here. Write it out, or pass it by name.")
+        return None if digits is None else self.fraction(digits)
+
+    def fraction(self, digits: str) -> Fraction:
+        if len(digits) > MAX_DIGITS:
+            self.refuse(f"a number has more than the limit of {MAX_DIGITS} digits. Pass it by name.")
+        return Fraction(digits)
+
+    def divisor(self) -> Fraction:
+        number = self.number()
+        return self.expected("a number to divide by") if number is None else self.nonzero(number)
+
+    def nonzero(self, number: Fraction) -> Fraction:
+        return number or self.refuse("it divides by zero.")
+
+
+class _Parser(Scanner):
     def formula(self) -> Formula:
         name, left = None, _Indices()
         if "=" in self.text:
-            name = _plain(self.take(_NAME) or self.expected("the result's name"))
+            name = plain_word(self.take(NAME) or self.expected("the result's name"))
             if self.scripts(left)[1] or left.brackets:
                 self.refuse("the left side only names and orders the indices. Move the rest to the right.")
             if not self.take("="):
@@ -227,30 +255,6 @@ class _Parser:
                 )
         return tuple(index for index in indices if counts[index.name] == 1)
 
-    def number(self) -> Fraction | None:
-        if self.take(r"\\[td]?frac(?![A-Za-z])"):
-            parts = self.take(rf"\{{(?:{_NUMBER})\}}\{{(?:{_NUMBER})\}}|[0-9]{{2}}")
-            if parts is None:
-                self.expected(r"two numbers, as in \frac{1}{2},")
-            top, bottom = re.findall(_NUMBER, parts) if "{" in parts else list(parts)
-            return self.fraction(top) / self.nonzero(self.fraction(bottom))
-        digits = self.take(_NUMBER)
-        if digits and self.take("[eE][-+]?[0-9]", adjacent=True):
-            self.refuse("a number cannot have an exponent here. Write it out, or pass it by name.")
-        return None if digits is None else self.fraction(digits)
-
-    def fraction(self, digits: str) -> Fraction:
-        if len(digits) > MAX_DIGITS:
-            self.refuse(f"a number has more than the limit of {MAX_DIGITS} digits. Pass it by name.")
-        return Fraction(digits)
-
-    def divisor(self) -> Fraction:
-        number = self.number()
-        return self.expected("a number to divide by") if number is None else self.nonzero(number)
-
-    def nonzero(self, number: Fraction) -> Fraction:
-        return number or self.refuse("it divides by zero.")
-
     def factor(self, indices: _Indices) -> Factor | None:
         self.depth += 1
         if self.depth > MAX_NESTING:
@@ -268,9 +272,9 @@ class _Parser:
             if not self.take(r"\)"):
                 self.expected("')'")
             factor = Group(terms, tuple(indices.add(index) for index in terms[0].free))
-        elif name := self.take(_NAME):
+        elif name := self.take(NAME):
             slots, derivatives = self.scripts(indices)
-            factor = Operand(_plain(name), slots)
+            factor = Operand(plain_word(name), slots)
             for slot in derivatives:
                 factor = Derivative(True, slot, factor)
         self.depth -= 1
@@ -285,13 +289,13 @@ class _Parser:
             braced, count = self.take(r"\{"), len(indices.written)
             if word := re.compile(_SPELLED).match(self.text, self.position):
                 self.refuse(f"a Greek index needs a backslash, \\{word[1]}. Put spaces between Latin ones.")
-            while mark := self.take(rf"{_INDEX}|[][()|;]" if braced else _INDEX, adjacent=not braced):
+            while mark := self.take(rf"{INDEX}|[][()|;]" if braced else INDEX, adjacent=not braced):
                 if mark == ";":
                     slots = derivatives
                 elif mark in "()[]|":
                     self.bracket(mark, script, indices)
                 else:
-                    slots.append(indices.add(Index(_plain(mark), script == "^")))
+                    slots.append(indices.add(Index(plain_word(mark), script == "^")))
             if len(indices.written) == count or (braced and not self.take(r"\}")):
                 if self.take(","):
                     self.refuse("a comma may part indices or mean a derivative. Use spaces, or ∂_a.")
@@ -312,7 +316,7 @@ class _Parser:
             self.refuse(f"{mark!r} at character {self.position} pairs with nothing on its side, or nests.")
 
 
-def _plain(name: str) -> str:
+def plain_word(name: str) -> str:
     return plain_name(name.removeprefix("\\"))
 
 

@@ -1,0 +1,1 @@
+"""Manifolds whose sizes are symbols: their formulas in index notation, their instances, and verdicts."""

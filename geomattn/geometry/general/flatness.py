@@ -1,0 +1,131 @@
+"""A verdict for all sizes: a proof that holds for each, or one size at which the manifold is curved."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+from dataclasses import replace
+
+import sympy
+
+from geomattn.errors import GeomattnError
+from geomattn.exact.work import QUICK_WORK
+from geomattn.geometry.general.instance import GeneralSetting
+from geomattn.geometry.general.quantities import Geometry, OutputGeometry
+from geomattn.geometry.verdict import Verdict
+from geomattn.indexed.atoms import Applied, inside, is_never_negative
+from geomattn.indexed.normal_form import proves_zero
+from geomattn.indexed.unknowns import plain
+from geomattn.program.steps import Primitive, Step
+
+# For the sizes that make up the point, and for all others.
+_TRIALS = ((2, 4), (3, 5), (1, 3))
+_LINEAR = (
+    Primitive.ADD,
+    Primitive.MULTIPLY,
+    Primitive.MATMUL,
+    Primitive.NEGATE,
+    Primitive.SUM,
+    Primitive.MOVE,
+)
+
+
+def decide(setting: GeneralSetting, geometry: Geometry) -> Verdict:
+    unknowns, n = setting.unknowns, geometry.size
+    is_smooth = not any(
+        isinstance(x, Applied) and x.name in ("step", "sign") for x in inside([geometry.output])
+    )
+    scope = "This holds for all sizes and values" + ("." if is_smooth else ", off the map's kinks.")
+    if isinstance(geometry, OutputGeometry) and proves_zero(
+        geometry.second_derivative, (geometry.outputs, n, n)
+    ):
+        return Verdict(
+            "flat", f"The second derivatives vanish, so the image is affine. {scope}", method="affine"
+        )
+    hull = unknowns.value(_hull(setting)) if isinstance(geometry, OutputGeometry) else None
+    own = {symbol.name for symbol in n.free_symbols}
+    sizes = [name for name in unknowns.open if name in unknowns.sizes]
+    trials = [
+        {name: pair[name not in own] for name in sizes} for pair in _TRIALS[: len(_TRIALS) if sizes else 1]
+    ]
+    verdicts = []
+    for trial in trials:
+        if (verdict := _at_random(setting, trial)).status == "curved":
+            return _smallest(setting, trial, verdict, hull if is_smooth else None)
+        verdicts.append((verdict, unknowns.given(trial).value(n)))
+    # Where the rank is lower the metric has no inverse, and the proofs below say nothing of the image.
+    is_regular = is_smooth and all(verdict.rank == size for verdict, size in verdicts)
+    scope = f"This holds for all sizes and values, wherever det g ≠ 0. It says nothing of a rank below {n}."
+    if is_regular and hull is not None and is_never_negative(unknowns.value(n) - hull):
+        reason = (
+            f"The outputs lie in an affine space of dimension at most {hull}, which a map of rank {n} fills."
+        )
+        return Verdict("flat", f"{reason} {scope}", method="hull")
+    if is_regular and proves_zero(geometry.riemann_lowered, (n,) * 4):
+        return Verdict("flat", f"The normal form of the Riemann tensor is 0. {scope}", method="exact")
+    tried = "; ".join(
+        f"{verdict.status} at {_listed(trial)}" for trial, (verdict, _) in zip(trials, verdicts)
+    )
+    return Verdict(
+        "undecided",
+        f"No proof for all sizes was found. With random values it is {tried}. Try others with subs.",
+    )
+
+
+def _at_random(setting: GeneralSetting, sizes: dict[str, int]) -> Verdict:
+    """With the values that it used among its parameters."""
+    with contextlib.suppress(GeomattnError):  # such as a degenerate metric of weights
+        sized = setting.unknowns.given(sizes)
+        covariance = [setting.covariance.output.option] if setting.covariance else []
+        positive = [*sized.scalars, *(getattr(array, "name", "") for array in covariance)]
+        drawn = sized.drawn(random.Random(0), positive=positive)
+        verdict = replace(setting, unknowns=drawn).instance(work_limit=QUICK_WORK).flatness()
+        values = {name: entries.exact.tolist() for name, entries in drawn.entries.items()}
+        return replace(verdict, parameters={**drawn.numbers, **values, **verdict.parameters})
+    return Verdict("undecided", "")
+
+
+def _smallest(
+    setting: GeneralSetting, sizes: dict[str, int], verdict: Verdict, hull: sympy.Expr | None
+) -> Verdict:
+    """Each size is lowered for as long as the manifold stays curved."""
+    for name in sizes:
+        while sizes[name] > 1:
+            smaller = sizes | {name: sizes[name] - 1}
+            known = setting.unknowns.given(smaller)
+            is_filled = hull is not None and known.value(hull) <= known.value(setting.point.shape[0])
+            if is_filled or (found := _at_random(setting, smaller)).status != "curved":
+                break
+            sizes, verdict = smaller, found
+    n = setting.unknowns.value(setting.point.shape[0])
+    reason = (
+        f"It is curved at {_listed(sizes)}, with the values in the verdict's parameters. {verdict.reason}"
+    )
+    if hull is not None and not (hull - n).is_number:
+        reason += f" If {hull} ≤ {n}, it is flat wherever det g ≠ 0."
+    return replace(verdict, reason=reason)
+
+
+def _listed(sizes: dict[str, int]) -> str:
+    return ", ".join(f"{name} = {size}" for name, size in sizes.items()) or "its sizes"
+
+
+def _hull(setting: GeneralSetting) -> sympy.Expr:
+    """A bound on the dimension of the outputs' affine hull, from the steps that are an affine map away."""
+    moving: set[Step] = set()
+    for step in setting.program.steps:
+        if (step.primitive is Primitive.INPUT and step.option == 0) or not moving.isdisjoint(step.operands):
+            moving.add(step)
+    step, bounds = setting.program.output, []
+    while True:
+        size = plain(sympy.Mul(*step.shape))
+        bounds.append(
+            size - size / plain(step.shape[step.option.axis]) if step.primitive is Primitive.SOFTMAX else size
+        )
+        inner = [operand for operand in step.operands if operand in moving]
+        is_scaled = step.primitive is Primitive.DIVIDE and step.operands[1] not in moving
+        if len(inner) != 1 or not (step.primitive in _LINEAR or is_scaled):
+            break
+        (step,) = inner
+    n = setting.unknowns.value(plain(setting.point.shape[0]))
+    return next((x for x in bounds if is_never_negative(n - setting.unknowns.value(x))), bounds[-1])
