@@ -85,7 +85,8 @@ def function_geometry(
     $g = J^\top J$ and, by the Gauss equation, $R = \|\operatorname{tr} II\|^2 - \|II\|^2$. Derivatives
     come from forward-mode autodiff.
 
-    No gradient flows from the result to the weights or the points, so as a term of a loss it trains nothing.
+    No gradient flows from the result to the weights or the points, so as a term of a loss it trains nothing:
+    for that, use `curvature`.
 
     Parameters
     ----------

@@ -66,7 +66,7 @@ class OwnTypes(WeightTypes):
         if own and func in WITH_TYPE:
             func = partial(WITH_TYPE[func], own)
         if func is functional.linear and len(args) > 1 and args[1].ndim == 2 and args[1].numel() > 2 * _BLOCK:
-            result = self._linear_in_blocks(*args, **kwargs)
+            result = self._linear_in_blocks(args[0], args[1], *args[2:], *kwargs.values())
         else:
             result = super()._call(func, args, kwargs)
         if own is None or writes_in_place(func):

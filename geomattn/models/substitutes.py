@@ -105,7 +105,8 @@ def _attention(
     **options: object,
 ) -> Tensor:
     """Tokens that stay, and see no token that moves, attend in a call of their own, without derivatives."""
-    attend = partial(functional.scaled_dot_product_attention, dropout_p=dropout_p, **options)
+    kernel: Callable[..., Tensor] = functional.scaled_dot_product_attention
+    attend = partial(kernel, dropout_p=dropout_p, **options)
     if (still := still_tokens(query, key, value)) and is_causal == (attn_mask is None):
         shape = query.shape[-2], key.shape[-2]
         seen = query.new_ones(shape, dtype=torch.bool).tril() if attn_mask is None else attn_mask

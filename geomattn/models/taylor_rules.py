@@ -123,7 +123,8 @@ def _add(rules: Arithmetic, x: Operand, other: Operand, alpha: float = 1) -> Arr
 
 def _where(rules: Arithmetic, condition: Tensor, x: Operand, other: Operand) -> Array:
     def choose(mask: Tensor, *both: Tensor) -> Tensor:
-        return torch.where(mask, *rules.aligned(*both))
+        chosen, otherwise = rules.aligned(*both)
+        return torch.where(mask, chosen, otherwise)
 
     return by_rows(choose, [Array(condition[None, None, None]), *_arrays(x, other)])
 
