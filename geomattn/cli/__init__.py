@@ -19,6 +19,8 @@ __all__ = ["main"]
 # Each name is a module of `commands` that defines `command`.
 _COMMANDS = {
     "curvature": "Prove a map flat or curved, and print its curvature.",
+    "prove": "Prove or refute an inequality on a region.",
+    "bounds": "Enclose the least and greatest curvature on a region.",
     "derive": "Write a derivation as LaTeX, Markdown or PDF.",
     "verify": "Check the theorems by computing them.",
     "plot": "Draw the curvature of a map.",

@@ -10,6 +10,7 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.geometry import regions
 from geomattn.geometry.analysis import Analysis
 from geomattn.geometry.geodesics import navigation
 from geomattn.geometry.geodesics.connection import LeviCivita
@@ -583,6 +584,93 @@ class Manifold(Quantities):
         0.5
         """
         return navigation.holonomy_angle(self.subs(parameters)._connection, loop)
+
+    def bounds(
+        self,
+        quantity: str | Tensor | sympy.Expr,
+        *,
+        over: regions.Ranges,
+        tolerance: float = 1e-6,
+        parameters: Parameters = None,
+        max_boxes: int | None = None,
+    ) -> regions.Bounds:
+        r"""Proved enclosures of the least and the greatest value of a scalar on a closed box.
+
+        Parameters
+        ----------
+        quantity
+            A name such as ``"gaussian_curvature"``, a component such as ``"metric[u, v]"``, or a formula
+            in those, the coordinates and the parameters.
+        over
+            A range ``(low, high)`` for each coordinate, and for each parameter that has no value.
+        tolerance
+            An enclosure's width is at most $\mathrm{tolerance} \cdot \max(1, |\mathrm{value}|)$.
+        max_boxes
+            The most boxes to examine. At the limit the enclosures still hold, but are wider.
+
+        Examples
+        --------
+        >>> import geomattn as ga
+        >>> saddle = ga.output_manifold(["u", "v", "u*v"], "u v")
+        >>> low, high = saddle.bounds("gaussian_curvature", over={"u": (-1, 1), "v": (-1, 1)}).minimum
+        >>> low <= -1 <= high, high - low <= 1e-6
+        (True, True)
+        """
+        return regions.bounds(self.subs(parameters), quantity, over, tolerance, max_boxes)
+
+    def prove(
+        self,
+        claim: str | sympy.Basic,
+        *,
+        over: regions.Ranges | None = None,
+        parameters: Parameters = None,
+        max_boxes: int | None = None,
+    ) -> regions.Decision:
+        """Prove or refute an inequality, such as $K < 0$, on a closed box or else on the whole domain.
+
+        Its sides are formulas as for `bounds`, which describes the other arguments.
+
+        >>> import geomattn as ga
+        >>> saddle = ga.output_manifold(["u", "v", "u*v"], "u v")
+        >>> saddle.prove("gaussian_curvature < -1/10", over={"u": (-1, 1), "v": (-1, 1)}).status
+        'proved'
+        """
+        return regions.prove(self.subs(parameters), claim, over, max_boxes)
+
+    def integral(
+        self,
+        quantity: str | float | Tensor | sympy.Expr,
+        *,
+        over: regions.Ranges,
+        tolerance: float = 1e-6,
+        parameters: Parameters = None,
+        max_boxes: int | None = None,
+    ) -> regions.Integral:
+        r"""A proved enclosure (low, high) of $\int f \sqrt{|\det g|}\, dx$ over a box of coordinates.
+
+        With $f = 1$ it is the area, and ``"abs(gaussian_curvature)"`` gives the total absolute curvature.
+        The arguments are those of `bounds`.
+
+        >>> polar = Manifold([[1, 0], [0, "r^2"]], "r t")
+        >>> low, high = polar.integral(1, over={"r": (1, 3), "t": (0, 1)})
+        >>> low <= 4 <= high
+        True
+        """
+        return regions.integral(self.subs(parameters), quantity, over, tolerance, max_boxes)
+
+    def singular_points(
+        self, *, over: regions.Ranges, parameters: Parameters = None, max_boxes: int | None = None
+    ) -> regions.SingularPoints:
+        r"""Enclose each point of a closed box at which $\operatorname{rank} g$ drops, or prove that none does.
+
+        Curves of such points, and kinks, come back as undecided boxes.
+
+        >>> import geomattn as ga
+        >>> umbrella = ga.output_manifold(["u", "u*v", "v^2"], "u v")
+        >>> len(umbrella.singular_points(over={"u": (-1, 2), "v": (-1, 2)}).points)
+        1
+        """
+        return regions.singular_points(self.subs(parameters), over, max_boxes)
 
     @lazy
     def _connection(self) -> LeviCivita:
