@@ -1,4 +1,4 @@
-"""The elementary functions: each in floats, balls and symbols, with its first derivative."""
+"""The elementary functions: each in floats, balls, boxes and symbols, with its first derivative."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ import sympy
 from flint import acb, arb
 
 from geomattn.exact.atoms import Sigmoid
+from geomattn.numeric import series
+from geomattn.numeric.series import Floats, Series
 
 
 class Smooth(Enum):
@@ -44,6 +46,10 @@ class Function:
     ``reach(x)`` is a distance over which the slope keeps its size, and ``slope(x)`` a bound on it
     for a function whose derivative has zeros. ``ulps`` bounds the rounding error of ``floats``,
     which works in float64 alone unless ``wide``.
+
+    On boxes, where errors are proved, a function has its own ``series``; or is ``composed(x, sign)`` of
+    others, with ±1 for the side of zero that x is mostly on; or else is ``ball`` at the centre plus the
+    integral of ``derivative``, which must then do without y.
     """
 
     floats: Callable[[Any], Any]
@@ -58,6 +64,8 @@ class Function:
     pace: Pace = Pace.NEAR_ZERO
     is_positive: bool = False
     keeps_positive: bool = False
+    series: Callable[[Floats, Floats, int], Series] | None = None
+    composed: Callable[[Any, Any], Any] | None = None
 
 
 def _special(name: str, *leading: int) -> Callable[[Any], Any]:
@@ -72,6 +80,15 @@ def _special(name: str, *leading: int) -> Callable[[Any], Any]:
 def _sigmoid(x: Any) -> Any:
     small = np.exp(-np.abs(x))
     return np.where(x >= 0, 1, small) / (1 + small)
+
+
+def _composed_sigmoid(x: Any, sign: Any) -> Any:
+    small = (-x * sign).apply("exp")
+    return (1 + sign + (1 - sign) * small) / (2 + 2 * small)
+
+
+def _composed_tanh(x: Any, sign: Any) -> Any:
+    return sign * (2 / (1 + (-2 * x * sign).apply("exp")) - 1)
 
 
 def _ball_reciprocal(x: arb) -> arb:
@@ -141,8 +158,11 @@ _FUNCTIONS = {
         smooth=Smooth.OFF_POLES,
         pace=Pace.AT_EVERY_SCALE,
         keeps_positive=True,
+        series=series.reciprocal,
     ),
-    "exp": Function(np.exp, arb.exp, sympy.exp, lambda x, y: y, pace=Pace.EXPONENTIAL, is_positive=True),
+    "exp": Function(
+        np.exp, arb.exp, sympy.exp, lambda x, y: y, pace=Pace.EXPONENTIAL, is_positive=True, series=series.exp
+    ),
     "log": Function(
         np.log,
         _ball_log,
@@ -174,6 +194,7 @@ _FUNCTIONS = {
         smooth=Smooth.IF_POSITIVE,
         pace=Pace.AT_EVERY_SCALE,
         keeps_positive=True,
+        series=series.sqrt,
     ),
     "sin": Function(
         np.sin, arb.sin, sympy.sin, lambda x, y: x.apply("cos"), slope=lambda x: 1.0, pace=Pace.PERIODIC
@@ -181,7 +202,14 @@ _FUNCTIONS = {
     "cos": Function(
         np.cos, arb.cos, sympy.cos, lambda x, y: -x.apply("sin"), slope=lambda x: 1.0, pace=Pace.PERIODIC
     ),
-    "sinh": Function(np.sinh, arb.sinh, sympy.sinh, lambda x, y: x.apply("cosh"), pace=Pace.EXPONENTIAL),
+    "sinh": Function(
+        np.sinh,
+        arb.sinh,
+        sympy.sinh,
+        lambda x, y: x.apply("cosh"),
+        pace=Pace.EXPONENTIAL,
+        composed=lambda x, sign: (x.apply("exp") - (-x).apply("exp")) / 2,
+    ),
     "cosh": Function(
         np.cosh,
         arb.cosh,
@@ -190,10 +218,16 @@ _FUNCTIONS = {
         slope=np.cosh,
         pace=Pace.EXPONENTIAL,
         is_positive=True,
+        composed=lambda x, sign: (x.apply("exp") + (-x).apply("exp")) / 2,
     ),
     # Not 1 - y² and y (1 - y), which lose every digit once y saturates.
     "tanh": Function(
-        np.tanh, arb.tanh, sympy.tanh, lambda x, y: (1 / x.apply("cosh")) ** 2, pace=Pace.EXPONENTIAL
+        np.tanh,
+        arb.tanh,
+        sympy.tanh,
+        lambda x, y: (1 / x.apply("cosh")) ** 2,
+        pace=Pace.EXPONENTIAL,
+        composed=_composed_tanh,
     ),
     "sigmoid": Function(
         _sigmoid,
@@ -203,6 +237,7 @@ _FUNCTIONS = {
         ulps=6,
         pace=Pace.EXPONENTIAL,
         is_positive=True,
+        composed=_composed_sigmoid,
     ),
     "softplus": Function(
         lambda x: np.logaddexp(0, x),
@@ -312,6 +347,7 @@ _FUNCTIONS = {
         wide=False,
         smooth=Smooth.OFF_POLES,
         keeps_positive=True,
+        composed=lambda x, sign: x.apply("loggamma").apply("exp"),
     ),
     "loggamma": Function(
         _special("gammaln"),

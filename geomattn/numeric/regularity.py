@@ -62,12 +62,13 @@ class Regularity(Arithmetic):
     That is so for quotients of entire functions, and for a root, a logarithm and their like whose argument
     stays on one branch. It fails for sqrt(u²) and atan(1/u), as it does for a kink.
     ``has_root_of_kink`` warns of a radicand that may stay zero on an open set, as in sqrt(relu(u)).
+    ``is_entire`` proves that the map is real, finite and smooth at every real point.
     """
 
     def __init__(self, functions: Mapping[Any, Any]) -> None:
         super().__init__(functions)
         self.has_kinks = self.has_root_of_kink = False
-        self.is_analytic = True
+        self.is_analytic = self.is_entire = True
 
     def point(self, dimension: int) -> _Entries:
         return _Entries((dimension,), varies=True)
@@ -104,6 +105,9 @@ class Regularity(Arithmetic):
         self.is_analytic &= not part.varies or (
             rule.smooth in (Smooth.ALWAYS, Smooth.OFF_POLES)
             or (not part.has_poles and (rule.smooth is Smooth.IF_FINITE or (needs_positive and is_positive)))
+        )
+        self.is_entire &= rule.smooth in (Smooth.ALWAYS, Smooth.IF_FINITE) or (
+            is_positive and rule.smooth in (Smooth.IF_POSITIVE, Smooth.OFF_POLES)
         )
         meets_poles = rule.smooth is Smooth.OFF_POLES and part.varies and not is_positive
         positive = rule.is_positive or (is_positive and rule.keeps_positive)
