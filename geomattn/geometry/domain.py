@@ -48,7 +48,7 @@ def read_domain(given: GivenDomain, symbols: Sequence[sympy.Symbol]) -> Domain:
     if not isinstance(given or {}, Mapping):
         raise GeomattnError(f"domain must map names to (low, high), but got {given!r:.60}.")
     named = {find_symbol(key, symbols, "domain"): ends for key, ends in (given or {}).items()}
-    return Domain(symbols, {symbol: _read_range(symbol, ends, symbols) for symbol, ends in named.items()})
+    return Domain(symbols, {x: read_range(f"the domain of {x}", ends, symbols) for x, ends in named.items()})
 
 
 class Domain:
@@ -202,7 +202,7 @@ class Domain:
                     return sign
             return None
         # An expression with shared parts can be far too long even to count.
-        if longest is not None and _has_more_nodes(expression, 10 * longest):
+        if longest is not None and has_more_nodes(expression, 10 * longest):
             return None
         swept = self.swept(expression)
         if longest is not None and sympy.count_ops(swept) > longest:
@@ -236,7 +236,7 @@ def outside_error(subject: str, meaning: str) -> GeomattnError:
     return GeomattnError(f"{subject} is outside the domain, where {meaning}. Stay inside it.")
 
 
-def _has_more_nodes(expression: sympy.Expr, count: int) -> bool:
+def has_more_nodes(expression: sympy.Expr, count: int) -> bool:
     return next(islice(sympy.preorder_traversal(expression), count, None), None) is not None
 
 
@@ -256,15 +256,16 @@ def read_end(end: object, side: int, field: str, symbols: Sequence[sympy.Symbol]
     return exact(end, field)
 
 
-def _read_range(symbol: sympy.Symbol, ends: object, symbols: Sequence[sympy.Symbol]) -> Range:
-    field = f"the domain of {symbol}"
+def read_range(field: str, ends: object, symbols: Sequence[sympy.Symbol]) -> Range:
+    """A pair of ends, which may use these symbols."""
     if isinstance(ends, sympy.Interval):
         ends = (ends.start, ends.end)
     if isinstance(ends, str | Mapping | Set) or not isinstance(ends, Collection) or len(ends) != 2:
         raise GeomattnError(f"{field} must be a pair (low, high), but got {ends!r:.60}.")
     low, high = (read_end(end, side, field, symbols) for end, side in zip(ends, (-1, 1)))
     for other in sorted((low.free_symbols | high.free_symbols) - set(symbols), key=str):
-        raise GeomattnError(f"{field} uses {other}, which is no coordinate or parameter. Use a number.")
+        what = "no coordinate or parameter" if symbols else "no number"
+        raise GeomattnError(f"{field} uses {other}, which is {what}. Use a number.")
     if low == high or (high - low).is_extended_nonpositive:
         raise GeomattnError(f"{field} is empty: from {low} to {high}. Give the lower end first.")
     return low, high

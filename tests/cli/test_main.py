@@ -19,7 +19,9 @@ def run_as_command(monkeypatch, body):
     return CliRunner().invoke(main, ["curvature"])
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["curvature", "--help"]])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], *([name, "--help"] for name in ("curvature", "prove", "bounds"))]
+)
 def test_help_imports_nothing_heavy(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "geomattn", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

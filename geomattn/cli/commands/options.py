@@ -38,6 +38,20 @@ def parameters_with(spec: Spec, settings: Iterable[str]) -> dict[str, sympy.Expr
     return spec.parameters | parameter_values(_assignments(entries, "--set"), spec.manifold, "--set")
 
 
+def parse_ranges(texts: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """The ends, still as text, that ``--range`` options such as ``u=-1:1`` or ``u=0:pi,v=0:1`` give."""
+    ranges = {}
+    for entry in (entry for text in texts for entry in _split(text)):
+        name, _, ends = entry.partition("=")
+        low, *high = ends.split(":")
+        if len(high) != 1:
+            raise GeomattnError(f"--range: expected NAME=LOW:HIGH, such as u=-1:1, got {excerpt(entry)}.")
+        if (name := plain_name(name.strip())) in ranges:
+            raise GeomattnError(f"--range: {excerpt(name)} has two ranges. Give it one.")
+        ranges[name] = (low, high[0])
+    return ranges
+
+
 def _assignments(entries: Iterable[str], option: str) -> list[tuple[str, str]]:
     pairs = []
     for entry in entries:

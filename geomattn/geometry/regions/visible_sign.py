@@ -1,0 +1,91 @@
+"""The sign of a short closed form on an unbounded region, where it can be read off."""
+
+from __future__ import annotations
+
+import math
+
+import sympy
+
+from geomattn.errors import GeomattnError
+from geomattn.exact.work import QUICK_WORK
+from geomattn.geometry.closed_form import closed_form
+from geomattn.geometry.domain import Domain, evident_sign, has_more_nodes
+from geomattn.geometry.regions.scalars import Scalar
+from geomattn.geometry.site import exact_components
+
+_MOST_NODES, _HIGHEST_DEGREE, _MOST_EXPANDED = 2000, 60, 50_000
+_MOST_TERMS, _MOST_MULTIPLIERS = 5000, 8
+
+
+def written_out(scalar: Scalar) -> sympy.Expr | None:
+    """The scalar in the coordinates and the free parameters, unless that takes long."""
+    setting, forms = scalar.setting, {}
+    try:
+        closed = (
+            closed_form(setting, work_limit=min(setting.work_limit, QUICK_WORK)) if scalar.leaves else None
+        )
+        for symbol, leaf in scalar.leaves.items():
+            assert closed is not None
+            is_plane = leaf.quantity.name == "sectional_curvature"
+            plane = sympy.sympify(leaf.arguments(setting.dimension)) if is_plane else ()
+            sign, index = (1, ()) if is_plane else leaf.quantity.symmetry(leaf.index)
+            forms[symbol] = sign and sign * exact_components(closed, setting, leaf.quantity, plane)(index)
+    except GeomattnError:
+        return None
+    formula = scalar.formula.xreplace(sympy.sympify(forms)).xreplace(setting.values)
+    return sympy.Add(*formula.args) if formula.is_Add else formula
+
+
+def visible_sign(formula: sympy.Expr, domain: Domain, *, strict: bool) -> int | None:
+    """±1 if that is the sign on the domain's open ranges. Unless it is ``strict``, there may be zeros."""
+    if has_more_nodes(formula, _MOST_NODES):
+        return None
+    swept, leaves = domain.swept(formula), set[sympy.Expr]()
+    if sign := evident_sign(swept, strict=strict):
+        return sign
+    degree = _degree(formula, leaves)
+    is_small = degree <= _HIGHEST_DEGREE and math.comb(degree + len(leaves), degree) <= _MOST_EXPANDED
+    return _sign(sympy.factor(swept), strict) if is_small else None
+
+
+def _degree(x: sympy.Expr, leaves: set[sympy.Expr]) -> int:
+    """About the degree that factoring would meet, in the things that it takes for variables."""
+    if x.is_Add or x.is_Mul:
+        return (max if x.is_Add else sum)([_degree(part, leaves) for part in x.args])
+    if x.is_Pow and x.exp.is_Rational:
+        return abs(x.exp.p) * _degree(x.base, leaves)
+    if x.is_Rational:
+        return 0
+    terms = (
+        [term.as_coeff_Mul() for term in sympy.Add.make_args(x.args[0])] if x.func is sympy.exp else [(1, x)]
+    )
+    leaves.update(rest for _, rest in terms)
+    return sum(abs(sympy.Rational(factor).p) for factor, _ in terms)
+
+
+def _sign(x: sympy.Expr, strict: bool) -> int | None:
+    if sign := evident_sign(x, strict=strict):
+        return sign
+    if x.is_Mul:
+        return math.prod(_sign(factor, strict) or 0 for factor in x.args) or None
+    if x.is_Pow and x.exp.is_Integer:
+        return (_sign(x.base, strict or x.exp < 0) or 0) ** abs(int(x.exp)) or None
+    return _by_polya(x) if x.is_Add else None
+
+
+def _by_polya(x: sympy.Expr) -> int | None:
+    """Of a polynomial in positive things: times enough factors 1 + y, its coefficients may have one sign."""
+    try:
+        polynomial = sympy.Poly(x, domain="QQ")
+    except sympy.polys.polyerrors.BasePolynomialError:
+        return None
+    if not all(y.is_positive for y in polynomial.gens):
+        return None
+    polynomial = sympy.Poly.from_dict(polynomial.as_dict(), *(sympy.Dummy() for _ in polynomial.gens))
+    for _ in range(_MOST_MULTIPLIERS):
+        if len(signs := set(map(sympy.sign, polynomial.coeffs()))) == 1:
+            return int(signs.pop()) or None
+        if math.prod(degree + 2 for degree in polynomial.degree_list()) > _MOST_TERMS:
+            break
+        polynomial *= sympy.Poly(sympy.prod(1 + y for y in polynomial.gens), *polynomial.gens)
+    return None
