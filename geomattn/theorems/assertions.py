@@ -38,13 +38,17 @@ def assert_curved(manifold: Manifold, *, parameters: Parameters = None) -> Verdi
     return _asserted("curved", manifold, parameters)
 
 
-def verdict_of(manifold: Manifold, parameters: Parameters) -> Verdict:
+def checked_manifold(manifold: Manifold) -> Manifold:
     if not isinstance(manifold, Manifold):
         raise GeomattnError(
             f"manifold is {manifold!r:.60}; expected a Manifold. For a head or a function, pass "
             'output_manifold(map, "u v").'
         )
-    return manifold.flatness(parameters=parameters)
+    return manifold
+
+
+def verdict_of(manifold: Manifold, parameters: Parameters) -> Verdict:
+    return checked_manifold(manifold).flatness(parameters=parameters)
 
 
 def _asserted(status: str, manifold: Manifold, parameters: Parameters) -> Verdict:

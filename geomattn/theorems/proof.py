@@ -17,10 +17,12 @@ from sympy.core.relational import Relational
 from geomattn.derive import Step
 from geomattn.errors import GeomattnError
 from geomattn.geometry.manifold import Manifold
+from geomattn.geometry.regions import Decision, Ranges
+from geomattn.geometry.regions.results import shown
 from geomattn.geometry.verdict import Verdict
 from geomattn.program.constant import as_array, exact, object_array
 from geomattn.theorems import verdicts
-from geomattn.theorems.assertions import verdict_of
+from geomattn.theorems.assertions import checked_manifold, verdict_of
 from geomattn.theorems.draws import RecordedGenerator
 from geomattn.theorems.exclusions import exclusions, parts
 from geomattn.theorems.relations import Finding, equation, matrix_equation, refutation, relation
@@ -142,6 +144,41 @@ class Proof:
         'curved'
         """
         return self._verdict("curved", claim, manifold, covers, cross_check)
+
+    def inequality(
+        self,
+        claim: str,
+        manifold: Manifold,
+        inequality: str | sympy.Basic,
+        *,
+        over: Ranges | None = None,
+        max_boxes: int | None = None,
+        covers: str = EXAMPLE,
+        cross_check: bool = False,
+    ) -> Decision:
+        r"""Check an inequality such as $K > 0$ on a box, or on the whole domain, with `Manifold.prove`.
+
+        The box may range over parameters, so this can show that a map is curved for all of their values.
+
+        >>> sphere = Manifold([["r^2", 0], [0, "r^2*sin(t)^2"]], "t p")
+        >>> box = {"t": (1, 2), "p": (0, 1), "r": (1, 3)}
+        >>> Proof().inequality("curved for each radius", sphere, "gaussian_curvature > 0.1", over=box).status
+        'proved'
+        """
+        decision = checked_manifold(manifold).prove(inequality, over=over, max_boxes=max_boxes)
+        finding = Finding(bool(decision), "" if decision else decision.reason)
+        if decision.point is not None and decision.enclosure is not None:
+            point = dict(zip(decision.point.names, decision.point))
+            found = refutation(point, f"a margin in {shown(decision.enclosure, 7)}", "a positive one")
+            finding = dataclasses.replace(found, detail=decision.reason)
+        if not manifold.parameters and isinstance(covers, str) and covers != SETTLING_CASE:
+            covers = EXAMPLE
+        arithmetic = "exact" if decision.method == "closed form" else "ball"
+        check = Check(claim, finding.holds, arithmetic, covers, cross_check)
+        self._record(
+            dataclasses.replace(check, symbols=tuple(decision.box), left_out=decision.left_out), finding
+        )
+        return decision
 
     def close(
         self,

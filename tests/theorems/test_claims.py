@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import sympy as sp
-from flint import fmpq
 
 from geomattn import theorems
 from geomattn.experiments import curvature_proxy
@@ -81,23 +80,17 @@ def test_generic_notices_that_curvature_itself_has_a_denominator():
     assert failure.status == "refuted" and "polynomial in the map's derivatives" in failure.claim
 
 
-def test_the_box_proof_is_undecided_when_its_work_runs_out(monkeypatch):
-    monkeypatch.setattr(robust, "_MOST_BOXES", 2)
-    assert theorems.get("robust").verify().status == "undecided"
-
-
 def test_the_box_proof_does_not_miss_a_negative_corner():
-    surface = cases.gated_plane()
-    curvature = surface.lambdify("gaussian_curvature")
-    assert curvature([0, 0]) > 0 > curvature([1, 1])
-    assert robust._unproved_part(surface, dict.fromkeys(surface.coordinates, (fmpq(0), fmpq(1, 4)))) is None
-    assert robust._unproved_part(surface, dict.fromkeys(surface.coordinates, (fmpq(0), fmpq(1))))
+    check = broken("robust", point_radius=sp.S.Half).verify().checks[0]
+    point = {name: sp.Rational(value) for name, value in check.point.items()}
+    gate = [[point[f"W{i}{j}"] for j in (1, 2)] for i in (1, 2, 3)]
+    assert cases.gated_plane(gate).lambdify("gaussian_curvature")([point["u"], point["v"]]) < 0
 
 
 def test_the_box_is_reported():
     theorem = theorems.get("robust")
     for text in (theorem.statement, theorem.verify().checks[0].claim):
-        assert "1/10" in text and "1/20" in text
+        assert "1/4" in text and "1/10" in text
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,13 @@
-"""Positive curvature on a whole box of points and gate weights, proved in ball arithmetic."""
+"""Positive curvature on a whole box of points and gate weights, proved with Taylor models."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import sympy
-from flint import arb, fmpq
 
 from geomattn.derive import Definition, Label, Table, prose, rounded
-from geomattn.geometry.manifold import Manifold, setting_of
-from geomattn.numeric.balls import precision
 from geomattn.theorems.claims.cases import (
     GATE,
     ORIGIN,
@@ -26,59 +22,17 @@ from geomattn.theorems.claims.worked_surface import surface_steps
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.theorem import Theorem
 
-# For each symbol, a centre and a radius.
-Box = Mapping[sympy.Symbol, tuple[fmpq, fmpq]]
-
-_POINT_RADIUS, _WEIGHT_RADIUS = sympy.Rational(1, 10), sympy.Rational(1, 20)
-_MOST_BOXES = 2000
-# A ball around K widens about this much faster with a coordinate than with a weight.
-_COORDINATE_SENSITIVITY = 12
-
-
-def _unproved_part(surface: Manifold, box: Box) -> Box | None:
-    """None if K > 0 on all of the box. Otherwise a part where K < 0, or where the work ran out."""
-    pending = [box]
-    with precision(64):
-        for _ in range(_MOST_BOXES):
-            part = pending.pop()
-            balls = {symbol: arb(centre) + arb(0, radius) for symbol, (centre, radius) in part.items()}
-            geometry, _ = setting_of(surface).in_balls(balls, 2)
-            bending = geometry.riemann_lowered(0, 1, 0, 1)
-            if bending < 0:
-                return part
-            if not (bending > 0 and geometry.determinant() > 0):
-                pending += _halves(part)
-            if not pending:
-                return None
-    return pending[-1]
-
-
-def _halves(box: Box) -> list[Box]:
-    widest = max(
-        box, key=lambda symbol: box[symbol][1] * (_COORDINATE_SENSITIVITY if symbol in (u, v) else 1)
-    )
-    centre, radius = box[widest]
-    return [{**box, widest: (centre + side * radius / 2, radius / 2)} for side in (-1, 1)]
+_POINT_RADIUS, _WEIGHT_RADIUS = sympy.Rational(1, 4), sympy.Rational(1, 10)
 
 
 def _robust(
     proof: Proof, *, gate: Any = GATE, point_radius: Any = _POINT_RADIUS, weight_radius: Any = _WEIGHT_RADIUS
 ) -> None:
-    weights = unknown_matrix("W", 3, 2)
-    family = gated_plane(weights)
-    centres = np.ravel(gate).tolist()
-    box = {x: (fmpq(0), fmpq(point_radius.p, point_radius.q)) for x in (u, v)}
-    box |= {x: (fmpq(centre), fmpq(weight_radius.p, weight_radius.q)) for x, centre in zip(weights, centres)}
+    weights, centres = unknown_matrix("W", 3, 2), np.ravel(gate).tolist()
+    family, box = gated_plane(weights), dict.fromkeys((u, v), (-point_radius, point_radius))
+    box |= {x: (centre - weight_radius, centre + weight_radius) for x, centre in zip(weights, centres)}
     claim = f"K > 0 for |u|, |v| ≤ {point_radius} and every weight within {weight_radius}"
-    if (left := _unproved_part(family, box)) is None:
-        proof.require(claim, True, arithmetic="ball")
-    else:
-        middle = {x: sympy.Rational(int(centre.p), int(centre.q)) for x, (centre, _) in left.items()}
-        there = family.at([middle[u], middle[v]], {x: middle[x] for x in weights}).gaussian_curvature
-        # The work may only have run out, so it takes a value of K to refute the claim.
-        refuting = sympy.Gt(there, 0, evaluate=False) if there.is_nonpositive else None
-        where = ", ".join(f"{x} = {value}" for x, value in middle.items())
-        proof.require(claim, refuting, arithmetic="ball", detail=f"the proof stops at {where}")
+    proof.inequality(claim, family, "gaussian_curvature > 0", over=box)
 
     sampled, exact = [], []
     for offsets in proof.random.uniform(-1, 1, size=(5, 6)) * float(weight_radius):
@@ -108,10 +62,10 @@ def _robust(
     corners = [(a * point_radius, b * point_radius) for a in (-1, 1) for b in (-1, 1)]
     proof.explain(
         prose(
-            "Put a ball in place of each of the eight variables, and run the same formulas in ball "
-            "arithmetic: the results enclose $R_{uvuv}$ and $\\det g$ on that whole box. Where either "
-            "enclosure holds zero, halve the box and repeat. The proof is complete when both are positive on "
-            "every part. For scale, these are the values at the corners, with $W = W_0$:"
+            "Run the same formulas on Taylor models in all eight variables: polynomials with a proved "
+            "remainder, which enclose $K$ on a whole box. Where the enclosure holds zero, halve the box and "
+            "repeat. The proof is complete when it is positive on every part. For scale, these are the "
+            "values at the corners, with $W = W_0$:"
         ),
         table=Table(
             [prose("$u$"), prose("$v$"), prose("$K$")],
