@@ -12,6 +12,7 @@ from geomattn.errors import GeomattnError
 from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.metric_sources import Gaussian, VaryingGaussian, Weights
 from geomattn.geometry.setting import Parameters
+from geomattn.plot.proofs import Proofs
 from geomattn.plot.style import PLAIN, Colours, check_axes, new_axes, set_title, symbol_text
 from geomattn.plot.values import LABELS, Sampler
 from geomattn.plot.window import Window
@@ -36,6 +37,7 @@ def curvature(
     parameters: Parameters = None,
     quantity: str = "scalar_curvature",
     geodesics: Any = (),
+    signs: bool = False,
     resolution: int | None = None,
     scale: str = "auto",
     limit: float | None = None,
@@ -62,6 +64,8 @@ def curvature(
         for the plane of the two axes.
     geodesics
         Results of ``M.geodesic``, or pairs of points to join. One that leaves the slice is dashed.
+    signs
+        Hatch the parts on which the sign is proved. Isolated singular points of a surface are always marked.
     resolution
         Cells along each side; by default 201, and fewer as points get dearer.
     scale
@@ -86,7 +90,7 @@ def curvature(
     """
     check_axes(ax)
     colours, sampler = Colours(scale, limit), Sampler(manifold, quantity, parameters)
-    return _draw([_Heatmap(sampler, ranges, at, resolution, geodesics)], [title], colours, ax)
+    return _draw([_Heatmap(sampler, ranges, at, resolution, geodesics, signs)], [title], colours, ax)
 
 
 def surface(
@@ -175,12 +179,19 @@ class _Heatmap:
     """A curvature sampled over a window, to draw as colours with any geodesics on top."""
 
     def __init__(
-        self, sampler: Sampler, ranges: object, at: object, resolution: int | None, geodesics: Any = ()
+        self,
+        sampler: Sampler,
+        ranges: object,
+        at: object,
+        resolution: int | None,
+        geodesics: Any = (),
+        signs: bool = False,
     ) -> None:
         self.paths = _read_geodesics(sampler.manifold, geodesics)
         self.window = Window(sampler, ranges, at, np.concatenate(self.paths) if self.paths else None)
         self.values = self.window.sample(resolution)[1]
-        self.notes = self.window.notes(self.values)
+        self.proofs = Proofs(self.window, signs)
+        self.notes = self.window.notes(self.values) + self.proofs.notes
         if not all(map(self._in_slice, self.paths)):
             self.notes.append("dashed: projected on the slice")
 
@@ -199,6 +210,7 @@ class _Heatmap:
             aspect="auto",
             interpolation="nearest",
         )
+        self.proofs.draw(ax)
         for path in self.paths:
             x, y = path[:, window.axes].T
             ax.plot(x, y, color="white", linewidth=2.8, alpha=0.7)

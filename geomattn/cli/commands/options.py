@@ -38,17 +38,22 @@ def parameters_with(spec: Spec, settings: Iterable[str]) -> dict[str, sympy.Expr
     return spec.parameters | parameter_values(_assignments(entries, "--set"), spec.manifold, "--set")
 
 
+def split_range(text: str, option: str) -> tuple[str, tuple[str, str]]:
+    """The name in ``u=-1:1``, and its two ends, still as text."""
+    name, _, ends = text.partition("=")
+    low, *high = ends.split(":")
+    if len(high) != 1:
+        raise GeomattnError(f"{option}: expected NAME=LOW:HIGH, such as u=-2:2, got {excerpt(text)}.")
+    return plain_name(name.strip()), (low, high[0])
+
+
 def parse_ranges(texts: Iterable[str]) -> dict[str, tuple[str, str]]:
-    """The ends, still as text, that ``--range`` options such as ``u=-1:1`` or ``u=0:pi,v=0:1`` give."""
+    """From ``--range`` options such as ``u=-1:1`` or ``u=0:pi,v=0:1``."""
     ranges = {}
-    for entry in (entry for text in texts for entry in _split(text)):
-        name, _, ends = entry.partition("=")
-        low, *high = ends.split(":")
-        if len(high) != 1:
-            raise GeomattnError(f"--range: expected NAME=LOW:HIGH, such as u=-1:1, got {excerpt(entry)}.")
-        if (name := plain_name(name.strip())) in ranges:
+    for name, ends in (split_range(entry, "--range") for text in texts for entry in _split(text)):
+        if name in ranges:
             raise GeomattnError(f"--range: {excerpt(name)} has two ranges. Give it one.")
-        ranges[name] = (low, high[0])
+        ranges[name] = ends
     return ranges
 
 

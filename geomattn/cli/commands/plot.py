@@ -19,9 +19,9 @@ _DOTS_PER_INCH = 150
 _STEPS = 41
 # For each kind of picture: what to call it, and the options that do not apply to it.
 _UNUSED = {
-    "against": ("--against", ("--range", "--surface", "--geodesic", "--scale", "--limit")),
-    "compare": ("several specs", ("--against", "--geodesic")),
-    "surface": ("--surface", ("--geodesic",)),
+    "against": ("--against", ("--range", "--surface", "--geodesic", "--signs", "--scale", "--limit")),
+    "compare": ("several specs", ("--against", "--geodesic", "--signs")),
+    "surface": ("--surface", ("--geodesic", "--signs")),
 }
 
 
@@ -36,6 +36,7 @@ _UNUSED = {
     "--against", metavar="NAME=LOW:HIGH", help="Draw the curvature at each --at against a parameter."
 )
 @click.option("--geodesic", multiple=True, metavar="POINT:POINT", help="Join two points. Repeatable.")
+@click.option("--signs", is_flag=True, help="Hatch the parts on which the sign is proved.")
 @click.option(
     "--quantity",
     type=click.Choice(["scalar_curvature", "gaussian_curvature", "sectional_curvature", "kretschmann"]),
@@ -128,7 +129,9 @@ def _draw(kind: str, spec_files: Sequence[str], options: dict[str, Any]) -> Any:
     if kind == "surface":
         return plot.surface(manifolds[0], ranges, title=title, **shared)
     geodesics = [_two_points(text, coordinates) for text in options["geodesic"]]
-    return plot.curvature(manifolds[0], ranges, geodesics=geodesics, title=title, **shared)
+    return plot.curvature(
+        manifolds[0], ranges, geodesics=geodesics, signs=options["signs"], title=title, **shared
+    )
 
 
 def _with_values(manifold: Any, values: dict[str, Any], but: str | None = None) -> Any:
@@ -142,14 +145,12 @@ def _with_values(manifold: Any, values: dict[str, Any], but: str | None = None) 
 
 
 def _named_range(text: str, option: str) -> tuple[str, tuple[float, float]]:
+    from geomattn.cli.commands.options import split_range
     from geomattn.cli.spec.values import exact_number
-    from geomattn.parsing.tokens import excerpt, plain_name
     from geomattn.plot.window import read_range
 
-    name, _, ends = text.partition("=")
-    if ends.count(":") != 1:
-        raise GeomattnError(f"{option}: expected NAME=LOW:HIGH, such as u=-2:2, got {excerpt(text)}.")
-    return plain_name(name.strip()), read_range([exact_number(x, option) for x in ends.split(":")], option)
+    name, ends = split_range(text, option)
+    return name, read_range([exact_number(end, option) for end in ends], option)
 
 
 def _two_points(text: str, coordinates: Sequence[Any]) -> list[Any]:

@@ -76,6 +76,7 @@ class Search:
     within ``error`` of ``mean``. It is ``kinked`` if the scalar may not be smooth there.
 
     A jump adds to a mean's error until a cell is thin across it, so a search that ``pins_kinks`` makes it so.
+    ``effort`` scales the default limit.
     """
 
     def __init__(
@@ -86,11 +87,12 @@ class Search:
         order: int | None = None,
         *,
         pins_kinks: bool = False,
+        effort: float = 1.0,
     ) -> None:
         self.box, self._compute, n = box, compute, len(box.symbols)
         self.order, self.used, self.has_kinks = order or order_for(n), 0, False
         self._kink_power = 1 / (self.order + 1) if pins_kinks else 1.0
-        self._given_limit = read_limit(max_boxes)
+        self._given_limit, self._effort = read_limit(max_boxes), effort
         self.limit, self.batch = self._given_limit or 1, 1
         self.layout = np.dtype(
             [(name, float, (n,)) for name in ("centre", "radius", "score")]
@@ -109,7 +111,10 @@ class Search:
             stored, terms = self._fill(whole) + 200, monomials(len(self.box.symbols), self.order)
             self.batch = max(1, min(_LARGEST_BATCH, _BATCH_COEFFICIENTS // stored))
             affordable = _DEFAULT_WORK / (stored * (8 + terms.products / terms.count))
-            self.limit = self._given_limit or int(min(affordable, _DEFAULT_BYTES / self.layout.itemsize)) + 1
+            self.limit = (
+                self._given_limit
+                or int(self._effort * min(affordable, _DEFAULT_BYTES / self.layout.itemsize)) + 1
+            )
             yield whole
 
     def cells(self, centre: Floats, radius: Floats | float) -> Cells:

@@ -43,10 +43,15 @@ def singular_points(manifold: Located, over: Ranges, max_boxes: int | None) -> S
     site = site_of(manifold)
     scalar = read_scalar("determinant", site)
     box = read_box(scalar.setting, over)
-    # Only where the metric has an inverse does this have an enclosure.
-    search = Search(box, replace(scalar, formula=1 / scalar.formula).at, max_boxes, pins_kinks=True)
     require_inside(box)
     site.analysis.require_regular()
+    return isolate(scalar, box, max_boxes)
+
+
+def isolate(determinant: Scalar, box: Box, max_boxes: int | None, *, effort: float = 1.0) -> SingularPoints:
+    # Only where the metric has an inverse does this have an enclosure.
+    inverse = replace(determinant, formula=1 / determinant.formula)
+    search = Search(box, inverse.at, max_boxes, pins_kinks=True, effort=effort)
     found: list[Isolated] = []
     with search.running("Clearing regular boxes") as whole:
         groups, left = [(whole, _FINE)], [whole[:0]]
@@ -68,7 +73,7 @@ def singular_points(manifold: Located, over: Ranges, max_boxes: int | None) -> S
     return SingularPoints(
         status="undecided" if undecided else "proved",
         reason=_reason(search, points, undecided),
-        formula=scalar.formula,
+        formula=determinant.formula,
         points=points,
         undecided=undecided,
         **search.described(),
