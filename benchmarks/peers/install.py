@@ -18,6 +18,7 @@ ENVIRONMENTS = Path(__file__).resolve().parents[2] / ".peers"
 REQUIREMENTS = {
     "ogrepy": ["OGRePy==2.0.*"],
     "jax": ["jax"],
+    "codac": ["codac==2.1.*", "sympy"],
     "geomstats": ["geomstats==2.8.*", "autograd", "numpy<2.4"],
 }
 
