@@ -202,7 +202,7 @@ class Domain:
                     return sign
             return None
         # An expression with shared parts can be far too long even to count.
-        if longest is not None and has_more_nodes(expression, 10 * longest):
+        if longest is not None and _has_more_nodes(expression, 10 * longest):
             return None
         swept = self.swept(expression)
         if longest is not None and sympy.count_ops(swept) > longest:
@@ -236,7 +236,7 @@ def outside_error(subject: str, meaning: str) -> GeomattnError:
     return GeomattnError(f"{subject} is outside the domain, where {meaning}. Stay inside it.")
 
 
-def has_more_nodes(expression: sympy.Expr, count: int) -> bool:
+def _has_more_nodes(expression: sympy.Expr, count: int) -> bool:
     return next(islice(sympy.preorder_traversal(expression), count, None), None) is not None
 
 

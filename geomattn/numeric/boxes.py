@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -19,6 +20,8 @@ from geomattn.numeric.taylor_model import Batch, Model, worst
 from geomattn.program.constant import Constant
 
 _BITS = 80
+# Microseconds for one value in Arb: of an elementary function, and of a special one.
+_QUICK_CALL, _SLOW_CALL = 4, 20
 _HINGES = {"abs": -1, "relu": 0}
 # In one box, each side of this many kinks is followed apart. Further ones get a model that holds both sides.
 FOLLOWED_KINKS = 3
@@ -96,7 +99,13 @@ class Boxes(Numeric):
             self.has_jumps = self.has_jumps | _in_boxes(doubt)
             return _finite_with(x, Model(np.where(doubt, 0, np.sign(x.centre)), doubt * 1.0))
         rule = function(name)
+        if x.batch is not None and not (rule.series or (rule.composed and rule.wide)):
+            x.batch.in_arb += x.radius.size * (x.order + 1) * (_QUICK_CALL if rule.wide else _SLOW_CALL)
         return x.through(rule.series or partial(_series, name), has_pole=rule.pace is Pace.AT_EVERY_SCALE)
+
+    def vanishing(self, part: Model) -> np.ndarray | None:
+        zeros = ~(part.radius.any(axis=(-2, -1)) | part.coefficients.any(axis=(-2, -1)))
+        return np.asarray(zeros) if zeros.any() else None
 
     # Kinks
 
@@ -184,7 +193,7 @@ def _finite_with(argument: Model, result: Model) -> Model:
 
 
 def _series(name: str, centre: Floats, spread: Floats, order: int) -> Series:
-    """From the function's row: as it is made of others, or else as the integral of its derivative."""
+    """From the function's row: as it is made of others, by Taylor's theorem, or by an integral."""
     rule, arithmetic = function(name), Boxes()
 
     def line(degree: int) -> Jet:
@@ -194,7 +203,11 @@ def _series(name: str, centre: Floats, spread: Floats, order: int) -> Series:
     if rule.composed is not None:
         result = rule.composed(line(order), Jet(arithmetic, 0, {(): Model.whole(1 - 2 * (centre < 0))})).value
         return result.coefficients, result.radius
-    value = _by_balls(rule.ball, centre, spread * (order == 0))
+    if rule.derivatives is not None:
+        terms = _by_balls(partial(_lagrange, rule.derivatives, order), order + 2, centre, spread)
+        error = terms.radius.sum(axis=-2, keepdims=True) + np.abs(terms.coefficients[..., -1:, :])
+        return terms.coefficients[..., :-1, :], upward(error)
+    value = _by_balls(lambda c, r: [rule.ball(arb(c, r))], 1, centre, spread * (order == 0))
     if not order:
         return value.coefficients, value.radius
     assert rule.derivative is not None
@@ -204,19 +217,28 @@ def _series(name: str, centre: Floats, spread: Floats, order: int) -> Series:
     return np.concatenate([value.coefficients, rising], axis=-2), upward(error)
 
 
-def _by_balls(ball: Callable[[arb], arb], centre: Floats, radius: Floats) -> Model:
-    """A function in Arb, once for each distinct argument."""
+def _lagrange(derivatives: Callable[[int, arb], arb], order: int, centre: float, spread: float) -> list[arb]:
+    """The terms of Taylor's series, and last its remainder."""
+    points = [arb(centre)] * (order + 1) + [arb(centre, spread)]
+    return [derivatives(k, x) * arb(spread) ** k / math.factorial(k) for k, x in enumerate(points)]
 
-    def entry(x: complex) -> arb:
-        try:
-            return ball(arb(x.real, x.imag)) if math.isfinite(abs(x.real) + x.imag) else arb.nan()
-        except ZeroDivisionError:
-            return arb.nan()
+
+def _by_balls(
+    balls: Callable[[float, float], list[arb]], count: int, centre: Floats, radius: Floats
+) -> Model:
+    """So many balls along the axis of the monomials, computed once for each distinct centre and radius."""
+
+    def row(x: complex) -> list[arb]:
+        with contextlib.suppress(ZeroDivisionError):
+            if math.isfinite(abs(x.real) + x.imag):
+                return balls(x.real, x.imag)
+        return [arb.nan()] * count
 
     distinct, which = np.unique((centre + 1j * radius).ravel(), return_inverse=True)
     with precision(_BITS):
-        values = _from_balls(np.array([entry(x) for x in distinct.tolist()], dtype=object))
-    return Model(values.coefficients[which].reshape(centre.shape), values.radius[which].reshape(centre.shape))
+        values = _from_balls(np.array([row(x) for x in distinct.tolist()], dtype=object))
+    picks = which.reshape(centre.shape)[..., 0, :]
+    return Model(values.coefficients[picks].swapaxes(-1, -2), values.radius[picks].swapaxes(-1, -2))
 
 
 def _from_balls(balls: np.ndarray) -> Model:

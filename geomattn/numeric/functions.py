@@ -48,8 +48,8 @@ class Function:
     which works in float64 alone unless ``wide``.
 
     On boxes, where errors are proved, a function has its own ``series``; or is ``composed(x, sign)`` of
-    others, with ±1 for the side of zero that x is mostly on; or else is ``ball`` at the centre plus the
-    integral of ``derivative``, which must then do without y.
+    others, with ±1 for the side of zero that x is mostly on; or has its k-th ``derivatives(k, x)`` in balls;
+    or else is ``ball`` at the centre plus the integral of ``derivative``, which must then do without y.
     """
 
     floats: Callable[[Any], Any]
@@ -66,6 +66,7 @@ class Function:
     keeps_positive: bool = False
     series: Callable[[Floats, Floats, int], Series] | None = None
     composed: Callable[[Any, Any], Any] | None = None
+    derivatives: Callable[[int, arb], arb] | None = None
 
 
 def _special(name: str, *leading: int) -> Callable[[Any], Any]:
@@ -135,6 +136,14 @@ def _ball_softplus(x: arb) -> arb:
     return x + (-x).exp().log1p() if x > 0 else x.exp().log1p()
 
 
+def _sine_derivative(count: int, x: arb) -> arb:
+    return (x.cos() if count % 2 else x.sin()) * (-1) ** (count // 2)
+
+
+def _loggamma_derivative(count: int, x: arb) -> arb:
+    return _polygamma(count - 1).ball(x) if count else _off_poles(x).lgamma()
+
+
 def _gaussian(x: Any) -> Any:
     return (-(x * x)).apply("exp") * (2 / sympy.sqrt(sympy.pi))
 
@@ -197,10 +206,22 @@ _FUNCTIONS = {
         series=series.sqrt,
     ),
     "sin": Function(
-        np.sin, arb.sin, sympy.sin, lambda x, y: x.apply("cos"), slope=lambda x: 1.0, pace=Pace.PERIODIC
+        np.sin,
+        arb.sin,
+        sympy.sin,
+        lambda x, y: x.apply("cos"),
+        slope=lambda x: 1.0,
+        pace=Pace.PERIODIC,
+        derivatives=_sine_derivative,
     ),
     "cos": Function(
-        np.cos, arb.cos, sympy.cos, lambda x, y: -x.apply("sin"), slope=lambda x: 1.0, pace=Pace.PERIODIC
+        np.cos,
+        arb.cos,
+        sympy.cos,
+        lambda x, y: -x.apply("sin"),
+        slope=lambda x: 1.0,
+        pace=Pace.PERIODIC,
+        derivatives=lambda k, x: _sine_derivative(k + 1, x),
     ),
     "sinh": Function(
         np.sinh,
@@ -359,6 +380,7 @@ _FUNCTIONS = {
         ulps=64,
         wide=False,
         smooth=Smooth.IF_POSITIVE,
+        derivatives=_loggamma_derivative,
     ),
 }
 
@@ -380,6 +402,7 @@ def _polygamma(order: int) -> Function:
         ulps=64,
         wide=False,
         smooth=Smooth.OFF_POLES,
+        derivatives=lambda k, x: _polygamma(order + k).ball(x),
     )
 
 

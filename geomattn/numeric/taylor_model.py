@@ -62,11 +62,11 @@ class Batch:
 
     ``strain[i]`` tells for each box how far variable i has moved the argument of a function, beside the
     distance over which its series converges; and ``crossing[i]`` how far it has moved one across a kink.
-    ``stored`` counts coefficients.
+    ``stored`` counts coefficients, and ``in_arb`` estimates the microseconds spent in Arb.
     """
 
     def __init__(self, variables: int, order: int, boxes: int) -> None:
-        self.monomials, self.stored = monomials(variables, order), 0
+        self.monomials, self.stored, self.in_arb = monomials(variables, order), 0, 0
         self.strain = self.crossing = np.zeros((variables, boxes))
 
     def moves(self, model: Model) -> Floats:

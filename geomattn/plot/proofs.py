@@ -58,4 +58,12 @@ class Proofs:
             collections = import_extra("matplotlib.collections", "plot")
             ax.add_collection(collections.PolyCollection(corners, hatch=_HATCHES[sign], **style))
         if len(self.points):
-            ax.scatter(*self.points.T, s=70, marker="X", color="black", edgecolors="white", zorder=3)
+            ax.scatter(
+                self.points[:, 0],
+                self.points[:, 1],
+                s=70,
+                marker="X",
+                color="black",
+                edgecolors="white",
+                zorder=3,
+            )

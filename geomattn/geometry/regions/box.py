@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import sympy
+from flint import arb
 
 from geomattn.errors import GeomattnError
 from geomattn.geometry.domain import Range, find_symbol, read_range
@@ -15,7 +16,8 @@ from geomattn.geometry.regions.results import Enclosure, Place
 from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.substitution import sign_at
 from geomattn.lazy import lazy
-from geomattn.numeric.boxes import Boxes
+from geomattn.numeric.balls import Balls, precision
+from geomattn.numeric.boxes import Boxes, in_floats
 from geomattn.numeric.series import Floats
 from geomattn.numeric.taylor_model import Model
 from geomattn.program.constant import Constant
@@ -52,6 +54,21 @@ class Box:
             ends = [self.image(Model.around(y.T[:, None])).interval()[k] for k, y in enumerate((low, high))]
         rows = np.stack([end[:, 0].T for end in ends], axis=-1).tolist()
         return [Place(map(tuple, row), self.symbols) for row in rows]  # type: ignore[arg-type]
+
+    def ends_in_balls(self) -> list[tuple[arb, arb]]:
+        """Call it inside ``precision``."""
+        return [*map(tuple, Balls().constant(Constant([*self.ranges.values()], "over")))]
+
+    @lazy
+    def _ends_in_floats(self) -> list[Enclosure]:
+        with precision(128):
+            return [(in_floats(low)[0], in_floats(high)[1]) for low, high in self.ends_in_balls()]
+
+    def clipped(self, part: Place[Enclosure]) -> Place[Enclosure]:
+        """Without what rounding has added beyond the box's faces."""
+        return Place(
+            ((max(a, x), min(b, y)) for (a, b), (x, y) in zip(self._ends_in_floats, part)), part.names
+        )
 
     def exact(self, y: Floats) -> list[sympy.Expr]:
         shares = ((sympy.Rational(*float(each).as_integer_ratio()) + 1) / 2 for each in y)

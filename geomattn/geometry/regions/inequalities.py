@@ -186,8 +186,14 @@ class _Prover:
             method, ball = "ball", claim.margin.ball(values, _BITS)
             if not (claim.holds(ball) or claim.fails(ball)):
                 ball = claim.margin.ball(values, _MOST_BITS)
-            if claim.is_strict and ball.is_finite() and ball.contains(0) and self._are_equal(values, ball):
-                method, ball = "ball" if ball.is_zero() else "closed form", arb(0)
+            if (
+                claim.is_strict
+                and ball.is_finite()
+                and ball.contains(0)
+                and not ball.is_zero()
+                and self._are_equal(values)
+            ):
+                method, ball = "closed form", arb(0)
             if claim.fails(ball) and _is_in_domain(self._site.setting, values):
                 point, enclosure = Place((values[x] for x in symbols), symbols), in_floats(ball)
                 how = f"a ball puts the difference of the sides in {shown(enclosure, 6)}"
@@ -196,35 +202,34 @@ class _Prover:
                 return self._decision("refuted", method, reason, point=point, enclosure=enclosure)
         return None
 
-    def _are_equal(self, values: Values, ball: arb) -> bool:
-        if ball.is_zero() or self._closed_form is None:
-            return ball.is_zero()
-        value = self._closed_form.xreplace(values)
-        return not value.has(*NOT_FINITE, *_JUMPS) and vanishes(value, undecided=False)
+    def _are_equal(self, values: Values) -> bool:
+        value = written_out(self._claim.margin, values)
+        return value is not None and not value.has(*NOT_FINITE, *_JUMPS) and vanishes(value, undecided=False)
 
     @lazy
-    def _closed_form(self) -> sympy.Expr | None:
-        return None if self._claim.margin.formula.has(*_JUMPS) else written_out(self._claim.margin)
+    def _domain(self) -> Domain:
+        """The ranges of the manifold's own domain."""
+        setting, symbols = self._site.setting, self._box.symbols
+        return Domain(symbols, {x: setting.domain.range(x, setting.values) for x in symbols})
+
+    @lazy
+    def _is_clear_of_edges(self) -> bool:
+        """To SymPy a range is open. Continuity takes a sign to its ends, but no strict one."""
+        pairs = (pair for x, ends in self._box.ranges.items() for pair in zip(ends, self._domain.ranges[x]))
+        return self._is_whole or all(
+            edge.is_infinite or (edge.is_number and (end - edge).is_extended_nonzero) for end, edge in pairs
+        )
 
     def _visible_margin(self) -> sympy.Expr | None:
         """The margin's closed form, if it visibly has the sign that the claim needs."""
-        claim, box, domain, formula = self._claim, self._box, self._site.setting.domain, self._closed_form
-        if formula is None:
+        margin = self._claim.margin
+        if margin.formula.has(*_JUMPS) or (formula := written_out(margin)) is None:
             return None
-        whole = {x: domain.range(x, box.setting.values) for x in box.symbols}
-        # To SymPy a range is open. Continuity takes a sign to its ends, but no strict one.
-        is_clear = self._is_whole or all(
-            edge.is_infinite or (edge.is_number and (end - edge).is_extended_nonzero)
-            for x in box.symbols
-            for end, edge in zip(box.ranges[x], whole[x])
-        )
-        is_continuous = not (claim.is_strict or formula.has(*_JUMPS))
-        for ranges in [whole] * (is_clear or is_continuous) + [box.ranges] * (
-            is_continuous and not self._is_whole
-        ):
-            if visible_sign(formula, Domain(box.symbols, ranges), strict=claim.is_strict) == 1:
-                return formula
-        return None
+        box, strict = self._box, self._claim.is_strict
+        is_continuous = not (strict or formula.has(*_JUMPS))
+        domains = [self._domain] * (self._is_clear_of_edges or is_continuous)
+        domains += [Domain(box.symbols, box.ranges)] * (is_continuous and not self._is_whole)
+        return formula if any(visible_sign(formula, each, strict=strict) == 1 for each in domains) else None
 
     def _by_closed_form(self, formula: sympy.Expr, left_out: tuple[str, ...]) -> Decision:
         reason = f"{self._text} {self._where}: the difference of the sides is {abridged(formula)}, "
@@ -235,16 +240,13 @@ class _Prover:
     def _gaps(self) -> tuple[str, ...]:
         """Where a side may have no value, though the closed form has one."""
         margin, setting = self._claim.margin, self._site.setting
+        singular = ("the metric is singular",) * margin.needs_inverse
         if not (margin.formula.is_polynomial() and (not margin.leaves or setting.regularity.is_entire)):
-            return ("the map or a side is not real, finite and smooth", "the metric is singular")[
-                : 1 + margin.needs_inverse
-            ]
-        if margin.needs_inverse:
-            determinant = written_out(read_scalar("determinant", self._site))
-            domain = setting.domain if self._is_whole else Domain(self._box.symbols, {})
-            if determinant is None or not visible_sign(determinant, domain, strict=True):
-                return ("the metric is singular",)
-        return ()
+            return ("the map or a side is not real, finite and smooth", *singular)
+        determinant = written_out(read_scalar("determinant", self._site)) if singular else None
+        if determinant is None or not self._is_clear_of_edges:
+            return singular
+        return () if visible_sign(determinant, self._domain, strict=True) else singular
 
 
 def _is_in_domain(setting: Setting, values: Values) -> bool:

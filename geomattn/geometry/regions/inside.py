@@ -22,7 +22,7 @@ from geomattn.numeric.jet import Jet
 from geomattn.numeric.taylor_model import Model
 
 # A box that touches the domain's edge is allowed, and no number of cells proves that it stays inside.
-_MARGIN_BOXES = 20_000
+_MARGIN_EFFORT = 0.03
 _SAMPLES, _BITS = 256, 512
 
 
@@ -55,7 +55,9 @@ def _leaves(what: str, point: Values) -> GeomattnError:
 
 
 def _negative_point(box: Box, margins: Margins, number: int) -> np.ndarray | None:
-    search = Search(box, lambda boxes, x: Value(margins.at(boxes, x)[number], [], []), _MARGIN_BOXES)
+    search = Search(
+        box, lambda boxes, x: Value(margins.at(boxes, x)[number], [], []), None, effort=_MARGIN_EFFORT
+    )
     with search.running("Checking the domain") as cells:
         while len(cells := cells[cells["above"][:, 1] > 0]) and search.room:
             if (worst := cells[cells["reached"][:, 1].argmax()])["reached"][1] > 0:

@@ -31,6 +31,7 @@ _SMALLEST_TOLERANCE = 1e-12
 _BATCH_COEFFICIENTS, _LARGEST_BATCH = 2**24, 2048
 # By default a search may multiply this many coefficients, and keep this many bytes of cells.
 _DEFAULT_WORK, _DEFAULT_BYTES = 4e10, 1e8
+_PER_MICROSECOND = 2000
 _MOST_HALVINGS, _DIVERS = 5, 4
 # A cell that has no enclosure after so many halvings of each variable is followed alone.
 _SURELY_SINGULAR = 16
@@ -101,16 +102,21 @@ class Search:
             align=True,
         )
         self._ticks: Iterator[int] = iter(())
-        self._percent = 0
+        self._percent = self._repeats = 0
 
     @contextlib.contextmanager
     def running(self, description: str) -> Iterator[Cells]:
         """Gives the whole cube as one cell, whose cost sets the size of a batch and the default limit."""
         with np.errstate(all="ignore"), contextlib.closing(progress(range(100), description)) as self._ticks:
             whole = self.cells(np.zeros((1, len(self.box.symbols))), 1.0)
-            stored, terms = self._fill(whole) + 200, monomials(len(self.box.symbols), self.order)
+            stored, terms = (
+                (first := self._fill(whole)).stored + 200,
+                monomials(len(self.box.symbols), self.order),
+            )
             self.batch = max(1, min(_LARGEST_BATCH, _BATCH_COEFFICIENTS // stored))
-            affordable = _DEFAULT_WORK / (stored * (8 + terms.products / terms.count))
+            affordable = _DEFAULT_WORK / (
+                stored * (8 + terms.products / terms.count) + first.in_arb * _PER_MICROSECOND
+            )
             self.limit = (
                 self._given_limit
                 or int(self._effort * min(affordable, _DEFAULT_BYTES / self.layout.itemsize)) + 1
@@ -124,8 +130,8 @@ class Search:
 
     @property
     def room(self) -> int:
-        """How many more cells may be halved."""
-        return max(0, self.limit - self.used) // 2
+        """How many more cells may be halved. By default, each further side of a kink counts as a cell."""
+        return max(0, self.limit - self.used - self._repeats * (self._given_limit is None)) // 2
 
     def chosen(self, cells: Cells, keys: Floats, *, dive: bool = True) -> np.ndarray:
         """A mask of the cells to halve next: those of the highest keys, and enough to keep sorting cheap.
@@ -144,7 +150,7 @@ class Search:
         cells, done = _halves(cells), cells[:0]
         for _ in range(_MOST_HALVINGS - 1):
             count = len(cells) + len(done)
-            if count + len(cells) > self.limit - self.used or (count > self.batch // 8 and not dive):
+            if count + len(cells) > 2 * self.room or (count > self.batch // 8 and not dive):
                 break
             if count > self.batch // 8 and not len(done):
                 deepest = highest(hopelessness(cells), min(_DIVERS, len(cells) // 32))
@@ -159,10 +165,9 @@ class Search:
                 self._percent = next(self._ticks, 99) + 1
         return cells
 
-    def _fill(self, cells: Cells) -> int:
+    def _fill(self, cells: Cells) -> Batch:
         batch = Batch(len(self.box.symbols), self.order, len(cells))
         model, kinks, cells["kinked"] = self._model(cells, batch, 0)
-        stored = batch.stored
         for count in range(FOLLOWED_KINKS):  # the other sides of each kink in turn
             if not len(rows := np.flatnonzero(kinks > count)):
                 break
@@ -173,7 +178,7 @@ class Search:
                 both, kinks[rows] = both.union(other), np.maximum(kinks[rows], met)
             model = Model(model.coefficients.copy(), model.radius.copy(), batch)
             model.coefficients[:, rows], model.radius[:, rows] = both.coefficients, both.radius
-            self.used += len(rows) * (2**count - 1)
+            self._repeats += len(rows) * 2**count
         self.used += len(cells)
         self.has_kinks |= bool(cells["kinked"].any())
         for k, signed in enumerate((model, -model)):
@@ -181,7 +186,7 @@ class Search:
             cells["point"][:, k] = cells["centre"] + cells["radius"] * np.nan_to_num(point.T)
         cells["mean"], cells["error"] = model.mean()
         cells["score"] = _scores(model, batch, cells["radius"].T, self._kink_power).T
-        return stored
+        return batch
 
     def _model(self, cells: Cells, batch: Batch, sides: int) -> tuple[Model, np.ndarray, np.ndarray]:
         """The scalar on one side of each kink, the number of kinks, and where it may not be smooth."""
@@ -212,7 +217,7 @@ class Search:
     def listed(self, cells: Cells) -> tuple[Place[Enclosure], ...]:
         """A few boxes of floats that cover the cells."""
         centre, radius, _ = coarsened(cells, _MOST_LISTED)
-        return tuple(self.box.enclosures(centre - radius, centre + radius))
+        return tuple(map(self.box.clipped, self.box.enclosures(centre - radius, centre + radius)))
 
 
 def _halves(cells: Cells) -> Cells:

@@ -158,8 +158,7 @@ def _isolated(search: Search, low: Floats, high: Floats) -> Isolated | None:
 
 
 def _is_inside(box: Box, point: list[arb]) -> bool | None:
-    ends = (box.setting.point_in_balls({x: box.ranges[x][side] for x in box.symbols})[1] for side in (0, 1))
-    gaps = [gap for x, low, high in zip(point, *ends) for gap in (x - low, high - x)]
+    gaps = [gap for x, (low, high) in zip(point, box.ends_in_balls()) for gap in (x - low, high - x)]
     return True if all(gap >= 0 for gap in gaps) else False if any(gap < 0 for gap in gaps) else None
 
 

@@ -6,39 +6,61 @@ import math
 
 import sympy
 
-from geomattn.errors import GeomattnError
+from geomattn.errors import GeomattnError, WorkLimitError
+from geomattn.exact import Element
+from geomattn.exact.size import is_short
 from geomattn.exact.work import QUICK_WORK
-from geomattn.geometry.closed_form import closed_form
-from geomattn.geometry.domain import Domain, evident_sign, has_more_nodes
+from geomattn.geometry.closed_form import to_sympy
+from geomattn.geometry.domain import Domain, evident_sign
+from geomattn.geometry.point import ComputedNumber, PointSite
+from geomattn.geometry.quantity_table import plane_at
 from geomattn.geometry.regions.scalars import Scalar
-from geomattn.geometry.site import exact_components
+from geomattn.geometry.setting import Values
+from geomattn.geometry.site import Site, exact_components
+from geomattn.program.constant import Constant
 
 _MOST_NODES, _HIGHEST_DEGREE, _MOST_EXPANDED = 2000, 60, 50_000
-_MOST_TERMS, _MOST_MULTIPLIERS = 5000, 8
+_MOST_TERMS, _MOST_MULTIPLIERS, _MOST_WRITTEN = 5000, 8, 200
 
 
-def written_out(scalar: Scalar) -> sympy.Expr | None:
-    """The scalar in the coordinates and the free parameters, unless that takes long."""
-    setting, forms = scalar.setting, {}
+def written_out(scalar: Scalar, point: Values | None = None) -> sympy.Expr | None:
+    """The scalar in the coordinates and the free parameters, or at a point, unless that takes long."""
+    given, forms = point or {}, {}
+    setting = scalar.setting.with_values(
+        scalar.setting.values | {x: given[x] for x in scalar.setting.parameters if x in given}
+    )
+    setting.work_limit = min(setting.work_limit, QUICK_WORK)
+    site = Site(setting) if point is None else PointSite(setting, [point[x] for x in setting.coordinates])
     try:
-        closed = (
-            closed_form(setting, work_limit=min(setting.work_limit, QUICK_WORK)) if scalar.leaves else None
-        )
         for symbol, leaf in scalar.leaves.items():
-            assert closed is not None
-            is_plane = leaf.quantity.name == "sectional_curvature"
-            plane = sympy.sympify(leaf.arguments(setting.dimension)) if is_plane else ()
-            sign, index = (1, ()) if is_plane else leaf.quantity.symmetry(leaf.index)
-            forms[symbol] = sign and sign * exact_components(closed, setting, leaf.quantity, plane)(index)
+            quantity, is_plane = leaf.quantity, leaf.quantity.name == "sectional_curvature"
+            plane = Constant(leaf.arguments(setting.dimension), "the plane") if is_plane else None
+            sign, index = (1, ()) if is_plane else quantity.symmetry(leaf.index)
+            if point is None:
+                component = exact_components(
+                    site.closed_form, setting, quantity, plane_at(plane, setting), _if_short
+                )
+            else:
+                component = site.components(quantity, plane)
+            forms[symbol] = sign * component(index) if sign else sympy.S.Zero
     except GeomattnError:
         return None
-    formula = scalar.formula.xreplace(sympy.sympify(forms)).xreplace(setting.values)
+    formula = scalar.formula.xreplace(forms).xreplace(setting.values | given)
+    if formula.has(ComputedNumber):  # a point's way to say that there is no closed form
+        return None
     return sympy.Add(*formula.args) if formula.is_Add else formula
+
+
+def _if_short(scalar: Element | int) -> sympy.Expr:
+    """Writing a long one in SymPy would take seconds, and show no sign."""
+    if isinstance(scalar, Element) and scalar.size > _MOST_WRITTEN:
+        raise WorkLimitError("the closed form is long.")
+    return to_sympy(scalar)
 
 
 def visible_sign(formula: sympy.Expr, domain: Domain, *, strict: bool) -> int | None:
     """±1 if that is the sign on the domain's open ranges. Unless it is ``strict``, there may be zeros."""
-    if has_more_nodes(formula, _MOST_NODES):
+    if not is_short(formula, _MOST_NODES):
         return None
     swept, leaves = domain.swept(formula), set[sympy.Expr]()
     if sign := evident_sign(swept, strict=strict):

@@ -201,6 +201,19 @@ def test_families():
     assert holds(found.minimum, ends[0], 1e-4) and holds(found.maximum, ends[1], 1e-4)
 
 
+def test_a_family_known_only_by_quadrature_is_refused():
+    density = "-(x - m)^2/2 - log(2*pi)/2"
+    family = ga.fisher_rao(density, "m", support={"x": ("-inf", "inf")}, method="quadrature")
+    for call in (family.bounds, family.integral):
+        with pytest.raises(ga.GeomattnError, match="only by quadrature"):
+            call("determinant", over={"m": (0, 1)})
+
+
+def test_a_weight_that_stays_zero():
+    weights = ga.weight_manifold(lambda x: ops.stack([*ops.softmax(np.array(K3) @ x), 0]), "u v")
+    assert holds(weights.bounds(K, over=square(1)).maximum, 1 / 4, slack=0)
+
+
 def test_the_whole_plane():
     for name, claim in (("xor", f"{K} < 0"), ("bowl", f"{K} > 0")):
         decision = CURVED[name][0]().prove(claim)
