@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import sympy
-from flint import arb, fmpq, fmpq_mat, fmpq_mpoly
+from flint import arb, ctx, fmpq, fmpq_mat, fmpq_mpoly
 
 from geomattn.errors import WorkLimitError
 from geomattn.exact.elimination import Scalars, row_rank
@@ -31,14 +32,25 @@ _ROUNDS = 8
 
 
 class _ProvedPivots(Scalars):
-    """Elimination on balls, whose rank is then a lower bound."""
+    """Elimination on balls, whose rank is then a lower bound. It takes the first row that is accurate."""
 
     def is_zero(self, scalar: arb) -> bool:
         return False
 
     def pivot(self, column: Sequence[arb]) -> int | None:
-        proved = [place for place, x in enumerate(column) if x != 0 and x.is_finite()]
-        return max(proved, key=lambda place: column[place].abs_lower(), default=None)
+        bits = {place: x.rel_accuracy_bits() for place, x in enumerate(column) if x != 0 and x.is_finite()}
+        best = min(max(bits.values(), default=0), ctx.prec)
+        return next((place for place in bits if bits[place] >= min(best, best // 2)), None)
+
+
+def _proved_rank(rows: Sequence[Sequence[arb]]) -> int:
+    """The entries of a far sample differ hugely in size, and would swamp the others. Those come last."""
+
+    def spread(row: Sequence[arb]) -> float:
+        sizes = [float(abs(x).log()) for x in row if x != 0]
+        return max(sizes, default=0) - min(sizes, default=0)
+
+    return row_rank(sorted(rows, key=spread), _ProvedPivots()) if rows else 0
 
 
 class Equations:
@@ -58,21 +70,21 @@ class Equations:
 
         So the polynomial is zero at all points just where every qⱼ is.
         """
-        rows: dict[Monomial, dict[int, fmpq]] = defaultdict(dict)
-        columns: dict[Monomial, int] = {}
+        rows: dict[Monomial, dict[Monomial, fmpq]] = defaultdict(dict)
         for monomial, coefficient in polynomial.terms():
             varying = tuple(int(k) if slot in self._varying else 0 for slot, k in enumerate(monomial))
-            fixed = tuple(int(k) - own for k, own in zip(monomial, varying))
-            rows[varying][columns.setdefault(fixed, len(columns))] = coefficient
+            rows[varying][tuple(int(k) - own for k, own in zip(monomial, varying))] = coefficient
+        # With the highest degrees eliminated first, the last equations are as low as they can be.
+        columns = sorted({m for row in rows.values() for m in row}, key=lambda m: (sum(m), m), reverse=True)
         if len(rows) * len(columns) > _MOST_ENTRIES:
             raise WorkLimitError
         if not rows:
             return []
-        table = fmpq_mat([[row.get(column, 0) for column in range(len(columns))] for row in rows.values()])
+        table = fmpq_mat([[row.get(column, 0) for column in columns] for row in rows.values()])
         echelon, rank = table.rref()
         basis = [[echelon[j, column] for column in range(len(columns))] for j in range(rank)]
         if not all(x.named.is_Symbol for x in self.ring.generators_in(polynomial) if x.slot in self._varying):
-            pivots = [next(column for column, x in enumerate(row) if x) for row in basis]
+            pivots = [next(column for column, x in zip(columns, row) if x) for row in basis]
             self._require_independent([*rows], [[row.get(p, 0) for row in rows.values()] for p in pivots])
         return [self.ring.context.from_dict({m: x for m, x in zip(columns, row) if x}) for row in basis]
 
@@ -92,15 +104,19 @@ class Equations:
                         row = [sum((x * c for x, c in zip(balls, f) if c), arb(0)) for f in functions]
                         rows += [row] if all(x.is_finite() for x in row) else []
                 if len(rows) >= enough:
-                    if row_rank(rows, _ProvedPivots()) == count:
+                    if _proved_rank(rows) == count:
                         return
                     enough *= 2
-            if not (rows and row_rank(rows, _ProvedPivots()) == count):
+            if _proved_rank(rows) < count:
                 raise UndecidedError
 
     def shortened(self, system: Iterable[fmpq_mpoly], excluded: Sequence[System] = ()) -> System | None:
         """One with the same real solutions in the domain, but for the ``excluded``; or None for none."""
         current = list(system)
+        common = functools.reduce(fmpq_mpoly.gcd, current, self.ring.zero)
+        if len(current) > 1 and not is_number(common):
+            rest = self.shortened([x / common for x in current], excluded)
+            current = [common] if rest is None else [common * x for x in rest]
         for _ in range(_ROUNDS):
             kept: System = []
             for polynomial in sorted(current, key=_length):

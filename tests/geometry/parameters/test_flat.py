@@ -7,7 +7,7 @@ import sympy
 from sympy import Eq
 
 import geomattn as ga
-from tests.cases import K3, K4, V3, gated3, head
+from tests.cases import K3, K4, V3, W3, gated3, head
 
 a, b, c, t = sympy.symbols("a b c t")
 
@@ -23,6 +23,11 @@ def test_the_reference_families():
     assert sympy.solve(found, c) == {c: b**2 / (4 * a)}
     assert "4 a c - b^{2} = 0" in found._repr_latex_()
     assert gated3(gate_strength="a").flat_parameters() == [Eq(a, 0)]
+
+
+def test_a_gated_head_with_unknown_values():
+    M = head(K3, [["a", 0, 2], [0, "b", 1], [2, 1, 0]], gate=W3, gate_strength="t")
+    assert M.flat_parameters() == [Eq(t, 0)]
 
 
 def test_always_and_never():
