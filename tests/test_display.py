@@ -5,13 +5,16 @@ import pytest
 import sympy
 
 import geomattn as ga
-from geomattn.attention.display import head_latex
 from geomattn.geometry import site
 from geomattn.theorems import Theorem
 from geomattn.theorems.result import Results
 from tests.cases import K3, V3, W3, gated3
 
 HOSTILE = r"<script>$x$ *y* | \input{z}"
+
+
+def head_latex(head):
+    return head._repr_latex_()
 
 
 @pytest.fixture
@@ -47,6 +50,11 @@ def test_a_small_head_shows_its_weights():
     shown = head_latex(ga.Head(K3, V3, gate=W3, gate_strength="alpha", scale="beta"))
     assert r"K = \left[\begin{matrix}0 & 0\\1 & 0\\0 & 1\end{matrix}\right]" in shown
     assert r"1 + \alpha (\sigma(W x) - 1)" in shown and r"s = \beta" in shown
+
+
+def test_the_variants_show_their_options():
+    assert "score" in head_latex(ga.MobiusHead(1, 0, 1, 1, context=[[1j]]))
+    assert "rope" in head_latex(ga.TransportHead(*[np.eye(2)] * 3, context=[[1, 0]], transport="rope"))
 
 
 def test_real_sizes_stay_short(nothing_is_computed):

@@ -661,7 +661,7 @@ class Manifold(Quantities):
     def singular_points(
         self, *, over: regions.Ranges, parameters: Parameters = None, max_boxes: int | None = None
     ) -> regions.SingularPoints:
-        r"""Enclose each point of a closed box at which $\operatorname{rank} g$ drops, or prove that none does.
+        r"""Enclose each point of a box at which $\operatorname{rank} g$ drops, or prove that none does.
 
         Curves of such points, and kinks, come back as undecided boxes.
 
