@@ -25,6 +25,7 @@ _COMMANDS = {
     "verify": "Check the theorems by computing them.",
     "plot": "Draw the curvature of a map.",
     "scan": "Measure the curvature of a trained model's heads.",
+    "profile": "Summarise each head's curvature over a corpus.",
     "experiment": "Run an experiment and report what came out.",
 }
 _BAD_INPUT = 2
