@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
-import threading
-import uuid
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from collections.abc import Iterable
+from concurrent.futures import Executor
 from contextlib import closing
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
@@ -19,19 +15,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomattn.errors import GeomattnError, suggestion
-from geomattn.files import write_atomically
-from geomattn.models.result import Scan, load_scan
+from geomattn.models.corpus_run import check_each, check_executor, claim, run_jobs
+from geomattn.models.result import load_scan
 from geomattn.models.scan_files import FORMATS
 from geomattn.models.scanning import open_model, progress_bar, scan
 
 if TYPE_CHECKING:
-    from geomattn.models.loading import GivenModel, GivenTokenizer, OpenModel
-
-_RUN_VERSION = 1  # of run.json; each scan in the folder has a version of its own
-_IN_FLIGHT = 256
-# A worker keeps the model of the run that it last served, so that it loads it once and not for each text.
-_MODEL_OF_RUN: dict[str, OpenModel] = {}
-_LOADING = threading.Lock()
+    from geomattn.models.loading import GivenModel, GivenTokenizer
 
 
 class _Options(TypedDict):
@@ -98,15 +88,12 @@ def scan_texts(
         raise GeomattnError("texts is empty. Give at least one text.")
     if format not in FORMATS:
         raise GeomattnError(f"there is no format {format!r}. {suggestion(format, FORMATS)}")
-    if executor is not None and not isinstance(executor, Executor):
-        raise GeomattnError(
-            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
-            "For a Dask client, pass client.get_executor()."
-        )
-    opened = open_model(model, tokenizer, revision=revision)
+    check_executor(executor)
+    reopen = partial(open_model, model, tokenizer, revision=revision)
+    opened = reopen()
     from geomattn.models.planes import checked_directions
 
-    _check_texts(opened, texts)
+    check_each(opened.tokenize, texts)
     chosen = opened.checked_layers(layers)
     plane = checked_directions(directions, chosen, opened.width, opened.head_size)
     options: _Options = {
@@ -117,41 +104,18 @@ def scan_texts(
     }
     paths = [Path(folder) / f"{index:06d}.{format}" for index in range(len(texts))]
     settings = {"format": format, "model": opened.fingerprint(), **options}
-    _claim(Path(folder), settings | {"directions": _digest(options["directions"])})
+    claim(Path(folder), settings | {"directions": _digest(options["directions"])}, "[0-9]" * 6 + ".*")
     waiting = {path: text for path, text in zip(paths, texts) if not _is_done(path, text)}
 
-    run = uuid.uuid4().hex
-    _MODEL_OF_RUN[run] = opened
-    try:
-        task = partial(_scan_in_worker, run, model, tokenizer, revision, options)
-        with (
-            progress_bar("texts", len(waiting), progress) as advance,
-            closing(_as_they_come(task, waiting, executor)) as results,
-        ):
-            for path, result in results:
-                result.save(path)
-                advance()
-    except BrokenExecutor as error:
-        raise GeomattnError(
-            f"a worker stopped, perhaps for lack of memory ({error}). The finished scans are in {folder}; "
-            "run again, with fewer workers, to resume."
-        ) from error
-    finally:
-        _MODEL_OF_RUN.pop(run, None)
+    work = partial(scan, progress=False, **options)
+    with (
+        progress_bar("texts", len(waiting), progress) as advance,
+        closing(run_jobs(work, waiting.items(), opened, reopen, executor, folder)) as results,
+    ):
+        for path, result in results:
+            result.save(path)
+            advance()
     return paths
-
-
-def _check_texts(model: OpenModel, texts: list[str]) -> None:
-    faults = {}
-    for index, text in enumerate(texts):
-        try:
-            model.tokenize(text)
-        except GeomattnError as error:
-            faults[index] = error
-    if faults:
-        first, *others = faults
-        more = f" So are {len(others)} more, starting with {others[:10]}." if others else ""
-        raise GeomattnError(f"text {first} ({str(texts[first])[:30]!r}) is refused: {faults[first]}{more}")
 
 
 def _digest(array: np.ndarray | None) -> str | None:
@@ -160,26 +124,6 @@ def _digest(array: np.ndarray | None) -> str | None:
     # The same numbers may be one set of directions for all layers, or a smaller one for each.
     layout = b"for each layer" if array.ndim == 3 else b""
     return hashlib.sha256(layout + array.tobytes()).hexdigest()
-
-
-def _claim(folder: Path, settings: dict[str, object]) -> None:
-    """Record the settings in a new folder, or check them against those of the run being resumed."""
-    settings = {"format_version": _RUN_VERSION} | settings
-    record = folder / "run.json"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not any(folder.glob("[0-9]" * 6 + ".*")) and not record.exists():
-            write_atomically(record, json.dumps(settings, indent=2) + "\n")
-        before = dict(json.loads(record.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise GeomattnError(
-            f"cannot start or resume a run in {folder} ({error}). Choose a new folder."
-        ) from error
-    if changed := [name for name in settings if before.get(name) != settings[name]]:
-        raise GeomattnError(
-            f"{folder} holds a run with other settings ({', '.join(changed)}). "
-            "Resume it with those in its run.json, or choose a new folder."
-        )
 
 
 def _is_done(path: Path, text: str) -> bool:
@@ -195,36 +139,3 @@ def _is_done(path: Path, text: str) -> bool:
             "Keep the texts in their order and add new ones at the end, or choose a new folder."
         )
     return True
-
-
-def _scan_in_worker(
-    run: str, model: GivenModel, tokenizer: GivenTokenizer, revision: str | None, options: _Options, text: str
-) -> Scan:
-    with _LOADING:
-        if (opened := _MODEL_OF_RUN.get(run)) is None:
-            _MODEL_OF_RUN.clear()
-            opened = _MODEL_OF_RUN[run] = open_model(model, tokenizer, revision=revision)
-    return scan(opened, text, progress=False, **options)
-
-
-def _as_they_come(
-    task: Callable[[str], Scan], texts: dict[Path, str], executor: Executor | None
-) -> Generator[tuple[Path, Scan]]:
-    if executor is None:
-        yield from ((path, task(text)) for path, text in texts.items())
-        return
-    queue = iter(texts.items())
-    running: dict[Future[Scan], Path] = {}
-    try:
-        while True:
-            for path, text in islice(queue, _IN_FLIGHT - len(running)):
-                running[executor.submit(task, text)] = path
-            if not running:
-                return
-            finished, _ = wait(running, return_when=FIRST_COMPLETED)
-            # Results first, so that a failure loses nothing that was ready.
-            for future in sorted(finished, key=lambda done: done.cancelled() or done.exception() is not None):
-                yield running.pop(future), future.result()
-    finally:
-        for future in running:
-            future.cancel()

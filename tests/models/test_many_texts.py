@@ -5,7 +5,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from geomattn.errors import GeomattnError
-from geomattn.models import load_scan, many_texts, scan, scan_texts
+from geomattn.models import corpus_run, load_scan, scan, scan_texts
 from tests.models.zoo import TEXT, random_directions, save_small, small_pair
 
 TEXTS = [TEXT, "a dog ran far away", "the dog sat on it", "it ran from the cat and sat", TEXT]
@@ -37,7 +37,7 @@ class Interrupted(Executor):
 
 
 def test_threads_share_one_loaded_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(many_texts, "_IN_FLIGHT", 3)
+    monkeypatch.setattr(corpus_run, "_IN_FLIGHT", 3)
     options = {"layers": [1], "directions": random_directions(3), "projected": False}
     with ThreadPoolExecutor(3) as threads:
         paths = scan_texts(
