@@ -20,6 +20,7 @@ class Slices(NamedTuple):
     layers: tuple[int, ...]
     curvature: np.ndarray
     second_form_squared: np.ndarray
+    output_dimension: np.ndarray
 
 
 def random_slice(seed: Sequence[int], layer: int, number: int, dimension: int, width: int) -> np.ndarray:

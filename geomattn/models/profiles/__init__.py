@@ -1,0 +1,1 @@
+"""One number for each head, over a corpus and many slices, with an interval."""
