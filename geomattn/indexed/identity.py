@@ -15,7 +15,7 @@ from geomattn.errors import GeomattnError
 from geomattn.indexed.evaluation import evaluate
 from geomattn.indexed.letters import Letters
 from geomattn.indexed.normal_form import proves_zero
-from geomattn.indexed.notation import AllSizes, Notation
+from geomattn.indexed.notation import Notation, reading_of
 from geomattn.indexed.unknowns import Unknowns
 from geomattn.indexed.written import Expression, Scope, substituted
 from geomattn.numeric.balls import Balls, precision
@@ -156,8 +156,7 @@ class _Trials:
         formula = Notation(unknowns, Letters(unknowns.names, [])).formula(
             "difference", difference.terms, difference.sizes
         )
-        assert isinstance(formula._reading, AllSizes)
-        self.lines, self.unknowns = formula._reading.lines(formula), unknowns
+        self.lines, self.unknowns = reading_of(formula).lines(formula), unknowns
         # How many gave the difference a value.
         self.count = 0
 

@@ -13,6 +13,7 @@ import numpy as np
 import sympy
 from sympy.matrices.expressions.matexpr import MatrixElement
 
+from geomattn.errors import GeomattnError
 from geomattn.indexed import printing
 from geomattn.indexed.atoms import Applied, Given, Inverse, Joined, Named, Part, single
 from geomattn.indexed.evaluation import in_floats
@@ -103,6 +104,12 @@ class AllSizes:
 
     def function(self, formula: Formula, parameters: object) -> Callable[[object], np.ndarray]:
         return in_floats(self.lines(formula), self.notation.unknowns.given(parameters), self.notation.point)
+
+
+def reading_of(formula: Formula) -> AllSizes:
+    if not isinstance(formula._reading, AllSizes):
+        raise GeomattnError("this formula has a fixed size. Take one from general_manifold.")
+    return formula._reading
 
 
 class _Writer:

@@ -13,7 +13,7 @@ from geomattn.errors import GeomattnError, suggestion
 from geomattn.indexed import atoms, reading
 from geomattn.indexed.atoms import Given, applied, from_sympy, power
 from geomattn.indexed.formula import Formula
-from geomattn.indexed.notation import AllSizes, Notation
+from geomattn.indexed.notation import Notation, reading_of
 from geomattn.indexed.terms import Atom, Delta, Scalar, Sizes, Terms, product, total
 from geomattn.indexed.unknowns import Unknowns, plain
 from geomattn.indexed.weights import softmax, with_cumulants
@@ -58,8 +58,7 @@ class Scope:
         if isinstance(value, Expression):
             return value
         if isinstance(value, Formula):
-            if not isinstance(source := value._reading, AllSizes):
-                raise GeomattnError("this formula has a fixed size. Take one from general_manifold.")
+            source = reading_of(value)
             self._adopt(source.notation)
             return Expression(
                 source.terms, source.sizes, tuple(map(str, getattr(source.line[0], "indices", ())))
