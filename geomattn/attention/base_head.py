@@ -174,6 +174,7 @@ class BaseHead:
                     f"mask has shape {shape}, but the weights have shape {scores.shape}. "
                     "Give a mask with an entry for each key, or with a row of those for each token."
                 )
+        require_known(scores.shape[-1:] if causal else (), "a causal mask")
         visible = np.tri(scores.shape[-1], dtype=bool) if causal else None
         return ops.softmax(with_mask(scores, mask), mask=visible)
 

@@ -171,6 +171,8 @@ class SelfAttention(BaseHead):
 
     def _scores(self, rows: Traced, positions: object) -> Traced:
         self._require_rope(positions=positions)
+        if is_symbolic(rows.shape[:-1]) and not self._has_rope:
+            return self._query(rows) * self._scale @ self._key(rows).mT
         given = self._positions if positions is None and self._has_positions else positions
         points = read_positions(given, rows.shape[:-1])
         return self._transport.scores(self._query(rows) * self._scale, self._key(rows), points, points)

@@ -179,11 +179,10 @@ class IndexPrinter(Printer):
         sign, top, bottom = _fraction(expr, self._names)
         if not bottom:
             return f"{sign}{' ' * bool(sign)}{self.factors(top)}"
-        # Only scalars stand over the line, unless a sum stands under it.
-        count = (
-            len(top) if any(x.has(sympy.Sum) for x in bottom) else sum(not x.has(sympy.Indexed) for x in top)
-        )
-        above = sorted(top, key=lambda x: x.has(sympy.Indexed))[:count]
+        # Only scalars stand over the line, unless the arrays are few and others stand under it.
+        is_small = len(top) < 4 and not any(x.is_Add or x.has(sympy.Sum) for x in top)
+        is_whole = any(x.has(sympy.Sum) or (is_small and not x.is_Atom) for x in bottom)
+        above = [x for x in top if is_whole or not x.has(sympy.Indexed, sympy.KroneckerDelta, MatrixElement)]
         after = [x for x in top if x not in above]
         parts = (self._print(x[0]) if len(x) == 1 else self.factors(x) or "1" for x in (above, bottom))
         return (
@@ -220,7 +219,7 @@ class IndexPrinter(Printer):
     def _after(self, front: str, expr: sympy.Expr) -> list[str]:
         rows = self.rows(expr)
         if expr.is_Add or expr.could_extract_minus_sign():
-            rows[0], rows[-1] = rf"\Big[{rows[0]}", rows[-1]
+            rows[0] = rf"\Big[{rows[0]}"
             rows[-1] += r"\Big]"
         return [f"{front} {rows[0]}", *rows[1:]]
 

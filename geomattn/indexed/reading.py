@@ -60,7 +60,7 @@ def read_steps(program: Program, point: Given | None, values: Mapping[str, sympy
     found: dict[Step, Terms] = {}
     for step in program.steps:
         terms = _RULES[step.primitive](reader, step, *(found[operand] for operand in step.operands))
-        is_repeated = len(program.users[step]) > 1 and (len(terms) > 1 or terms.has_sums)
+        is_repeated = len(program.users[step]) > 1 and (terms.has_sums or not reader.is_chain(terms))
         found[step] = _abbreviated(terms) if is_repeated and not _is_pointwise(terms) else terms
     return list(found.values())
 
@@ -171,11 +171,13 @@ class _Reader:
             for x, _ in terms
         ):
             return terms
+        return terms if self.is_chain(terms) else _abbreviated(terms)
+
+    def is_chain(self, terms: Terms) -> bool:
         made = [
             f for x, _ in terms for f in x if not isinstance(f.atom, Scalar | Given) or f.atom == self.point
         ]
-        is_chain = len(terms) == 1 and len(made) < 2 and all(f.power == 1 for f in made)
-        return terms if is_chain else _abbreviated(terms)
+        return len(terms) < 2 and len(made) < 2 and all(f.power == 1 for f in made)
 
     def summed(self, terms: Terms, index: int, size: object) -> Terms:
         return with_cumulants(terms.summed({index: plain(size)}))

@@ -71,7 +71,8 @@ class Traced:
     _op_priority = 100.0  # so that a SymPy symbol times this is traced too
 
     def __init__(self, tracer: Tracer, step: Step, masked: np.ndarray | None = None) -> None:
-        self.tracer, self.shape = tracer, step.shape
+        self.tracer = tracer
+        self.shape: Shape = step.shape
         self._own = _Entries(step, masked if masked is not None and masked.any() else None)
         # Whether it is the result of a comparison, held as ones and zeros.
         self.is_boolean = False

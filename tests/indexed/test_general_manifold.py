@@ -3,6 +3,8 @@
 import copy
 import math
 import pickle
+import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -10,6 +12,8 @@ import sympy as sp
 from scipy.special import softmax
 
 import geomattn as ga
+from geomattn.indexed import printing
+from tests.indexed import variants
 
 K, V, W = ga.symbolic_array("K", "N d"), ga.symbolic_array("V", "N m"), ga.symbolic_array("W", "m d")
 VALUES = {
@@ -214,12 +218,40 @@ def test_bad_input(call, reason):
         call()
 
 
+@pytest.mark.parametrize("width", [10, 30, 45])
+def test_breaking_a_line_keeps_its_brackets(width, monkeypatch):
+    def brackets(formula):
+        """Each array's name, with how many brackets are open around it."""
+        source = re.sub(r"\\Big\[|\\left\(", "<", re.sub(r"\\Big\]|\\right\)", ">", formula.latex()))
+        places = re.finditer(r"[A-Za-z]_\{", source.replace(r"\sum_", ""))
+        return sorted(
+            (x[0], x.string.count("<", 0, x.start()) - x.string.count(">", 0, x.start())) for x in places
+        )
+
+    formula = variants.general(variants.rms_normed).second_derivative
+    monkeypatch.setattr(printing, "_WIDTH", 10**6)
+    whole, rows = brackets(formula), formula.latex().count("\n")
+    monkeypatch.setattr(printing, "_WIDTH", width)
+    assert brackets(formula) == whole and formula.latex().count("\n") > rows
+
+
+def test_a_deep_stack_stays_short():
+    layers = [ga.Head(ga.symbolic_array(f"K{depth}", "N d"), K) for depth in range(30)]
+    assert len(ga.general_manifold(ga.ResidualStack(layers), "d").second_derivative.definitions) < 10 * 30
+
+
+def test_the_weights_of_self_attention_have_a_named_metric():
+    attention = ga.SelfAttention(W.T, W.T, W.T, K)
+    P = ga.general_manifold(attention, "d", of="weights")
+    assert first_line(P.inverse_metric) == "g_inv[a, b] = inverse(g)[a, b]"
+    values = {"K": VALUES["K"], "W": VALUES["W"]}
+    own = ga.weight_manifold(ga.SelfAttention(*[np.transpose(VALUES["W"])] * 3, VALUES["K"]), "u v")
+    expected = own.lambdify("scalar_curvature")([0.3, 0.1])
+    assert P.scalar_curvature.lambdify(parameters=values)([0.3, 0.1]) == pytest.approx(expected)
+
+
 @pytest.mark.tex
 def test_formulas_compile(tmp_path):
-    import subprocess
-
-    from tests.indexed import variants
-
     formulas = [
         variants.general(each).scalar_curvature
         for each in (variants.normed_self_attention, variants.functions)

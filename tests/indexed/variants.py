@@ -104,6 +104,10 @@ def normed_self_attention(q, W_Q, W_K, W_V, context, gain, shift, W):
     return ga.SelfAttention(W_Q, W_K, W_V, context, norm=norm)(q) + W @ q
 
 
+def all_tokens_move(q, W_Q, W_K, W_V, context):
+    return np.mean(ga.SelfAttention(W_Q, W_K, W_V).forward(context * q), axis=0)
+
+
 def two_heads(q, K, K2, V, W_O):
     return ga.MultiHead([ga.Head(K, V), ga.Head(K2, V)], W_O)(q)
 
@@ -130,7 +134,7 @@ MANUAL += [
 ]
 MANUAL += [differential, alibi, rope_by_halves]
 OTHERS = [by_hand, functions, cross_attention, gated, one_gate_and_a_form, rms_normed, self_attention]
-OTHERS += [normed_self_attention, two_heads, heads_side_by_side, gated_pattern, stack]
+OTHERS += [normed_self_attention, all_tokens_move, two_heads, heads_side_by_side, gated_pattern, stack]
 
 
 def symbolic(variant):

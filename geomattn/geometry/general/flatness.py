@@ -35,12 +35,14 @@ def decide(setting: GeneralSetting, geometry: Geometry) -> Verdict:
     is_smooth = not any(
         isinstance(x, Applied) and x.name in ("step", "sign") for x in inside([geometry.output])
     )
-    scope = "This holds for all sizes and values" + ("." if is_smooth else ", off the map's kinks.")
+    scope = "" if is_smooth else " between its kinks"
     if isinstance(geometry, OutputGeometry) and proves_zero(
         geometry.second_derivative, (geometry.outputs, n, n)
     ):
         return Verdict(
-            "flat", f"The second derivatives vanish, so the image is affine. {scope}", method="affine"
+            "flat",
+            f"The second derivatives vanish, so the map is affine{scope}, for all sizes and values.",
+            method="affine",
         )
     hull = unknowns.value(_hull(setting)) if isinstance(geometry, OutputGeometry) else None
     own = {symbol.name for symbol in n.free_symbols}

@@ -421,6 +421,9 @@ class GeneralManifold:
             return manifold.flatness()
         return flatness.decide(manifold._setting, manifold._geometry)
 
+    def _repr_latex_(self) -> str:
+        return self.output._repr_latex_()
+
     def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
 

@@ -6,9 +6,19 @@ from fractions import Fraction
 
 import sympy
 
-from geomattn.indexed.atoms import Given, from_sympy, inverse, named, power, scalar_part, with_selections
+from geomattn.indexed.atoms import (
+    Given,
+    Named,
+    from_sympy,
+    inside,
+    inverse,
+    named,
+    power,
+    scalar_part,
+    with_selections,
+)
 from geomattn.indexed.explicit_inverse import explicit_form
-from geomattn.indexed.terms import Terms
+from geomattn.indexed.terms import Delta, Terms
 from geomattn.indexed.weights import with_cumulants
 from geomattn.lazy import lazy
 
@@ -27,16 +37,21 @@ class Geometry:
     def __init__(self, output: Terms, outputs: sympy.Expr, point: Given) -> None:
         self.output, self.outputs, self.point, (self.size,) = output, outputs, point, point.sizes
 
+    def derivative(self, terms: Terms, index: int) -> Terms:
+        for atom in sorted(inside([terms]), key=lambda atom: atom.height):  # so that no depth recurses far
+            atom.whole.derivative(self.point, len(atom.sizes))
+        return with_selections(terms.derivative(self.point, index))
+
     def summed(self, terms: Terms, *indices: int) -> Terms:
         return with_cumulants(terms.summed({k: self.outputs if k in (i, j) else self.size for k in indices}))
 
     @lazy
     def jacobian(self) -> Terms:
-        return with_selections(self.output.derivative(self.point, 1))
+        return self.derivative(self.output, 1)
 
     @lazy
     def second_derivative(self) -> Terms:
-        return with_selections(self.jacobian.derivative(self.point, 2))
+        return self.derivative(self.jacobian, 2)
 
     @lazy
     def _explicit(self) -> tuple[Terms, Terms] | None:
@@ -44,7 +59,8 @@ class Geometry:
 
     @lazy
     def g(self) -> Terms:
-        return named(self.metric, "g")
+        is_plain = self.metric == Delta(self.size).whole or len(self.metric.free) < 2
+        return self.metric if is_plain else Named(self.metric, "g").whole
 
     @lazy
     def inverse_metric(self) -> Terms:
@@ -88,7 +104,7 @@ class OutputGeometry(Geometry):
 
     @lazy
     def H(self) -> Terms:
-        return self.J.derivative(self.point, 2)
+        return self.derivative(self.J, 2)
 
     @lazy
     def II(self) -> Terms:
@@ -139,7 +155,7 @@ class WeightGeometry(Geometry):
     @lazy
     def _slope(self) -> Terms:
         """∂_c g_ab"""
-        return self._fisher.derivative(self.point, c)
+        return self.derivative(self._fisher, c)
 
     @lazy
     def christoffel_first_kind(self) -> Terms:  # type: ignore[override]
@@ -148,7 +164,7 @@ class WeightGeometry(Geometry):
 
     @lazy
     def riemann_lowered(self) -> Terms:  # type: ignore[override]
-        bend, Gamma = self._slope.derivative(self.point, d), _short(self.christoffel_first_kind, "Gamma")
+        bend, Gamma = self.derivative(self._slope, d), _short(self.christoffel_first_kind, "Gamma")
         second = (bend.at(a, d, b, c) + bend.at(b, c, a, d)) * _HALF
         half = second + self.summed(self.g_inv.at(e, f) * Gamma.at(e, a, d) * Gamma.at(f, b, c), e, f)
         return half - half.at(a, b, d, c)
