@@ -41,6 +41,8 @@ class DerivationPrinter(Printer):
     def ordered_terms(self, expr: sympy.Expr, order: str | None = None) -> list[sympy.Expr]:
         """A sum starts with a positive term if it has one."""
         terms = list(super()._as_ordered_terms(expr, order))
+        if expr.getO():  # a series keeps the order of its powers
+            return terms
         first = next((term for term in terms if not term.could_extract_minus_sign()), terms[0])
         terms.remove(first)
         return [first, *terms]

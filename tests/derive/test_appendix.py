@@ -156,6 +156,7 @@ def test_a_users_map_goes_step_by_step_in_place_of_its_entries():
     jacobian = own_map().only("jacobian").steps[-1]
     assert len(jacobian.formula) == 7 and not jacobian.printed and len(jacobian.equations) > 7
     assert_self_contained(own_map())
+    assert "K" in stated(own_map())
 
 
 @pytest.mark.parametrize("name", ["mobius", "transport"])

@@ -9,8 +9,10 @@ import geomattn as ga
 from geomattn.derive import Label
 from geomattn.derive.manifolds.named_formula import in_named_pieces
 from geomattn.errors import DegenerateMetricError, GeomattnError, WorkLimitError
+from geomattn.geometry.closed_form import formulas
 from geomattn.geometry.manifold import setting_of
 from geomattn.geometry.quantity_table import QUANTITIES
+from tests.derive.test_appendix import damped
 
 KEYS, VALUES, GATE = [[0, 0], [1, 0], [0, 1]], [[1, 0, 2], [0, 1, 1], [2, 1, 0]], [[1, 0], [0, 1], [1, -1]]
 GATED = ga.output_manifold(ga.Head(KEYS, VALUES, gate=GATE, scale=1), "u v")
@@ -84,6 +86,19 @@ def test_a_sum_that_is_not_linear_in_the_weights():
         return [q[0], q[1], ga.ops.tanh(a[0] * a[1] ** 2 + 2 * a[2]) * q[0]]
 
     assert_agrees(ga.output_manifold(bent, "u v"), "gaussian_curvature")
+
+
+def test_a_users_function_is_named_step_by_step():
+    formula = assert_agrees(ga.output_manifold(damped, "u v"), "gaussian_curvature")
+    assert max(len(str(meaning)) for meaning in formula.definitions.values()) < 200
+
+
+def test_a_stack_that_is_too_large_as_one_expression():
+    layer = ga.Head(KEYS, np.array(VALUES)[:, :2], gate=GATE[:2], scale=1)
+    stack = ga.output_manifold(lambda x: np.append(ga.ResidualStack([layer] * 7)(x), x @ x), "u v")
+    with pytest.raises(WorkLimitError):
+        formulas(setting_of(stack))
+    assert_agrees(stack, "metric")
 
 
 def test_the_long_argument_of_a_tanh_gets_a_name():

@@ -21,6 +21,7 @@ from geomattn.derive.manifolds.derivation_draft import (
     Draft,
     TooLong,
 )
+from geomattn.derive.manifolds.map_pieces import has_the_names_of, named_entries
 from geomattn.derive.manifolds.named_expressions import size
 from geomattn.derive.manifolds.sample_point import decimal, listed
 from geomattn.derive.matrices.description import Description
@@ -35,10 +36,8 @@ from geomattn.geometry.setting import Setting
 from geomattn.numeric.balls import Balls
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.run import run
-from geomattn.numeric.symbolic import Symbolic
 from geomattn.program.constant import Allow, exact_array, object_array
 from geomattn.program.steps import Primitive, Program
-from geomattn.program.steps import Step as ProgramStep
 
 _MOST_OUTPUTS = 12
 _MOST_KEYS = 6
@@ -153,7 +152,9 @@ class MapSteps:
         count = draft.setting.shapes[0][0]
         outputs = f"The map ${self.letter}$ has " + ("one output" if count == 1 else f"{count} outputs")
         if description and self.image:
-            description.set_apart(self._shares)
+            description.set_apart(
+                lambda role, step: has_the_names_of(step, role, draft.setting, self.glossary)
+            )
         if description and (formulas := description.formulas):
             constants, too_large = self._constants(description)
             sentences = [
@@ -185,10 +186,10 @@ class MapSteps:
         """The map, entry by entry, or nothing if that is too long."""
         draft, glossary = self.draft, self.glossary
         try:
-            if self.arrays is None or self._is_noise(self.arrays[0]):
+            if not draft.has_formulas or (self.arrays and self._is_noise(self.arrays[0])):
                 raise TooLong
             glossary.is_naming_the_map = True
-            values = glossary.named(list(self.arrays[0]))
+            values = named_entries(draft.setting, glossary, self.arrays[0] if self.arrays else None)
             # An output that is a weight or a gate needs no second name.
             has_names = all(isinstance(value, Label) or value == 0 for value in values)
             labels = [
@@ -316,29 +317,6 @@ class MapSteps:
     def _unprinted_lines(self, order: int) -> list[str]:
         lines = self._lines(order)
         return [*self._lines(1), *lines] if lines and order == 2 and not self._has_first_lines else lines
-
-    def _shares(self, role: str, step: ProgramStep) -> bool:
-        """Whether each name that the glossary has for a role is that entry of the step."""
-        glossary, role = self.glossary, "w" if role == "z" else role
-        names = {
-            x
-            for x, own in glossary.roles.items()
-            if own == role and x.name.startswith(self.notation.write(role))
-        }
-        if not names:
-            return True
-        if role == "w":
-            return (
-                len(self._softmaxes) == 1
-                and self._softmaxes[0].option.mask is None
-                and not core(step.shape)[1:]
-            )
-        setting = self.draft.setting
-        point = Jet.variables(
-            Symbolic(setting.values), 0, object_array(setting.coordinates, (setting.dimension,))
-        )
-        entries = map(glossary.abbreviated, run(Program(step), point).value.flat)
-        return names <= {x for i, x in enumerate(entries) if x == self.notation.entry(role, i)}
 
     def words_before(self, lines: list[str]) -> str:
         """The words that lead to derivatives step by step."""

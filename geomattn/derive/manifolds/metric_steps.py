@@ -106,10 +106,9 @@ class MetricSteps:
 
     def _precision(self) -> Display:
         """The covariance and its inverse, which becomes the inner product."""
-        if not self.map.image or self.arrays is None:
-            return Display()
-        if len(self.arrays) == 1:
+        if self.map.image and not self.source.maps[1:]:
             self.form = sympy.eye(len(self.map.image))
+        if not (self.map.image and self.arrays and self.arrays[1:]):
             return Display()
         inverse = self.arrays[1]
         labels: list[Label] = []

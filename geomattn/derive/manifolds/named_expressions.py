@@ -170,6 +170,13 @@ class Glossary:
         self._counts[role] += 1
         return self.define(self.notation.entry(role, self._counts[role] - 1), meaning, role)
 
+    def piece(self, meaning: sympy.Expr) -> sympy.Expr:
+        """A name for this, the same each time."""
+        if meaning not in self._names:
+            is_weighted = meaning.is_Add and self._is_weighted_sum(meaning)
+            self._names[meaning] = self.fresh("y" if is_weighted else "t", meaning)
+        return self._names[meaning]
+
     def _name_softmax(self, logits: Sequence[sympy.Expr], uses: Counter[sympy.Basic]) -> None:
         named = [self._name(logit, uses, top=True) for logit in logits]
         self._counts["Z"] += 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import cast
@@ -177,7 +178,10 @@ class _Unabridged(Draft):
         setting = setting_of(manifold)
         if has_names and manifold.dimension > MOST_COORDINATES:
             raise TooLong
-        arrays = formulas(setting, setting.work_limit / 10) if has_names else None
+        arrays = None
+        # A deep map is too large as one expression, but its program can be named step by step.
+        with contextlib.suppress(WorkLimitError):
+            arrays = formulas(setting, setting.work_limit / 10) if has_names else None
         super().__init__(manifold, notation_for(manifold))
         self.has_formulas = True
         self._room = int(_LONGEST_FORMULA * max(1, setting.work_limit / DEFAULT_WORK_LIMIT))
