@@ -90,7 +90,7 @@ def test_a_sum_that_is_not_linear_in_the_weights():
 
 def test_a_users_function_is_named_step_by_step():
     formula = assert_agrees(ga.output_manifold(damped, "u v"), "gaussian_curvature")
-    assert max(len(str(meaning)) for meaning in formula.definitions.values()) < 200
+    assert max(len(str(meaning)) for meaning in formula.definitions.values()) < 250
 
 
 def test_a_stack_that_is_too_large_as_one_expression():

@@ -134,32 +134,32 @@ class Components:
         ]
         return self._letter + "{}".join(groups)
 
-    def _in_named_pieces(self) -> Formula | None:
-        """What to show in place of a closed form that is too long, if there is anything."""
+    def _shown(self) -> Formula | dict[Index, sympy.Expr] | None:
+        """The components; a formula in named pieces in place of long ones; or None past the work limit."""
+        entries = None
         with contextlib.suppress(WorkLimitError):
-            if all(map(is_short, self.nonzero().values())):
-                return None
+            entries = self.nonzero()
         formula_of, recipe = getattr(self._manifold, "formula", None), self._made_by  # a point has none
-        if formula_of is None:
-            return None
-        try:
-            formula = formula_of(
-                recipe.quantity.name if isinstance(recipe, Named) and not self._name else self
-            )
-        except WorkLimitError:
-            return None
-        shown = [*(right for _, right in formula.lines), *formula.definitions.values()]
-        return formula if len(shown) <= _SHOWN_NAMES and all(map(is_short, shown)) else None
+        name = recipe.quantity.name if isinstance(recipe, Named) and not self._name else None
+        is_long = name is not None if entries is None else not all(map(is_short, entries.values()))
+        with contextlib.suppress(WorkLimitError):
+            if formula_of and is_long:
+                formula = formula_of(name or self)
+                shown = [*(right for _, right in formula.lines), *formula.definitions.values()]
+                if len(shown) <= _SHOWN_NAMES and all(map(is_short, shown)):
+                    return formula
+        return entries
 
-    def _lines(self, line: Callable[[Index, sympy.Expr | None], str], note: str) -> list[str]:
-        try:
-            entries = list(self.nonzero().items())
-        except WorkLimitError:
-            return [
-                note.format(
-                    f"the closed form of shape {self.shape} is past the work limit; use at or lambdify"
-                )
-            ]
+    def _lines(
+        self,
+        nonzero: dict[Index, sympy.Expr] | None,
+        line: Callable[[Index, sympy.Expr | None], str],
+        note: str,
+    ) -> list[str]:
+        if nonzero is None:
+            why = f"the closed form of shape {self.shape} is past the work limit; use at or lambdify"
+            return [note.format(why)]
+        entries = list(nonzero.items())
         lines = [
             line(index, entry if is_short(entry) else None) for index, entry in entries[:_SHOWN_COMPONENTS]
         ]
@@ -167,14 +167,14 @@ class Components:
         return [*lines, note.format(f"and {left_out} more")] if left_out else lines
 
     def _latex(self, printer: object = None) -> str:
-        if formula := self._in_named_pieces():
-            return formula.latex()
+        if isinstance(found := self._shown(), Formula):
+            return found.latex()
 
         def line(index: Index, entry: sympy.Expr | None) -> str:
             shown = r"\text{(too long to show; index the tensor for it)}" if entry is None else latex(entry)
             return f"{self._latex_name(index)} &= {shown}"
 
-        lines = self._lines(line, r"&\text{{{}}}")
+        lines = self._lines(found, line, r"&\text{{{}}}")
         return r"\begin{aligned}" + r" \\ ".join(lines) + r"\end{aligned}" if lines else f"{self._letter} = 0"
 
     def _repr_latex_(self) -> str:
@@ -185,8 +185,8 @@ class Components:
         return self._name or re.sub(r"\\math[a-z]+|[\\{}]", "", self._letter)
 
     def __repr__(self) -> str:
-        if formula := self._in_named_pieces():
-            return repr(formula)
+        if isinstance(found := self._shown(), Formula):
+            return repr(found)
         letter = self._plain_letter
 
         def line(index: Index, entry: sympy.Expr | None) -> str:
@@ -194,7 +194,7 @@ class Components:
             labels = f"[{', '.join(self._labels(index, str))}]" if index else ""
             return f"{letter}{labels} = {shown}"
 
-        return "\n".join(self._lines(line, "{}")) or f"{letter} = 0"
+        return "\n".join(self._lines(found, line, "{}")) or f"{letter} = 0"
 
 
 class _TensorIndexError(GeomattnError, IndexError):
