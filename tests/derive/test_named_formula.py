@@ -6,8 +6,6 @@ import scipy.special
 import sympy as sp
 
 import geomattn as ga
-from geomattn.derive import Label
-from geomattn.derive.manifolds.named_formula import in_named_pieces
 from geomattn.errors import DegenerateMetricError, GeomattnError, WorkLimitError
 from geomattn.geometry.closed_form import formulas
 from geomattn.geometry.manifold import setting_of
@@ -126,24 +124,26 @@ def test_latex_has_the_names_of_a_paper():
     assert r"s_{3} &= \sigma\left(u - v\right)" in tex
 
 
-def test_any_expressions_are_named():
-    u, v = GATED.coordinates
-    d, c = sp.Dummy(), Label("c_{1}")
-    gate = 1 / (1 + sp.exp(-u * v))
-    stages = {d: gate * (u + v) + 1, c: d**2 + gate}
-    formula = in_named_pieces(setting_of(GATED), {"F": c * d}, stages)
-    assert [str(name) for name in formula.definitions] == ["s1", "t1", "c1"]
-    exact = (c * d).xreplace(stages).xreplace(stages).subs({u: 1, v: 2})
-    assert formula.lambdify()([1, 2]) == pytest.approx(float(exact))
-
-
 def test_a_tensor_shows_its_named_form_in_place_of_a_long_one():
-    assert repr(GATED.riemann_lowered) == repr(GATED.formula("riemann_lowered"))
-    assert GATED.formula("riemann_lowered").latex() in GATED.riemann_lowered._repr_latex_()
-    scaled = (3 * GATED.metric).named("h")
-    np.testing.assert_allclose(
-        GATED.formula(scaled).lambdify()([0.3, 0.1]), 3 * GATED.lambdify("metric")([0.3, 0.1])
-    )
+    assert repr(GATED.inverse_metric) == repr(GATED.formula("inverse_metric"))
+    assert GATED.formula("inverse_metric").latex() in GATED.inverse_metric._repr_latex_()
+    assert repr((2 * GATED.inverse_metric).named("h")).startswith("h__uu = 2*g__uu\n")
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda M: M.gradient(M.quantity("determinant")),
+        lambda M: M.lie_derivative(M.quantity("metric"), M.tensor(["N*sigmoid(v)", "u^2"], "u")),
+        lambda M: M.quantity("jacobian") * M.quantity("output") * M.quantity("determinant"),
+    ],
+)
+def test_a_users_tensor_is_followed_in_names(build):
+    tensor = build(GATED)
+    formula = GATED.formula(tensor)
+    parameters = {"N": 2} if "N*" in repr(formula) else None
+    expected = tensor.lambdify(parameters=parameters)([0.3, 0.1])
+    np.testing.assert_allclose(formula.lambdify(parameters=parameters)([0.3, 0.1]), expected, atol=1e-12)
 
 
 def test_refusals():

@@ -51,6 +51,7 @@ def plain_name(tex: str) -> str:
     >>> [plain_name(tex) for tex in (r"\mu_{1,u v}", r"\Gamma^{u}_{u v}", r"\bar{z}_{u}")]
     ['mu1_uv', 'Gamma__u_uv', 'zbar_u']
     """
+    tex = re.sub(r"(?<=\b[A-Za-z])\\,(?=[A-Za-z]\b)", " ", tex)  # single letters need nothing between them
     tex = re.sub(r"\\(bar|tilde)\{([^{}]*)\}", r"\2\1", _WORDS.get(tex, tex).replace(r"\,", ","))
     tex = re.sub(r"^([^_^]*)_\{(?=\d)", r"\1", re.sub(r"\\math[a-z]+", "", tex))
     return re.sub(r"\W", "", tex.replace("^", "__").replace(",", "_")) or "value"

@@ -43,13 +43,13 @@ def named_entries(setting: Setting, glossary: Glossary, entries: np.ndarray | No
     return glossary.named(list(entries))
 
 
-def _coordinates(setting: Setting) -> Jet:
+def coordinates_jet(setting: Setting) -> Jet:
     point = object_array(setting.coordinates, (setting.dimension,))
     return Jet.variables(Symbolic(setting.values, _SYMPY_OPERATIONS), 0, point)
 
 
 def _step_by_step(setting: Setting, program: Program, glossary: Glossary) -> list[sympy.Expr]:
-    x, varying, values = _coordinates(setting), varying_steps(program), dict[Step, Jet]()
+    x, varying, values = coordinates_jet(setting), varying_steps(program), dict[Step, Jet]()
     for step in program.steps:
         if not step.operands:
             values[step] = x if step.primitive is Primitive.INPUT else x.like(step.option)
@@ -84,7 +84,9 @@ def has_the_names_of(step: Step, role: str, setting: Setting, glossary: Glossary
     names = {x for x, own in glossary.roles.items() if own == role}
     with contextlib.suppress(WorkLimitError):
         entries = (
-            map(glossary.abbreviated, run(Program(step), _coordinates(setting)).value.flat) if names else ()
+            map(glossary.abbreviated, run(Program(step), coordinates_jet(setting)).value.flat)
+            if names
+            else ()
         )
         return names <= {x for i, x in enumerate(entries) if x == notation.entry(role, i)}
     return False

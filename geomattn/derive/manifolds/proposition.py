@@ -28,6 +28,7 @@ from geomattn.geometry.verdict import Verdict
 
 _WIDEST_POINT = 70.0
 _LARGEST_TENSOR = 4
+_MOST_VALUES = 4
 _CONTRACTED = ("christoffel", "ricci")
 _NOUNS = {"gaussian_curvature": "Gaussian curvature", "scalar_curvature": "scalar curvature"}
 
@@ -43,12 +44,13 @@ def proposition(
     nouns: list[str | Prose] = ["components"] if components else []
     if verdict.status == "flat" and not given:
         zero = draft.vanishing("riemann_lowered").equations if draft.dimension > 1 else ()
-        ending = " Indeed," if components or zero else ""
-        return Step((*sentence, ending), equations=[*components, *zero])
+        nouns += ["Riemann tensor"] if zero else []
+        ending = say(" Its {x} {be}", x=listed(nouns), be="are" if components else "is") if nouns else ()
+        return Step((*sentence, *ending), equations=[*components, *zero])
     general = _closed(draft, name) or _in_names(draft, name)
     names = sorted({label for x in general for label in x.right.atoms(Label)}, key=str)
     nouns += [_NOUNS[name]] if general else []
-    if names or not general:
+    if not general or (names and len(draft.sample.given) <= _MOST_VALUES):
         equation, place = _at_the_point(draft, name, index)
         nouns.append(("the value at " if general else f"{_NOUNS[name]} at ", *place))
         general.append(equation)
@@ -94,8 +96,9 @@ def _claim(draft: Draft, verdict: Verdict, witness: Sample | None, given: Values
         return say("Whether $g$ is flat is not decided here.")
     if not (values := witness.given if witness else {}):
         return say("Then $g$ is curved.")
-    instance = with_values(values, draft.manifold) if len(values) < 5 else " with the values in the verdict"
-    return say("Then $g$ is curved, for instance{values}.", values=instance)
+    if len(values) > _MOST_VALUES:
+        return say("Then $g$ is curved for some values of the parameters.")
+    return say("Then $g$ is curved, for instance{values}.", values=with_values(values, draft.manifold))
 
 
 def _closed(draft: Draft, name: str, *, in_all: bool = True) -> list[Equation]:
@@ -147,7 +150,7 @@ def _at_the_point(draft: Draft, name: str, index: Index) -> tuple[Equation, Pros
     place = say(("$x" if is_spelled else "$x_0") + " =${at}", at=shown_point([*sample.point.values()]))
     if (value := _in_parameters(draft, name)) is not None:
         return Equation(label, value, at=sample.point, quantity=(draft.manifold, name, index)), place
-    values = with_values(sample.given, draft.manifold) if len(sample.given) < 5 else " with the values below"
+    values = with_values(sample.given, draft.manifold)
     equation = draft.at_sample(Equation, label, sample.components(name, [index])[0], name, index)
     return equation, say("{place}{values}", place=place, values=values)
 

@@ -30,17 +30,17 @@ class Stages:
         self.normal: list[sympy.Expr] = []
         self.form: dict[Index, Label] = {}
         # A geometry that reads names, so that each of its formulas goes back by one stage only.
-        self._in_names = Geometry(draft.dimension, Algebra(), self._metric_derivative)
-        vars(self._in_names).update({name: functools.partial(draft.value, name) for name in QUANTITIES})
-        vars(self._in_names)["metric_derivative"] = self._metric_derivative
+        self.in_names = Geometry(draft.dimension, Algebra(), self._metric_derivative)
+        vars(self.in_names).update({name: functools.partial(draft.value, name) for name in QUANTITIES})
+        vars(self.in_names)["metric_derivative"] = self._metric_derivative
         if self.is_embedded:
-            vars(self._in_names)["second_derivatives"] = self._second_derivatives
+            vars(self.in_names)["second_derivatives"] = self._second_derivatives
 
     def rule(self, name: str) -> Callable[..., sympy.Expr]:
         return getattr(self, name, None) or functools.partial(self._usual, name)
 
     def _usual(self, name: str, *index: int) -> sympy.Expr:
-        return sympy.S(getattr(Geometry, name)(self._in_names, *index))
+        return sympy.S(getattr(Geometry, name)(self.in_names, *index))
 
     def _metric_derivative(self, a: int, b: int, *by: int) -> sympy.Expr:
         return self.draft.glossary.derivative(self.value("metric", a, b), *by)

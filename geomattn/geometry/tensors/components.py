@@ -141,7 +141,7 @@ class Components:
             entries = self.nonzero()
         formula_of, recipe = getattr(self._manifold, "formula", None), self._made_by  # a point has none
         name = recipe.quantity.name if isinstance(recipe, Named) and not self._name else None
-        is_long = name is not None if entries is None else not all(map(is_short, entries.values()))
+        is_long = entries is None or not all(map(is_short, entries.values()))
         with contextlib.suppress(WorkLimitError):
             if formula_of and is_long:
                 formula = formula_of(name or self)
@@ -195,6 +195,11 @@ class Components:
             return f"{letter}{labels} = {shown}"
 
         return "\n".join(self._lines(found, line, "{}")) or f"{letter} = 0"
+
+
+def latex_name(tensor: Components, index: Index) -> str:
+    """What a component is called, for the packages that write it."""
+    return tensor._latex_name(index)
 
 
 class _TensorIndexError(GeomattnError, IndexError):
