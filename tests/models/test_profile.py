@@ -125,6 +125,14 @@ def test_token_ids_and_pixels(pair, found):
     assert first.entries == 16 and np.isfinite(first.low).all() and not first.compare(second).paired
 
 
+def test_padding_is_left_out(pair, found):
+    ids = [pair[1](text)["input_ids"] for text in TEXTS]
+    padded = [{"input_ids": [*one, 0, 0], "attention_mask": [1] * len(one) + [0, 0]} for one in ids]
+    result = profile(pair[0], padded, **SMALL)
+    np.testing.assert_allclose(result.value, found.value, rtol=1e-9)
+    assert result.entries == found.entries
+
+
 def test_threads_give_the_same_bits(pair, found):
     with ThreadPoolExecutor(3) as threads:
         assert_same(profile(pair, iter(TEXTS), executor=threads, **SMALL), found)

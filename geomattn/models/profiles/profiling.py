@@ -224,7 +224,19 @@ def _measure(
         )
     except GeomattnError as error:
         raise GeomattnError(refusal(index, item, error)) from error
-    return summarise(found.curvature, found.second_form_squared, found.output_dimension <= dimension)
+    arrays = found.curvature, found.second_form_squared, found.output_dimension <= dimension
+    tokens = _not_padding(opened, item, found.curvature.shape[-1])
+    return summarise(*(array[..., tokens] for array in arrays))
+
+
+def _not_padding(opened: OpenModel, item: Item, length: int) -> np.ndarray:
+    """A scan measures padding too, which would weigh on a mean."""
+    import torch
+
+    mask = _arguments(opened, item).get("attention_mask")
+    if opened.is_from_transformers and isinstance(mask, torch.Tensor) and mask.shape == (1, length):
+        return mask[0].bool().numpy(force=True)
+    return np.ones(length, bool)
 
 
 def _warn_of_losses(found: Profile) -> None:
