@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 import math
@@ -22,6 +21,7 @@ from geomattn.indexed.formula import Line
 from geomattn.indexed.terms import Sizes
 from geomattn.indexed.unknowns import Unknowns
 from geomattn.numeric.arithmetic import Arithmetic
+from geomattn.numeric.balancing import balance_form
 from geomattn.numeric.floats import Floats
 from geomattn.program.constant import Allow, Constant, as_array, float_array, object_array
 
@@ -190,14 +190,12 @@ class _Evaluator:
 
 
 def _inverse(matrices: np.ndarray) -> np.ndarray:
-    """Floats give NaN for a singular matrix, and balls raise ZeroDivisionError."""
+    """Floats give NaN for a matrix that is singular up to rounding, and balls raise ZeroDivisionError."""
     if matrices.dtype == object:
         return object_array(
             (x for m in matrices for x in arb_mat(m.tolist()).inv().entries()), matrices.shape
         )
-    with contextlib.suppress(np.linalg.LinAlgError):
-        return np.linalg.inv(matrices)
-    is_regular = np.linalg.slogdet(matrices).sign[:, None, None] != 0
-    return np.where(
-        is_regular, np.linalg.inv(np.where(is_regular, matrices, np.eye(matrices.shape[1]))), np.nan
-    )
+    finite = np.where(np.isfinite(matrices).all((1, 2), keepdims=True), matrices, 0)
+    size = matrices.shape[1]
+    is_regular = (np.linalg.matrix_rank(balance_form(finite)[0]) == size)[:, None, None]
+    return np.where(is_regular, np.linalg.inv(np.where(is_regular, matrices, np.eye(size))), np.nan)

@@ -16,7 +16,7 @@ _MOST_PRODUCTS = 2_000
 
 
 def explicit_form(metric: Terms, size: sympy.Expr) -> tuple[Terms, Terms] | None:
-    """The metric as D_a δ_ab + c u_a u_b, and its inverse by Sherman and Morrison's formula."""
+    """The metric as D_a δ_ab + c u_a u_b, and its inverse by Sherman and Morrison, or 0 if it has none."""
     with contextlib.suppress(GeomattnError), at_most(_MOST_PRODUCTS):
         for form in _forms(metric, size):
             if (inverse := _inverse(form, size)) is not None:
@@ -55,5 +55,5 @@ def _inverse(metric: Terms, size: sympy.Expr) -> Terms | None:
     w = reciprocal * u
     denominator = 1 + scale * (u * w).summed({0: size})
     if not (denominator := NormalForm([denominator])(denominator)):
-        return None  # the metric is degenerate
+        return Terms()
     return reciprocal * delta.whole - scale * w * w.at(1) * power(denominator, -1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -111,7 +111,11 @@ def prove_identity(
         if not isinstance(at, Mapping):
             raise GeomattnError(f"at must map names to values, but got {at!r:.60}.")
         difference, *relations = (substituted(scope, each, at) for each in (difference, *relations))
-    return decide(difference, scope.unknowns, relations)
+    result = decide(difference, scope.unknowns, relations)
+    gone = {
+        scope.unknowns.name_of(name) for name in at or () if not difference.terms.depends_on(scope.leaf(name))
+    }
+    return replace(result, values={name: x for name, x in result.values.items() if name not in gone})
 
 
 def _is_notation(side: object) -> bool:

@@ -11,6 +11,7 @@ import sympy
 
 from geomattn.errors import GeomattnError, suggestion
 from geomattn.exact.zero import allows
+from geomattn.parsing.tokens import plain_name
 from geomattn.program.constant import Constant, as_array, exact, object_array
 from geomattn.program.steps import ArraySymbol, Primitive, Program
 from geomattn.program.traced import Traced
@@ -91,6 +92,7 @@ class Unknowns:
         if isinstance(key, Traced) and isinstance(key.step.option, ArraySymbol):
             key = key.step.option
         name = getattr(key, "name", key)
+        name = plain_name(name) if isinstance(name, str) and name not in self.names else name
         if name not in self.names:
             raise GeomattnError(
                 f"there is no array, scalar or size {name!r:.40}. {suggestion(name, self.names)}"

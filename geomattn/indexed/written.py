@@ -19,6 +19,7 @@ from geomattn.indexed.unknowns import Unknowns, plain
 from geomattn.indexed.weights import softmax, with_cumulants
 from geomattn.numeric.functions import is_elementary
 from geomattn.parsing.explicit_sums import CALL, INVERSE, PARTIAL, SOFTMAX, SUM, parse_with_sums
+from geomattn.parsing.tokens import plain_name
 from geomattn.program.constant import exact
 from geomattn.program.steps import ArraySymbol, Program
 from geomattn.program.symbolic import read_size, symbolic_array
@@ -74,7 +75,7 @@ class Scope:
     def name(self, name: str, value: object) -> None:
         """Text is the shape of a symbolic array."""
         expression = self.read(symbolic_array(name, value) if isinstance(value, str) else value)
-        self.names[name, len(expression.sizes)] = expression
+        self.names[plain_name(name), len(expression.sizes)] = expression
 
     def parse(self, text: str) -> tuple[sympy.Expr | None, sympy.Expr]:
         known = {*(name for name, _ in self.names), *self.unknowns.names}
@@ -276,6 +277,8 @@ class _Indexed:
     def read(self, letters: Sequence[str] | None, implied: Sequence[str] | None) -> Expression:
         """Not all of a left side's ``letters`` need occur. Without one, all or none of ``implied`` must."""
         terms = with_cumulants(self.terms(self.expression))
+        if implied and "d" in self.mentioned - {*implied}:  # a formula skips d where that is a number
+            implied = ["d" if letter == "e" else letter for letter in implied]
         order = (implied or sorted(self.mentioned)) if letters is None else letters
         is_complete = letters is not None or len(self.mentioned) in (0, len(order))
         if not (is_complete and self.mentioned <= {*order} and len({*order}) == len(order)):

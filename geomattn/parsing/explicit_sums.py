@@ -123,8 +123,10 @@ class _Parser(Scanner):
         """It takes a bracket that follows at once. Otherwise a sum takes the rest of its product."""
         self.take("_")
         start, word = self.position, self.take(rf"\{{{_WORD}\}}|{_WORD}", adjacent=True) or ""
-        if operator is PARTIAL and len(word.strip("{}")) > 1 and _plain(word.strip("{}")) in self.names:
-            indices = [sympy.Symbol(_plain(word.strip("{}")), integer=True)]
+        name = word.strip("{}")
+        is_name = _plain(name) in self.names or re.search(rf"(?<![\w{{]){re.escape(name)}\b", self.text)
+        if operator is PARTIAL and len(name) > 1 and is_name:
+            indices = [sympy.Symbol(_plain(name), integer=True)]
         else:
             self.position = start
             indices = self.script()

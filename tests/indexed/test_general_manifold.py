@@ -118,6 +118,17 @@ def test_a_batch_of_points_and_a_singular_one():
     assert values.shape == (2, 1, 2, 2) and not np.isfinite(values[0]).all() and np.isfinite(values[1]).all()
 
 
+def test_a_metric_without_an_inverse_gives_no_curvature():
+    for G in (ga.general_manifold(softmax, "d", of="weights"), ga.general_manifold(lambda q: q @ q, "d")):
+        with pytest.raises(ga.DegenerateMetricError):
+            G.formula("scalar_curvature")
+    # Two keys leave a rank of 1, which only the sizes show.
+    values = {"K": [[0.3, 0.1], [0.7, -0.9]], "V": VALUES["V"][:2]}
+    assert np.isnan(
+        ga.general_manifold(ga.Head(K, V), "d").scalar_curvature.lambdify(parameters=values)([0.1, 0.2])
+    )
+
+
 def test_it_can_be_copied_and_pickled():
     G = gated()
     assert repr(pickle.loads(pickle.dumps(G)).metric) == repr(copy.deepcopy(G).metric) == repr(G.metric)

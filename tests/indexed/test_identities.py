@@ -82,6 +82,11 @@ def test_weights_have_sectional_curvature_one_quarter(weights):
     assert prove_identity(P.scalar_curvature, "d/4 + (d - 2)^2").status == "refuted"
 
 
+def test_the_paraboloid_in_every_dimension():
+    R = ga.general_manifold(lambda q: np.append(q, q @ q / 2), "d").scalar_curvature
+    assert prove_identity(R, "(d - 1)(d + (d - 2) t)/(1 + t)^2", where="t = Σ_a q_a^2")
+
+
 def test_scale_is_a_change_of_chart():
     scaled, unit = (
         ga.general_manifold(ga.Head(K, V, scale=scale), "d").scalar_curvature for scale in ("beta", 1)
@@ -126,6 +131,7 @@ J = B * X
         (ga.ops.softmax(K).sum(-1), 1, "proved"),
         (np.einsum("ja,jb->ab", K, K), K.T @ K, "proved"),
         (K.var(0), (K**2).mean(0) - K.mean(0) ** 2, "proved"),
+        ("∂_alpha (alpha^3)", "3 α^2", "proved"),
         ("σ(x) + σ(-x)", 1, "proved"),
         ("tanh(x)", "2 σ(2 x) - 1", "proved"),
         ("sin(x)^2 + cos(-x)^2", 1, "proved"),

@@ -109,7 +109,7 @@ def _smallest(
 
 
 def _listed(sizes: dict[str, int]) -> str:
-    return ", ".join(f"{name} = {size}" for name, size in sizes.items()) or "its sizes"
+    return ", ".join(f"{name} = {size}" for name, size in sizes.items()) or "the given sizes"
 
 
 def _hull(setting: GeneralSetting) -> sympy.Expr:

@@ -15,7 +15,7 @@ from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.maps import is_function
 from geomattn.geometry.verdict import Verdict
 from geomattn.indexed import letters
-from geomattn.indexed.atoms import Applied, Joined, Named, inside, inverse, power
+from geomattn.indexed.atoms import Applied, Joined, Named, Part, inside, inverse, power
 from geomattn.indexed.formula import Formula
 from geomattn.indexed.normal_form import proves_zero
 from geomattn.indexed.notation import Notation
@@ -110,8 +110,8 @@ def _traced(function: Any, size: object) -> Program:
     except (TypeError, ValueError, AttributeError, IndexError, NotImplementedError) as error:
         raise GeomattnError(
             f"map failed on a vector of size {size} ({type(error).__name__}: {error}). "
-            "A symbolic size cannot count a loop or make an array: use whole symbolic arrays, and "
-            f"numpy.ones_like.{users_line(error)}"
+            "It must take one vector. A symbolic size cannot count a loop or make an array: use whole "
+            f"symbolic arrays, and numpy.ones_like.{users_line(error)}"
         ) from error
 
 
@@ -174,9 +174,10 @@ class GeneralManifold:
         keys = [(atom.sizes[0], letters.KEYS) for atom in found if isinstance(atom, Weight)][:1]
         alphabets = [(geometry.size, letters.COORDINATES), *keys, (geometry.outputs, letters.OUTPUTS)]
         names = letters.Letters([*unknowns.names, geometry.point.name], alphabets)
-        names.scalars = {
-            x.name for atom in found if isinstance(atom, Scalar) for x in atom.value.free_symbols
-        }
+        numbers = [atom.value for atom in found if isinstance(atom, Scalar)]
+        numbers += [run.offset for atom in found if isinstance(atom, Joined) for run in atom.windows]
+        numbers += [run.offset for atom in found if isinstance(atom, Part) for run in atom.windows.values()]
+        names.scalars = {symbol.name for number in numbers for symbol in number.free_symbols}
         names.values = geometry.output.atoms
         names.logits = {x for atom in found if isinstance(atom, Weight) for x in atom.logits.atoms}
         for role, _ in QUANTITIES.values():

@@ -6,12 +6,14 @@ from fractions import Fraction
 
 import sympy
 
+from geomattn.errors import DegenerateMetricError
 from geomattn.indexed.atoms import (
     Given,
     Named,
     from_sympy,
     inside,
     inverse,
+    is_never_negative,
     named,
     power,
     scalar_part,
@@ -64,6 +66,12 @@ class Geometry:
 
     @lazy
     def inverse_metric(self) -> Terms:
+        is_narrow = self.outputs == 1 or is_never_negative(self.size - self.outputs - 1)
+        if is_narrow or len(self.metric.free) < 2 or (self._explicit and not self._explicit[1]):
+            raise DegenerateMetricError(
+                f"the metric is degenerate in {self.size} coordinates, so it has no inverse or curvature. "
+                "Drop a redundant coordinate, or give the sizes to subs and call reduced."
+            )
         return inverse(self.g, self.size) if self._explicit is None else self._explicit[1]
 
     @lazy
