@@ -75,7 +75,6 @@ def beside_codac() -> float | None:
     rows, seconds = [], []
     for name, surface, radius, sign in (
         ("gated3, max K", manifold("gated3"), 1, 1),
-        ("gated plane, max K", gated_plane(), 0.5, 1),
         ("gated plane, max −K", gated_plane(), 0.5, -1),
     ):
         progress(f"Codac: {name}")

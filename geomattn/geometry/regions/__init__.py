@@ -4,7 +4,7 @@ from geomattn.geometry.regions.box import Ranges
 from geomattn.geometry.regions.extrema import bounds
 from geomattn.geometry.regions.inequalities import prove
 from geomattn.geometry.regions.integration import integral
-from geomattn.geometry.regions.results import Bounds, Decision, Integral, Place, SingularPoints
+from geomattn.geometry.regions.results import Bounds, Decision, Integral, Place, Result, SingularPoints
 from geomattn.geometry.regions.singular import singular_points
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Integral",
     "Place",
     "Ranges",
+    "Result",
     "SingularPoints",
     "bounds",
     "integral",
