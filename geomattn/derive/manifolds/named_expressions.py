@@ -21,6 +21,7 @@ _SHORTEST_NAMED = 4
 _WORTH_A_NAME = 6  # symbols saved
 _LONGEST_UNNAMED = 40
 _LONGEST_TIDIED = 24
+_MOST_FACTORED = 6  # unknowns; in more, SymPy takes long to find that there is no factor
 
 
 def size(expr: sympy.Basic) -> int:
@@ -308,6 +309,7 @@ def reading_order(labels: Sequence[Label], glossary: Glossary) -> list[Label]:
 def shortest_form(expr: sympy.Expr) -> sympy.Expr:
     """The shortest of an expression and its expanded and factored forms, where those are cheap."""
     is_small = size(expr) <= _LONGEST_TIDIED and expr.has(sympy.Add) and not expr.has(sympy.Function)
+    is_small = is_small and len(expr.free_symbols) <= _MOST_FACTORED
     if is_small and expr.is_polynomial() is True and all(power.exp < 4 for power in expr.atoms(sympy.Pow)):
         expr = min(
             expr, sympy.expand(expr), sympy.factor(expr), key=lambda form: size(form) + form.count(sympy.Pow)

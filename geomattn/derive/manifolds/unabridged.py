@@ -24,7 +24,7 @@ from geomattn.derive.manifolds.named_expressions import Glossary, size
 from geomattn.derive.manifolds.stages import Stages
 from geomattn.errors import GeomattnError, WorkLimitError
 from geomattn.exact.element import Element
-from geomattn.exact.work import DEFAULT_WORK_LIMIT
+from geomattn.exact.work import DEFAULT_WORK_LIMIT, READABLE_WORK
 from geomattn.geometry.algebra import Algebra
 from geomattn.geometry.closed_form import formulas
 from geomattn.geometry.curvature import Geometry
@@ -60,6 +60,8 @@ class Unabridged(Draft):
         )
         self.has_formulas = True
         self._room = int(_LONGEST_FORMULA * max(1, setting.work_limit / DEFAULT_WORK_LIMIT))
+        if setting.work_limit <= READABLE_WORK:  # so nobody waits for what a screen could not hold
+            self._room //= 5
         self._map = MapSteps(self, None, arrays)
         self._metric = MetricSteps(self, self._map)
         self._stages = Stages(self, self._metric)
