@@ -7,9 +7,10 @@ import shutil
 import pytest
 
 IN_CI = bool(os.environ.get("CI"))
+_MODEL_LIBRARIES = ("torch", "transformers", "distributed", "ml_dtypes", "pandas")
 MISSING = {
     "tex": not all(map(shutil.which, ("pdflatex", "latexmk", "pdftotext"))),
-    "models": not all(map(importlib.util.find_spec, ("torch", "transformers", "distributed", "ml_dtypes"))),
+    "models": not all(map(importlib.util.find_spec, _MODEL_LIBRARIES)),
 }
 _IMPORT_TORCH = [
     "geomattn/experiments", "geomattn/models", "tests/experiments", "tests/models",

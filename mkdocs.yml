@@ -18,12 +18,17 @@ nav:
   - How to:
       - maps.md
       - variants.md
+      - formulas.md
       - manifolds.md
+      - parameters.md
+      - regions.md
       - plots.md
       - derivations.md
       - theorems.md
       - scan.md
+      - profiles.md
       - pytorch-functions.md
+      - training.md
       - experiments.md
       - families.md
       - tensor-calculus.md

@@ -130,7 +130,7 @@ class TransportHead(BaseHead):
         matrices, biases = (W_Q, W_K, W_V), (b_Q, b_K, b_V)
         symbols = symbols_in(*matrices, *biases, context, scale, metric_gate, gate, gate_bias, gate_strength)
         self._query, self._key, self._value = read_projections(matrices, biases, symbols)
-        width, self.size = self._query.matrix.shape
+        width, self.size = self._query.inputs, self._query.outputs
         tokens = None if context is None else Constant(context, "context", ndim=2, symbols=symbols)
         if tokens is not None:
             require_tokens(tokens.shape, "context", width)
