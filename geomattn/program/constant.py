@@ -25,6 +25,7 @@ from geomattn.exact import linear
 from geomattn.exact.zero import NOT_FINITE
 from geomattn.lazy import lazy, without_caches
 from geomattn.parsing import parse_bound, parse_expression
+from geomattn.program.moves import Shape
 
 _LARGEST_EXACT_INTEGER = 2**53
 _PLAIN_REALS = (float, int, np.floating, np.integer, np.bool_)
@@ -266,7 +267,7 @@ class Constant:
             float_array(np.array(array), name) if _fits_floats(array) else exact_array(array, name, symbols)
         )
         self.entries.flags.writeable = False
-        self.shape: tuple[int, ...] = array.shape
+        self.shape: Shape = array.shape
 
     @property
     def ndim(self) -> int:
