@@ -25,6 +25,7 @@ from geomattn.models.adapter.sites import Core, Site, SiteFinder, core_at
 from geomattn.models.adapter.tape import Call, Node, Tape, mapped
 from geomattn.models.precision import Precision
 from geomattn.models.runtime import reference_kernels
+from geomattn.models.substitutes import WITH_TYPE
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig
@@ -119,15 +120,18 @@ class _FinishedError(BaseException):
 
 
 @contextmanager
-def _running(tape: Tape, dtype: torch.dtype, device: torch.device) -> Iterator[Precision]:
+def _running(model: OpenModel, tape: Tape, dtype: torch.dtype) -> Iterator[Precision]:
+    # A default that follows the type, such as the ε of an RMS norm, stays that of the weights.
+    own = next((weight.dtype for weight in model.body.parameters()), torch.get_default_dtype())
+    defaults: dict[object, Callable] = {function: partial(rule, own) for function, rule in WITH_TYPE.items()}
     with (
         torch.inference_mode(False),
         torch.no_grad(),
-        torch.autocast(device.type, enabled=False),
+        torch.autocast(model.device.type, enabled=False),
         reference_kernels(),
         suppress(_FinishedError),
         tape,
-        Precision(dtype) as precision,
+        Precision(dtype, defaults) as precision,
     ):
         yield precision
 
@@ -166,7 +170,7 @@ def follow(
     # A tensor that is given twice, as query and as key, stays one tensor.
     given = mapped(dict(arguments), Tensor, cache(partial(_own_copy, dtype)))
     try:
-        with _running(finder, dtype, model.device) as precision:
+        with _running(model, finder, dtype) as precision:
             body(**given)
             finder.finish()
             hand_over()
@@ -218,7 +222,7 @@ def read(model: OpenModel, index: int, site: Site, *, fast: bool = True) -> Obse
     except UnreadableError as error:
         raise GeomattnError(
             f"a scan cannot read layer {index} of {model.name} ({site.path or 'its own forward'}): it "
-            f"{error}. Give one input and not a batch; or, for a new kind of attention, {OTHERWISE}."
+            f"{error}. For a new kind of attention, {OTHERWISE}."
         ) from error
     inputs, total = (in_float64(node.value()) for node in (site.source, reading.total))
     if not (inputs.isfinite().all() and total.isfinite().all()):
@@ -229,7 +233,7 @@ def read(model: OpenModel, index: int, site: Site, *, fast: bool = True) -> Obse
     if reading.total is reading.heads:
         total = computed.heads.transpose(0, 1)
     inputs, total = (part.reshape(site.core.tokens, -1) for part in (inputs, total))
-    return Observation(index, reading.layer, inputs, computed, total, partial(_rerun, reading))
+    return Observation(index, reading.layer, inputs, computed, total, partial(_rerun, model, reading))
 
 
 def _computed(reading: Reading, core: Core, heads: Node) -> Computed:
@@ -274,7 +278,7 @@ class _Rerun(Tape):
         return self._moved if alike and torch.equal(tensor, self._source) else tensor
 
 
-def _rerun(reading: Reading, inputs: Tensor) -> Computed | None:
+def _rerun(model: OpenModel, reading: Reading, inputs: Tensor) -> Computed | None:
     site, source = reading.site, reading.site.source.value()
     used = [node for node in site.nodes if site.source in node.parents and node in site.before]
     calls = [node.calls for node in (*used, site.core.output, reading.heads)]
@@ -286,7 +290,7 @@ def _rerun(reading: Reading, inputs: Tensor) -> Computed | None:
         tape = _Rerun(
             call.module, source, torch.empty_like(source).copy_(inputs.view(source.shape)), to_heads
         )
-    with _running(tape, torch.float64, source.device):
+    with _running(model, tape, torch.float64):
         call.module(*args, **kwargs)
     heads = list(tape.after)[to_heads : to_heads + 1]
     if tape.core is None or [(node.name, node.shape) for node in heads] != [

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from geomattn import ops
+from geomattn.errors import GeomattnError
 from geomattn.models.adapter.steps import Part, Step
 from geomattn.models.forward_pass import Observation
 from geomattn.models.step_jets import Movement
@@ -123,8 +124,12 @@ class _Entries:
         shown = (~layer.hidden(slice(token, token + 1))[0]).nonzero()[:, 0].tolist()
         others, own = [key for key in shown if key != token], [token] * (token in shown)
         of_head = partial(self.of_head, head=head)
+        if not shown:
+            raise GeomattnError(
+                f"the mask hides every key from token {token}. Choose one that is not padding."
+            )
         if not others and layer.sinks is None:
-            return of_head(layer.value) if own else of_head(layer.value) * 0
+            return of_head(layer.value)
         query = of_head(layer.query)
         scores = [query @ Constant(layer.keys[head, others].T, "keys") for _ in others[:1]]
         scores += [ops.stack([query @ of_head(layer.key)]) for _ in own]

@@ -70,10 +70,10 @@ class OpenModel:
         return prompts.token_ids(self, text)
 
     def prompt(self, given: object) -> prompts.Prompt:
-        """Check a text, or what the forward method takes. The first that is not a text fixes `layout`."""
-        if isinstance(given, str):
-            return prompts.from_text(self, given)
-        prompt = prompts.from_inputs(self, given)
+        """Check a text, or what the forward method takes. The first may be run to find `layout`."""
+        prompt = (
+            prompts.from_text(self, given) if isinstance(given, str) else prompts.from_inputs(self, given)
+        )
         if not self._layout and not (self.is_from_transformers and prompt.arguments.keys() == {"input_ids"}):
             self._layout = survey(self, prompt.arguments)
         return prompt

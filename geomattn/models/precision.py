@@ -67,6 +67,8 @@ class Precision(TorchFunctionMode):
         kept = int(writes_in_place(func))
         args = (*args[:kept], *map(prepare, args[kept:]))
         kwargs = {key: value if key == "out" else prepare(value) for key, value in kwargs.items()}
+        if func in (torch.tensor, torch.full) and any(type(x) is float and abs(x) > 1e38 for x in args):
+            kwargs = {"dtype": self._dtype} | kwargs  # A mask's finfo(dtype).min overflows the default type.
         result = self._substitutes.get(func, func)(*args, **kwargs)
         if isinstance(result, Tensor) and is_inexact(result):
             return self._converted_result(func, args, kwargs, result)

@@ -78,7 +78,10 @@ def _check_ids(model: OpenModel, ids: list[int]) -> None:
             f"the text is too long: it has {len(ids)} tokens, and {model.name} takes at most {limit}. "
             "Shorten it, or split it into several texts."
         )
-    vocabulary = len(model.body.get_input_embeddings().weight)
+    try:
+        vocabulary = len(model.body.get_input_embeddings().weight)
+    except (NotImplementedError, AttributeError):  # It has several towers, and will object for itself.
+        return
     if outside := [number for number in ids if not 0 <= number < vocabulary]:
         raise GeomattnError(
             f"there is a token with the id {outside[0]}, but {model.name} has {vocabulary} tokens. "

@@ -15,6 +15,8 @@ from torch import Tensor
 from geomattn.models.adapter.steps import Normed, Step
 from geomattn.models.torch_jet import Size, TorchJet, pairs
 
+_STRIP = 64
+
 
 class Movement:
     """A layer's ``inputs`` (tokens, width), and an orthonormal ``plane`` (k, width) to move them in."""
@@ -22,7 +24,7 @@ class Movement:
     def __init__(self, inputs: Tensor, plane: Tensor) -> None:
         self.inputs, self.plane = inputs, plane
         self._lines: dict[Step, tuple[TorchJet, Tensor]] = {}
-        self._typical: dict[Step, Tensor] = {}
+        self._matrices: dict[Step, tuple[Tensor, Tensor]] = {}
 
     def parts(self, centred: bool, tokens: slice = slice(None)) -> tuple[Tensor, Tensor]:
         inputs, plane = self.inputs[tokens], self.plane
@@ -40,7 +42,9 @@ class Movement:
             rows = torch.cat(
                 [rows if normed.gain is None else rows * normed.gain, bias.expand(1, rows.shape[1])]
             )
-            value, first, probed, shift = (rows @ step.detail[1]).split([len(inputs), len(plane), 3, 1])
+            value, first, probed, shift = _product(rows, step.detail[1]).split(
+                [len(inputs), len(plane), 3, 1]
+            )
             # A product that cancels is as uncertain as a typical one, so a direction that a head cannot
             # see comes out as a drop in rank.
             typical = probed.abs().mean(0, keepdim=True)
@@ -48,11 +52,12 @@ class Movement:
             self._lines[step] = TorchJet.affine(value, first[:, None], *sizes), shift
         return self._lines[step]
 
-    def typical(self, step: Step) -> Tensor:
-        """The size of each channel of a projection of a unit vector."""
-        if step not in self._typical:
-            self._typical[step] = (_probes(len(step.detail)) @ step.detail).abs().mean(0)
-        return self._typical[step]
+    def matrix(self, step: Step) -> tuple[Tensor, Tensor]:
+        """A projection's matrix, and the size of each channel that it makes of a unit vector."""
+        if step not in self._matrices:
+            matrix = step.detail.double()
+            self._matrices[step] = matrix, (_probes(len(matrix)) @ matrix).abs().mean(0)
+        return self._matrices[step]
 
 
 class StepJets:
@@ -94,7 +99,7 @@ class StepJets:
             case "line", *scale:
                 return self._line(step, *scale).reshape(self._shape(step))  # type: ignore[arg-type]
             case "project", TorchJet() as jet:
-                return _project(jet, step.detail, self._movement.typical(step))
+                return _project(jet, *self._movement.matrix(step))
             case "reshape", TorchJet() as jet:
                 return jet.reshape(self._shape(step))
             case "expand", TorchJet() as jet:
@@ -145,6 +150,16 @@ class StepJets:
             squares, first.abs().amax(0) + 2 * (squares / plane.shape[1]).sqrt(), squares.new_full((1,), 2.0)
         )
         return TorchJet(squares, first, (2 * plane @ plane.T)[a, b][:, None], size)
+
+
+def _product(rows: Tensor, matrix: Tensor) -> Tensor:
+    """``rows @ matrix`` in float64. The matrix is converted in strips, each small enough for the cache."""
+    if matrix.stride(0) < matrix.stride(1):
+        return torch.cat([rows @ strip.double() for strip in matrix.split(_STRIP, 1)], 1)
+    product = rows.new_zeros(len(rows), matrix.shape[1])
+    for part, strip in zip(rows.split(_STRIP, 1), matrix.split(_STRIP)):
+        product.addmm_(part, strip.double())
+    return product
 
 
 def _project(jet: TorchJet, matrix: Tensor, typical: Tensor) -> TorchJet:

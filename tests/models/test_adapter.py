@@ -122,6 +122,19 @@ def test_a_users_own_block(options, monkeypatch):
     )
 
 
+def test_a_norm_keeps_the_default_epsilon_of_its_weights():
+    blocks = Block(), Block()
+    blocks[0].norm.eps, blocks[1].norm.eps = None, torch.finfo(torch.float32).eps
+    assert_same(*(scan(block, inputs=X / 1000, directions=PLANE) for block in blocks))
+
+
+def test_a_users_own_language_model_reads_a_text():
+    model = nn.Sequential(nn.Embedding(14, WIDTH), Block(by_einsum))  # It takes six tokens, and no fewer.
+    result = scan(model, "the cat sat on a mat", tokenizer=small_tokenizer())
+    assert result.layers == (1,) and result.tokens[1] == "cat"
+    assert_same(result, scan(model[1], inputs=model[0](torch.arange(1, 7)[None])))
+
+
 def heads_of(attention, norm=lambda x: x, **masks):
     """What goes into the output projection of an `nn.MultiheadAttention`."""
     bare = copy.deepcopy(attention)
@@ -155,6 +168,22 @@ def test_multihead_attention_by_itself_and_cross_attention():
     attention.batch_first = True
     expected = reverse_mode(heads_of(attention), attention.out_proj, 0, 2)
     assert result.curvature[0, 0, 2] == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize("implementation", ["eager", "sdpa"])
+def test_padding_on_the_left_changes_nothing_and_has_no_curvature(implementation):
+    model, ids = small_model("llama"), [1, 2, 3, 4]
+    model.set_attn_implementation(implementation)
+    padded = {
+        "input_ids": [0, 0, *ids],
+        "attention_mask": [0, 0, 1, 1, 1, 1],
+        "position_ids": [0, 0, 0, 1, 2, 3],
+    }
+    found, expected = (scan(model, inputs=inputs, directions=PLANE).curvature for inputs in (padded, ids))
+    np.testing.assert_allclose(found[..., 2:], expected, rtol=1e-8)
+    assert np.isnan(found[..., :2]).all()
+    with pytest.raises(GeomattnError, match="hides every key"):
+        head_manifold(model, inputs=padded, layer=0, head=0, token=1)
 
 
 def test_an_encoder_decoder_gives_its_encoder_and_its_decoder_on_request():

@@ -141,6 +141,7 @@ SMALL = {
     "cohere": ("cohere", "CohereModel", _DECODER | {"use_qk_norm": True}),  # LayerNorm written out
     "gptj": ("gptj", "GPTJModel", _GPT2 | {"rotary_dim": 4}),  # the norm feeds a parallel MLP too
     "opt": ("opt", "OPTModel", _BERT | {"ffn_dim": 8, "word_embed_proj_dim": WIDTH}),
+    "xglm": ("xglm", "XGLMModel", _BERT | {"ffn_dim": 8, "pad_token_id": 0}),  # a floor under its scores
     "olmo": ("olmo", "OlmoModel", _DECODER | {"clip_qkv": 1.5}),
     "bitnet": (
         "bitnet",

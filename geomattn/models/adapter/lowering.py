@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from geomattn.models.adapter.sites import PRODUCTS
 from geomattn.models.adapter.steps import Part, Step, from_the_end, move
 from geomattn.models.adapter.tape import Node, mapped
 
@@ -44,6 +45,14 @@ def constant(node: Node) -> Tensor:
     return in_float64(value) if value.is_floating_point() else value.cpu()
 
 
+def _as_stored(weight: Node) -> Tensor:
+    """A view of a weight in its own type, since a float64 copy of a whole matrix costs more than its use."""
+    if weight.name == "weight":
+        return weight.value().detach()
+    whole = _as_stored(weight.args[0])
+    return whole if weight.name == "_to_copy" else weight.compute(whole, *weight.args[1:], **weight.kwargs)
+
+
 def moving_from(source: Node, nodes: Collection[Node]) -> set[Node]:
     moving = {source}
     for node in nodes:
@@ -74,7 +83,10 @@ class Lowering:
                 return self(x).centred(axes)
         if node.name not in RULES:
             raise UnreadableError(f"applies {node.name} to the layer's input")
-        args, kwargs = mapped((node.args, node.kwargs), Node, self._part)
+        args = node.args
+        if node.name in PRODUCTS and args[-1].is_weight and len(args[-1].shape) == 2:
+            args = (*args[:-1], _as_stored(args[-1]).cpu())
+        args, kwargs = mapped((args, node.kwargs), Node, self._part)
         try:
             return RULES[node.name](node.shape, *args, **kwargs).reshape(node.shape)
         except (TypeError, AttributeError) as error:  # an option, or a moving argument, that the rule lacks

@@ -23,7 +23,7 @@ class Reading:
         if prod(source.shape[:-1]) != core.tokens or prod(core.query.shape[:-1]) % core.tokens:
             raise UnreadableError(
                 f"attends over {core.tokens} keys, but its input has shape {tuple(source.shape)}, which is "
-                "not one sequence of that many tokens"
+                "not one sequence of that many tokens. If that is a batch, give one input"
             )
         self._moving = moving_from(source, site.nodes)
         self.heads, self.total, matrix = self._output()

@@ -7,7 +7,7 @@
 | move | a function that picks entries of the parts, and lets leading axes be |
 | function | a name, and its parameters |
 | sum | the axes, which are kept |
-| project | the matrix that multiplies from the right |
+| project | the matrix that multiplies from the right, in the type in which it is stored |
 | line | a `Normed` and a matrix: a projection on the fast path, whose only part is the norm's scale |
 | variance | whether the input is centred: the sum of its squares, on the fast path |
 """
