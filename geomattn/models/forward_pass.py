@@ -158,7 +158,7 @@ def follow(
             if finder.found:
                 hand_over()
             with torch._C.DisableTorchFunction():
-                finder.calls += (Call(path, module, *mapped((args, kwargs), Tensor, finder.node)),)
+                finder.calls += (Call(path, module, *mapped((args, kwargs), Tensor, finder.snapshot)),)
 
     def leaving(*_: object) -> None:
         if not is_taking:

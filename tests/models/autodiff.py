@@ -25,6 +25,8 @@ class Reference(TorchFunctionMode):
         args = [torch.float64 if value is torch.float32 else value for value in args]
         args = [value.double() if getattr(value, "dtype", None) is torch.float32 else value for value in args]
         kwargs = {k: torch.float64 if v is torch.float32 else v for k, v in (kwargs or {}).items()}
+        if function is torch.full and isinstance(args[-1], float):
+            kwargs["dtype"] = torch.float64
         if function is torch.nn.functional.layer_norm:
             with self:
                 return layer_norm(*args, **kwargs)

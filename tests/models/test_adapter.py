@@ -2,6 +2,7 @@
 
 import copy
 import shutil
+import weakref
 
 import numpy as np
 import pytest
@@ -312,6 +313,15 @@ def test_token_ids_need_no_tokenizer_and_wrappers_are_unwrapped(tmp_path):
 def test_bad_inputs(name, arguments, message):
     with pytest.raises(GeomattnError, match=message):
         scan(small_model(name), **arguments)
+
+
+def test_a_pass_holds_one_block_at_a_time():
+    model, outputs, alive = small_model("gpt2", n_layer=6), [], []
+    for block in model.transformer.h:
+        block.mlp.register_forward_hook(lambda *call: outputs.append(weakref.ref(call[-1])))
+        block.register_forward_hook(lambda *_: alive.append(sum(ref() is not None for ref in outputs)))
+    scan(model, inputs=[1, 2, 3, 4], layers=[2, 5])
+    assert len(alive) >= 11 and max(alive) <= 2
 
 
 def test_layers_that_differ_are_scanned_apart():

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, count
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +21,7 @@ _NUMBERS = count()
 
 
 class Call(NamedTuple):
-    """A module's call, with a `Node` for each tensor among its arguments."""
+    """A module's call, with a `Tape.snapshot` of each tensor among its arguments."""
 
     path: str
     module: nn.Module
@@ -98,13 +99,20 @@ class Tape(TorchDispatchMode):
         self.calls: tuple[Call, ...] = ()
         self._weights = {_memory(weight) for weight in model.parameters() if weight.numel()}
         self._node_of = WeakTensorKeyDictionary()
+        self._snapshots: WeakSet[Node] = WeakSet()
+        self._is_forgetting = False
 
     def noticed(self, node: Node) -> None:
         raise NotImplementedError
 
     def forget(self) -> None:
-        """Start again, so that a long pass holds one block at a time. What is used later is a leaf."""
-        self.nodes, self._node_of = [], WeakTensorKeyDictionary()
+        """Start again after this operation, so that a long pass holds one block at a time."""
+        self._is_forgetting = True
+
+    def snapshot(self, tensor: Tensor) -> Node:
+        """A leaf that keeps the value that ``tensor`` has now, and none of its history."""
+        self._snapshots.add(node := Node("", tensor.shape, held=tensor))
+        return node
 
     def node(self, tensor: Tensor) -> Node:
         """What ``tensor`` holds now."""
@@ -117,7 +125,10 @@ class Tape(TorchDispatchMode):
         self, func: torch._ops.OpOverload, types: object, args: tuple = (), kwargs: dict | None = None
     ) -> object:
         with torch._C.DisableTorchFunction():
-            return self._record(func, args, kwargs or {})
+            result = self._record(func, args, kwargs or {})
+        if self._is_forgetting:
+            self.nodes, self._node_of, self._is_forgetting = [], WeakTensorKeyDictionary(), False
+        return result
 
     def _record(self, func: torch._ops.OpOverload, args: tuple, kwargs: dict[str, Any]) -> object:
         name = func.overloadpacket.__name__
@@ -159,8 +170,9 @@ class Tape(TorchDispatchMode):
             )
         while root.is_view:
             root = root.args[0]
-        if root.held is not None:
-            root.held = root.held.clone()
+        for node in (root, *self._snapshots):
+            if node.held is not None and _memory(node.held) == _memory(args[0]):
+                node.held = node.held.clone()
         result = func(*args, **kwargs)
         name = "reshape" if name in _RESHAPES else name
         node = self._add(Node(name, args[0].shape, partial(_on_a_copy, func), parts, options, self.calls))
