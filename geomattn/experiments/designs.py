@@ -16,6 +16,25 @@ class Variant:
     pointwise: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Penalised(Variant):
+    """The variant named ``control``, with ``penalty`` times `penalty.log_curvature` added to its loss.
+
+    To save time the term is added once in ``interval`` steps, that many times as strongly, at ``points``
+    of the batch's sequences.
+    """
+
+    control: str
+    penalty: float
+    interval: int = 4
+    points: int = 16
+
+    @classmethod
+    def of(cls, control: Variant, penalty: float) -> Penalised:
+        name = f"{control.name}, {'down' if penalty > 0 else 'up'} {abs(penalty):g}"
+        return cls(name, control.gate_strength, control.pointwise, control=control.name, penalty=penalty)
+
+
 @dataclass(frozen=True)
 class Budget:
     """How much is trained and measured. Geometry is measured at ``grid``² latents."""
@@ -49,9 +68,14 @@ LINEAR = Task("linear")
 UNGATED = Variant("ungated")
 GATES = {strength: Variant(f"gate {strength}", strength) for strength in (0.25, 0.5, 1, 1.5)}
 CONTROL = Variant("SiLU control", pointwise=True)
+# A pilot chose these weights by how far they moved the curvature, on a seed that no result uses.
+# Upward, a weight past 0.03 moved it no further.
+PUSHED_DOWN = tuple(Penalised.of(GATES[1], weight) for weight in (0.03, 0.1, 0.5))
+PUSHED_UP = tuple(Penalised.of(UNGATED, weight) for weight in (-0.01, -0.03))
 
 GATING_BUDGET = Budget(seeds=10, steps=2000)
 DEPTH_BUDGET = Budget(seeds=5, steps=1000)
+INTERVENTION_BUDGET = Budget(seeds=6, steps=2000, grid=16)
 QUICK_BUDGET = Budget(seeds=2, steps=20, training_size=256, held_out_size=128, grid=2)
 
 DESIGNS = {
@@ -59,5 +83,12 @@ DESIGNS = {
         (CURVED, LINEAR), (1,), (UNGATED, *GATES.values(), CONTROL), GATING_BUDGET, ("surface", "tokens")
     ),
     "depth": Design((CURVED,), (1, 2, 4, 6, 8), (UNGATED, GATES[1]), DEPTH_BUDGET),
+    "intervention": Design(
+        (CURVED,),
+        (1,),
+        (UNGATED, *PUSHED_UP, GATES[1], *PUSHED_DOWN),
+        INTERVENTION_BUDGET,
+        ("surface", "shape"),
+    ),
 }
 QUICK_DEPTHS = 2

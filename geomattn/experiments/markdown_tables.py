@@ -12,33 +12,48 @@ LABELS = {
     "curvature": "median abs(R)",
     "total_curvature": "total curvature",
     "size": "size",
+    "typical_curvature": "typical curvature",
+    "read_curvature": "curvature as read",
+    "typical_bending": "typical bending",
+    "relative_area": "area / size²",
 }
 _MAIN = ("proxy", "token_proxy", "curvature", "total_curvature")
+PUSHED = (
+    "typical_curvature",
+    "total_curvature",
+    "read_curvature",
+    "typical_bending",
+    "relative_area",
+    "size",
+)
 _KINDS = {"pearson": "Pearson", "spearman": "Spearman", "between": "between cells", "within": "within cells"}
 
 
 def tables(results: dict[str, Any]) -> dict[str, str]:
     """Each table under its title. Every entry is an estimate followed by its 95% interval."""
     summary = results["summary"]
-    varying = ["task" if results["experiment"] == "gating" else "layers", "variant"]
-    shown = [name for name in _MAIN if name in summary[0]["mean"]]
-    labels = [LABELS[name] for name in shown]
+    varying = [*{"gating": ["task"], "depth": ["layers"]}.get(results["experiment"], []), "variant"]
+    penalised = [cell for cell in summary if "effect" in cell]
+    shown = [name for name in (PUSHED if penalised else _MAIN) if name in summary[0]["mean"]]
 
-    def rows(part: str, cells: list[dict], accuracy_format: str) -> list[list[str]]:
-        return [
-            [str(cell[key]) for key in varying]
-            + [_interval(cell[part]["accuracy"], accuracy_format, 100)]
-            + [_interval(cell[part][name], "#.3g") for name in shown]
-            for cell in cells
-        ]
+    def table(part: str, cells: list[dict]) -> str:
+        unit, spec, kind = ("%", ".1f", "") if part == "mean" else ("points", "+.1f", ", ratio")
+        return _table(
+            [*varying, f"accuracy, {unit}", *(LABELS[name] + kind for name in shown)],
+            [
+                [str(cell[key]) for key in varying]
+                + [_interval(cell[part]["accuracy"], spec, 100)]
+                + [_interval(cell[part][name], "#.3g") for name in shown]
+                for cell in cells
+            ],
+        )
 
     changed = [cell for cell in summary if cell["variant"] != "ungated"]
-    found = {
-        "Means over seeds": _table([*varying, "accuracy, %", *labels], rows("mean", summary, ".1f")),
-        "Change from the ungated model with the same seed": _table(
-            [*varying, "accuracy, points", *(f"{label}, ratio" for label in labels)],
-            rows("change", changed, "+.1f"),
-        ),
+    found = {"Means over seeds": table("mean", summary)}
+    if penalised:
+        found["Change from the same model without the penalty"] = table("effect", penalised)
+    found |= {
+        "Change from the ungated model with the same seed": table("change", changed),
         "Correlations": _table(
             ["task", "pair", *_KINDS.values()],
             [

@@ -44,6 +44,11 @@ class Network:
         weights = {name: weight[index].detach().double() for name, weight in self.weights.items()}
         return Network(self.variant, self.layers, weights)
 
+    def members(self) -> list[Network]:
+        """Each seed without the seed axis, as a view through which gradients flow."""
+        columns = zip(*(weight.unbind() for weight in self.weights.values()))
+        return [Network(self.variant, self.layers, dict(zip(self.weights, column))) for column in columns]
+
     def represent(self, sequences: torch.Tensor) -> torch.Tensor:
         """The mean token after the last layer: (seeds, batch, tokens, 2) -> (seeds, batch, WIDTH)."""
         stream = self._linear("embed", sequences)
@@ -61,9 +66,12 @@ class Network:
             stream = stream + self._linear(f"out{layer}", output)
         return stream.mean(dim=-2)
 
+    def read(self, sequences: torch.Tensor) -> torch.Tensor:
+        """The representation as the classifier's ReLUs see it, after its first linear map."""
+        return self._linear("hidden", self.represent(sequences))
+
     def logits(self, sequences: torch.Tensor) -> torch.Tensor:
-        hidden = torch.relu(self._linear("hidden", self.represent(sequences)))
-        return self._linear("logit", hidden).squeeze(-1)
+        return self._linear("logit", torch.relu(self.read(sequences))).squeeze(-1)
 
     def _linear(self, name: str, x: torch.Tensor) -> torch.Tensor:
         rows = x.flatten(1, -2) @ self.weights[name] + self.weights[f"{name}.bias"]

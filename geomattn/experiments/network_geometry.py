@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from geomattn.experiments.network import Network
+from geomattn.experiments.penalty import densities
 from geomattn.experiments.proxy import curvature_proxy
 from geomattn.experiments.tasks import HALF_SIDE, NOISE, TOKENS, Stream, generator
 from geomattn.models.function import function_geometry
@@ -44,7 +45,7 @@ def measure(network: Network, seed: int, grid: int) -> dict[str, float]:
 def token_proxy(network: Network, seed: int, grid: int) -> dict[str, float]:
     """The proxy when every coordinate of every token moves, along random directions, at fresh sequences."""
     random = generator(seed, Stream.TOKEN_PROXY)
-    sequences = _one_in_each_cell(grid, random)[:, None] + random.normal(0, NOISE, (grid**2, TOKENS, 2))
+    sequences = _fresh_sequences(grid, random)
     directions = random.normal(size=(TOKEN_DIRECTIONS, 2 * TOKENS))
 
     def represent(rows: np.ndarray) -> np.ndarray:
@@ -52,6 +53,28 @@ def token_proxy(network: Network, seed: int, grid: int) -> dict[str, float]:
 
     sizes = curvature_proxy(represent, sequences.reshape(grid**2, -1), directions=directions, vectorized=True)
     return {"token_proxy": float(sizes.mean())}
+
+
+def shape(network: Network, seed: int, grid: int) -> dict[str, float]:
+    """What the penalty acts on, at fresh sequences, and what would show that it was met by a trick.
+
+    The classifier can undo a linear map that squashes or stretches the surface, so the curvature is taken
+    again behind the classifier's first layer.
+    """
+    sequences = torch.from_numpy(_fresh_sequences(grid, generator(seed, Stream.SHAPE)))
+    curvature, bending, area = densities(network.represent, sequences)
+    variance = network.represent(sequences[None])[0].var(0).sum()
+    return {
+        "typical_curvature": _typical(curvature),
+        "read_curvature": _typical(densities(network.read, sequences)[0]),
+        "typical_bending": _typical(bending),
+        "relative_area": float(area.log().nanmean().exp() / variance),
+        "degenerate_points": int(area.isnan().sum()),
+    }
+
+
+def _typical(density: torch.Tensor) -> float:
+    return float(density.log1p().nanmean().expm1())
 
 
 def curvature_measures(scalar_curvature: np.ndarray, metric: np.ndarray) -> dict[str, float]:
@@ -69,9 +92,13 @@ def curvature_measures(scalar_curvature: np.ndarray, metric: np.ndarray) -> dict
     }
 
 
+def _fresh_sequences(grid: int, random: np.random.Generator) -> np.ndarray:
+    return _one_in_each_cell(grid, random)[:, None] + random.normal(0, NOISE, (grid**2, TOKENS, 2))
+
+
 def _one_in_each_cell(grid: int, random: np.random.Generator) -> np.ndarray:
     cells = np.indices((grid, grid)).reshape(2, -1).T
     return HALF_SIDE * (2 * (cells + random.uniform(size=cells.shape)) / grid - 1)
 
 
-MEASURES = {"surface": measure, "tokens": token_proxy}
+MEASURES = {"surface": measure, "tokens": token_proxy, "shape": shape}

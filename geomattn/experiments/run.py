@@ -10,7 +10,7 @@ from typing import Any
 
 from geomattn.arrays import require_count
 from geomattn.errors import GeomattnError, import_extra, suggestion
-from geomattn.experiments.designs import DESIGNS, QUICK_BUDGET, QUICK_DEPTHS, Design
+from geomattn.experiments.designs import DESIGNS, QUICK_BUDGET, QUICK_DEPTHS, Design, Penalised
 
 FORMAT_VERSION = 1
 
@@ -26,8 +26,9 @@ def run_experiment(
 
     Parameters
     ----------
-    name : {"gating", "depth"}
+    name : {"gating", "depth", "intervention"}
         "gating" compares gate strengths in one layer; "depth" compares 1 to 8 layers with and without a gate.
+        "intervention" pushes the gated model's curvature down and the ungated model's up, with a penalty.
     quick : bool
         Two seeds and a few steps: a check that everything runs, whose numbers mean nothing.
     seed : int
@@ -39,7 +40,8 @@ def run_experiment(
     -------
     dict
         Plain data: ``setup``, one entry of ``runs`` for each model, and their ``summary``, ``correlations``
-        and ``growth`` with depth, each with 95% intervals.
+        and ``growth`` with depth, each with 95% intervals. In the summary, ``change`` is paired with the
+        ungated model, and ``effect`` with a penalised model's own control.
 
     Examples
     --------
@@ -101,6 +103,7 @@ def _train_and_measure(design: Design, seeds: list[int], progress: bool) -> list
             accuracies = held_out_accuracy(network, task, seeds, budget)
             for index, (seed, accuracy) in enumerate(zip(seeds, accuracies)):
                 run = {"task": task.name, "layers": layers, "variant": variant.name, "seed": seed}
+                run |= {"control": variant.control} if isinstance(variant, Penalised) else {}
                 run["accuracy"] = accuracy
                 for name in design.measures:
                     run |= MEASURES[name](network.member(index), seed, budget.grid)

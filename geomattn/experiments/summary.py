@@ -19,7 +19,10 @@ CONFIDENCE = 0.95
 RESAMPLES = 2000
 SHARES = ("accuracy", "positive_share")
 # Positive and skewed, so they are averaged as logarithms and compared as ratios.
-SIZES = ("proxy", "relative_proxy", "curvature", "total_curvature", "size", "token_proxy")
+SIZES = (
+    "proxy", "relative_proxy", "curvature", "total_curvature", "size", "token_proxy",
+    "typical_curvature", "read_curvature", "typical_bending", "relative_area",
+)  # fmt: skip
 PAIRS = (
     ("proxy", "accuracy"),
     ("curvature", "accuracy"),
@@ -40,20 +43,29 @@ def mean_interval(samples: np.ndarray) -> dict[str, float]:
 
 
 def summarize(runs: Sequence[Record]) -> list[Record]:
-    """Each cell's means, and its change from the ungated model with the same task, depth and seed."""
+    """Each cell's means, and its change from the ungated model with the same task, depth and seed.
+
+    A penalised cell also has an ``effect``: its change from its own control.
+    """
     cells = _grouped(runs, "task", "layers", "variant")
     summary = []
     for (task, layers, variant), cell in cells.items():
-        baseline = cells[task, layers, UNGATED.name]
-        means, changes = {}, {}
-        for name in SHARES:
-            means[name] = mean_interval(_column(cell, name))
-            changes[name] = mean_interval(_column(cell, name) - _column(baseline, name))
-        for name in _measured(runs, SIZES):
-            means[name] = _geometric_interval(_column(cell, name))
-            changes[name] = _geometric_interval(_column(cell, name) / _column(baseline, name))
-        summary.append({"task": task, "layers": layers, "variant": variant, "mean": means, "change": changes})
+        means = {name: mean_interval(_column(cell, name)) for name in SHARES}
+        means |= {name: _geometric_interval(_column(cell, name)) for name in _measured(runs, SIZES)}
+        row = {"task": task, "layers": layers, "variant": variant, "mean": means}
+        row["change"] = _paired(cell, cells[task, layers, UNGATED.name])
+        if control := cell[0].get("control"):
+            row["effect"] = _paired(cell, cells[task, layers, control])
+        summary.append(row)
     return summary
+
+
+def _paired(cell: Sequence[Record], baseline: Sequence[Record]) -> Record:
+    differences = {name: mean_interval(_column(cell, name) - _column(baseline, name)) for name in SHARES}
+    return differences | {
+        name: _geometric_interval(_column(cell, name) / _column(baseline, name))
+        for name in _measured(cell, SIZES)
+    }
 
 
 def correlations(runs: Sequence[Record]) -> list[Record]:

@@ -21,6 +21,7 @@ class Stream(IntEnum):
     HELD_OUT = 3
     SURFACE = 4
     TOKEN_PROXY = 5
+    SHAPE = 6
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from geomattn.experiments.designs import Budget, Variant
+from geomattn.experiments.designs import Budget, Penalised, Variant
 from geomattn.experiments.network import Network
+from geomattn.experiments.penalty import log_curvature
 from geomattn.experiments.tasks import Stream, Task, generator
 
 
@@ -43,6 +44,10 @@ def train(
                 logits, labels[members, batch], reduction="sum"
             )
             (loss / budget.batch_size).backward()
+            if isinstance(variant, Penalised) and step % variant.interval == 0:
+                chosen = sequences[members, batch[:, : variant.points]]
+                terms = [log_curvature(one.represent, own) for one, own in zip(network.members(), chosen)]
+                (variant.penalty * variant.interval * torch.stack(terms).sum()).backward()
         optimizer.step()
         after_step()
     return network

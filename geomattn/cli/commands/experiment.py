@@ -36,8 +36,9 @@ _SUFFIXES = (".json", ".png", ".pdf", ".svg")
 def command(name: str, quick: bool, seed: int, as_json: bool, outputs: tuple[Path, ...]) -> None:
     """Train small attention models, and compare accuracy, a finite-difference proxy and intrinsic curvature.
 
-    NAME is "gating" (five gate strengths and a control, on a curved and a linear task) or "depth" (1 to 8
-    layers, with and without a gate). Each takes minutes on one CPU core.
+    NAME is "gating" (five gate strengths and a control, on a curved and a linear task), "depth" (1 to 8
+    layers, with and without a gate) or "intervention" (a penalty that pushes the gated model's curvature
+    down, and the ungated model's up). Each takes minutes on one CPU core.
     """
     design_of(name)
     # Whatever can be refused is refused before the training, and the results are printed before any write.
