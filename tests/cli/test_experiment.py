@@ -44,9 +44,23 @@ def test_a_seed_gives_the_same_model_in_either_experiment(depth, tmp_path):
     assert (tmp_path / "r.PDF").read_bytes().startswith(b"%PDF")
     runs = json.loads((tmp_path / "r.json").read_text())["runs"]
     assert len({run["curvature"] for run in runs}) == 2 * 6 * 2
+    assert "| token proxy, accuracy " in outcome.stdout
     twin = json.loads(depth[0].stdout)["runs"][1]
     assert (twin["seed"], twin["layers"], twin["variant"]) == (6, 1, "ungated")
     assert runs[0]["curvature"] == pytest.approx(twin["curvature"], rel=1e-2)
+
+
+def test_the_intervention_compares_each_model_with_its_control(tmp_path):
+    outcome = run("intervention", "--quick", "-o", tmp_path)
+    assert outcome.exit_code == 0, outcome.output
+    results = json.loads((tmp_path / "experiment_intervention.json").read_text())
+    effects = {cell["variant"]: cell["effect"] for cell in results["summary"] if "effect" in cell}
+    assert effects["gate 1, down 0.5"]["typical_curvature"]["estimate"] < 1
+    assert effects["ungated, up 0.03"]["typical_curvature"]["estimate"] > 1
+    table = outcome.stdout.split("without the penalty\n\n")[1].split("\n\n")[0]
+    assert [line.split("|")[1].strip() for line in table.splitlines()[2:]] == list(effects)
+    drawn = {tuple(point) for line in draw(results).axes[0].lines for point in line.get_xydata()}
+    assert drawn >= {(run["typical_curvature"], run["accuracy"]) for run in results["runs"]}
 
 
 def test_the_figure_shows_the_runs(depth):

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import re
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,6 @@ from scipy import stats
 
 from geomattn.experiments import summary
 from geomattn.experiments.designs import DESIGNS
-from geomattn.experiments.markdown_tables import tables
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -77,19 +78,51 @@ def test_growth_recovers_a_power_law():
     assert summary.growth(RUNS[:16]) == []
 
 
+def test_an_effect_is_paired_with_the_models_own_control():
+    penalised = [
+        run | {"variant": "gate 1, down 1", "control": "gate 1", "accuracy": run["accuracy"] - 0.1}
+        for run in RUNS[8:16]
+    ]
+    *controls, cell = summary.summarize(RUNS[:16] + penalised)
+    assert list(cell["effect"]["accuracy"].values()) == pytest.approx([-0.1] * 3)
+    assert list(cell["effect"]["typical_curvature"].values()) == [1] * 3
+    assert cell["change"]["size"] == controls[1]["change"]["size"]
+    assert not any("effect" in control for control in controls)
+
+
+def published(name):
+    return json.loads((DOCS / "figures" / f"experiment_{name}.json").read_text(encoding="utf-8"))
+
+
+def intervals(value):
+    if isinstance(value, dict) and "estimate" in value:
+        yield [value["estimate"], value["low"], value["high"]]
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from intervals(part)
+
+
 @pytest.mark.parametrize("name", DESIGNS)
-def test_the_docs_show_what_the_published_runs_give(name):
-    results = json.loads((DOCS / "figures" / f"experiment_{name}.json").read_text(encoding="utf-8"))
-    design, runs = DESIGNS[name], results["runs"]
+def test_the_published_results_follow_from_the_design_and_the_runs(name):
+    results, design = published(name), DESIGNS[name]
+    runs = results["runs"]
     cells = itertools.product(design.tasks, design.depths, design.variants, range(design.budget.seeds))
     expected = [(task.name, layers, variant.name, seed) for task, layers, variant, seed in cells]
     assert [(run["task"], run["layers"], run["variant"], run["seed"]) for run in runs] == expected
     assert results["setup"]["steps"] == design.budget.steps
-    results |= {
-        "summary": summary.summarize(runs),
-        "correlations": summary.correlations(runs),
-        "growth": summary.growth(runs),
-    }
-    page = (DOCS / "experiments.md").read_text(encoding="utf-8")
-    for table in tables(results).values():
-        assert table in page
+    assert results["setup"]["variants"] == list(map(asdict, design.variants))
+    computed = [summary.summarize(runs), summary.correlations(runs), summary.growth(runs)]
+    stored = [results[part] for part in ("summary", "correlations", "growth")]
+    np.testing.assert_allclose(list(intervals(stored)), list(intervals(computed)), atol=1e-12)
+
+
+def test_every_interval_in_the_docs_was_measured():
+    measured = np.array(list(intervals([published(name) for name in DESIGNS])))
+    measured = np.vstack([measured, 100 * measured])  # Accuracy is in per cent.
+    page = " ".join((DOCS / "experiments.md").read_text(encoding="utf-8").replace("−", "-").split())
+    number = r"([-+]?\d+(?:\.\d+)?)"
+    quoted = re.findall(rf"{number}(?:%| points)? \({number}, {number}\)", page)
+    assert len(quoted) > 20
+    for interval in quoted:
+        last_digits = np.array([10.0 ** -len(end.partition(".")[2]) for end in interval])
+        assert (abs(measured - np.array(interval, float)) <= last_digits / 2).all(1).any(), interval
