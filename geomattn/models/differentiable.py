@@ -108,7 +108,7 @@ def curvature(
         raise GeomattnError(
             f"function must be callable, got {type(function).__name__}. Pass it before points."
         )
-    if degenerate is not None and not isinstance(degenerate, Real):
+    if isinstance(degenerate, bool) or not isinstance(degenerate, Real | None):
         raise GeomattnError(f"degenerate is {degenerate!r}; expected a number, such as 0 or math.nan.")
     survive_fork()
     weights = function.parameters() if isinstance(function, torch.nn.Module) else ()

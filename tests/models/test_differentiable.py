@@ -217,6 +217,7 @@ def test_a_branch_on_the_point():
         (saddle, [0, 0], {"quantity": "scalar"}, "no quantity 'scalar'"),
         (saddle, [0, 0], {"quantity": []}, "no quantity"),
         (saddle, [0, 0], {"degenerate": "skip"}, "expected a number"),
+        (saddle, [0, 0], {"degenerate": False}, "expected a number"),
         (saddle, torch.tensor(1.0), {}, r"expected \(..., n\)"),
         (saddle, torch.zeros(0, 2), {}, "not empty"),
         (saddle, torch.zeros(2, dtype=torch.complex64), {}, "points"),
