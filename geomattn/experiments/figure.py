@@ -72,28 +72,30 @@ def _effects(figure: Figure, results: dict[str, Any]) -> None:
     """Accuracy against the curvature that was pushed, then each measure beside the model's own control."""
     figure.set_size_inches(13, 7)
     mosaic = figure.subplot_mosaic([["both", "both", *PUSHED[:3]], ["both", "both", *PUSHED[3:]]])
-    both, x = mosaic["both"], PUSHED[0]
+    both, x = mosaic["both"], "typical_curvature"
     control_of = {run["variant"]: run.get("control", run["variant"]) for run in results["runs"]}
     penalised = [cell for cell in results["summary"] if "effect" in cell]
     for control, (colour, marker) in zip(dict.fromkeys(control_of.values()), _STYLES):
-        runs = [run for run in results["runs"] if control_of[run["variant"]] == control]
         cells = [cell for cell in results["summary"] if control_of[cell["variant"]] == control]
-        both.plot(*zip(*((run[x], run["accuracy"]) for run in runs)), marker, color=colour, alpha=0.25, ms=3)
-        (across, width), (up, height) = (_bars(cells, "mean", name) for name in (x, "accuracy"))
-        both.errorbar(across, up, height, width, fmt=f"{marker}-", color=colour, ms=5, label=control)
-        for cell, place in zip(cells, zip(across, up)):
-            dose = cell["variant"].partition(", ")[2] or "no penalty"
-            both.annotate(dose, place, (5, 7), textcoords="offset points", color=colour)
-        places = [penalised.index(cell) for cell in cells[1:]]
-        for name in PUSHED:
-            mosaic[name].errorbar(places, *_bars(cells[1:], "effect", name), fmt=marker, color=colour, ms=5)
+        both.plot(*(_bars(cells, "mean", name)[0] for name in (x, "accuracy")), color=colour, lw=0.8)
+        for cell, mark in zip(cells, marker + "^vD"):
+            runs = [(run[x], run["accuracy"]) for run in results["runs"] if run["variant"] == cell["variant"]]
+            both.plot(*zip(*runs), mark, color=colour, alpha=0.3, ms=4, mew=0)
+            (across, width), (up, height) = (_bars([cell], "mean", name) for name in (x, "accuracy"))
+            both.errorbar(across, up, height, width, fmt=mark, color=colour, ms=7, label=cell["variant"])
+            for name in PUSHED if "effect" in cell else ():
+                mosaic[name].errorbar(
+                    penalised.index(cell), *_bars([cell], "effect", name), fmt=mark, color=colour
+                )
     _label(both, "x", x)
     _label(both, "y", "accuracy")
     doses = [cell["variant"].partition(", ")[2].replace(" ", "\n") for cell in penalised]
+    for name in PUSHED[1:]:
+        mosaic[name].sharey(mosaic[x])
+    _label(mosaic[x], "y", x)
     for name in PUSHED:
         mosaic[name].axhline(1, color="0.4", lw=0.8)
         mosaic[name].set_xticks(range(len(doses)), doses)
-        _label(mosaic[name], "y", name)
         mosaic[name].set(title=LABELS[name], ylabel="ratio to no penalty" if name in PUSHED[::3] else "")
 
 
