@@ -78,7 +78,7 @@ def _effects(figure: Figure, results: dict[str, Any]) -> None:
     for control, (colour, marker) in zip(dict.fromkeys(control_of.values()), _STYLES):
         cells = [cell for cell in results["summary"] if control_of[cell["variant"]] == control]
         both.plot(*(_bars(cells, "mean", name)[0] for name in (x, "accuracy")), color=colour, lw=0.8)
-        for cell, mark in zip(cells, marker + "^vD"):
+        for cell, mark in zip(cells, marker + "DPX"):
             runs = [(run[x], run["accuracy"]) for run in results["runs"] if run["variant"] == cell["variant"]]
             both.plot(*zip(*runs), mark, color=colour, alpha=0.3, ms=4, mew=0)
             (across, width), (up, height) = (_bars([cell], "mean", name) for name in (x, "accuracy"))
