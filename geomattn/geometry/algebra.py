@@ -11,6 +11,7 @@ from flint import arb
 from geomattn.exact import Element, Field
 from geomattn.exact.elimination import Scalar, Scalars
 from geomattn.numeric.bounded import Bounded
+from geomattn.numeric.dense.shadows import Shadowed
 from geomattn.numeric.graph import Node
 from geomattn.numeric.jet import Jet, join
 from geomattn.program.constant import object_array
@@ -28,13 +29,15 @@ def is_zero(scalar: Scalar) -> bool:
         return scalar.is_zero()
     if isinstance(scalar, Bounded):
         return not (scalar.value.any() or scalar.radius.any())
+    if isinstance(scalar, Shadowed):
+        return not scalar.data.any()
     if isinstance(scalar, Jet):
         return not scalar.ndim and all(is_zero(part[()]) for part in scalar.parts.values())
     return getattr(scalar, "is_zero", False) is True
 
 
 def divide(top: Scalar, bottom: Scalar) -> Scalar:
-    if is_zero(bottom) and not isinstance(bottom, Node | Bounded):
+    if is_zero(bottom) and not isinstance(bottom, Node | Bounded | Shadowed):
         raise ZeroDivisionError
     return top / bottom
 

@@ -15,6 +15,7 @@ import sympy
 
 from geomattn.errors import GeomattnError, SingularPointWarning, import_extra, suggestion
 from geomattn.exact.elimination import Scalar
+from geomattn.geometry.dense_gauss import WholeQuantity
 from geomattn.geometry.gauss import Embedding
 from geomattn.geometry.maps import ExpressionMap
 from geomattn.geometry.quantity_table import QUANTITIES, Quantity
@@ -32,6 +33,8 @@ from geomattn.progress import progress
 BACKENDS = ("numpy", "numba", "mpmath")
 MAX_DIGITS = 100_000
 MAX_COMPONENTS = 2**20
+# In the largest array of one point. Several such are held, each with its shadows.
+MAX_FLOATS = 2**24
 
 
 class _Formula:
@@ -111,6 +114,14 @@ def evaluator(
             "components. Ask for scalar_curvature or sectional_curvature, or take a slice."
         )
     formula = _Formula(setting, quantity, plane, swept)
+    whole = None
+    if formula.indices and WholeQuantity.applies(setting, quantity, swept):
+        whole = WholeQuantity(setting, quantity, formula.indices, plane, swept)
+        if whole.width > MAX_FLOATS:
+            raise GeomattnError(
+                f"{quantity.name} needs an array of {whole.width:,} floats at each point, past the limit of "
+                f"{MAX_FLOATS:,}. Take a slice with origin and directions, or ask for sectional_curvature."
+            )
     computation = Computation(
         formula,
         setting.dimension + len(swept),
@@ -118,6 +129,7 @@ def evaluator(
         floors=[_floor(quantity, index, setting.dimension) for index in formula.indices],
         largest_floor=quantity.largest_floor,
         conditions=0 if quantity.name == "output" else setting.source.condition_count(setting.shapes),
+        whole=whole,
     )
     return Evaluator(computation, compiled=compiled)
 

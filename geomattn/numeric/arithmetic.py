@@ -13,6 +13,7 @@ from geomattn.program.constant import Constant, object_array
 
 if TYPE_CHECKING:
     from geomattn.numeric.jet import Jet
+    from geomattn.program.steps import Program
 
 
 class MissingParameterError(GeomattnError):
@@ -35,6 +36,8 @@ class Arithmetic:
     is_symbolic = False
     # Set it to a list, to collect the name and the argument of each function, division and softmax.
     arguments: list[tuple[str, Jet]] | None = None
+    # A faster way to run a program of one input. It gives None where it does not apply.
+    run_whole: Callable[[Program, Jet], Jet | None] | None = None
     _varying: frozenset[sympy.Symbol] = frozenset()
 
     def __init__(self, parameters: Mapping[Any, Any] | None = None) -> None:

@@ -176,7 +176,6 @@ class BoundedFloats(Numeric):
         super().__init__(parameters)
         self.dtype = np.dtype(dtype)
         self.key = ("bounded", self.dtype)
-        self.largest_array = 1
 
     def decimals(self, floats: np.ndarray) -> Bounded:
         """Floats as the shortest decimals that they stand for."""
@@ -206,7 +205,6 @@ class BoundedFloats(Numeric):
         return special.get(name) or (lambda x: x.apply(name))
 
     def array(self, part: Any) -> Any:
-        self.largest_array = max(self.largest_array, math.prod(part.shape) * (part.value.shape[-1] > 1))
         return part
 
     def zeros(self, shape: tuple[int, ...]) -> Bounded:

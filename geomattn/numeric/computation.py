@@ -4,15 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+import numpy as np
 import sympy
 
 from geomattn.numeric.arithmetic import Arithmetic
 
+if TYPE_CHECKING:
+    from geomattn.numeric.dense.shadows import Shadowed
+
 Scalar = TypeVar("Scalar")
 # A product of scales, as pairs (k, p) that each stand for |scale k|ᵖ.
 Floor = Sequence[tuple[int, float]]
+
+
+class Whole(Protocol):
+    """A computation on whole arrays. ``width`` counts the floats that its largest array has for a point."""
+
+    width: int
+
+    def __call__(self, point: Shadowed) -> tuple[np.ndarray, np.ndarray]:
+        """The results and the scales, each of shape (copies, points, count). A failed condition is a NaN."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,7 @@ class Computation:
 
     A result's error is judged beside its own size or, if that is larger, beside its floor: a product of
     powers of the scales that has the result's units, and is at most ``largest_floor``.
+    ``whole`` is a faster form of the same for large maps, if there is one.
     """
 
     compute: Callable[[Arithmetic, Any], list[Any]]
@@ -35,6 +49,7 @@ class Computation:
     floors: Sequence[Floor]
     largest_floor: float = 1.0
     conditions: int = 0
+    whole: Whole | None = None
 
     @property
     def count(self) -> int:

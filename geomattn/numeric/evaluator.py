@@ -15,6 +15,7 @@ from geomattn.numeric.accuracy import TARGET, allowed_error
 from geomattn.numeric.balls import PRECISIONS, Balls, BallsAround, ball, precision
 from geomattn.numeric.bounded import Bounded, BoundedFloats
 from geomattn.numeric.computation import Computation
+from geomattn.numeric.dense.rungs import Rungs
 from geomattn.numeric.graph import Graph, ScalarCode, TooLargeToTrace
 from geomattn.numeric.numpy_loop import Kernel, build_kernel
 from geomattn.program.constant import object_array
@@ -24,8 +25,10 @@ from geomattn.progress import progress
 _FEW_POINTS = 12
 # On shorter arrays a NumPy call costs the same in any precision.
 _SHORT_ARRAY = 256
-# Floats to a working array of the array route: small enough for the cache.
-_CHUNK_FLOATS = 2**16
+# Points to a batch of scalar code in bounded floats: few enough for the cache.
+_BATCH = 2**12
+# In longer scalar code a running bound may be far above the error, and balls are slow.
+_LONG_CODE = 2000
 _WORD = 64
 _FLOAT_BITS = 56
 _LARGEST_GUESS = 1920
@@ -70,6 +73,10 @@ class Evaluator:
         return None if code is None else build_kernel(code, self.computation, compiled=self._compiled)
 
     @lazy
+    def _rungs(self) -> Rungs:
+        return Rungs(self.computation)
+
+    @lazy
     def _exponents(self) -> Callable[[Sequence[arb]], list[arb]]:
         """The arguments of the code's exponentials at a point, roughly."""
         with precision(_WORD):
@@ -91,9 +98,11 @@ class Evaluator:
                 values[pending] = np.nan
             is_wider = np.finfo(np.longdouble).eps < np.finfo(float).eps
             dtypes: list[type[np.floating]] = [np.float64, np.longdouble] if is_wider else [np.float64]
-            for dtype in dtypes[-1:] if len(pending) < _SHORT_ARRAY and self.code else dtypes:
-                if len(pending) > (_FEW_POINTS if self.code else 0):
-                    pending = self._in_bounded_floats(dtype, points, pending, values)
+            for dtype in dtypes[-1:] if len(pending) < _SHORT_ARRAY else dtypes:
+                if len(pending) > _FEW_POINTS and self.code:
+                    pending = self._in_bounded_floats(self.code, dtype, points, pending, values)
+            if not self.code or (len(pending) > _FEW_POINTS and len(self.code.steps) > _LONG_CODE):
+                pending = self._rungs.settle(points, pending, values)
         for index in progress(pending.tolist(), "points that need more precision"):
             point = points[index].tolist()
             for scalars in self._balls(partial(_decimal_balls, point), first=self._likely_precision(point)):
@@ -135,15 +144,20 @@ class Evaluator:
         return PRECISIONS[0] + _WORD * int(min(bits, _LARGEST_GUESS) // _WORD)
 
     def _in_bounded_floats(
-        self, dtype: type[np.floating], points: np.ndarray, pending: np.ndarray, values: np.ndarray
+        self,
+        code: ScalarCode,
+        dtype: type[np.floating],
+        points: np.ndarray,
+        pending: np.ndarray,
+        values: np.ndarray,
     ) -> np.ndarray:
         arithmetic = BoundedFloats(self.computation.parameters, dtype)
-        run = self.code.bind(arithmetic) if self.code else None
+        run = code.bind(arithmetic)
 
         def settle(indices: np.ndarray) -> np.ndarray:
             point = arithmetic.decimals(np.ascontiguousarray(points[indices].T))
             try:
-                scalars = run(point) if run else self.computation.compute(arithmetic, point)  # type: ignore[arg-type]
+                scalars = run(point)  # type: ignore[arg-type]
             except ZeroDivisionError:
                 return indices
             scalars = [arithmetic.rational(x) if isinstance(x, int) else x for x in scalars]
@@ -152,13 +166,8 @@ class Evaluator:
                 values[indices[good], column] = np.broadcast_to(scalar.value, good.shape)[good]
             return indices[~good]
 
-        # The first few points show how large the map's arrays are.
-        head = 0 if run else 2
-        failed = [settle(pending[:head])] if head else []
-        size = max(16, _CHUNK_FLOATS // max(16, arithmetic.largest_array))
-        starts = range(head, len(pending), size)
-        failed += [settle(pending[start : start + size]) for start in progress(starts, "batches of points")]
-        return np.concatenate(failed)
+        starts = progress(range(0, len(pending), _BATCH), "batches of points")
+        return np.concatenate([settle(pending[start : start + _BATCH]) for start in starts])
 
     def _settled(self, scalars: list[Bounded], count: int) -> np.ndarray:
         results, scales, conditions = self.computation.split(scalars)

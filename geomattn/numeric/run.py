@@ -19,6 +19,9 @@ from geomattn.program.steps import Primitive, Program, Step
 
 def run(program: Program, *inputs: Jet) -> Jet:
     """The output, with as many derivatives as the inputs have."""
+    run_whole = inputs[0].arithmetic.run_whole
+    if run_whole and len(inputs) == 1 and (output := run_whole(program, inputs[0])) is not None:
+        return output
     # Constants come first, so that an arithmetic which refuses a large one does so before any work.
     values = {x: inputs[0].like(x.option) for x in program.steps if x.primitive is Primitive.CONSTANT}
     for step in program.steps:

@@ -32,6 +32,12 @@ class Plant(NamedTuple):
 _metric, _map = partial(Plant, "geometry/curvature.py"), partial(Plant, "geometry/gauss.py")
 _jets, _field = partial(Plant, "numeric/functions.py"), partial(Plant, "exact/convert.py")
 _in_4d = partial(_metric, kind="four_dimensions")
+
+
+def _dense(file, right, wrong, routes="shadows", kind="surface"):
+    return Plant(f"numeric/dense/{file}", right, wrong, routes, kind)
+
+
 PLANTS = {
     # A factor in each formula of curvature.
     "christoffel": _metric("- g(b, c, a))", "- 2 * g(b, c, a))", kind="metric"),
@@ -81,6 +87,11 @@ PLANTS = {
         "kinks",
     ),
     "numba": Plant("numeric/numba_loop.py", "1 / 2 + r * (1 / 6", "1 / 2 + r * (1 / 5", "numba"),
+    # The float path of large maps: a rule, the frame, a kink, and an estimate that sees too little.
+    "dense_gate": _dense("rules.py", "slope * (rest - gate)", "slope * (gate - rest)", kind="gated_head"),
+    "dense_frame": Plant("geometry/dense_gauss.py", "* (c != d)", "* (c == d)", "shadows"),
+    "dense_kink": _dense("shadows.py", "either, np.nan)", "either, 1)", kind="kinks"),
+    "dense_estimate": _dense("rungs.py", "stray(results) / GAIN", "stray(results) / GAIN**2", "real_size"),
 }
 _CASES = 20_000
 _MOST_TRIES = 300

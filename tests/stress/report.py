@@ -67,6 +67,7 @@ def totals(found):
         *_table(found),
         f"{counts['second looks']} cases had a second look, and {counts['beyond the oracle']} checks were "
         "beyond the oracle",
+        f"{counts['points of real size left to balls']} points of real size were left to balls",
         f"largest error of a float: {max(record['worst_share'] for record in found):.2g} of the promise",
         f"undecided, refused or past a limit at regular points: {gap_share(found):.2%} of the answers, "
         f"in {cases_with('gaps')} cases",

@@ -22,7 +22,7 @@ def test_each_kind_of_case_under_two_hash_seeds_has_no_wrong_answer():
     seeds = [seed for seed, kind in enumerate(trial.ROUND) if trial.ROUND[:seed].count(kind) < 3]
     # A slow machine must not change what is compared.
     found = list(run.with_repeats(seeds, seeds[:8], 0, limit=600))
-    found += run.records([1], 0, routes=["numba", "derivation"], limit=600)
+    found += run.records([1], 0, routes=["numba", "derivation", "real_size"], limit=600)
     assert [report.describe(record) for record in found if record["faults"]] == []
     assert report.gap_share(found) < 0.01
     for what in (*(f"{route}/compared" for route in ROUTES), "points/kink", "points/outside", "repeated"):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.stress.routes import backends, engine, exact, verdicts
+from tests.stress.routes import backends, engine, exact, large, verdicts
 
 
 class Route(NamedTuple):
@@ -25,6 +25,8 @@ ROUTES = {
     "at": Route(exact.at, 0.5, 0.05),
     "derivation": Route(exact.derivation, 0.015, 0.005),
     "generators": Route(engine.generators, 0.2, 0),
+    "shadows": Route(large.in_shadows, 0.5, 1),
+    "real_size": Route(large.at_real_size, 0.01, 0.01),
     # Last, since it looks at what the others left.
     "handover": Route(engine.handover),
 }

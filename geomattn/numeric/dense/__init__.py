@@ -1,0 +1,1 @@
+"""Large maps in floats: derivatives as an array axis, and errors measured by shadows."""

@@ -1,0 +1,126 @@
+"""A program as whole-array steps on dense jets, with its constant and affine steps done beforehand."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from geomattn.numeric.dense.rules import RULES, Parts, dense_jet, parts_of
+from geomattn.numeric.dense.shadows import Shadowed, Shadows
+from geomattn.numeric.jet import Jet, Key
+from geomattn.program.steps import Primitive, Program, Step
+
+_LINEAR = (Primitive.MOVE, Primitive.ADD, Primitive.NEGATE, Primitive.SUM, Primitive.BOUNDED)
+_BILINEAR = (Primitive.MULTIPLY, Primitive.MATMUL)
+_CONSTANT, _AFFINE, _CURVED = range(3)
+
+
+def _kind(step: Step, kinds: list[int]) -> int:
+    """How a step depends on the input, from how its operands do."""
+    if step.primitive is Primitive.INPUT:
+        return _AFFINE
+    if not any(kinds) or step.primitive in _LINEAR:
+        return max(kinds, default=_CONSTANT)
+    if step.primitive in _BILINEAR or (step.primitive is Primitive.DIVIDE and not kinds[1]):
+        return min(sum(kinds), _CURVED)
+    return _CURVED
+
+
+class Plan:
+    """A program of one vector.
+
+    ``folded`` are the steps that are a constant, or ``offset + x @ slope``, whose arrays are computed once.
+    ``steps`` are those that are left to do at each point, in order.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        kinds: dict[Step, int] = {}
+        after_matrix: set[Step] = set()  # any other affine step is cheaper than a product with its slope
+        for step in program.steps:
+            kinds[step] = _kind(step, [kinds[operand] for operand in step.operands])
+            is_product = step.primitive is Primitive.MATMUL or not after_matrix.isdisjoint(step.operands)
+            if kinds[step] == _AFFINE and is_product:
+                after_matrix.add(step)
+        self._fixed = [step for step in program.steps if kinds[step] != _CURVED]
+        needed, self.folded, self.steps = {program.output}, list[Step](), list[Step]()
+        for step in reversed(program.steps):
+            if step in needed and (kinds[step] == _CONSTANT or step in after_matrix):
+                self.folded.append(step)
+            elif step in needed:
+                self.steps.insert(0, step)
+                needed.update(step.operands)
+
+    def fold(self, arithmetic: Shadows, dimension: int) -> dict[Step, Parts]:
+        """For each folded step its value at the origin and, unless it is a constant, its slope."""
+        if self not in arithmetic.kept:
+            origin = coordinates(arithmetic.zeros((dimension,)), 1)
+            with arithmetic.noise.aside():
+                values = _run(self._fixed, origin, {}, self.folded)
+            arithmetic.kept[self] = {step: parts_of(values[step]) for step in self.folded}
+        return arithmetic.kept[self]
+
+    def __call__(self, x: Jet) -> Jet:
+        """From a dense jet to a dense jet."""
+        arithmetic, output = cast(Shadows, x.arithmetic), self.program.output
+        if arithmetic.varies:
+            return _run(self.program.steps, x, {}, [output])[output]
+        values = {}
+        for step, (offset, *slope) in self.fold(arithmetic, len(x)).items():
+            values[step] = dense_jet(arithmetic, x.order, [offset])
+            if slope:
+                matrix = slope[0].reshape(len(offset), 1, 1, len(x), -1)
+                moved = x @ dense_jet(arithmetic, x.order, [matrix])
+                moved = moved if len(step.shape) == 1 else moved.reshape(step.shape)
+                values[step] = moved + values[step] if offset.any() else moved
+        return _run(self.steps, x, values, [output])[output]
+
+
+def _run(steps: Sequence[Step], x: Jet, values: dict[Step, Jet], wanted: list[Step]) -> dict[Step, Jet]:
+    last_use = {operand: step for step in steps for operand in step.operands} | dict.fromkeys(wanted)
+    for step in steps:
+        if step.operands:
+            values[step] = RULES[step.primitive](step, *[values[operand] for operand in step.operands])
+        else:
+            values[step] = x if step.primitive is Primitive.INPUT else x.like(step.option)
+        for operand in step.operands:
+            if last_use[operand] is step:
+                values.pop(operand, None)
+    return values
+
+
+def coordinates(point: Shadowed, order: int, directions: np.ndarray | None = None) -> Jet:
+    """The dense jet of the point itself: along the axes, or along directions (copies, k, points, n)."""
+    arithmetic, (n,) = point.arithmetic, point.shape
+    if directions is None:
+        directions = np.broadcast_to(np.eye(n, dtype=arithmetic.dtype)[:, None], (arithmetic.copies, n, 1, n))
+    return dense_jet(arithmetic, order, [point.data, directions][: order + 1])
+
+
+def derivatives(dimension: int, order: int) -> int:
+    """How many derivatives of this order an entry has."""
+    return math.comb(dimension + order - 1, order)
+
+
+def run_planned(program: Program, x: Jet) -> Jet | None:
+    """A program on a jet that has a part for each derivative. None where dense jets do not apply."""
+    arithmetic = cast(Shadows, x.arithmetic)
+    if x.order > 2 or x.ndim != 1:
+        return None
+    axes = sorted({a for key in x.parts for a in key})
+    degrees = range(1 + max(map(len, x.parts)))
+    keys: list[list[Key]] = [list(itertools.combinations_with_replacement(axes, k)) for k in degrees]
+    stacks = [np.broadcast_arrays(*(x.derivative(*key).data for key in each)) for each in keys]
+    if program not in arithmetic.kept:
+        arithmetic.kept[program] = Plan(program)
+    dense = arithmetic.kept[program](dense_jet(arithmetic, x.order, [np.concatenate(s, 1) for s in stacks]))
+    parts = {
+        key: Shadowed(arithmetic, data[:, place : place + 1])
+        for degree, data in enumerate(parts_of(dense))
+        for place, key in enumerate(itertools.combinations_with_replacement(axes, degree))
+    }
+    return Jet(arithmetic, x.order, parts)
