@@ -36,8 +36,9 @@ def safetensors_files(name: str, named_in_config: str | None, revision: str | No
                 if file.endswith(".json")
                 else [path]
             )
+    at = f" at revision {revision!r}" if revision else ""
     raise GeomattnError(
-        f"{name} has no safetensors weights, and other formats can hold code. If you trust it, load it "
+        f"{name} has no safetensors weights{at}, and other formats can hold code. If you trust it, load it "
         "yourself and pass the model with its tokenizer. Set DISABLE_SAFETENSORS_CONVERSION=1 first, or "
         "transformers will ask a public service to open a pull request on the model."
     )
