@@ -43,6 +43,7 @@ from geomattn.indexed.terms import (
     components,
     index_sizes,
     product,
+    spend,
     total,
 )
 from geomattn.indexed.weights import LogSum, Weight
@@ -362,6 +363,8 @@ def _matches(pattern: Product, factors: Product, names: dict[int, int]) -> Itera
     if not pattern:
         yield names
         return
+    if names:
+        spend()
     wanted = pattern[0]
     for place, factor in enumerate(factors):
         if factor.atom == wanted.atom and (

@@ -11,6 +11,7 @@ import contextlib
 import contextvars
 import functools
 import hashlib
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -28,6 +29,8 @@ Sizes = tuple[sympy.Expr, ...]
 MAX_TERMS = 20_000
 # While a product is taken apart, its summed indices are free ones from this number on.
 _OPENED = 100
+# A long product costs more: one more product's worth for this much of its length squared.
+_SQUARED_FACTORS = 64
 # How many more products may be put in canonical form.
 _ALLOWANCE: contextvars.ContextVar[Iterator[int] | None] = contextvars.ContextVar("allowance", default=None)
 
@@ -280,6 +283,15 @@ def at_most(products: int) -> Iterator[None]:
         _ALLOWANCE.reset(token)
 
 
+def spend(products: int = 1) -> None:
+    """Count work against `at_most`."""
+    allowance = _ALLOWANCE.get()
+    if allowance is not None and not next(itertools.islice(allowance, products - 1, None), 0):
+        raise WorkLimitError(
+            "the work on a formula for all sizes passed its limit. Give the sizes with subs."
+        )
+
+
 def require_work(count: int) -> None:
     if count > MAX_TERMS:
         raise WorkLimitError(
@@ -319,10 +331,7 @@ def _canonical(
     factors: list[Factor], coefficient: Fraction, sums: Mapping[int, sympy.Expr] | None = None
 ) -> tuple[Product, Fraction]:
     """``sums`` has summed indices that may occur in no factor."""
-    if (allowance := _ALLOWANCE.get()) is not None and not next(allowance, 0):
-        raise WorkLimitError(
-            "the work on a formula for all sizes passed its limit. Give the sizes with subs."
-        )
+    spend(1 + len(factors) ** 2 // _SQUARED_FACTORS)
     sums = {i: size for i, size in index_sizes(factors).items() if i < 0} | dict(sums or {})
     powers: dict[tuple[Atom, tuple[int, ...]], Power] = {}
     for factor in _without_deltas(factors, sums):
