@@ -72,16 +72,26 @@ def _slashed(tex: str, room: float) -> str:
     return tex
 
 
-def _pieces(tex: str, room: float) -> list[str]:
+def _pieces(tex: str, room: float, whole_factors: bool) -> list[str]:
     if math_width(tex) <= room:
         return [tex]
     for before in (_RELATIONS, ("+", "-")):
         if (parts := _split(tex, before))[1:]:
-            return [piece for part in parts for piece in _pieces(part, room)]
+            return [piece for part in parts for piece in _pieces(part, room, whole_factors)]
+    if whole_factors and max(map(math_width, factors := _split(tex, (r"\,",)))) <= room:
+        return factors
     for changed in (_opened(tex), _slashed(tex, room)):
         if changed != tex:
-            return _pieces(changed, room)
+            return _pieces(changed, room, whole_factors)
     return _split(tex, (r"\odot", r"\,", r"\big"))
+
+
+def pieces(tex: str, room: float, *, whole_factors: bool = False) -> list[str]:
+    """Parts within ``room`` if they can be. ``whole_factors`` opens only a bracket that is too wide."""
+    return [
+        x.replace(_OPEN.strip(), r"\bigl(").replace(_SHUT.strip(), r"\bigr)")
+        for x in _pieces(tex, room, whole_factors)
+    ]
 
 
 def broken(tex: str, room: float) -> str:
@@ -93,8 +103,7 @@ def broken(tex: str, room: float) -> str:
         left, rest = "", [tex]
     room -= math_width(left)
     lines: list[str] = []
-    for piece in _pieces(" ".join(rest), room - 12):
-        piece = piece.replace(_OPEN.strip(), r"\bigl(").replace(_SHUT.strip(), r"\bigr)")
+    for piece in pieces(" ".join(rest), room - 12):
         is_relation = bool(left) and piece.startswith(_RELATIONS)
         if lines and not is_relation and math_width(f"{lines[-1]} {piece}") <= room:
             lines[-1] += f" {piece}"

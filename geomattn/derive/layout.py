@@ -10,7 +10,8 @@ from collections.abc import Iterable, Sequence
 import sympy
 
 from geomattn.derive.document_parts import RELATIONS, Equation, Label, rounded
-from geomattn.derive.formula_breaks import broken, side_by_side
+from geomattn.derive.formula_breaks import broken, pieces, side_by_side
+from geomattn.derive.index_equation import IndexEquation, Typeset
 from geomattn.derive.printer import DerivationPrinter, distinct_names
 from geomattn.derive.tex_widths import math_width
 
@@ -44,6 +45,8 @@ class Layout:
     def pieces(self, expr: sympy.Basic, limit: float) -> list[str]:
         """LaTeX for ``expr`` in pieces, within ``limit`` if they can be. A line may end after any piece."""
         whole = self.latex(expr)
+        if isinstance(expr, Typeset):
+            return pieces(whole, limit - 10, whole_factors=True)
         if math_width(whole) <= limit or (expr.is_Atom and not expr.is_Rational):
             return [whole]
         inner = max(limit - 16, 60)
@@ -140,7 +143,7 @@ class Layout:
             if lines and math_width(f"{_INDENT}{lines[-1]} {joined}") <= limit:
                 lines[-1] += " " + joined
             else:
-                lines.append(piece)
+                lines.append(re.sub(r"^\\,", r"\\times", piece))
         return lines
 
     def blocks(self, equations: Sequence[Equation]) -> list[list[Row]]:
@@ -191,6 +194,9 @@ class Layout:
 
     def _sides(self, equation: Equation) -> list[tuple[sympy.Basic, str, sympy.Basic, str]]:
         """Left side, relation, right side and decimal value; entry by entry for a matrix that is too wide."""
+        if isinstance(equation, IndexEquation):
+            label, meaning = equation.typeset()
+            return [(label, "=", meaning, "")]
         left, sign, right = equation.left, RELATIONS[equation.relation], equation.right
         name = self.latex(left)
         wide = isinstance(right, sympy.MatrixBase) and (

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import sympy
 
 from geomattn.derive.document_parts import Citation, Definition, Step
+from geomattn.derive.index_equation import name_given
 
 RESULT = "result"
 
@@ -62,7 +63,7 @@ class Numbering:
         equations = self._label(section, section) if step.printed else ""
         for equation in step.printed:
             if isinstance(equation, Definition):
-                self._defining.setdefault(equation.left, equations)
+                self._defining.setdefault(name_given(equation), equations)
         return Numbered(step, section, formula, equations)
 
     def _label(self, section: str, stem: str) -> str:

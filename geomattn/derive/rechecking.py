@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
 import random
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-import mpmath
 import numpy as np
 import sympy
 from sympy.core.function import AppliedUndef
@@ -18,16 +15,16 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 
 from geomattn.derive.derivation import Derivation
 from geomattn.derive.document_parts import Component, Definition, Equation, Label, as_expression
-from geomattn.derive.manifolds.sample_point import Sample
-from geomattn.errors import GeomattnError, SingularPointWarning, suggestion
+from geomattn.derive.index_equation import IndexEquation
+from geomattn.derive.index_rechecking import Trial
+from geomattn.derive.reference import REFERENCE_DIGITS, in_balls
+from geomattn.errors import GeomattnError, suggestion
 from geomattn.exact.atoms import rebuild
-from geomattn.geometry.manifold import Manifold, setting_of
-from geomattn.geometry.setting import Values
+from geomattn.geometry.manifold import setting_of
 
 _DIGITS = 100
-_REFERENCE_DIGITS = 32
 _STEP = sympy.Rational(1, 10**18)
-_TOLERANCE = 1e-25
+TOLERANCE = 1e-25
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -69,7 +66,7 @@ def recheck(
 
     A definition is read only if it gives a manifold's quantity or has ``stands_for``. ``=`` must hold to 25
     digits, and ``≈`` to the digits that it shows. This is a check at one point, not a proof.
-    The proposition's equations come last.
+    The proposition's equations come last. Formulas for all sizes are read at seeded sizes.
 
     Parameters
     ----------
@@ -109,8 +106,20 @@ class _Reader:
         self.evaluated: dict[frozenset[tuple[sympy.Symbol, sympy.Expr]], dict[sympy.Basic, sympy.Basic]] = {}
         self.symbols: dict[sympy.Basic, frozenset[sympy.Symbol]] = {}
         self.seen: set[str] = set()
+        self.trials: dict[int, Trial] = {}
+
+    def read_at_some_size(self, equation: IndexEquation) -> Reading | None:
+        if id(equation.setting) not in self.trials:
+            self.trials[id(equation.setting)] = Trial(equation.setting, self.given, self.seed)
+            self.seen.update(equation.setting.unknowns.names)
+        trial = self.trials[id(equation.setting)]
+        lefts, rights = trial.read(equation)
+        holds = None if lefts is None or rights is None else _holds(equation, lefts, rights, TOLERANCE)
+        return Reading(equation, trial.place, lefts, rights, holds) if equation.gives else None
 
     def read(self, equation: Equation) -> Reading | None:
+        if isinstance(equation, IndexEquation):
+            return self.read_at_some_size(equation)
         right = self.unfold(equation.right)
         claim = equation.stands_for if isinstance(equation, Definition) else equation.left
         # The derivative of a name is a difference quotient: SymPy's would unfold all that the name shares.
@@ -130,7 +139,7 @@ class _Reader:
         point = {symbol: self.value(symbol) for symbol in symbols if not isinstance(symbol, Label)}
         point |= {symbol: self.unfold(value).xreplace(point) for symbol, value in equation.at.items()}
         lefts, rights = None if left is None else self.slopes(left, point, by), self.numbers(right, point)
-        noise = _TOLERANCE
+        noise = TOLERANCE
         if equation.quantity and lefts is None:
             lefts = self.reference(Component(*equation.quantity), point)
             # A rounded number and a ball are both accurate however small they are.
@@ -253,7 +262,7 @@ class _Reader:
                 entry = entry.xreplace(
                     {item: self.draw(str(item)) for item in entry.atoms(sympy.Indexed)}
                 ).subs(point)
-                entries.append(entry.evalf(_REFERENCE_DIGITS))
+                entries.append(entry.evalf(REFERENCE_DIGITS))
             else:
                 entries.append(sympy.N(evaluated(entry), _DIGITS))
         return tuple(entries) if all(entry.is_number for entry in entries) else None
@@ -274,22 +283,9 @@ class _Reader:
                     variables = tuple(sympy.Dummy() for _ in calls[0])
                     parameters[name] = sympy.Lambda(variables, self.unfold(name(*variables)))
             place = {x: point[x] for x in manifold.coordinates}
-            self.references[key] = _in_balls(manifold, quantity.name, place, parameters)
+            self.references[key] = in_balls(manifold, quantity.name, place, parameters)
         entries = np.asarray(self.references[key][quantity.position], dtype=object)
         return tuple(sympy.Float(entry, _DIGITS) for entry in entries.flat)
-
-
-def _in_balls(manifold: Manifold, name: str, point: Values, parameters: Values) -> np.ndarray:
-    function = manifold.lambdify(name, parameters=parameters, backend="mpmath", digits=_REFERENCE_DIGITS)
-    with warnings.catch_warnings(action="ignore", category=SingularPointWarning):
-        entries = np.array(function(list(point.values())), dtype=object)
-    # NaN is also given for a ball around zero that no algebra proves zero, which is close enough here.
-    if vague := [index for index in np.ndindex(entries.shape) if mpmath.isnan(entries[index])]:
-        with contextlib.suppress(GeomattnError):  # the point is singular, and the equation false
-            sample = Sample(manifold, setting_of(manifold).values | point | parameters)
-            for index, value in zip(vague, sample.in_balls(name, vague)):
-                entries[index] = value
-    return entries
 
 
 def _nodes(expr: sympy.Basic) -> set[sympy.Basic]:
@@ -311,6 +307,6 @@ def _holds(
     shown = [
         len(Decimal(str(number)).as_tuple().digits) for number in equation.right.atoms(sympy.Float) if number
     ]
-    tolerance = 10.0 ** (1 - min(shown, default=6)) if shown or equation.relation == "≈" else _TOLERANCE
+    tolerance = 10.0 ** (1 - min(shown, default=6)) if shown or equation.relation == "≈" else TOLERANCE
     same = all(abs(left - right) <= tolerance * abs(left) + noise for left, right in zip(lefts, rights))
     return same != (equation.relation == "!=")

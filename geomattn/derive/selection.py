@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 import sympy
 
 from geomattn.derive.document_parts import Definition, Step, checked, prose
+from geomattn.derive.index_equation import name_given, names_used
 from geomattn.derive.numbering import section_names
 from geomattn.errors import GeomattnError, suggestion
 
@@ -27,13 +28,13 @@ def selected(proposition: Step | None, steps: Sequence[Step], sections: Collecti
     names = section_names(steps)
     borrowed: list[list[Definition]] = [[] for _ in steps]
     # The proposition speaks of the last meaning of each name. ``on_the_page`` are those that a reader meets.
-    needed = set().union(*(x.right.free_symbols for x in (proposition.equations if proposition else ())))
+    needed = set().union(*(names_used(x) for x in (proposition.equations if proposition else ())))
     on_the_page = set(needed)
     for place, step in reversed(list(enumerate(steps))):
         for equation in reversed(step.equations):
-            is_kept, is_printed, used = names[place] in sections, True, equation.right.free_symbols
-            if isinstance(equation, Definition) and (is_kept or equation.left in needed):
-                meaning, is_met = equation.stands_for, equation.left in on_the_page
+            is_kept, is_printed, used = names[place] in sections, True, names_used(equation)
+            if isinstance(equation, Definition) and (is_kept or name_given(equation) in needed):
+                meaning, is_met = equation.stands_for, name_given(equation) in on_the_page
                 base = meaning.expr.free_symbols if isinstance(meaning, sympy.Derivative) else set()
                 is_printed = not equation.implied
                 if not is_kept:
@@ -41,7 +42,7 @@ def selected(proposition: Step | None, steps: Sequence[Step], sections: Collecti
                     is_output = equation.quantity is not None and equation.quantity[1] == "output"
                     is_printed = is_printed and is_met and not (base or is_output)
                     borrowed[place].insert(0, dataclasses.replace(equation, implied=not is_printed))
-                needed = needed - {equation.left} | base
+                needed = needed - {name_given(equation)} | base
                 on_the_page |= base if is_printed or is_met else set()
             elif not is_kept:
                 continue

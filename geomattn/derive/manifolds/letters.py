@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import sympy
 
@@ -58,6 +58,17 @@ def read_letters(letters: str | Sequence[str]) -> Sequence[str]:
     return alphabet
 
 
+def with_letters(tex: str, letters: Mapping[str, str]) -> str:
+    """A formula with other letters in place of some."""
+
+    def replaced(match: re.Match[str]) -> str:
+        letter = letters.get(match[0], match[0])
+        runs_on = letter.startswith("\\") and tex[match.end() : match.end() + 1].isalpha()
+        return f"{letter} " if runs_on else letter
+
+    return _LETTER.sub(replaced, tex)
+
+
 class Notation:
     """Writes formulas and component names for given coordinates, avoiding the given names.
 
@@ -99,13 +110,7 @@ class Notation:
 
     def write(self, tex: str) -> str:
         """A formula from the source, in this derivation's letters."""
-
-        def replaced(match: re.Match[str]) -> str:
-            letter = self.letters.get(match[0], match[0])
-            runs_on = letter.startswith("\\") and tex[match.end() : match.end() + 1].isalpha()
-            return f"{letter} " if runs_on else letter
-
-        return _LETTER.sub(replaced, tex)
+        return with_letters(tex, self.letters)
 
     def beside_weights(self, sentence: str, formulas: Sequence[str]) -> tuple[str, list[str]]:
         """A step in the source's letters. Where its formulas have weights a, its indices start at b."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from geomattn.errors import GeomattnError, MissingQuantityError, suggestion
 from geomattn.geometry.general import flatness
@@ -29,6 +29,9 @@ from geomattn.program.steps import ArraySymbol, Primitive, Program, Step
 from geomattn.program.symbolic import read_size, read_weights, symbolic_array  # noqa: F401, for the examples
 from geomattn.program.traced import Traced
 from geomattn.program.tracing import call, trace, users_line
+
+if TYPE_CHECKING:
+    from geomattn.derive import Derivation
 
 # Each quantity's letter, and its axes: "o" runs over outputs, and "x" over coordinates.
 QUANTITIES = {
@@ -424,6 +427,25 @@ class GeneralManifold:
 
     def _repr_latex_(self) -> str:
         return self.output._repr_latex_()
+
+    def derivation(
+        self,
+        *,
+        title: str | None = None,
+        sections: str | Sequence[str] | None = None,
+        letters: str | Sequence[str] | None = None,
+    ) -> Derivation:
+        """An appendix for all sizes: a proposition, the steps to the curvature, the verdict and a check.
+
+        The options are those of ``Manifold.derivation``. A formula that fails the check is an error.
+
+        >>> W = symbolic_array("W", "m d")
+        >>> general_manifold(lambda q: (W @ q) ** 2, "d").derivation().sections[:4]
+        ('result', 'map', 'jacobian', 'second-derivatives')
+        """
+        from geomattn.derive.general.appendix import derive_general
+
+        return derive_general(self, self._setting, title=title, sections=sections, letters=letters)
 
     def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
