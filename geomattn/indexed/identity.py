@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -36,9 +36,9 @@ class Identity:
         ``"proved"``, ``"refuted"`` or ``"undecided"``.
     reason
         The evidence, in a sentence.
-    sizes, values, entry
+    sizes, values, entry, difference
         For a refuted identity: the sizes, the rational scalars and arrays, and the indices at which the
-        two sides differ.
+        two sides differ; and the left side less the right there.
 
     Examples
     --------
@@ -52,6 +52,7 @@ class Identity:
     sizes: dict[str, int] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     entry: tuple[int, ...] | None = None
+    difference: float | None = None
 
     def __bool__(self) -> bool:
         return self.status == "proved"
@@ -95,10 +96,36 @@ def prove_identity(
     >>> prove_identity("sum_j a_j (x_j - m)", 0, where=definitions, x="N", z="N").status
     'proved'
     """
+    return read_claim(left, right, where, at, assuming, names).decided()
+
+
+@dataclass(frozen=True)
+class Claim:
+    """``sides`` are as they were written, and ``gone`` are the names that ``at`` removed."""
+
+    sides: Sequence[Expression]
+    difference: Expression
+    assuming: Sequence[Expression]
+    unknowns: Unknowns
+    gone: Collection[str]
+
+    def decided(self) -> Identity:
+        result = decide(self.difference, self.unknowns, self.assuming)
+        return replace(result, values={name: x for name, x in result.values.items() if name not in self.gone})
+
+
+def read_claim(
+    left: object,
+    right: object,
+    where: str | Sequence[str] = (),
+    at: Mapping[str, object] | None = None,
+    assuming: str | Sequence[str] = (),
+    names: Mapping[str, object] | None = None,
+) -> Claim:
     scope = Scope()
     # Arrays and formulas come first, as they bring the names that notation uses.
     sides = {place: scope.read(x) for place, x in enumerate((left, right)) if not _is_notation(x)}
-    for name, value in names.items():
+    for name, value in (names or {}).items():
         scope.name(name, value)
     for definition in _texts(where, "where"):
         scope.define(definition)
@@ -111,11 +138,10 @@ def prove_identity(
         if not isinstance(at, Mapping):
             raise GeomattnError(f"at must map names to values, but got {at!r:.60}.")
         difference, *relations = (substituted(scope, each, at) for each in (difference, *relations))
-    result = decide(difference, scope.unknowns, relations)
     gone = {
         scope.unknowns.name_of(name) for name in at or () if not difference.terms.depends_on(scope.leaf(name))
     }
-    return replace(result, values={name: x for name, x in result.values.items() if name not in gone})
+    return Claim([*sides.values()], difference, relations, scope.unknowns, gone)
 
 
 def _is_notation(side: object) -> bool:
@@ -199,5 +225,5 @@ def _refuted(values: Unknowns, entry: tuple[int, ...], gap: float) -> Identity:
         f", entry {list(entry)}" if entry else ""
     )
     return Identity(
-        "refuted", f"The sides differ by {gap:.6g} at some rational values{place}.", sizes, others, entry
+        "refuted", f"The sides differ by {gap:.6g} at some rational values{place}.", sizes, others, entry, gap
     )

@@ -20,12 +20,13 @@ from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.regions import Decision, Ranges
 from geomattn.geometry.regions.results import shown
 from geomattn.geometry.verdict import Verdict
+from geomattn.indexed.identity import Identity, read_claim
 from geomattn.program.constant import as_array, exact, object_array
-from geomattn.theorems import verdicts
+from geomattn.theorems import identities, verdicts
 from geomattn.theorems.assertions import checked_manifold, verdict_of
 from geomattn.theorems.draws import RecordedGenerator
 from geomattn.theorems.exclusions import exclusions, parts
-from geomattn.theorems.relations import Finding, equation, matrix_equation, refutation, relation
+from geomattn.theorems.relations import Finding, equation, refutation, relation
 from geomattn.theorems.result import ALL_SIZES, EXAMPLE, SETTLING_CASE, Check
 
 
@@ -118,6 +119,48 @@ class Proof:
         sides, finding = _compared(claim, left, right)
         check = Check(claim, finding.holds, "exact", covers, cross_check)
         return self._record(_with_sides(check, sides), finding)
+
+    def identity(
+        self,
+        claim: str,
+        left: object,
+        right: object = 0,
+        /,
+        *,
+        where: str | Sequence[str] = (),
+        at: Mapping[str, object] | None = None,
+        assuming: str | Sequence[str] = (),
+        cross_check: bool = False,
+        **names: object,
+    ) -> Identity:
+        """Prove an equation for all sizes. The sides, options and names are those of `prove_identity`.
+
+        It covers all sizes, unless an array has a fixed size or given entries. Its ``left_out`` names
+        singular matrices, kinks and poles, and what it was ``assuming``.
+
+        >>> Proof().identity("weights sum to 1", "sum_j softmax_j(z_j)", 1, z="N").status
+        'proved'
+        """
+        if isinstance(names.get("covers"), str):
+            raise GeomattnError(
+                "identity reads what it covers from the shapes of its arrays. Leave out covers."
+            )
+        stated = read_claim(left, right, where, at, assuming, names)
+        result = stated.decided()
+        assumed = (
+            f"the assumption {text} fails" for text in ([assuming] if isinstance(assuming, str) else assuming)
+        )
+        check = Check(
+            claim,
+            bool(result),
+            "exact",
+            identities.reach(stated),
+            cross_check,
+            symbols=tuple(sorted({*stated.unknowns.open} - {*stated.gone})),
+            left_out=(*identities.left_out(stated), *assumed),
+        )
+        self._record(check, identities.finding(result))
+        return result
 
     def flat(
         self, claim: str, manifold: Manifold, *, covers: str = EXAMPLE, cross_check: bool = False
@@ -299,7 +342,7 @@ def _compared(claim: str, left: Any, right: Any) -> tuple[list[sympy.Expr], Find
     if any(_has_symbolic_shape(side) for side in (left, right)):
         if not all(_has_symbolic_shape(side) and side.shape == left.shape for side in (left, right)):
             raise GeomattnError(f"the sides of {claim!r} must be matrices of one symbolic shape.")
-        return [left, right], matrix_equation(left, right)
+        return [left, right], identities.matrix_equation(left, right)
     lefts, rights = _matched(claim, *(_exact_side(side, f"a side of {claim!r}") for side in (left, right)))
     return [*lefts.flat, *rights.flat], _entry_by_entry(lefts, rights)
 
@@ -309,7 +352,7 @@ def _with_sides(check: Check, sides: Sequence[sympy.Expr]) -> Check:
     functions = {part for part in parts(whole) if isinstance(part, AppliedUndef)}
     symbols = sorted({x.name for x in whole.free_symbols | functions})
     if _has_symbolic_shape(sides[0]):
-        left_out = {"a matrix to invert is singular"} if whole.has(sympy.Inverse) else set()
+        left_out = {identities.SINGULAR} if whole.has(sympy.Inverse) else set()
     else:
         left_out = set(map(str, exclusions(whole)))
     # Symbols at fixed sizes often cancel before a check sees them, but numbers never show all sizes.

@@ -15,8 +15,8 @@ from geomattn.theorems.theorem import Theorem
 
 # Each is a module of `claims` that defines THEOREMS.
 _MODULES = (
-    "flat", "counterexamples", "gates", "robust", "generic", "depth", "depth_attention", "weights", "proxy",
-    "bilinear", "moments", "information", "mobius", "transport", "readings",
+    "flat", "counterexamples", "gates", "robust", "generic", "all_sizes", "depth", "depth_attention",
+    "weights", "proxy", "bilinear", "moments", "information", "mobius", "transport", "readings",
 )  # fmt: skip
 
 

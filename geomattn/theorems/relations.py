@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import random
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -80,28 +79,6 @@ def relation(claim: Relational) -> Finding:
         return Finding(True)
     undecided = Finding(False, f"it could not be decided whether {_brief(claim)}")
     return _counterexample(left, claim.rel_op, right, ()) or undecided
-
-
-def matrix_equation(left: sympy.MatrixExpr, right: sympy.MatrixExpr) -> Finding:
-    """Whether matrices of symbolic shape agree, wherever their inverses exist."""
-    difference = (left - right).doit().expand().doit()
-    if difference.is_ZeroMatrix:
-        return Finding(True)
-    matrices = sorted(left.atoms(sympy.MatrixSymbol) | right.atoms(sympy.MatrixSymbol), key=str)
-    scalars = {x for part in (left, right, *matrices) for x in part.atoms(sympy.Symbol)}
-    point: Point = dict.fromkeys(sorted(scalars, key=str), sympy.Integer(2))
-    draw = random.Random(0)
-    for matrix in matrices:
-        shape = (sympy.S(size).xreplace(point) for size in matrix.shape)
-        point[matrix] = sympy.ImmutableMatrix(*shape, lambda *_: draw.randrange(1, 97))
-    try:
-        got, expected = (side.xreplace(point).doit().as_explicit() for side in (left, right))
-    except ValueError:  # one of the inverses does not exist at this point
-        got = expected = sympy.zeros(0)
-    if all(allows(x, point[x]) for x in scalars) and any(map(nonzero_value, got - expected)):
-        shown = {name: value.tolist() if value.is_Matrix else value for name, value in point.items()}
-        return refutation(shown, got.tolist(), expected.tolist())
-    return Finding(False, f"it could not be decided whether {_brief(difference)} is zero")
 
 
 Restrictions = tuple[tuple[sympy.Expr, sympy.Expr], ...]

@@ -7,6 +7,7 @@ import sympy as sp
 from geomattn import theorems
 from geomattn.experiments import curvature_proxy
 from geomattn.theorems.claims import (
+    all_sizes,
     cases,
     counterexamples,
     depth,
@@ -36,6 +37,10 @@ BREAKS = [
     ("robust", {"gate": [[1, 0], [0, -1], [0, 0]]}),
     ("generic", {"witness": np.zeros((3, 2), dtype=int)}),
     ("generic", {"third": 1}),
+    ("gated-derivatives", {"strength": sp.S.Half}),
+    ("gated-derivatives", {"bend": 3}),
+    ("weak-gate", {"bend": 1}),
+    ("temperature", {"gate": 1}),
     ("depth", {"bias": 1}),
     ("depth", {"leak": 1}),
     ("depth-attention", {"bias": 1}),
@@ -53,7 +58,18 @@ def test_a_changed_theorem_fails_in_both_arithmetics(name, change):
 
 
 def test_every_claim_has_a_break():
-    modules = (flat, counterexamples, gates, robust, generic, depth, depth_attention, weights, proxy)
+    modules = (
+        flat,
+        counterexamples,
+        gates,
+        robust,
+        generic,
+        all_sizes,
+        depth,
+        depth_attention,
+        weights,
+        proxy,
+    )
     assert {theorem.name for module in modules for theorem in module.THEOREMS} == {n for n, _ in BREAKS}
 
 
@@ -65,7 +81,12 @@ def test_the_proof_for_all_sizes_notices_a_bent_map():
 @pytest.mark.parametrize("name", ["affine", "hull", "controls"])
 def test_as_many_outputs_as_coordinates_are_covered(name):
     checks = [check for check in theorems.get(name).verify().checks if not check.cross_check]
-    assert any("B" in check.symbols and "normals" not in check.symbols for check in checks)
+    assert all("normals" not in check.symbols for check in checks) and "m" in checks[0].symbols
+
+
+def test_a_wrong_leading_term_is_not_proved_and_fails_in_floats():
+    failures = broken("weak-gate", factor=2).verify().failures
+    assert [(x.arithmetic, x.status) for x in failures] == [("exact", "undecided"), ("float", "refuted")]
 
 
 def test_depth_notices_a_curvature_of_the_wrong_sign():

@@ -194,7 +194,7 @@ def test_a_relation_is_about_all_real_values(condition, status, point):
 def test_matrices_of_any_size():
     assert compared((A * B).I, B.I * A.I, covers="all sizes").evidence == "proved for all sizes"
     (check,) = compared(A * B, B * A).failures
-    one, other = (np.array(sp.S(check.point[name]), dtype=int) for name in "AB")
+    one, other = (np.array(sp.S(check.point[name])) for name in "AB")
     assert check.values == (str((one @ other).tolist()), str((other @ one).tolist()))
 
 

@@ -10,8 +10,9 @@ from geomattn import GeomattnError, theorems
 # Each theorem belongs under the weakest part of its statement.
 LABELS = {
     "proved for all sizes": """affine hull controls depth depth-attention transport-flat
+        gated-derivatives weak-gate temperature weights
         mobius-group mobius-classes mobius-circles mobius-determinant""",
-    "proved for these sizes": """generic weights exponential-flat kl-hessian
+    "proved for these sizes": """generic exponential-flat kl-hessian
         bilinear-score bilinear-indices bilinear-learned bilinear-head-form bilinear-mercer
         moments-derivatives moments-coskewness moments-gaussian moments-matrices
         mobius-rules mobius-chart mobius-sparsity mobius-cost mobius-readings
@@ -39,7 +40,7 @@ def test_the_manual_gives_those_labels():
     rows = re.findall(
         r"^\| `([a-z-]+)` \|.*\| (all sizes|these sizes|its example)\b[^|]*\|$", page, re.MULTILINE
     )
-    assert len(rows) == 11
+    assert len(rows) == 14
     assert all(EVIDENCE[name] == f"proved for {extent}" for name, extent in rows)
 
 

@@ -10,20 +10,25 @@ from geomattn.derive import Definition, Equation, prose
 from geomattn.derive.manifolds.curvature_steps import GAUSS_EQUATION
 from geomattn.theorems.claims.worked_surface import FISHER_RAO
 from geomattn.theorems.proof import Proof
-from geomattn.theorems.result import ALL_SIZES
 
 
 class Matrix(sympy.MatrixSymbol):
-    """A matrix of any size, whose name is LaTeX."""
+    """A matrix of any size, whose name is LaTeX, or has its LaTeX in a table."""
 
     def _latex(self, printer: Any) -> str:
-        return self.name
+        spelled = {"Sigma": r"\Sigma", "h": "h_{ab}", "ones": r"\mathbf{1}"}
+        return spelled.get(str(self.name), str(self.name))
 
 
-# n coordinates, m > n outputs and N keys. SymPy inverts a square B factor by factor, so m = n is apart.
+# n coordinates, m outputs and N keys. A displayed equation is rechecked at random sizes, which need m > n.
 n, _normals, N = sympy.symbols("n normals N", integer=True, positive=True)
 m = n + _normals
-B, SQUARE_B = Matrix("B", m, n), Matrix("B", n, n)
+B = Matrix("B", m, n)
+
+
+def check_matrices(proof: Proof, claim: str, left: sympy.MatrixExpr, right: sympy.MatrixExpr) -> bool:
+    """For any number of outputs, so also for m = n."""
+    return bool(proof.identity(claim, *(side.xreplace({m: sympy.Symbol("m")}) for side in (left, right))))
 
 
 def check_no_normal_part(proof: Proof, subject: str, basis: Any, *, bend: Any = 0) -> list[Equation]:
@@ -32,20 +37,17 @@ def check_no_normal_part(proof: Proof, subject: str, basis: Any, *, bend: Any = 
     ``bend`` adds an arbitrary vector to the second derivative. The result is the working, for display.
     """
     size = basis.rows
-    covariance, chart, h = Matrix(r"\Sigma", size, size), Matrix("D", n, n), Matrix("h_{ab}", n, 1)
+    covariance, chart, h = Matrix("Sigma", size, size), Matrix("D", n, n), Matrix("h", n, 1)
     jacobian, second = basis * chart, basis * h + bend * Matrix("e", size, 1)
-    inverse = chart.I * sympy.Inverse(basis.T * covariance.I * basis).doit() * chart.T.I
     metric = jacobian.T * covariance.I * jacobian
-    tangent = jacobian * inverse * jacobian.T * covariance.I * second
-    proof.equal(f"{subject}: the inverse metric", inverse * metric, sympy.Identity(n), covers=ALL_SIZES)
-    is_tangent = proof.equal(f"{subject}: II = 0", second, tangent, covers=ALL_SIZES)
+    tangent = jacobian * sympy.Inverse(metric) * jacobian.T * covariance.I * second
+    is_tangent = check_matrices(proof, f"{subject}: II = 0", second, tangent)
     J, g, H = Matrix("J", size, n), Matrix("g", n, n), Matrix(r"\mu_{ab}", size, 1)
     second_form = Matrix(r"\mathrm{II}_{ab}", size, 1)
     return [
         Definition(J, jacobian),
         Definition(H, second),
         Definition(g, metric),
-        Equation(g.I, inverse),
         Definition(second_form, H - J * g.I * J.T * covariance.I * H),
         Equation(second_form, 0 if is_tangent else second - tangent),
     ]
@@ -59,12 +61,12 @@ def explain_no_normal_part(proof: Proof, working: list[Equation]) -> None:
             r"$p = N(\mu, \Sigma)$, whose Fisher-Rao metric is"
         ),
         formula=FISHER_RAO,
-        equations=working[:4],
+        equations=working[:3],
         heading="The metric",
     )
     proof.explain(
         prose(r"The second fundamental form is $\mu_{ab}$ less its tangent part, and the two are equal:"),
-        equations=working[4:],
+        equations=working[3:],
         heading="Curvature",
     )
     proof.explain(

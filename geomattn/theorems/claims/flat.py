@@ -15,10 +15,10 @@ from geomattn.derive import Definition, Equation, prose
 from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.map_manifolds import output_manifold
 from geomattn.theorems.claims.any_size import (
-    SQUARE_B,
     B,
     Matrix,
     N,
+    check_matrices,
     check_no_normal_part,
     explain_no_normal_part,
     m,
@@ -37,7 +37,6 @@ from geomattn.theorems.claims.cases import (
 )
 from geomattn.theorems.claims.symbol_arrays import unknown_matrix
 from geomattn.theorems.proof import Proof
-from geomattn.theorems.result import ALL_SIZES
 from geomattn.theorems.theorem import Theorem
 
 _HEAD_SIZE = 64
@@ -59,7 +58,6 @@ def _sampled(proof: Proof, claim: str, function: Any, size: int, outputs: int, *
 
 def _affine(proof: Proof, *, bend: Any = 0) -> None:
     explain_no_normal_part(proof, check_no_normal_part(proof, "any chart", B, bend=bend))
-    check_no_normal_part(proof, "as many outputs as coordinates", SQUARE_B)
 
     chart = sympy.Matrix([sympy.Function(f"phi{a}")(u, v) for a in (1, 2)])
     mean = unknown_matrix("c", 3, 1) + unknown_matrix("B", 3, 2) * chart + sympy.Matrix([0, 0, bend * u * v])
@@ -85,16 +83,11 @@ def _affine(proof: Proof, *, bend: Any = 0) -> None:
 
 
 def _hull(proof: Proof, *, key_size: int = _HEAD_SIZE) -> None:
-    ones, powers = Matrix(r"\mathbf{1}", N, 1), Matrix("e", N, 1)
+    ones, powers = Matrix("ones", N, 1), Matrix("e", N, 1)
     inside, weights = Matrix("C", N, n), powers * sympy.Inverse(ones.T * powers)
-
-    def check_in_hull(claim: str, basis: Matrix) -> tuple[Matrix, sympy.MatrixExpr]:
-        origin = Matrix("c", basis.rows, 1)
-        values = ones * origin.T + inside * basis.T
-        proof.equal(claim, values.T * weights, origin + basis * inside.T * weights, covers=ALL_SIZES)
-        return origin, values
-
-    origin, values = check_in_hull("the output stays in the hull", B)
+    origin = Matrix("c", m, 1)
+    values = ones * origin.T + inside * B.T
+    check_matrices(proof, "the output stays in the hull", values.T * weights, origin + B * inside.T * weights)
     V, a = Matrix("V", N, m), Matrix("a", N, 1)
     proof.explain(
         prose(
@@ -116,8 +109,6 @@ def _hull(proof: Proof, *, key_size: int = _HEAD_SIZE) -> None:
         )
     )
     explain_no_normal_part(proof, check_no_normal_part(proof, "rank n", B))
-    check_in_hull("the same if the hull is the whole space", SQUARE_B)
-    check_no_normal_part(proof, "the whole space", SQUARE_B)
 
     symbolic = Head(unknown_matrix("k", 3, 2), unknown_matrix("V", 3, 3), scale="s")
     _cross_check(
@@ -163,7 +154,6 @@ def _controls(proof: Proof, *, slope: Any = 0, extra_outputs: int = 0) -> None:
         heading="A constant gate",
     )
     explain_no_normal_part(proof, check_no_normal_part(proof, "constant gate", gate * B, bend=slope))
-    check_no_normal_part(proof, "constant gate on a square map", Matrix("S", n, n) * SQUARE_B)
     proof.explain(
         prose(r"Whatever the gate, take $\phi = \mu$ and $B = I$. There is no normal direction at all:"),
         equations=check_no_normal_part(proof, "square map", sympy.Identity(n)),

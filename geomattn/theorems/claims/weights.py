@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 import sympy
 
+from geomattn import ops
 from geomattn.attention.head import Head
 from geomattn.derive import Definition, Equation, Label, prose
+from geomattn.geometry.general.manifold import general_manifold
 from geomattn.geometry.manifold import Manifold
 from geomattn.geometry.map_manifolds import weight_manifold
+from geomattn.program.symbolic import symbolic_array
+from geomattn.theorems.claims.all_sizes import WEIGHTS, K, V
 from geomattn.theorems.claims.cases import OWN_CLAIM, TRIANGLE, check_curvature, u, v
-from geomattn.theorems.claims.symbol_arrays import unknown_matrix, unknowns
+from geomattn.theorems.claims.symbol_arrays import unknown_matrix
 from geomattn.theorems.claims.worked_surface import Instances
 from geomattn.theorems.proof import Proof
 from geomattn.theorems.theorem import Theorem
@@ -33,15 +37,30 @@ def _covariance(weights: Any, keys: Any) -> Any:
 
 def _weights(proof: Proof, *, power: int = 2, curvature: Any = _QUARTER) -> None:
     scale = sympy.Symbol("s", real=True)
-    for count in (3, 4):
-        keys = unknowns("k", count, 2)
-        head, manifold = _weights_of(keys, scale)
-        expected = scale**power * _covariance(head.weights(manifold.coordinates), keys)
-        proof.equal("g = scale² Cov(k)", manifold.metric, expected, covers=f"{count} symbolic keys of size 2")
-    for count in (3, 4):
-        _, manifold = _weights_of(unknown_matrix("k", count, count - 1), scale)
-        sectional = manifold.sectional_curvature(*unknown_matrix("x", 2, count - 1).tolist())
-        proof.equal("K = 1/4 on every plane", sectional, curvature, covers=f"{count} symbolic keys")
+    any_keys = general_manifold(Head(K, V, scale="beta"), "d", of="weights")
+    covariance = "C_ab = Σ_j a_j (K_ja − k_a)(K_jb − k_b)"
+    proof.identity("g = scale² Cov(k)", any_keys.metric, f"β^{power} C_ab", where=[*WEIGHTS, covariance])
+
+    def by_logits(logits: Any) -> Any:
+        return ops.softmax(np.append(logits, 0))
+
+    rows = symbolic_array("K", "p+1 d")
+    proof.identity(
+        "the weights depend on the logits less the last",
+        general_manifold(Head(rows, symbolic_array("V", "p+1 m"), scale=scale), "d", of="weights").output,
+        general_manifold(lambda q: by_logits(scale * (rows[:-1] - rows[-1]) @ q), "d", of="weights").output,
+    )
+    simplex = general_manifold(by_logits, "p", of="weights")
+    sphere = f"({curvature}) (g_ac g_bd − g_ad g_bc)"
+    proof.identity("K = 1/4 on every plane, in the chart of logits", simplex.riemann_lowered, sphere)
+    _, manifold = _weights_of(unknown_matrix("k", 3, 2), scale)
+    proof.equal(
+        "K = 1/4 in the query's chart",
+        manifold.gaussian_curvature,
+        curvature,
+        covers="3 symbolic keys",
+        cross_check=True,
+    )
 
     normal = proof.random.normal
     keys, factor, points = normal(size=(50, 8)), proof.random.uniform(0.2, 0.6), normal(size=(5, 8))
@@ -80,9 +99,11 @@ def _weights(proof: Proof, *, power: int = 2, curvature: Any = _QUARTER) -> None
     product = sympy.Mul(*names)
     proof.explain(
         prose(
-            r"It is also the metric of the map $2 \sqrt{a}$, whose image lies on the sphere of radius 2. "
-            r"With $n$ affinely independent keys and $n - 1$ coordinates, the image is open in that sphere, "
-            r"so"
+            r"The weights depend only on the $n - 1$ logits less the last, $s (k_j - k_n) \cdot q$. If the "
+            r"$n$ keys are affinely independent and $s \neq 0$, this linear map of $q$ is onto, so those "
+            "logits are a chart of the weights' image. That curvature does not depend on the chart is "
+            r"cited, not computed. In the chart of logits, for every $n$, the weights have the curvature "
+            "of a sphere of radius 2:"
         ),
         formula=r"R_{abcd} = \tfrac14 (g_{ac} g_{bd} - g_{ad} g_{bc})",
         link="For the three keys above,",
@@ -126,7 +147,7 @@ THEOREMS = (
     Theorem(
         "weights",
         "The Fisher-Rao metric of a head's weights is the square of its scale times the covariance of its "
-        "keys under those weights. With n ≥ 3 affinely independent keys and n − 1 coordinates, every "
+        "keys under those weights. With n ≥ 3 affinely independent keys and at rank n − 1, every "
         "sectional curvature is 1/4.",
         _weights,
         hypotheses=[
