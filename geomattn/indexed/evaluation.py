@@ -126,6 +126,8 @@ class _Evaluator:
             )
         if isinstance(expression, sympy.Sum):
             return self.summed(expression, ranges)
+        if isinstance(self.arithmetic, Floats) and (found := self.normalised(expression, ranges)):
+            return found
         if isinstance(expression, sympy.Piecewise):
             return self.joined(expression, ranges)
         if expression.is_Symbol:
@@ -146,6 +148,34 @@ class _Evaluator:
         inner = self.value(expression.args[name.startswith("polygamma")], ranges)
         return inner._replace(array=self.arithmetic.apply(name, inner.array))
 
+    def normalised(self, expression: sympy.Expr, ranges: Ranges) -> _Value | None:
+        """exp(z)/Σ exp(z) or log Σ exp(z), with the largest z taken out so that floats do not overflow."""
+        if isinstance(expression, sympy.log):
+            top, total = None, expression.args[0]
+        elif expression.is_Mul and len(expression.args) == 2:
+            top, below = sorted(expression.args, key=lambda x: not isinstance(x, sympy.exp))
+            total = below.base if isinstance(top, sympy.exp) and below.is_Pow and below.exp == -1 else None
+        else:
+            return None
+        if not (isinstance(total, sympy.Sum) and isinstance(total.function, sympy.exp)):
+            return None
+        sums = self.ranges_of(total)
+        logits = self.value(total.function.exp, {**ranges, **sums})
+        if not sums.keys() <= {*logits.indices}:
+            return None
+        kept = tuple(x for x in logits.indices if x not in sums)
+        array, axes = logits.along([*kept, *sums]), tuple(range(-len(sums), 0))
+        peak = array.max(axes, keepdims=True)
+        rest, largest = _Value(np.exp(array - peak).sum(axes), kept), _Value(peak.squeeze(axes), kept)
+        if top is None:
+            return _Value(largest.array + np.log(rest.array), kept)
+        own = self.value(top.exp, ranges)
+        indices = tuple(dict.fromkeys((*own.indices, *kept)))
+        return _Value(np.exp(own.along(indices) - largest.along(indices)) / rest.along(indices), indices)
+
+    def ranges_of(self, total: sympy.Sum) -> dict[sympy.Symbol, range]:
+        return {index: range(self.whole(last) + 1) for index, _, last in total.limits}
+
     def places(self, index: sympy.Expr, own: Sequence[sympy.Symbol], ranges: Ranges) -> np.ndarray:
         """The values of an index plus an offset, along the axes of ``own``."""
         for axis, symbol in enumerate(own):
@@ -164,7 +194,7 @@ class _Evaluator:
         return _Value(array[tuple(places)], own)
 
     def summed(self, expression: sympy.Sum, ranges: Ranges) -> _Value:
-        sums = {index: range(self.whole(last) + 1) for index, _, last in expression.limits}
+        sums = self.ranges_of(expression)
         parts = [self.value(x, {**ranges, **sums}) for x in sympy.Mul.make_args(expression.function)]
         letters = dict(zip(dict.fromkeys(x for part in parts for x in part.indices), string.ascii_letters))
         kept = tuple(x for x in letters if x not in sums)

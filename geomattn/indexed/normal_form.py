@@ -69,7 +69,7 @@ def proves_zero(terms: Terms, sizes: Sizes, assuming: Sequence[Terms] = ()) -> b
     with contextlib.suppress(GeomattnError), at_most(MAX_PRODUCTS):
         if not terms or not _Tidier()(terms):
             return True
-        while terms := _reduced(terms, _rules(terms, {}, assuming)):
+        while terms := _reduced(terms, _rules(terms, {}, assuming, _bound_by(assuming))):
             names = {
                 f.atom for x, _ in terms for f in x if isinstance(f.atom, Named) and _is_natural(f.power)
             }
@@ -77,11 +77,15 @@ def proves_zero(terms: Terms, sizes: Sizes, assuming: Sequence[Terms] = ()) -> b
                 break
             terms = _with_definitions(terms, max(atom.height for atom in names))
         for to_exponentials in (False, True):
-            form = NormalForm([terms, *assuming], to_exponentials=to_exponentials)
-            form.assuming = [form(relation) for relation in assuming]
+            form = NormalForm([terms], assuming, to_exponentials=to_exponentials)
             if all(form.is_zero(case) for case in form.cases(terms, sizes)):
                 return True
     return False
+
+
+def _bound_by(assuming: Sequence[Terms]) -> set[Atom]:
+    """The scalars that the assumptions may force to be 0, so that no rule may divide by them."""
+    return {atom for atom in atoms.inside(assuming) if isinstance(atom, Scalar) and atom.value.is_Symbol}
 
 
 def _times_matrices(terms: Terms) -> Iterator[Terms]:
@@ -133,13 +137,17 @@ class _Tidier:
 class NormalForm:
     """Terms without abbreviations. Weights, sigmoids and the like stay whole, unless ``to_exponentials``."""
 
-    def __init__(self, subjects: Sequence[Terms], *, to_exponentials: bool = False) -> None:
-        self.to_exponentials = to_exponentials
-        self.assuming: Sequence[Terms] = ()
+    def __init__(
+        self, subjects: Sequence[Terms], assuming: Sequence[Terms] = (), *, to_exponentials: bool = False
+    ) -> None:
+        self.to_exponentials, self._bound = to_exponentials, _bound_by(assuming)
+        self._assuming: Sequence[Terms] = ()
         self._done: dict[Atom, Terms] = {}
         # The runs into which an axis of each size is split.
         self._cuts: dict[sympy.Expr, list[Window]] = {}
-        for atom in sorted(atoms.inside(subjects), key=lambda atom: (not isinstance(atom, Joined), atom.key)):
+        for atom in sorted(
+            atoms.inside([*subjects, *assuming]), key=lambda atom: (not isinstance(atom, Joined), atom.key)
+        ):
             if isinstance(atom, Joined):
                 self._cuts.setdefault(atom.sizes[0], atom.windows)
             for slot, (offset, size) in atom.windows.items() if isinstance(atom, Part) else ():
@@ -151,11 +159,12 @@ class NormalForm:
                 ]
                 if whole != 1:
                     self._cuts.setdefault(whole, [run for run in runs if run.size != 0])
+        self._assuming = [self(relation) for relation in assuming]
 
     def __call__(self, terms: Terms) -> Terms:
         for _ in range(_MOST_ROUNDS):
             new = _split(replaced(terms, self._expanded, _raised), self._cuts)
-            new = _reduced(new, _rules(new, self._cuts, self.assuming))
+            new = _reduced(new, _rules(new, self._cuts, self._assuming, self._bound))
             if new == terms:
                 break
             terms = new
@@ -297,7 +306,9 @@ def _relations(atom: Atom) -> list[Terms]:
     return [each.summed({2: size}) - Delta(size).whole for each in dict.fromkeys(products)]
 
 
-def _rules(terms: Terms, cuts: Mapping[sympy.Expr, list[Window]], assuming: Sequence[Terms]) -> list[_Rule]:
+def _rules(
+    terms: Terms, cuts: Mapping[sympy.Expr, list[Window]], assuming: Sequence[Terms], bound: set[Atom]
+) -> list[_Rule]:
     factors = [factor for x, _ in terms for factor in x]
     present = {
         f.atom.source if isinstance(f.atom, Part) else f.atom
@@ -305,7 +316,7 @@ def _rules(terms: Terms, cuts: Mapping[sympy.Expr, list[Window]], assuming: Sequ
         if f.power < 0 or not isinstance(f.atom, Named)
     }
     own = [
-        _rule(_split(relation, cuts), by_scalars=True)
+        _rule(_split(relation, cuts), by_scalars=bound.isdisjoint(relation.atoms))
         for atom in sorted(present)
         for relation in _relations(atom)
     ]

@@ -41,6 +41,7 @@ class Notation:
 
     def __init__(self, unknowns: Unknowns, letters: Letters, point: Given | None = None) -> None:
         self.unknowns, self.letters, self.point = unknowns, letters, point
+        letters.scalars = {*letters.scalars, *(name for name in unknowns.open if name in unknowns.scalars)}
         # For each named atom its definition, and the named atoms in that.
         self._lines: dict[Atom, tuple[Line, list[Atom]]] = {}
         # What gives each quantity of the manifold, by its name and its number of indices.
@@ -150,7 +151,8 @@ class _Writer:
 
     def atom(self, atom: Atom, indices: Indices) -> sympy.Expr:
         if isinstance(atom, Scalar):
-            return self.known(self.notation.unknowns.scalars.get(str(atom.value), atom.value))
+            symbols = self.notation.unknowns.scalars if atom.value.is_Symbol else {}  # π is no symbol "pi"
+            return self.known(symbols.get(str(atom.value), atom.value))
         if isinstance(atom, Delta):
             return sympy.KroneckerDelta(*indices)
         if isinstance(atom, Centred):

@@ -197,12 +197,14 @@ class _Indexed:
         self.scope, self.expression, self.sizes = scope, expression, sizes
         self.numbers: dict[str, int] = {}
         self.mentioned: set[str] = set()
+        self.indices: set[sympy.Symbol] = set()
         parts = list(sympy.preorder_traversal(expression))
         deltas = [x.indices if isinstance(x, sympy.Indexed) else x.args for x in parts if _is_delta(x)]
         for part in parts:
             for index, size in self._slots(part):
                 if not index.is_Symbol:
                     raise GeomattnError(f"an index must be a letter, but {part} has {index}.")
+                self.indices.add(index)
                 if self.sizes.setdefault(index.name, size) != size:
                     raise GeomattnError(
                         f"the index {index} runs over {self.sizes[index.name]} in one place, "
@@ -306,6 +308,10 @@ class _Indexed:
     def special(self, x: sympy.Expr) -> Terms | None:
         """What is no plain scalar."""
         if _is_delta(x):
+            if isinstance(x, sympy.Indexed) and ("delta", 2) in self.scope.names:
+                raise GeomattnError(
+                    "in text, delta with two indices is the identity. Rename the matrix delta."
+                )
             indices = x.indices if isinstance(x, sympy.Indexed) else x.args
             if len({*map(self.size, indices)}) > 1:
                 raise GeomattnError(f"the indices of {x} run over different sizes.")
@@ -330,9 +336,19 @@ class _Indexed:
             return power(atoms.named(self.terms(x.base)), int(x.exp))
         return self.scalar(x) if x.is_Symbol else None
 
+    def is_defined(self, symbol: sympy.Symbol) -> bool:
+        scope = self.scope
+        return symbol.name not in scope.unknowns.scalars and any(x == symbol.name for x, _ in scope.names)
+
     def scalar(self, symbol: sympy.Symbol) -> Terms | None:
         scope = self.scope
-        if symbol.name not in scope.unknowns.scalars and any(name == symbol.name for name, _ in scope.names):
+        is_known = self.is_defined(symbol) or symbol.name in scope.unknowns.names
+        if symbol in self.indices or (symbol.name in self.sizes and not is_known):
+            raise GeomattnError(
+                f"{symbol} is both an index and a number. Give a scalar another letter, "
+                "and use an array for a number that varies with the index."
+            )
+        if self.is_defined(symbol):
             return self.array(symbol.name, 0).terms
         if symbol.name in scope.unknowns.numbers:
             return from_sympy(scope.unknowns.numbers[symbol.name])
@@ -342,6 +358,11 @@ class _Indexed:
 
     def derivative(self, terms: Terms, by: sympy.Symbol) -> Terms:
         if self.is_parameter(by):
+            if self.is_defined(by) or by.name in self.scope.unknowns.numbers:
+                raise GeomattnError(
+                    f"∂_{by} needs a scalar that is open, but {by} has a value or a definition. "
+                    "Leave it open, and give its value in at."
+                )
             return terms.derivative(Scalar(sympy.Symbol(by.name)))
         if self.scope.point is None:
             raise GeomattnError(
@@ -362,6 +383,9 @@ def substituted(scope: Scope, expression: Expression, values: Mapping[str, objec
     for name, value in values.items():
         leaf = scope.leaf(name)
         meaning = scope.read(value)
+        known = scope.unknowns.numbers.get(str(leaf.value)) if isinstance(leaf, Scalar) else None
+        if known is not None and meaning.terms != from_sympy(known):
+            raise GeomattnError(f"{name} is already {known}. Leave it out of subs, and give it in at alone.")
         if meaning.sizes not in (leaf.sizes, ()) or (
             len(leaf.symmetries) > 1 and meaning.terms != meaning.terms.at(1, 0)
         ):

@@ -13,7 +13,7 @@ from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.general.instance import GeneralSetting
 from geomattn.geometry.general.quantities import Geometry, OutputGeometry
 from geomattn.geometry.verdict import Verdict
-from geomattn.indexed.atoms import Applied, inside, is_never_negative
+from geomattn.indexed.atoms import Applied, Named, inside, is_never_negative
 from geomattn.indexed.normal_form import proves_zero
 from geomattn.indexed.unknowns import plain
 from geomattn.program.steps import Primitive, Step
@@ -32,10 +32,13 @@ _LINEAR = (
 
 def decide(setting: GeneralSetting, geometry: Geometry) -> Verdict:
     unknowns, n = setting.unknowns, geometry.size
-    is_smooth = not any(
-        isinstance(x, Applied) and x.name in ("step", "sign") for x in inside([geometry.output])
+    found = inside([geometry.output])
+    is_smooth = not any(isinstance(x, Applied) and x.name in ("step", "sign") for x in found)
+    # A root of a square is an absolute value.
+    has_root = any(
+        isinstance(x, Named) and x.role == "r" and x.whole.depends_on(geometry.point) for x in found
     )
-    scope = "" if is_smooth else " between its kinks"
+    scope = "" if is_smooth and not has_root else " between its kinks"
     if isinstance(geometry, OutputGeometry) and proves_zero(
         geometry.second_derivative, (geometry.outputs, n, n)
     ):
@@ -58,13 +61,22 @@ def decide(setting: GeneralSetting, geometry: Geometry) -> Verdict:
     # Where the rank is lower the metric has no inverse, and the proofs below say nothing of the image.
     is_regular = is_smooth and all(verdict.rank == size for verdict, size in verdicts)
     scope = f"This holds for all sizes and values, wherever det g ≠ 0. It says nothing of a rank below {n}."
+    proof = None
     if is_regular and hull is not None and is_never_negative(unknowns.value(n) - hull):
         reason = (
             f"The outputs lie in an affine space of dimension at most {hull}, which a map of rank {n} fills."
         )
-        return Verdict("flat", f"{reason} {scope}", method="hull")
-    if is_regular and proves_zero(geometry.riemann_lowered, (n,) * 4):
-        return Verdict("flat", f"The normal form of the Riemann tensor is 0. {scope}", method="exact")
+        proof = Verdict("flat", f"{reason} {scope}", method="hull")
+    elif is_regular and proves_zero(geometry.riemann_lowered, (n,) * 4):
+        proof = Verdict("flat", f"The normal form of the Riemann tensor is 0. {scope}", method="exact")
+    if proof is not None:
+        # One narrow size, such as a latent's, lowers the rank everywhere, and may leave a curved image.
+        for narrow in (name for name in sizes if name not in own):
+            trial = {name: 2 if name == narrow else 3 if name in own else 4 for name in sizes}
+            if (verdict := _at_random(setting, trial)).status == "curved":
+                reason = f"{_curved_at(trial, verdict)} At all sizes, it is flat wherever det g ≠ 0."
+                return replace(verdict, reason=reason)
+        return proof
     tried = "; ".join(
         f"{verdict.status} at {_listed(trial)}" for trial, (verdict, _) in zip(trials, verdicts)
     )
@@ -100,12 +112,14 @@ def _smallest(
                 break
             sizes, verdict = smaller, found
     n = setting.unknowns.value(setting.point.shape[0])
-    reason = (
-        f"It is curved at {_listed(sizes)}, with the values in the verdict's parameters. {verdict.reason}"
-    )
+    reason = _curved_at(sizes, verdict)
     if hull is not None and not (hull - n).is_number:
         reason += f" If {hull} ≤ {n}, it is flat wherever det g ≠ 0."
     return replace(verdict, reason=reason)
+
+
+def _curved_at(sizes: dict[str, int], verdict: Verdict) -> str:
+    return f"It is curved at {_listed(sizes)}, with the values in the verdict's parameters. {verdict.reason}"
 
 
 def _listed(sizes: dict[str, int]) -> str:
