@@ -135,7 +135,7 @@ class Graph(Numeric):
         return object_array((self.node("input", index) for index in range(count)), (count,))
 
     def rational(self, number: sympy.Rational) -> Node:
-        return self.like(Fraction(number.p, number.q))
+        return self.like(Fraction(number.numerator, number.denominator))
 
     def rationals(self, constant: Constant) -> Any:
         if constant.entries.size > _MAX_WEIGHTS:
