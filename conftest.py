@@ -18,6 +18,13 @@ _IMPORT_TORCH = [
 ]  # fmt: skip
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _temporary_code_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GEOMATTN_CACHE", str(tmp_path_factory.mktemp("code")))
+        yield
+
+
 def _leaves_out_models(config):
     return MISSING["models"] and (not IN_CI or "not models" in config.option.markexpr)
 

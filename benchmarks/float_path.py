@@ -2,7 +2,7 @@
 
     python benchmarks/float_path.py
 
-geomattn always runs with its accuracy promise on. Imports are not timed.
+geomattn always runs with its accuracy promise on. Times are processor time, and imports are not timed.
 """
 
 from __future__ import annotations
@@ -10,12 +10,13 @@ from __future__ import annotations
 import functools
 import importlib.util
 import json
+import os
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from peers import mpmath_gauss
@@ -37,12 +38,12 @@ from workloads import GATED3, SATURATED, clock
 import geomattn as ga
 
 POINTS = 100_000
-HALF_WIDTH = 3
+HALF_WIDTH, FAR = 3, 50
 TOLERANCE = 1e-9
 
 
-def random_points(count: int) -> np.ndarray:
-    return np.random.default_rng(0).uniform(-HALF_WIDTH, HALF_WIDTH, (count, 2))
+def random_points(count: int, half_width: float = HALF_WIDTH) -> np.ndarray:
+    return np.random.default_rng(0).uniform(-half_width, half_width, (count, 2))
 
 
 def curvature_function(backend: str = "numpy") -> Callable[[np.ndarray], np.ndarray]:
@@ -59,18 +60,22 @@ def one_run(backend: str, points_file: str, values_file: str) -> dict[str, Any]:
     importlib.import_module(backend)
     for name in ("Head", "output_manifold"):  # The package imports its parts on first use.
         getattr(ga, name)
-    start = time.perf_counter()
+    start = clock()
     curvature = curvature_function(backend)
     np.save(values_file, curvature(points))
-    first = time.perf_counter() - start
-    later = best_of(lambda: curvature(points), repeats=10)
+    first = clock() - start
+    later = best_of(lambda: curvature(points), repeats=10, clock=clock)
     return {"first": first, "later": later, "saturated": curvature(np.array(list(SATURATED), float)).tolist()}
 
 
 def many_points() -> list[Target]:
     contenders = {"geomattn, NumPy": ("float_path.py", "numpy", None)}
     if importlib.util.find_spec("numba"):
-        contenders["geomattn, Numba"] = ("float_path.py", "numba", None)
+        contenders["geomattn, Numba"] = contenders["geomattn, Numba, cached"] = (
+            "float_path.py",
+            "numba",
+            None,
+        )
     if has_peer("jax"):
         contenders["JAX, Christoffel formula"] = ("peers/jax_curvature.py", "christoffel", "jax")
         contenders["JAX, Gauss equation"] = ("peers/jax_curvature.py", "gauss", "jax")
@@ -79,7 +84,8 @@ def many_points() -> list[Target]:
     sample = slice(None, None, POINTS // 200)
     expected = np.array([mpmath_gauss.scalar_curvature(point, 50) for point in points[sample]])
     runs = {}
-    with tempfile.TemporaryDirectory() as folder:
+    # The cache of compiled code starts empty, and the second process with Numba finds it filled.
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, GEOMATTN_CACHE=folder):
         points_file, values_file = Path(folder, "points.npy"), Path(folder, "values.npy")
         np.save(points_file, points)
         for label, (script, variant, peer) in contenders.items():
@@ -132,8 +138,27 @@ def many_points() -> list[Target]:
             ("NumPy", "later", "later calls", 5),
             ("NumPy", "first", "first result", 10),
             ("Numba", "later", "later calls", 15),
+            ("Numba, cached", "first", "first result", 1),
         )
     ]
+
+
+def saturated_region() -> list[Target]:
+    progress("a saturated region")
+    near, far = random_points(POINTS), random_points(POINTS, FAR)
+    expected = np.array([mpmath_gauss.scalar_curvature(point, 200) for point in far[:200]])
+    rows, targets = [], []
+    for name in ("NumPy", "Numba") if importlib.util.find_spec("numba") else ("NumPy",):
+        curvature = curvature_function(name.lower())
+        if not is_right(curvature(far)[:200], expected).all():
+            raise AssertionError(f"{name} disagrees with mpmath")
+        ordinary, saturated = (best_of(functools.partial(curvature, x), clock=clock) for x in (near, far))
+        rows.append([name, duration(ordinary), duration(saturated), speedup(saturated, ordinary)])
+        what = f"[−{FAR}, {FAR}]², {name}: cost beside ordinary points"
+        targets.append(Target(what, saturated / ordinary, at_most=30))
+    squares = [f"[−{width}, {width}]²" for width in (HALF_WIDTH, FAR)]
+    print_table(f"gated3 at {POINTS:,} points, by region", ["back end", *squares, "ratio"], rows)
+    return targets
 
 
 def saturated_points() -> list[Target]:
@@ -180,5 +205,5 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         print(json.dumps(one_run(*sys.argv[1:])))
     else:
-        print_targets([*many_points(), *saturated_points(), *memory()])
+        print_targets([*many_points(), *saturated_region(), *saturated_points(), *memory()])
         print_setup("numpy", "mpmath", "python-flint")

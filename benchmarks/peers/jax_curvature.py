@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import json
 import sys
-import time
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from timing import best_of, versions
-from workloads import K3, SATURATED, V3, W3
+from workloads import K3, SATURATED, V3, W3, clock
 
 jax.config.update("jax_enable_x64", True)
 
@@ -63,11 +62,11 @@ if __name__ == "__main__":
     formula, points_file, values_file = sys.argv[1:]
     points = np.load(points_file)
     jnp.zeros(1).block_until_ready()  # Starting the runtime counts as importing.
-    start = time.perf_counter()
+    start = clock()
     curvature = jax.jit(jax.vmap({"christoffel": by_christoffel, "gauss": by_gauss}[formula]))
     np.save(values_file, np.asarray(curvature(points)))
-    first = time.perf_counter() - start
-    later = best_of(lambda: curvature(points).block_until_ready(), repeats=10)
+    first = clock() - start
+    later = best_of(lambda: curvature(points).block_until_ready(), repeats=10, clock=clock)
     saturated = curvature(np.resize(np.array(list(SATURATED), dtype=float), points.shape))[: len(SATURATED)]
     print(
         json.dumps(

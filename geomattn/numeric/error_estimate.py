@@ -95,7 +95,8 @@ class _Rules:
         self.graph = Graph(limit=np.inf)
         self.exponents: list[Node] = []
         self.arguments: list[tuple[_Estimate, Node]] = []
-        self.small: list[Node] = []
+        self.smallest = self.graph.like(1)
+        self._watched: set[Node] = set()
 
     def leaf(self, value: Node, roundings: float = 1, sign: int = 0) -> _Estimate:
         return _Estimate(value, None, roundings, 0, sign, self)
@@ -115,7 +116,10 @@ class _Rules:
         return getattr(self, f"_{name}")
 
     def may_underflow(self, result: _Estimate) -> _Estimate:
-        self.small.append(result.magnitude)
+        """The least magnitude is kept up step by step, so that the others need not be kept."""
+        if (magnitude := result.magnitude).rational is None and magnitude not in self._watched:
+            self._watched.add(magnitude)
+            self.smallest = self.graph.node("minimum", magnitude, self.smallest)
         return result
 
     def _after(
@@ -242,9 +246,6 @@ def with_estimate(code: ScalarCode, computation: Computation, *, checks_range: b
     margins.append(_SLACK - worst)
     if rules.arguments:
         margins.append(_TRUSTED - worst * rules.extreme("maximum", [ratio for _, ratio in rules.arguments]))
-    if checks_range and rules.small:
-        margins.append(
-            rules.extreme("minimum", [m for m in rules.small if m.rational is None] + [graph.like(1)])
-            - _SMALLEST
-        )
+    if checks_range:
+        margins.append(rules.smallest - _SMALLEST)
     return ScalarCode([*(x.value for x in results), *margins])

@@ -10,6 +10,7 @@ import numpy as np
 from geomattn.lazy import lazy
 from geomattn.numeric.computation import Computation
 from geomattn.numeric.error_estimate import NoEstimate, with_estimate
+from geomattn.numeric.expansion import Expansion, NoExpansion
 from geomattn.numeric.graph import ScalarCode
 from geomattn.progress import progress
 
@@ -17,6 +18,10 @@ _NUMPY_NAMES = {"add": "add", "sub": "subtract", "mul": "multiply", "neg": "nega
 # Long enough to dwarf the cost of a NumPy call, and short enough for the live slots to fit the cache.
 _CHUNK = 6144
 _MOST_FLOATS = 2**23
+# Multiplying out may take about as long as the failed points would in balls, and at most a second or so.
+_WORK_FOR_A_POINT, _MOST_WORK = 4096, 2**24
+# So few failures are rarely due to saturation, and cost little anyway.
+_FEW_FAILURES = 64
 
 # Fills values (points, results) from points (points, dimension), and says which rows are good.
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -24,16 +29,44 @@ Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 def build_kernel(code: ScalarCode, computation: Computation, *, compiled: bool) -> Kernel | None:
     """None if the code needs a rule that the cheap estimate lacks."""
+    kernel: Kernel | None = None
     try:
         if compiled:
             from geomattn.numeric.numba_loop import compile_kernel
 
-            kernel = compile_kernel(with_estimate(code, computation, checks_range=True), computation.count)
-            if kernel is not None:
-                return kernel
-        return _NumpyKernel(code, computation)
+            checked = with_estimate(code, computation, checks_range=True)
+            kernel = compile_kernel(checked, computation.dimension, computation.count)
+        return _ThenExpanded(kernel or _NumpyKernel(code, computation), code, computation)
     except (NoEstimate, OverflowError):
         return None
+
+
+class _ThenExpanded:
+    """A kernel, and then the code's expansion for the points that it fails."""
+
+    def __init__(self, kernel: Kernel, code: ScalarCode, computation: Computation) -> None:
+        self._kernel, self._code, self._computation = kernel, code, computation
+        self._found: Expansion | None = None
+        self._too_little = 0
+
+    def _expansion(self, points: int) -> Expansion | None:
+        """Whether there is one depends on the number of points alone, so that a call is repeatable."""
+        budget = min(_MOST_WORK, _WORK_FOR_A_POINT * 2 ** points.bit_length() // 2)
+        if self._found is None and budget > self._too_little:
+            try:
+                self._found = Expansion(self._code, self._computation, budget)
+            except (NoExpansion, OverflowError):
+                self._too_little = budget
+        return self._found if self._found and self._found.work <= budget else None
+
+    def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+        good = self._kernel(points, values)
+        failed = np.flatnonzero(~good)
+        if len(failed) > _FEW_FAILURES and (expansion := self._expansion(len(failed))):
+            again = np.empty((len(failed), values.shape[1]))
+            good[failed] = expansion(points[failed], again)
+            values[failed] = again
+        return good
 
 
 class _NumpyKernel:
