@@ -105,8 +105,8 @@ def _weak_gate(proof: Proof, *, bend: int = 0, factor: int = 1) -> None:
     )
     proof.explain(
         prose(
-            r"Let $\Gamma$ stay that of $y$, and let $\perp$ mark the part of a vector that is normal to $y$. "
-            r"Differentiating the normal part of $\partial_a \partial_b \mu$ in $\alpha$ gives"
+            r"Let $\Gamma$ stay that of $y$, and let $\perp$ mark the part of a vector that is normal to "
+            r"$y$. Differentiating the normal part of $\partial_a \partial_b \mu$ in $\alpha$ gives"
         ),
         formula=[
             r"\mathrm{II}_{ab} = \alpha P_{ab} + O(\alpha^2)",
