@@ -56,6 +56,7 @@ def records(seeds, hash_seed, *, limit=_CPU_LIMIT, routes=None, package=ROOT):
     environment = os.environ | {
         "PYTHONHASHSEED": str(hash_seed),
         "PYTHONPATH": paths,
+        "GEOMATTN_CACHE": "off",
         "NUMBA_NUM_THREADS": "1",
         "OMP_NUM_THREADS": "1",
     }

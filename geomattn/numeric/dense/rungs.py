@@ -30,9 +30,10 @@ QUICK = Rung(np.float64, 1, 2048)
 CAREFUL = Rung(np.float64, 3, 48)
 # Fewer points than this gain little from a quick run, and have no neighbours to warn of a hard region.
 _FEW_POINTS = 8
-# Floats in the largest array of a chunk: the cache holds several such, or a Python loop has enough to do.
-_CHUNK_FLOATS, _LOOP_FLOATS = 2**16, 2**20
-_LEAST_CHUNK, _LARGEST_CHUNK = 4, 4096
+# A chunk's largest array has so few floats that the cache holds several such. But Python's own time must be
+# shared among some points, and in a loop over components among many, for as long as memory allows.
+_CHUNK_FLOATS, _MOST_FLOATS = 2**17, 2**20
+_LEAST_CHUNK, _LARGEST_CHUNK = 64, 4096
 _HEAP_BYTES = 30 * 2**20
 
 
@@ -87,7 +88,7 @@ class Rungs:
         return np.concatenate([*failed, *(failures(pending[start : start + size]) for start in starts)])
 
     def _chunk(self, floats: int) -> int:
-        most = min(max(1, _LOOP_FLOATS // floats), _LARGEST_CHUNK)
+        most = min(max(1, _MOST_FLOATS // floats), _LARGEST_CHUNK)
         return min(most, max(_LEAST_CHUNK, _CHUNK_FLOATS // floats)) if self._computation.whole else most
 
     def _compute(self, arithmetic: Shadows, point: Shadowed) -> tuple[np.ndarray, np.ndarray]:
