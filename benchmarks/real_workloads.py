@@ -32,8 +32,8 @@ class Model(NamedTuple):
     def sample(self) -> np.ndarray:
         return np.random.default_rng(1).normal(size=(self.points, self.dimension))
 
-    def function(self, softmax: Any, sigmoid: Any) -> Any:
-        """The map, from a library's own two functions."""
+    def function(self, softmax: Any, sigmoid: Any, scan: Any = None) -> Any:
+        """The map, from a library's own functions. ``scan`` is a loop that JAX does not unroll."""
         layers, plane = self.weights()
 
         def head(x: Any, keys: np.ndarray, values: np.ndarray, gate: np.ndarray) -> Any:
@@ -41,6 +41,9 @@ class Model(NamedTuple):
 
         def stack(point: Any) -> Any:
             x = plane[0] + point @ plane[1:]
+            if scan:
+                stacked = tuple(map(np.stack, zip(*layers)))
+                return scan(lambda x, layer: (x + head(x, *layer), None), x, stacked)[0]
             for layer in layers:
                 x = x + head(x, *layer)
             return x

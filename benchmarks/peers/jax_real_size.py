@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 
 import jax
@@ -13,6 +14,8 @@ from timing import best_of, versions
 from workloads import clock
 
 jax.config.update("jax_enable_x64", True)
+# Unrolled, 50 layers take minutes to compile.
+MOST_UNROLLED = 12
 
 
 def scalar_curvature(function, point):
@@ -30,8 +33,11 @@ def scalar_curvature(function, point):
 
 
 if __name__ == "__main__":
+    if hasattr(os, "sched_setaffinity"):  # XLA starts a thread for each core that it may use.
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     model = MODELS[sys.argv[1]]
-    function, points = model.function(jax.nn.softmax, jax.nn.sigmoid), model.sample()
+    scan = jax.lax.scan if model.layers > MOST_UNROLLED else None
+    function, points = model.function(jax.nn.softmax, jax.nn.sigmoid, scan), model.sample()
     jnp.zeros(1).block_until_ready()  # Starting the runtime counts as importing.
     start = clock()
     curvature = jax.jit(jax.vmap(lambda point: scalar_curvature(function, point)))

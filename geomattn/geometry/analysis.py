@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from geomattn.geometry.maps import TracedMap
 from geomattn.geometry.metric_sources import Weights
 from geomattn.geometry.pieces import has_pieces
 from geomattn.geometry.rank import (
@@ -22,6 +23,10 @@ from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.verdict import Verdict, decide
 from geomattn.geometry.verdict_wording import format_values
 from geomattn.lazy import lazy
+from geomattn.numeric.balls import FLOAT_BITS, PRECISIONS
+from geomattn.program.steps import Primitive
+
+_MANY_PRODUCTS, _MANY_WEIGHTS = 64, 2**14
 
 
 class Analysis:
@@ -39,8 +44,23 @@ class Analysis:
         return decide(self.setting, self.rank)
 
     def require_regular(self) -> None:
-        if self.rank.lower < self.setting.dimension:
+        if not self._is_plainly_regular and self.rank.lower < self.setting.dimension:
             raise degenerate_error(self.setting, self.rank.witness)
+
+    @lazy
+    def _is_plainly_regular(self) -> bool:
+        """One sample of a large map, at the precision that is likely to prove it soonest."""
+        image, n = self.setting.source.maps[0], self.setting.dimension
+        steps = image.program.steps if isinstance(image, TracedMap) else ()
+        sizes = (step.option.entries.size for step in steps if step.primitive is Primitive.CONSTANT)
+        if sum(step.primitive is Primitive.MATMUL for step in steps) > _MANY_PRODUCTS:
+            bits = PRECISIONS[1]  # each product widens the balls
+        elif max(sizes, default=0) > _MANY_WEIGHTS:
+            bits = FLOAT_BITS  # the weights take longer to read exactly than to use
+        else:
+            return False
+        witness = best_witness(self.setting, ((bits, 1),), n)
+        return witness is not None and len(witness.kept) == n
 
     @lazy
     def meets_its_conditions(self) -> bool:

@@ -22,6 +22,7 @@ from geomattn.program.constant import Constant, object_array
 
 # The precisions tried in turn, in bits. The last is the cap.
 PRECISIONS = (128, 512, 2048, 8192, 32768)
+FLOAT_BITS = 53
 
 Result = TypeVar("Result")
 
@@ -70,6 +71,10 @@ class Balls(Numeric):
     def rationals(self, constant: Constant) -> Any:
         if constant.entries.dtype == object:
             return super().rationals(constant)
+        if flint.ctx.prec <= FLOAT_BITS and (np.abs(constant.entries[constant.entries != 0]) > 1e-300).all():
+            # A float is within one rounding of its decimal, and far quicker to read.
+            floats = object_array(map(arb, constant.entries.ravel().tolist()), (constant.entries.size,))
+            return (floats * arb(1, 2.0**-FLOAT_BITS)).reshape(constant.shape)
         return object_array(map(ball, constant.entries.ravel().tolist()), constant.shape)
 
     def irrational(self, number: sympy.Expr) -> Any:
