@@ -37,6 +37,10 @@ def test_the_exit_status_of_prove(claim, more, status, code):
     assert result.exit_code == code and f"{status}: gaussian_curvature {claim}" in result.stdout
 
 
+def test_a_claim_may_start_with_a_minus_sign():
+    assert run("prove", "gated3.toml", "-14 < output[0] < 9", *SQUARE).exit_code == 0
+
+
 def test_a_range_overrides_the_specs_value(tmp_path):
     ranges, output = ["--range", "u=0:0.1,v=0:0.1,a=1:2"], tmp_path / "proof.md"
     result = run("prove", "gated_param.toml", "a*b < 6", *ranges, "--json", "-o", str(output))
@@ -55,6 +59,7 @@ def test_without_a_range_a_claim_is_about_the_whole_domain():
     [
         ([], "--range u=-1:1"),
         (["--range", "u=-1:1"], "Add --range v="),
+        (["--range", "u=0:1,w=0:1"], "'w', which is unknown"),
         (["--range", "u=1"], "NAME=LOW:HIGH"),
         (["--range", "u=1:0,v=0:1"], "is empty"),
         ([*SQUARE, "--range", "u=0:1"], "two ranges"),

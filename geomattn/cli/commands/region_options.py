@@ -64,7 +64,8 @@ def run(
     if both := sorted(over.keys() & parameters_with(dataclasses.replace(spec, parameters={}), settings)):
         raise GeomattnError(f"{both[0]} has both a --set and a --range. Give only one.")
     values = {name: value for name, value in parameters_with(spec, settings).items() if name not in over}
-    for name in (x.name for x in (*spec.manifold.coordinates, *spec.manifold.parameters)):
+    names = [x.name for x in (*spec.manifold.coordinates, *spec.manifold.parameters)]
+    for name in names if over.keys() <= set(names) else ():  # an unknown name has its own error
         if over and name not in over and name not in values:
             raise GeomattnError(f"{name} has no range. Add --range {name}=LOW:HIGH.")
     result = compute(spec.manifold.subs(values), over, max_boxes)
