@@ -42,7 +42,8 @@ _CLOSINGS = {
     Integral: "Here $f$ includes the volume element. Each $P$ is integrated exactly, and errs by at most $r$ "
     "times the volume of its box. The boxes with the largest errors are halved again.",
     SingularPoints: r"Here $f = 1 / \det g$, so a box with a finite remainder is regular. Around what is "
-    "left, the rank drops where some minors $F$ of the Jacobian vanish. Let $c$ be the centre of a box $X$, "
+    "left, the rank drops where some minors of the Jacobian vanish. Let $F$ be $n$ of them; any others are "
+    "checked at its zero. Let $c$ be the centre of a box $X$, "
     "and $Y$ an approximate inverse of $F'(c)$. The box holds exactly one zero of $F$ if it passes "
     "Krawczyk's test, in ball arithmetic:",
 }

@@ -267,7 +267,8 @@ def read_range(field: str, ends: object, symbols: Sequence[sympy.Symbol]) -> Ran
         what = "no coordinate or parameter" if symbols else "no number"
         raise GeomattnError(f"{field} uses {other}, which is {what}. Use a number.")
     if low == high or (high - low).is_extended_nonpositive:
-        raise GeomattnError(f"{field} is empty: from {low} to {high}. Give the lower end first.")
+        remedy = "Widen it, or fix that value in the map" if low == high else "Give the lower end first"
+        raise GeomattnError(f"{field} is empty: from {low} to {high}. {remedy}.")
     return low, high
 
 

@@ -91,6 +91,7 @@ class Regularity(Arithmetic):
 
     def _sign_of(self, entry: sympy.Expr) -> _Sign:
         value = self.with_values(entry)
+        self.is_entire &= bool(value.is_real)  # a weight such as 1/a
         return _Sign.POSITIVE if value.is_positive else _Sign(bool(value.is_nonnegative))
 
     def zeros(self, shape: tuple[int, ...]) -> _Entries:

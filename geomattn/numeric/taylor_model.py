@@ -105,10 +105,6 @@ class Model:
         return cls(centre, upward(np.abs(centre) * UNIT + radius + TINY))
 
     @classmethod
-    def between(cls, low: Floats, high: Floats) -> Model:
-        return cls.around(low / 2 + high / 2, high / 2 - low / 2)
-
-    @classmethod
     def lines(cls, centre: Floats, slopes: Floats, batch: Batch) -> Model:
         """centre + Σ slopes[i] tᵢ, exactly. At order 0 it is an interval."""
         terms = batch.monomials

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from geomattn.errors import GeomattnError, import_extra
+from geomattn.geometry.regions import newton
 from geomattn.geometry.regions.box import Box
-from geomattn.geometry.regions.newton import has_square_system
 from geomattn.geometry.regions.scalars import read_scalar
 from geomattn.geometry.regions.signs import proved_signs
 from geomattn.geometry.regions.singular import isolate
@@ -19,7 +19,8 @@ from geomattn.program.constant import exact
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Nobody asked for the marks, so they get this share of a search's usual work.
+# Nobody asked for the marks, so they get this share of a search's usual work. More outputs than three make
+# a singular point rare, and the share smaller.
 _MARKING_EFFORT = 0.04
 _HATCHES = {1: "++", -1: "--"}
 
@@ -37,8 +38,8 @@ class Proofs:
             x: (exact(a, "a range"), exact(b, "a range")) for x, (a, b) in zip(window.coordinates, ends)
         }
         box, self.points, self.rectangles = Box(sampler.setting, ranges), np.empty((0, 2)), {}
-        if len(ranges) == 2 and not sampler.is_reduced and has_square_system(sampler.setting):
-            found = isolate(read_scalar("determinant", site), box, None, effort=_MARKING_EFFORT).points
+        if len(ranges) == 2 and not sampler.is_reduced and newton.applies(sampler.setting):
+            found = isolate(box, None, effort=_MARKING_EFFORT * 3 / sampler.setting.shapes[0][0]).points
             points = np.reshape(found, (-1, 2, 2)).mean(axis=2)
             self.points = points[sampler.bounds.inside(points).all(axis=1)][:, axes] if found else self.points
         if signs:

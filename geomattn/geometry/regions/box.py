@@ -60,14 +60,21 @@ class Box:
         return [*map(tuple, Balls().constant(Constant([*self.ranges.values()], "over")))]
 
     @lazy
-    def _ends_in_floats(self) -> list[Enclosure]:
-        with precision(128):
-            return [(in_floats(low)[0], in_floats(high)[1]) for low, high in self.ends_in_balls()]
+    def ends_in_floats(self) -> Place[Enclosure]:
+        """Rounded outward."""
+
+        def around(end: sympy.Expr, side: int) -> float:
+            if not (end.is_number and end.is_finite):
+                return math.inf if side else -math.inf
+            with precision(128):
+                return in_floats(Balls().constant(Constant(end, "over"))[()])[side]
+
+        return Place(((around(low, 0), around(high, 1)) for low, high in self.ranges.values()), self.symbols)
 
     def clipped(self, part: Place[Enclosure]) -> Place[Enclosure]:
         """Without what rounding has added beyond the box's faces."""
         return Place(
-            ((max(a, x), min(b, y)) for (a, b), (x, y) in zip(self._ends_in_floats, part)), part.names
+            ((max(a, x), min(b, y)) for (a, b), (x, y) in zip(self.ends_in_floats, part)), part.names
         )
 
     def exact(self, y: Floats) -> list[sympy.Expr]:

@@ -10,12 +10,11 @@ import numpy as np
 import sympy
 from flint import arb
 
-from geomattn.errors import GeomattnError
-from geomattn.exact.zero import NOT_FINITE, allows, vanishes
-from geomattn.geometry.domain import Domain
+from geomattn.exact.zero import allows
+from geomattn.geometry.domain import Domain, Range
 from geomattn.geometry.draws import searching
 from geomattn.geometry.regions.box import Box, Ranges, read_box, whole_domain
-from geomattn.geometry.regions.inside import require_inside
+from geomattn.geometry.regions.inside import conditions, outside, require_inside
 from geomattn.geometry.regions.results import Decision, Place, middle, shown, shown_point
 from geomattn.geometry.regions.scalars import Inequality, abridged, read_claim, read_scalar
 from geomattn.geometry.regions.search import (
@@ -27,9 +26,9 @@ from geomattn.geometry.regions.search import (
     read_limit,
 )
 from geomattn.geometry.regions.singular import obstacle
-from geomattn.geometry.regions.visible_sign import visible_sign, written_out
+from geomattn.geometry.regions.visible_sign import JUMPS, vanishes_at, visible_sign, written_out
 from geomattn.geometry.regions.wording import KINKS, at_limit, counted
-from geomattn.geometry.setting import Setting, Values
+from geomattn.geometry.setting import Values
 from geomattn.geometry.site import Located, Site, site_of
 from geomattn.lazy import lazy
 from geomattn.numeric.boxes import in_floats
@@ -39,8 +38,8 @@ _BITS, _MOST_BITS = 128, 1024
 _SAMPLES = 100
 # Once a cell is as small as it may be, no proof can come. This share of the limit goes to a counterexample.
 _SHORT_EFFORT = 0.03
-_ON_KINK = "the map has a kink"
-_JUMPS = (sympy.sign, sympy.Heaviside, sympy.Piecewise, sympy.DiracDelta)
+_ON_KINK, _OUTSIDE = "the map has a kink", "the box leaves the domain"
+_WIDENING = sympy.Rational(1, 1000)
 
 
 def prove(manifold: Located, claim: object, over: Ranges | None, max_boxes: int | None) -> Decision:
@@ -48,11 +47,14 @@ def prove(manifold: Located, claim: object, over: Ranges | None, max_boxes: int 
     site = site_of(manifold)
     links, limit = read_claim(claim, site), read_limit(max_boxes)
     box = whole_domain(site.setting) if over is None else read_box(site.setting, over, may_be_unbounded=True)
-    if is_closed := over is not None and box.is_bounded:
-        require_inside(box)
+    is_closed = over is not None and box.is_bounded
+    is_inside = require_inside(box) if is_closed else over is None or not conditions(box)
+    if not (is_closed or is_inside):
+        for error in filter(None, (outside(site.setting, point) for point in _samples_of(box))):
+            raise error
     decisions: list[Decision] = []
     for link in links:
-        prover = _Prover(site, link, box, is_whole=over is None)
+        prover = _Prover(site, link, box, is_whole=over is None, is_inside=is_inside)
         share = limit and max(1, limit // len(links))
         decisions.append(prover.on_cells(share) if is_closed else prover.without_cells())
         if decisions[-1].status == "refuted":
@@ -67,6 +69,7 @@ def prove(manifold: Located, claim: object, over: Ranges | None, max_boxes: int 
         reason=" ".join(decision.reason for decision in telling),
         boxes=sum(decision.boxes for decision in decisions),
         enclosure=telling[0].enclosure if failed else None,
+        closed_form=None,
         undecided=tuple(part for decision in telling for part in decision.undecided),
         left_out=tuple(dict.fromkeys(part for decision in telling for part in decision.left_out)),
     )
@@ -75,8 +78,9 @@ def prove(manifold: Located, claim: object, over: Ranges | None, max_boxes: int 
 class _Prover:
     """One inequality on one box. In a cell, the margin's least value is the negative's greatest."""
 
-    def __init__(self, site: Site, claim: Inequality, box: Box, *, is_whole: bool) -> None:
-        self._site, self._claim, self._box, self._is_whole = site, claim, box, is_whole
+    def __init__(self, site: Site, claim: Inequality, box: Box, *, is_whole: bool, is_inside: bool) -> None:
+        self._site, self._claim, self._box = site, claim, box
+        self._is_whole, self._is_inside = is_whole, is_inside
         self._text = abridged(claim.relation)
         self._where = "on the whole domain" if is_whole else f"for all {box}"
         self._search: Search | None = None
@@ -160,24 +164,18 @@ class _Prover:
             "undecided",
             "closed form",
             f"{self._text} has no short closed form with a visible sign, and no sample refutes it. Give a "
-            "finite range for each variable, with over.",
+            "finite range for each variable.",
+            undecided=(self._box.ends_in_floats,),
         )
 
     def _samples(self) -> Iterator[Values]:
-        """The point nearest the origin comes first, since it may lie on a face."""
         setting, box = self._site.setting, self._box
         if setting.functions.keys() - setting.values.keys():
             return
-        if self._is_whole:
-            if not setting.domain.ranges and not setting.margins:
-                origin = dict.fromkeys(box.symbols, sympy.S.Zero)
-                yield from [origin] * all(allows(symbol, sympy.S.Zero) for symbol in box.symbols)
-            yield from setting.samples(_SAMPLES)
-            return
-        nearest = {x: sympy.Min(sympy.Max(low, 0), high) for x, (low, high) in box.ranges.items()}
-        yield from [nearest] * all(value.is_Rational for value in nearest.values())
-        domain = Domain(box.symbols, box.ranges)
-        yield from filter(None, (domain.sample(searching(k, setting.symbols)) for k in range(_SAMPLES)))
+        if self._is_whole and not setting.domain.ranges and not setting.margins:
+            origin = dict.fromkeys(box.symbols, sympy.S.Zero)
+            yield from [origin] * all(allows(symbol, sympy.S.Zero) for symbol in box.symbols)
+        yield from setting.samples(_SAMPLES) if self._is_whole else _samples_of(box)
 
     def _counterexample(self, points: Iterable[Values]) -> Decision | None:
         """The first point of the domain where a ball refutes the claim, or shows equal sides to be finite."""
@@ -191,10 +189,10 @@ class _Prover:
                 and ball.is_finite()
                 and ball.contains(0)
                 and not ball.is_zero()
-                and self._are_equal(values)
+                and vanishes_at(claim.margin, values)
             ):
                 method, ball = "closed form", arb(0)
-            if claim.fails(ball) and _is_in_domain(self._site.setting, values):
+            if claim.fails(ball) and not outside(self._site.setting, values):
                 point, enclosure = Place((values[x] for x in symbols), symbols), in_floats(ball)
                 how = f"a ball puts the difference of the sides in {shown(enclosure, 6)}"
                 reason = f"{self._text} fails at {shown_point(point)}, where "
@@ -202,36 +200,42 @@ class _Prover:
                 return self._decision("refuted", method, reason, point=point, enclosure=enclosure)
         return None
 
-    def _are_equal(self, values: Values) -> bool:
-        value = written_out(self._claim.margin, values)
-        return value is not None and not value.has(*NOT_FINITE, *_JUMPS) and vanishes(value, undecided=False)
-
     @lazy
-    def _domain(self) -> Domain:
+    def _edges(self) -> dict[sympy.Symbol, Range]:
         """The ranges of the manifold's own domain."""
-        setting, symbols = self._site.setting, self._box.symbols
-        return Domain(symbols, {x: setting.domain.range(x, setting.values) for x in symbols})
+        return whole_domain(self._site.setting).ranges
 
     @lazy
-    def _is_clear_of_edges(self) -> bool:
+    def _open_supersets(self) -> list[Domain]:
         """To SymPy a range is open. Continuity takes a sign to its ends, but no strict one."""
-        pairs = (pair for x, ends in self._box.ranges.items() for pair in zip(ends, self._domain.ranges[x]))
-        return self._is_whole or all(
+        box = self._box
+        if self._is_whole:  # a nonnegative symbol may be 0, which its assumption says and no range does
+            given = self._site.setting.domain.ranges
+            kept = (x for x in box.symbols if 0 in given.get(x, ()) or not _ends_at_zero(x))
+            return [Domain(box.symbols, {x: self._edges[x] for x in kept})]
+        if any(x.is_nonzero and low <= 0 <= high for x, (low, high) in box.ranges.items()):
+            return []
+        wider = {x: (_beyond(low, -1), _beyond(high, 1)) for x, (low, high) in box.ranges.items()}
+        pairs = (pair for x, ends in box.ranges.items() for pair in zip(ends, self._edges[x]))
+        is_clear = all(
             edge.is_infinite or (edge.is_number and (end - edge).is_extended_nonzero) for end, edge in pairs
         )
+        return [Domain(box.symbols, self._edges), Domain(box.symbols, wider)] * is_clear
 
     def _visible_margin(self) -> sympy.Expr | None:
         """The margin's closed form, if it visibly has the sign that the claim needs."""
         margin = self._claim.margin
-        if margin.formula.has(*_JUMPS) or (formula := written_out(margin)) is None:
+        if margin.formula.has(*JUMPS) or (formula := written_out(margin)) is None:
             return None
-        box, strict = self._box, self._claim.is_strict
-        is_continuous = not (strict or formula.has(*_JUMPS))
-        domains = [self._domain] * (self._is_clear_of_edges or is_continuous)
-        domains += [Domain(box.symbols, box.ranges)] * (is_continuous and not self._is_whole)
+        box, strict, domains = self._box, self._claim.is_strict, self._open_supersets
+        if not (strict or formula.has(*JUMPS)):
+            domains = [Domain(box.symbols, self._edges)]
+            domains += [Domain(box.symbols, box.ranges)] * (not self._is_whole)
         return formula if any(visible_sign(formula, each, strict=strict) == 1 for each in domains) else None
 
     def _by_closed_form(self, formula: sympy.Expr, left_out: tuple[str, ...]) -> Decision:
+        """The formula, and its sign, may both rest on the domain."""
+        left_out += (_OUTSIDE,) * (not self._is_inside)
         reason = f"{self._text} {self._where}: the difference of the sides is {abridged(formula)}, "
         reason += "whose sign is visible."
         reason += f" That leaves out the points where {', or '.join(left_out)}." * bool(left_out)
@@ -241,19 +245,29 @@ class _Prover:
         """Where a side may have no value, though the closed form has one."""
         margin, setting = self._claim.margin, self._site.setting
         singular = ("the metric is singular",) * margin.needs_inverse
-        if not (margin.formula.is_polynomial() and (not margin.leaves or setting.regularity.is_entire)):
+        is_entire = not margin.leaves or (
+            setting.regularity.is_entire and not setting.source.has_unchecked_covariance
+        )
+        if not (margin.formula.is_polynomial() and is_entire):
             return ("the map or a side is not real, finite and smooth", *singular)
         determinant = written_out(read_scalar("determinant", self._site)) if singular else None
-        if determinant is None or not self._is_clear_of_edges:
-            return singular
-        return () if visible_sign(determinant, self._domain, strict=True) else singular
-
-
-def _is_in_domain(setting: Setting, values: Values) -> bool:
-    try:
-        setting.given({x: values[x] for x in setting.parameters}).check_point(
-            [values[x] for x in setting.coordinates]
+        is_regular = determinant is not None and any(
+            visible_sign(determinant, each, strict=True) for each in self._open_supersets
         )
-    except GeomattnError:
-        return False
-    return True
+        return () if is_regular else singular
+
+
+def _samples_of(box: Box) -> Iterator[Values]:
+    """The point nearest the origin comes first, since it may lie on a face."""
+    nearest = {x: sympy.Min(sympy.Max(low, 0), high) for x, (low, high) in box.ranges.items()}
+    yield from [nearest] * all(value.is_Rational for value in nearest.values())
+    domain = Domain(box.symbols, box.ranges)
+    yield from filter(None, (domain.sample(searching(k, box.setting.symbols)) for k in range(_SAMPLES)))
+
+
+def _ends_at_zero(symbol: sympy.Symbol) -> bool:
+    return bool(symbol.is_nonnegative or symbol.is_nonpositive) and allows(symbol, sympy.S.Zero)
+
+
+def _beyond(end: sympy.Expr, side: int) -> sympy.Expr:
+    return end if end.is_infinite else end + side * _WIDENING * (abs(end) or 1)

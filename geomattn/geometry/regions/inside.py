@@ -14,7 +14,7 @@ from geomattn.geometry.metric_sources import is_finite
 from geomattn.geometry.regions.box import Box
 from geomattn.geometry.regions.scalars import Value
 from geomattn.geometry.regions.search import Search
-from geomattn.geometry.setting import Values
+from geomattn.geometry.setting import Setting, Values
 from geomattn.geometry.substitution import describe
 from geomattn.numeric.balls import precision
 from geomattn.numeric.boxes import Boxes
@@ -26,19 +26,13 @@ _MARGIN_EFFORT = 0.03
 _SAMPLES, _BITS = 256, 512
 
 
-def require_inside(box: Box) -> None:
-    """Whatever this misses is no threat to a proof: where the map has no value, no enclosure is finite."""
+def require_inside(box: Box) -> bool:
+    """Refuses a box that is seen to leave the domain, and tells whether it is proved to stay inside.
+
+    Taylor models do not need that proof: where the map has no value, no enclosure is finite.
+    """
     setting = box.setting
-    gaps = [
-        (gap, setting.domain.meaning(symbol, setting.values))
-        for symbol in setting.domain.ranges
-        for gap in setting.domain.gaps(symbol)
-        if len(gap.free_symbols & set(box.symbols)) > (symbol in box.symbols)
-    ]
-    for margins in (*setting.margins, *(Margins.of([gap], setting.coordinates) for gap in gaps)):
-        for number, meaning in enumerate(margins.meanings):
-            if (y := _negative_point(box, margins, number)) is not None:
-                raise _leaves(f"the domain, where {meaning},", dict(zip(box.symbols, box.floats(y))))
+    verdicts = [_stays_inside(box, each, k) for each in conditions(box) for k in range(len(each.meanings))]
     for point in _suspects(box):
         with precision(_BITS), contextlib.suppress(ZeroDivisionError):  # a pole is no region
             balls, x = setting.point_in_balls(setting.values | point)
@@ -47,6 +41,30 @@ def require_inside(box: Box) -> None:
                 raise _leaves("the domain, in which the map is real,", point)
             if any(condition < 0 for condition in setting.source.conditions(ingredients)):
                 raise _leaves(f"the domain: {setting.source.broken_condition}", point)
+    return all(verdicts)
+
+
+def conditions(box: Box) -> list[Margins]:
+    """What the domain asks beyond a fixed range for each variable."""
+    setting = box.setting
+    gaps = [
+        (gap, setting.domain.meaning(symbol, setting.values))
+        for symbol in setting.domain.ranges
+        for gap in setting.domain.gaps(symbol)
+        if len(gap.free_symbols & set(box.symbols)) > (symbol in box.symbols)
+    ]
+    return [*setting.margins, *(Margins.of([gap], setting.coordinates) for gap in gaps)]
+
+
+def outside(setting: Setting, point: Values) -> GeomattnError | None:
+    """The error for an exact point of all the variables, if it lies outside the domain."""
+    try:
+        setting.given({x: point[x] for x in setting.parameters}).check_point(
+            [point[x] for x in setting.coordinates]
+        )
+    except GeomattnError as error:
+        return GeomattnError(f"the box leaves the domain: {error}")
+    return None
 
 
 def _leaves(what: str, point: Values) -> GeomattnError:
@@ -54,17 +72,18 @@ def _leaves(what: str, point: Values) -> GeomattnError:
     return GeomattnError(f"the box leaves {what} at {describe(rounded)}. Narrow it.")
 
 
-def _negative_point(box: Box, margins: Margins, number: int) -> np.ndarray | None:
+def _stays_inside(box: Box, margins: Margins, number: int) -> bool:
     search = Search(
         box, lambda boxes, x: Value(margins.at(boxes, x)[number], [], []), None, effort=_MARGIN_EFFORT
     )
     with search.running("Checking the domain") as cells:
         while len(cells := cells[cells["above"][:, 1] > 0]) and search.room:
             if (worst := cells[cells["reached"][:, 1].argmax()])["reached"][1] > 0:
-                return worst["point"][1]
+                point = dict(zip(box.symbols, box.floats(worst["point"][1])))
+                raise _leaves(f"the domain, where {margins.meanings[number]},", point)
             chosen = search.chosen(cells, cells["above"][:, 1], dive=False)
             cells = np.concatenate([cells[~chosen], search.halved(cells[chosen], dive=False)])
-    return None
+    return not len(cells)
 
 
 def _suspects(box: Box) -> Iterator[dict[sympy.Symbol, sympy.Expr]]:

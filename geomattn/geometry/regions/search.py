@@ -17,15 +17,15 @@ from geomattn.geometry.regions.results import Enclosure, Place
 from geomattn.geometry.regions.scalars import Value
 from geomattn.numeric.boxes import FOLLOWED_KINKS, Boxes
 from geomattn.numeric.series import Floats
-from geomattn.numeric.taylor_model import Batch, Model, monomials
+from geomattn.numeric.taylor_model import Batch, Model
 from geomattn.progress import progress
 
 # A structured array, with the fields of `Search.layout`.
 Cells = np.ndarray
 Compute = Callable[[Boxes, Model], Value]
 
-# The cube has radius 1. A cell is halved no further than this.
-FINEST = 2.0**-40
+# The cube has radius 1. A cell is halved no further than the first, and the second keeps its centre exact.
+FINEST, _NARROWEST = 2.0**-40, 2.0**-50
 _SMALLEST_TOLERANCE = 1e-12
 # The coefficients that one batch may make, most of which it soon frees; and the most cells in one.
 _BATCH_COEFFICIENTS, _LARGEST_BATCH = 2**24, 2048
@@ -109,10 +109,8 @@ class Search:
         """Gives the whole cube as one cell, whose cost sets the size of a batch and the default limit."""
         with np.errstate(all="ignore"), contextlib.closing(progress(range(100), description)) as self._ticks:
             whole = self.cells(np.zeros((1, len(self.box.symbols))), 1.0)
-            stored, terms = (
-                (first := self._fill(whole)).stored + 200,
-                monomials(len(self.box.symbols), self.order),
-            )
+            first = self._fill(whole)
+            stored, terms = first.stored + 200, first.monomials
             self.batch = max(1, min(_LARGEST_BATCH, _BATCH_COEFFICIENTS // stored))
             affordable = _DEFAULT_WORK / (
                 stored * (8 + terms.products / terms.count) + first.in_arb * _PER_MICROSECOND
@@ -221,7 +219,8 @@ class Search:
 
 
 def _halves(cells: Cells) -> Cells:
-    rows, axis = np.arange(2 * len(cells)), np.repeat(cells["score"].argmax(axis=1), 2)
+    scores = np.where(cells["radius"] > _NARROWEST, cells["score"], -np.inf)
+    rows, axis = np.arange(2 * len(cells)), np.repeat(scores.argmax(axis=1), 2)
     halves = np.repeat(cells, 2)
     halves["radius"][rows, axis] /= 2
     halves["score"][rows, axis] /= 2

@@ -7,15 +7,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import sympy
 from flint import arb
 
+from geomattn.geometry.quantity_table import QUANTITIES
 from geomattn.geometry.regions import newton
 from geomattn.geometry.regions.box import Box, Ranges, read_box
 from geomattn.geometry.regions.inside import require_inside
 from geomattn.geometry.regions.results import Enclosure, Place, SingularPoints, middle, shown_point
-from geomattn.geometry.regions.scalars import Scalar, read_scalar
+from geomattn.geometry.regions.scalars import Leaf, Scalar, read_scalar
 from geomattn.geometry.regions.search import FINEST, Cells, Search, coarsened, depth, is_finest
+from geomattn.geometry.regions.visible_sign import vanishes_at
 from geomattn.geometry.regions.wording import at_limit, counted
+from geomattn.geometry.setting import Setting
 from geomattn.geometry.site import Located, site_of
 from geomattn.numeric.balls import precision
 from geomattn.numeric.boxes import in_floats
@@ -31,24 +35,32 @@ _MOST_NAMED = 3
 
 
 class Isolated(NamedTuple):
-    """The one singular point in the box ``around``. It ``is_inside`` the user's box, or is not, or None."""
+    """The only point of the box ``around`` that may be singular. A None is a question that stays open."""
 
     enclosure: Place[Enclosure]
     around: Place[Enclosure]
     is_inside: bool | None
+    is_singular: bool | None
 
 
 def singular_points(manifold: Located, over: Ranges, max_boxes: int | None) -> SingularPoints:
     """What `Manifold.singular_points` does."""
     site = site_of(manifold)
-    scalar = read_scalar("determinant", site)
-    box = read_box(scalar.setting, over)
+    box = read_box(read_scalar("determinant", site).setting, over)
     require_inside(box)
     site.analysis.require_regular()
-    return isolate(scalar, box, max_boxes)
+    return isolate(box, max_boxes)
 
 
-def isolate(determinant: Scalar, box: Box, max_boxes: int | None, *, effort: float = 1.0) -> SingularPoints:
+def _determinant(setting: Setting) -> Scalar:
+    """Of a given metric it takes a derivative too, without which a kink would not show."""
+    quantity, symbol = QUANTITIES["determinant"], sympy.Symbol("determinant")
+    order = int(not setting.source.order(0))
+    return Scalar(setting, symbol, {symbol: Leaf(replace(quantity, order=order), ())})
+
+
+def isolate(box: Box, max_boxes: int | None, *, effort: float = 1.0) -> SingularPoints:
+    determinant = _determinant(box.setting)
     # Only where the metric has an inverse does this have an enclosure.
     inverse = replace(determinant, formula=1 / determinant.formula)
     search = Search(box, inverse.at, max_boxes, pins_kinks=True, effort=effort)
@@ -63,13 +75,15 @@ def isolate(determinant: Scalar, box: Box, max_boxes: int | None, *, effort: flo
                     found += [] if any(_holds(other.around, point.enclosure) for other in found) else [point]
                 elif may_shrink and _extent(cluster) < _extent(group) / 4:
                     groups.append((cluster, finest))
-                elif finest == _FINE and _extent(cluster) < _SPECK and newton.has_square_system(box.setting):
+                elif finest == _FINE and _extent(cluster) < _SPECK and newton.applies(box.setting):
                     groups.append((cluster, FINEST))
                 else:
                     left.append(cluster)
-    points = tuple(sorted(point.enclosure for point in found if point.is_inside))
-    on_edge = tuple(point.enclosure for point in found if point.is_inside is None)
-    undecided = on_edge + search.listed(np.concatenate(left))
+    points = tuple(sorted(point.enclosure for point in found if point.is_inside and point.is_singular))
+    doubts = tuple(
+        point.enclosure for point in found if {point.is_inside, point.is_singular} - {True} == {None}
+    )
+    undecided = doubts + search.listed(np.concatenate(left))
     return SingularPoints(
         status="undecided" if undecided else "proved",
         reason=_reason(search, points, undecided),
@@ -86,7 +100,7 @@ def _reason(
     if not (points or undecided):
         return f"The metric is smooth and has full rank for all {search.box}."
     named = "; ".join(
-        [shown_point(middle(point)) for point in points[:_MOST_NAMED]] + ["…"] * (len(points) > 3)
+        [shown_point(middle(point)) for point in points[:_MOST_NAMED]] + ["…"] * (len(points) > _MOST_NAMED)
     )
     sentences = [f"The rank drops at {counted(len(points), 'point', 'points')}: {named}."] * bool(points)
     if undecided:
@@ -141,7 +155,7 @@ def _holds(outer: Place[Enclosure], inner: Place[Enclosure]) -> bool:
 def _isolated(search: Search, low: Floats, high: Floats) -> Isolated | None:
     """The Newton test on a box around this part of the cube. A zero near its edge would make it fail."""
     box, reach = search.box, 2 * (high - low).max()
-    if not newton.has_square_system(box.setting) or reach > 1 / 4:
+    if not newton.applies(box.setting) or reach > 1 / 4:
         return None
     centre = (low / 2 + high / 2)[None]
     if search.has_kinks and search.enclosed(search.cells(centre, 1.01 * reach))["kinked"].any():
@@ -151,10 +165,12 @@ def _isolated(search: Search, low: Floats, high: Floats) -> Isolated | None:
         equations = newton.RankEquations(box.setting, [arb(a).union(arb(b)) for a, b in around])
         if (zero := equations.only_zero()) is None:
             return None
-        is_inside = _is_inside(box, zero)
-        if is_inside is None and (exact := equations.exact_zero(zero)):
-            is_inside = all(a <= x <= b for x, (a, b) in zip(exact, box.ranges.values()))
-        return Isolated(Place(map(in_floats, zero), box.symbols), around, is_inside)
+        is_inside, is_singular = _is_inside(box, zero), equations.rank_drops(zero)
+        exact = equations.short_point(zero) if None in (is_inside, is_singular) else None
+        enclosure = Place(map(in_floats, zero), box.symbols)
+    if exact and vanishes_at(_determinant(box.setting), dict(zip(box.symbols, exact))):
+        is_inside, is_singular = all(a <= x <= b for x, (a, b) in zip(exact, box.ranges.values())), True
+    return Isolated(enclosure, around, is_inside, is_singular)
 
 
 def _is_inside(box: Box, point: list[arb]) -> bool | None:
@@ -169,7 +185,7 @@ def obstacle(search: Search, scalar: Scalar, stuck: Cells) -> tuple[Place[Enclos
     centre, radius = stuck["centre"][:1], stuck["radius"][:1]
     with np.errstate(all="ignore"):
         point = _isolated(search, centre[0] - _FINE, centre[0] + _FINE) if scalar.leaves else None
-    if point and point.is_inside is not False:
+    if point and point.is_singular and point.is_inside is not False:
         where = shown_point(middle(point.enclosure))
         return point.enclosure, f" The rank drops at the singular point {where}. Choose a box without it."
     (place,) = search.box.enclosures(centre - radius, centre + radius)

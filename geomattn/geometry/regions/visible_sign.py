@@ -10,6 +10,7 @@ from geomattn.errors import GeomattnError, WorkLimitError
 from geomattn.exact import Element
 from geomattn.exact.size import is_short
 from geomattn.exact.work import QUICK_WORK
+from geomattn.exact.zero import NOT_FINITE, vanishes
 from geomattn.geometry.closed_form import to_sympy
 from geomattn.geometry.domain import Domain, evident_sign
 from geomattn.geometry.point import ComputedNumber, PointSite
@@ -19,6 +20,7 @@ from geomattn.geometry.setting import Values
 from geomattn.geometry.site import Site, exact_components
 from geomattn.program.constant import Constant
 
+JUMPS = (sympy.sign, sympy.Heaviside, sympy.Piecewise, sympy.DiracDelta)
 _MOST_NODES, _HIGHEST_DEGREE, _MOST_EXPANDED = 2000, 60, 50_000
 _MOST_TERMS, _MOST_MULTIPLIERS, _MOST_WRITTEN = 5000, 8, 200
 
@@ -51,6 +53,12 @@ def written_out(scalar: Scalar, point: Values | None = None) -> sympy.Expr | Non
     return sympy.Add(*formula.args) if formula.is_Add else formula
 
 
+def vanishes_at(scalar: Scalar, point: Values) -> bool:
+    """Whether exact algebra shows that the scalar is zero at a point."""
+    value = written_out(scalar, point)
+    return value is not None and not value.has(*NOT_FINITE, *JUMPS) and vanishes(value, undecided=False)
+
+
 def _if_short(scalar: Element | int) -> sympy.Expr:
     """Writing a long one in SymPy would take seconds, and show no sign."""
     if isinstance(scalar, Element) and scalar.size > _MOST_WRITTEN:
@@ -59,7 +67,7 @@ def _if_short(scalar: Element | int) -> sympy.Expr:
 
 
 def visible_sign(formula: sympy.Expr, domain: Domain, *, strict: bool) -> int | None:
-    """±1 if that is the sign on the domain's open ranges. Unless it is ``strict``, there may be zeros."""
+    """±1 if that is the sign on the open ranges, off any poles. Unless it is ``strict``, it may be zero."""
     if not is_short(formula, _MOST_NODES):
         return None
     swept, leaves = domain.swept(formula), set[sympy.Expr]()
@@ -90,6 +98,8 @@ def _sign(x: sympy.Expr, strict: bool) -> int | None:
         return sign
     if x.is_Mul:
         return math.prod(_sign(factor, strict) or 0 for factor in x.args) or None
+    if x.is_Pow and x.exp.is_even and x.exp.is_negative and x.base.is_real:
+        return 1  # off its poles
     if x.is_Pow and x.exp.is_Integer:
         return (_sign(x.base, strict or x.exp < 0) or 0) ** abs(int(x.exp)) or None
     return _by_polya(x) if x.is_Add else None

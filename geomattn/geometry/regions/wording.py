@@ -10,7 +10,9 @@ KINKS = " The box may cross a kink, and the points on it are left out."
 
 def at_limit(search: Search) -> str:
     if search.room:
-        cause = "Kinks that meet, or rounding, keep" if search.has_kinks else "Rounding keeps"
+        cause = (
+            "A kink on a face, kinks that meet, or rounding keep" if search.has_kinks else "Rounding keeps"
+        )
         return f" {cause} that from getting any tighter."
     return f" The search stopped at its limit, after {counted(search.used, 'box', 'boxes')}." + _REMEDY
 

@@ -9,6 +9,9 @@ import sympy
 
 import geomattn as ga
 from geomattn import families, ops
+from geomattn.geometry.manifold import setting_of
+from geomattn.geometry.regions.box import read_box
+from geomattn.geometry.regions.scalars import Value
 from geomattn.geometry.regions.search import Search
 from tests.cases import CURVED, K3, V3, gated3, gated_affine, gated_param, head, real_head, sphere
 
@@ -226,6 +229,43 @@ def test_the_whole_plane():
     assert graph("u*v + exp(-10^8*(u - 50)^2 - v^2)").prove(f"{K} < 0").status == "undecided"
 
 
+def test_signs_beside_poles_and_from_an_end():
+    radial = ga.Manifold([["1/r^2"]], "r").prove("determinant > 0")
+    assert radial and "finite" in radial.left_out[0]
+    assert graph("u^3 + v^2").prove(f"{K} > 0", over={"u": (1, "inf"), "v": (None, None)})
+
+
+def test_a_symbols_assumptions_are_no_open_range():
+    u, v = sympy.symbols("u v", real=True)
+    a, b = sympy.Symbol("a", nonnegative=True), sympy.Symbol("b", nonzero=True)
+    assert ga.output_manifold([u, v, a * u * v], [u, v]).prove(f"{K} < 0").point["a"] == 0
+    assert not ga.output_manifold([u, v, b * u * v], [u, v]).prove(f"{K} < 0", over=square(1, b=(-1, 2)))
+
+
+def test_a_weight_with_a_pole_is_left_out():
+    weighted = head(K3, [[1, 0, 2], [0, "1/a", 1], [2, 1, 0]])
+    assert "finite" in weighted.prove("output[0] > 0").left_out[0]
+
+
+def test_a_closed_form_proves_nothing_outside_the_domain():
+    wedge = graph("u*v", domain={"u": (None, "v")})
+    with pytest.raises(ga.GeomattnError, match="leaves the domain"):
+        wedge.prove("v >= u", over=dict.fromkeys("uv", (0, "inf")))
+    decision = wedge.prove("v >= u", over={"u": (0, "1 + 10^-30"), "v": (1, 2)})  # false in a corner
+    assert decision.left_out == ("the box leaves the domain",)
+    assert wedge.prove("u^2 >= 0", over={"u": (-1, 1), "v": (2, 3)}).left_out == ()
+
+
+def test_a_claim_without_a_visible_sign_is_undecided_everywhere():
+    decision = graph("0").prove("u^2 + sin(v) > -1 - exp(v)*cos(u)^2", over={"u": (1, None), "v": (0, 2)})
+    assert decision.undecided == (((1, math.inf), (0, 2)),)
+
+
+def test_a_chain_has_no_one_closed_form():
+    decision = graph("u*v").prove(f"-1 <= {K} < 0", over=square(1))
+    assert decision and decision.closed_form is None
+
+
 def test_equal_sides():
     saddle = graph("u*v")
     assert saddle.prove(f"{K} >= -1", over=square(1)).method == "closed form"
@@ -268,6 +308,53 @@ def test_singular_points_that_are_close_on_the_edge_or_just_outside():
         found = umbrella.singular_points(over={"u": (low, 1), "v": (0, 1)})
         assert (found.status, len(found.points)) == ("proved", count)
     assert covers(ga.Manifold([["x^2 - 2"]], "x").singular_points(over={"x": (0, 2)}).points, [2**0.5])
+
+
+@pytest.mark.parametrize(
+    ("outputs", "count", "left"),
+    [
+        (["u - 1/3", "(u - 1/3)*v", "v^2", "exp(v^2)/3 + u"], 1, 0),  # by exact algebra
+        (["u", "(u - sqrt(2))*v", "v^2", "0"], 1, 0),
+        (["u", "u*v", "v^2", "v/10^12"], 0, 0),  # floats find no gap
+        (["u", "(u - sqrt(2))*v", "v^2", "(u^2 - 2)*v"], 0, 1),  # balls do not prove the last equation
+    ],
+)
+def test_singular_points_with_more_equations_than_coordinates(outputs, count, left):
+    found = ga.output_manifold(outputs, "u v").singular_points(over={"u": (-1, 2), "v": (-1, 2)})
+    assert (len(found.points), len(found.undecided)) == (count, left)
+    assert all(np.diff(box).max() < 1e-14 for box in found.points + found.undecided)
+
+
+def test_the_singular_point_of_a_gated_head_with_five_outputs():
+    """Its values and gates do not change along v at the origin."""
+    values, gate = (
+        [[1, 0, 2, 1, 0], [0, 1, 1, 3, 1], [0, 1, 1, 3, 1]],
+        [[1, 0], [2, 0], [-1, 0], [0, 0], [3, 0]],
+    )
+    keys = [[1, 0], [0, 1], [0, -1]]
+    surface = ga.output_manifold(
+        lambda x: (
+            ga.Head(keys, values, gate=gate, scale=1)(x) + ops.stack([x[0] * x[1], 0, 0, 0, x[0] * x[1]])
+        ),
+        "u v",
+    )
+    found = surface.singular_points(over=square(0.5))
+    assert (found.status, len(found.points)) == ("proved", 1) and covers(found.points, (0, 0))
+    assert "rank drops" in surface.bounds(K, over=square(0.5)).reason
+
+
+def test_a_kink_in_a_given_metric_is_not_called_smooth():
+    found = ga.Manifold([["1 + abs(u - 1/3)", 0], [0, 1]], "u v").singular_points(over=square(1))
+    assert found.status == "undecided" and covers(found.undecided, (1 / 3, 0.2))
+
+
+def test_halves_cover_a_cell_however_thin_it_is():
+    search = Search(read_box(setting_of(graph("0")), square(1)), lambda boxes, x: Value(x[1], [], []), None)
+    with search.running("Halving"):
+        cell = search.cells(np.array([[1 - 2.0**-50, 0]]), np.array([2.0**-50, 1]))
+        cell["score"] = 1, 0
+        parts = search.halved(cell)
+    assert parts["radius"].prod(axis=1).sum() == 2.0**-50 == parts["radius"][:, 0].min()
 
 
 def test_curves_and_kinks_come_back_as_boxes():
@@ -317,7 +404,9 @@ def test_ctrl_c_leaves_the_manifold_usable(monkeypatch):
 
 BAD_CALLS = {
     "range of u is empty: from 1 to -1": lambda M: M.bounds(K, over={"u": (1, -1), "v": (0, 1)}),
-    "range of v is empty": lambda M: M.prove(f"{K} < 0", over={"u": (0, 1), "v": (2, 2)}),
+    "range of v is empty: from 2 to 2. Widen it": lambda M: M.prove(
+        f"{K} < 0", over={"u": (0, 1), "v": (2, 2)}
+    ),
     "v has no range": lambda M: M.integral(1, over={"u": (0, 1)}),
     "a has no range": lambda M: graph("a*u*v").singular_points(over=square(1)),
     "a has the value 1, and a range": lambda M: graph("a*u").bounds(
