@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import sympy
 from sympy.matrices.expressions.matexpr import MatrixElement
@@ -229,7 +228,7 @@ def _length(source: str) -> int:
 
 
 def latex(line: Line, names: Mapping[str, Name]) -> str:
-    printer: Any = IndexPrinter(names)
+    printer = IndexPrinter(names)
     left, right = line
     rows = printer.rows(right) if isinstance(right, sympy.Expr) else [printer.doprint(right)]
     return f"{printer.doprint(left)} &= " + " \\\\\n&\\quad ".join(rows)

@@ -149,6 +149,16 @@ class Program:
         return users
 
     @lazy
+    def varying(self) -> frozenset[Step]:
+        """The steps that depend on the input. A symbolic array is none."""
+        found: set[Step] = set()
+        for step in self.steps:
+            is_input = step.primitive is Primitive.INPUT and not isinstance(step.option, ArraySymbol)
+            if is_input or not found.isdisjoint(step.operands):
+                found.add(step)
+        return frozenset(found)
+
+    @lazy
     def unknowns(self) -> frozenset[sympy.Expr]:
         """Its parameters, and its calls of undefined functions."""
         return frozenset(unknown for step in self.steps for unknown in _unknowns(step))

@@ -166,3 +166,14 @@ def test_a_users_symbols_stay_out_of_the_lines():
     assert written(manifold) == r"\mu=k(Ax)^\odot2"
     assert manifold.derivation().steps[0].equations[0].right == name
     assert r"\input" not in manifold.derivation().latex()
+
+
+@pytest.mark.parametrize("notation", ["matrix", "index"])
+def test_a_greek_parameter_stands_as_itself_in_the_steps(notation):
+    def steps(name, **parameters):
+        M = ga.output_manifold(ga.Head(cases.K3, cases.V3, scale=name), "u v")
+        return M.subs(parameters).derivation(notation=notation, sections="map").markdown()
+
+    assert re.search(r"z(_j)? = \\beta ", steps("beta")) and r"\mathsf" not in steps("beta")
+    assert r"\mathsf{c} &= 2" in steps("beta", beta=2)
+    assert r"\mathsf{c} &= \mu" in steps("mu")  # the steps would rename this letter

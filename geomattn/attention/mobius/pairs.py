@@ -78,7 +78,9 @@ def is_zero_constant(pair: Pair) -> np.ndarray:
     return np.asarray(~(nonzero(pair.real.entries) | nonzero(pair.imag.entries)))
 
 
-def span_bound(rows: Pair, parameters: Mapping[Any, Any], *, affine: bool, over_complex: bool) -> int:
+def span_bound(
+    rows: Pair, parameters: Mapping[sympy.Basic, sympy.Expr], *, affine: bool, over_complex: bool
+) -> int:
     """A bound on the real dimension of the rows' span or affine hull, over the real or complex numbers."""
     real, imag = (part.exact - part.exact[0] if affine else part.exact for part in (rows.real, rows.imag))
     spanning = np.block([[real, imag], [-imag, real]] if over_complex else [[real, imag]])

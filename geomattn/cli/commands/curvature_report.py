@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import mpmath
 import sympy
@@ -22,7 +21,7 @@ _HEADINGS = {"metric": "Metric", "scalar_curvature": "Scalar curvature", "rieman
 _COLOURS = {"flat": "cyan", "curved": "magenta", "undecided": "yellow"}
 
 
-def as_json(found: Findings) -> dict[str, Any]:
+def as_json(found: Findings) -> dict[str, object]:
     """The object that ``--json`` prints; docs/command-line.md lists its keys."""
     manifold, verdict = found.spec.manifold, found.verdict
     witness = None
@@ -62,11 +61,11 @@ def as_json(found: Findings) -> dict[str, Any]:
     }
 
 
-def _as_text(values: Mapping[Any, Any]) -> dict[str, str]:
+def _as_text(values: Mapping[sympy.Symbol, sympy.Expr] | Mapping[str, sympy.Expr]) -> dict[str, str]:
     return {str(name): str(value) for name, value in values.items()}
 
 
-def _outward(low: Any, high: Any) -> list[str]:
+def _outward(low: mpmath.mpf, high: mpmath.mpf) -> list[str]:
     """Decimals that still enclose the ball. As text, because a float could round inward or underflow."""
     margin = abs(low) * mpmath.mpf("1e-14")
     return [mpmath.nstr(low - margin, 16), mpmath.nstr(high + margin, 16)]
@@ -155,7 +154,7 @@ def _paragraph(console: Console, text: str, indent: str = "") -> None:
     console.out("\n".join(indent + line for line in lines))
 
 
-def _number(value: Any, digits: int) -> str:
+def _number(value: mpmath.mpf, digits: int) -> str:
     return "undefined" if mpmath.isnan(value) else mpmath.nstr(value, digits, min_fixed=-5).removesuffix(".0")
 
 

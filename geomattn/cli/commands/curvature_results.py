@@ -8,7 +8,7 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import mpmath
 import sympy
@@ -22,6 +22,8 @@ from geomattn.geometry.manifold import setting_of
 from geomattn.parsing.tokens import excerpt
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from geomattn.geometry.manifold import Manifold
     from geomattn.geometry.verdict import Verdict
 
@@ -54,8 +56,8 @@ class Values:
     """mpmath numbers at a point. The metric is in the spec's own coordinates."""
 
     point: Point
-    scalar_curvature: Any
-    metric: Any
+    scalar_curvature: mpmath.mpf
+    metric: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def _values(manifold: Manifold, rank: int | None, points: Sequence[Point]) -> li
     # mpmath takes a point such as pi/2 exactly, and gives a tiny curvature all its digits.
     metrics = _evaluate(manifold, "metric", points)
     if rank == manifold.dimension:
-        curvatures = _evaluate(manifold, "scalar_curvature", points)
+        curvatures = list(_evaluate(manifold, "scalar_curvature", points))
     else:
         curvatures = [_on_image(manifold, rank, point) for point in points]
     values = [Values(*row) for row in zip(points, curvatures, metrics)]
@@ -131,13 +133,13 @@ def _values(manifold: Manifold, rank: int | None, points: Sequence[Point]) -> li
     return values
 
 
-def _evaluate(manifold: Manifold, quantity: str, points: Sequence[Point]) -> Any:
+def _evaluate(manifold: Manifold, quantity: str, points: Sequence[Point]) -> np.ndarray:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SingularPointWarning)  # The caller gives one warning for all.
         return manifold.lambdify(quantity, backend="mpmath", digits=_DIGITS)(points)
 
 
-def _on_image(manifold: Manifold, rank: int | None, point: Point) -> Any:
+def _on_image(manifold: Manifold, rank: int | None, point: Point) -> mpmath.mpf:
     """The image's curvature at a point of the spec's own coordinates, in a chart through that point."""
     if not rank:
         return mpmath.nan if rank is None else mpmath.mpf(0)

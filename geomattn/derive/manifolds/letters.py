@@ -112,6 +112,11 @@ class Notation:
         """A formula from the source, in this derivation's letters."""
         return with_letters(tex, self.letters)
 
+    def keeps(self, tex: str) -> bool:
+        """Whether it is a Greek letter that the source's formulas do not use, so it may stand in one."""
+        is_greek = re.fullmatch(r"\\[a-z]+", tex) is not None
+        return is_greek and tex not in (*self.letters, r"\sigma", r"\delta")
+
     def beside_weights(self, sentence: str, formulas: Sequence[str]) -> tuple[str, list[str]]:
         """A step in the source's letters. Where its formulas have weights a, its indices start at b."""
         has_weights = any("w" in _LETTER.findall(formula) for formula in formulas)

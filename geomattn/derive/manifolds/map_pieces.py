@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 
 from geomattn.derive.manifolds.named_expressions import Glossary, is_trivial, size
-from geomattn.derive.matrices.roles import core, essence, varying_steps
+from geomattn.derive.matrices.roles import core, essence
 from geomattn.errors import WorkLimitError
 from geomattn.geometry.maps import TracedMap
 from geomattn.geometry.setting import Setting
@@ -49,7 +49,7 @@ def coordinates_jet(setting: Setting) -> Jet:
 
 
 def _step_by_step(setting: Setting, program: Program, glossary: Glossary) -> list[sympy.Expr]:
-    x, varying, values = coordinates_jet(setting), varying_steps(program), dict[Step, Jet]()
+    x, varying, values = coordinates_jet(setting), program.varying, dict[Step, Jet]()
     for step in program.steps:
         if not step.operands:
             values[step] = x if step.primitive is Primitive.INPUT else x.like(step.option)

@@ -38,6 +38,7 @@ from geomattn.numeric.jet import Jet
 from geomattn.numeric.run import run
 from geomattn.program.constant import Allow, exact_array, object_array
 from geomattn.program.steps import Primitive, Program
+from geomattn.typeset import name_latex
 
 _MOST_OUTPUTS = 12
 _MOST_KEYS = 6
@@ -135,6 +136,9 @@ class MapSteps:
         self.glossary, self.notation, source = draft.glossary, draft.notation, draft.setting.source
         self.letter = description.letter if description else _letter(draft.setting)
         self._softmaxes = description.softmaxes if description else []
+        if description:
+            letters = {x: name_latex(x.name) for x in draft.setting.parameters}
+            description.use_own_letters({x: tex for x, tex in letters.items() if self.notation.keeps(tex)})
         self._formulas: list[str] = []
         self._has_first_lines = False
         self.is_output = isinstance(source, Gaussian | VaryingGaussian)

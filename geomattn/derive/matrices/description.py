@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+
+import sympy
 
 from geomattn.derive.matrices import indices, terms
 from geomattn.derive.matrices.lines import Lines
@@ -16,7 +18,6 @@ from geomattn.derive.matrices.roles import (
     gated,
     residual_stream,
     side_by_side,
-    varying_steps,
 )
 from geomattn.derive.matrices.terms import Call, Letter, Name, Rearranged, Term, Transpose, Unreadable
 from geomattn.derive.tex_widths import math_width
@@ -72,8 +73,9 @@ class Description:
         self, program: Program, letter: str, *, is_distribution: bool = False, in_indices: bool = False
     ) -> None:
         self.program, self.letter, self.in_indices = program, letter, in_indices
-        varying = varying_steps(program)
-        self.softmaxes = [x for x in program.steps if x.primitive is Primitive.SOFTMAX and x in varying]
+        self.softmaxes = [
+            x for x in program.steps if x.primitive is Primitive.SOFTMAX and x in program.varying
+        ]
         if is_distribution and self.softmaxes == [essence(program.output)]:
             self.letter = "w"
         self._stream: list[Step] = []
@@ -104,6 +106,13 @@ class Description:
             is_plain = name.letter.stem in ("w", "z", "s", "y") and name.letter.stem != self.letter
             if is_plain and not is_shared(name.letter.stem, step):
                 name.letter.stem = rf"\mathbf{{{name.letter.stem}}}"
+
+    def use_own_letters(self, letters: Mapping[sympy.Symbol, str]) -> None:
+        """A factor that is one of these parameters stands as itself, and needs no definition."""
+        constants = self.lines.constants if self.lines else {}
+        for name, array in list(constants.items()):
+            if name.letter.stem.startswith(r"\mathsf") and array.item() in letters:
+                name.letter.stem, name.letter.subscript = letters[constants.pop(name).item()], ""
 
     def _layer(self, place: object) -> str:
         return rf"\mathbf{{r}}^{{({place})}}" if self.in_indices else rf"\mathbf{{r}}_{{{place}}}"

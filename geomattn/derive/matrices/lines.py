@@ -16,7 +16,7 @@ import numpy as np
 import sympy
 
 from geomattn.derive.matrices import terms
-from geomattn.derive.matrices.roles import core, essence, is_gate, roles_in, varying_steps, whole
+from geomattn.derive.matrices.roles import core, essence, is_gate, roles_in, whole
 from geomattn.derive.matrices.terms import SCALAR, Call, Letter, Name, Rearranged, Size, Term, Unreadable
 from geomattn.derive.tex_widths import math_width
 from geomattn.program.constant import Constant, object_array
@@ -63,7 +63,7 @@ class Lines:
         self.roles: defaultdict[str, list[Name]] = defaultdict(list)
         self.constants: dict[Name, np.ndarray] = {}
         self.unexplained: dict[Name, Step] = {}
-        self._varying, self._cuts = varying_steps(program), set(map(essence, cuts))
+        self._varying, self._cuts = program.varying, set(map(essence, cuts))
         self._roles, self._uses = roles_in(program, self._varying), self._count_uses(program)
         self._divisors = {essence(x.operands[1]) for x in program.steps if x.primitive is Primitive.DIVIDE}
         self.steps: dict[Name, Step] = {}

@@ -56,18 +56,9 @@ def _picks_all(step: Step) -> bool:
     return np.array_equal(step.option(places(before)).ravel(), places(before).ravel())
 
 
-def varying_steps(program: Program) -> set[Step]:
-    """Those that depend on the input."""
-    varying: set[Step] = set()
-    for step in program.steps:
-        if step.primitive is Primitive.INPUT or not varying.isdisjoint(step.operands):
-            varying.add(step)
-    return varying
-
-
 def folded(program: Program) -> Program:
     """With one constant for each result that does not depend on the input, if that is little work."""
-    varying, recorder = varying_steps(program), Recorder()
+    varying, recorder = program.varying, Recorder()
     nothing = Jet(Symbolic(budget=_FOLDING_WORK), 0, {(): sympy.S.Zero})
 
     def rule(step: Step, copy: Step) -> Step:

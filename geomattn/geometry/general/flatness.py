@@ -16,7 +16,7 @@ from geomattn.geometry.verdict import Verdict
 from geomattn.indexed.atoms import Applied, Named, inside, is_never_negative
 from geomattn.indexed.normal_form import proves_zero
 from geomattn.indexed.unknowns import plain
-from geomattn.program.steps import Primitive, Step
+from geomattn.program.steps import Primitive
 
 # For the sizes that make up the point, and for all others.
 _TRIALS = ((2, 4), (3, 5), (1, 3))
@@ -128,11 +128,7 @@ def _listed(sizes: dict[str, int]) -> str:
 
 def _hull(setting: GeneralSetting) -> sympy.Expr:
     """A bound on the dimension of the outputs' affine hull, from the steps that are an affine map away."""
-    moving: set[Step] = set()
-    for step in setting.program.steps:
-        if (step.primitive is Primitive.INPUT and step.option == 0) or not moving.isdisjoint(step.operands):
-            moving.add(step)
-    step, bounds = setting.program.output, []
+    step, moving, bounds = setting.program.output, setting.program.varying, []
     while True:
         size = plain(sympy.Mul(*step.shape))
         bounds.append(

@@ -25,6 +25,8 @@ from geomattn.typeset import latex
 
 _SHOWN_COMPONENTS = 60
 _SHOWN_NAMES = 400
+_SHOWN_DIGITS = 15
+_LONGEST_NUMBER = 50_000  # nodes
 
 
 class Components:
@@ -153,16 +155,14 @@ class Components:
     def _lines(
         self,
         nonzero: dict[Index, sympy.Expr] | None,
-        line: Callable[[Index, sympy.Expr | None], str],
+        line: Callable[[Index, sympy.Expr], str],
         note: str,
     ) -> list[str]:
         if nonzero is None:
             why = f"the closed form of shape {self.shape} is past the work limit; use at or lambdify"
             return [note.format(why)]
         entries = list(nonzero.items())
-        lines = [
-            line(index, entry if is_short(entry) else None) for index, entry in entries[:_SHOWN_COMPONENTS]
-        ]
+        lines = [line(index, entry) for index, entry in entries[:_SHOWN_COMPONENTS]]
         left_out = len(entries) - len(lines)
         return [*lines, note.format(f"and {left_out} more")] if left_out else lines
 
@@ -170,9 +170,9 @@ class Components:
         if isinstance(found := self._shown(), Formula):
             return found.latex()
 
-        def line(index: Index, entry: sympy.Expr | None) -> str:
-            shown = r"\text{(too long to show; index the tensor for it)}" if entry is None else latex(entry)
-            return f"{self._latex_name(index)} &= {shown}"
+        def line(index: Index, entry: sympy.Expr) -> str:
+            right = _right_side(entry, latex, r"\approx", r"\text{{{}}}")
+            return f"{self._latex_name(index)} &{right}"
 
         lines = self._lines(found, line, r"&\text{{{}}}")
         return r"\begin{aligned}" + r" \\ ".join(lines) + r"\end{aligned}" if lines else f"{self._letter} = 0"
@@ -189,12 +189,21 @@ class Components:
             return repr(found)
         letter = self._plain_letter
 
-        def line(index: Index, entry: sympy.Expr | None) -> str:
-            shown = "(too long to show; index the tensor for it)" if entry is None else entry
+        def line(index: Index, entry: sympy.Expr) -> str:
             labels = f"[{', '.join(self._labels(index, str))}]" if index else ""
-            return f"{letter}{labels} = {shown}"
+            return f"{letter}{labels} {_right_side(entry, str, '≈', '{}')}"
 
         return "\n".join(self._lines(found, line, "{}")) or f"{letter} = 0"
+
+
+def _right_side(entry: sympy.Expr, write: Callable[[sympy.Expr], str], about: str, note: str) -> str:
+    """With its relation. A long number is shown by its digits, if SymPy is sure of them."""
+    if is_short(entry):
+        return f"= {write(entry)}"
+    if is_short(entry, _LONGEST_NUMBER) and entry.is_number:
+        with contextlib.suppress(sympy.PrecisionExhausted):
+            return f"{about} {write(entry.evalf(_SHOWN_DIGITS, strict=True))}"
+    return "= " + note.format("(too long to show; index the tensor for it)")
 
 
 def latex_name(tensor: Components, index: Index) -> str:

@@ -186,7 +186,17 @@ def test_display():
     assert r"{X_{1}}^{p} &= 1" in sphere.tensor([0, 1], "u", name="X_1")._repr_latex_()
     assert r"\omega_{t}" in sp.latex(sphere.contract(r"\omega_a = ∂_a f", f="t"))
     limited = ga.output_manifold(ga.Head(cases.K3, cases.V3, gate=cases.W3), "u v", work_limit=1000)
-    assert "work limit" in repr(limited.hessian("u"))
+    assert repr(limited.hessian("u")).startswith("Hess_uu = -Gamma__u_uu")  # in named pieces
+    wide = ga.output_manifold(lambda q: ops.softmax(q) * q, [f"x{k}" for k in range(9)], work_limit=1000)
+    assert "work limit" in repr(wide.hessian("x0"))
+
+
+def test_a_long_number_displays_its_digits():
+    M = ga.output_manifold(ga.Head(cases.K3, cases.V3, gate=cases.W3, scale=1), "u v")
+    tensor = M.at(["1/3", "1/7"]).riemann
+    name, digits = repr(tensor).splitlines()[1].split(" ≈ ")
+    assert name == "R[u, v, u, v]" and rf"&\approx {digits}" in tensor._repr_latex_()
+    assert float(digits) == pytest.approx(M.lambdify("riemann")([1 / 3, 1 / 7])[0, 1, 0, 1], rel=1e-9)
 
 
 def test_a_derivation_of_tensors_is_rechecked_against_their_numbers(tmp_path):
