@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import random
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from geomattn.errors import GeomattnError
 from geomattn.geometry.general.instance import GeneralSetting
 from geomattn.geometry.manifold import Manifold
 from geomattn.indexed.evaluation import evaluate
+from geomattn.indexed.unknowns import plain
 from geomattn.numeric.balls import Balls, precision
 from geomattn.program.constant import Constant
 
@@ -25,6 +27,9 @@ Entries = tuple[sympy.Expr, ...] | None
 _BITS, _DIGITS = 400, 100
 _STEP = sympy.Rational(1, 10**18)
 _DRAWS = 4
+_WORST_CONDITION = 1e9
+_UNDEFINED, _SINGULAR, _REGULAR = range(3)
+_WITHOUT_INVERSE = ("output", "jacobian", "second_derivative", "metric", "christoffel_first_kind")
 
 
 class Trial:
@@ -35,17 +40,27 @@ class Trial:
         self.setting = replace(setting, unknowns=setting.unknowns.given(own))
         self.arrays: dict[sympy.Basic, np.ndarray] = {}
         self.references: dict[str, np.ndarray | None] = {}
-        for attempt in range(_DRAWS):
-            self._draw(seed, attempt)
-            if self.reference("inverse_metric") is not None:
-                return
-        self._draw(seed, 0)
-        if self.reference("jacobian") is None:
-            self._draw(seed, 1)
+        # The first draw of the highest grade.
+        grades: list[int] = []
+        while len(grades) < _DRAWS and _REGULAR not in grades:
+            self._draw(seed, len(grades))
+            grades.append(self._grade())
+        self.grade = max(grades)
+        self._draw(seed, grades.index(self.grade))
+
+    def _grade(self) -> int:
+        """From floats: balls would spend long on a singular metric."""
+        setting, point = replace(self.setting, unknowns=self.values), np.array(self.point, dtype=float)
+        with contextlib.suppress(GeomattnError), warnings.catch_warnings(action="ignore"):
+            output = replace(setting, of_weights=False).instance().lambdify("output")(point)
+            metric = setting.instance().lambdify("metric")(point)
+            if np.isfinite(output).all() and np.isfinite(metric).all():
+                return _REGULAR if np.linalg.cond(metric) < _WORST_CONDITION else _SINGULAR
+        return _UNDEFINED
 
     def _draw(self, seed: int, attempt: int) -> None:
         setting, draw = self.setting, random.Random(f"{seed} {attempt}")
-        unknowns, coordinates = setting.unknowns, {x.name for x in setting.point.shape[0].free_symbols}
+        unknowns, coordinates = setting.unknowns, {x.name for x in plain(setting.point.shape[0]).free_symbols}
         # A metric has an inverse only with more outputs and keys than coordinates.
         least = 2 + seed % 2
         sizes = {
@@ -53,16 +68,15 @@ class Trial:
             for name in unknowns.sizes
             if name in unknowns.open
         }
-        covariance = getattr(setting.covariance and setting.covariance.output.option, "name", "")
         # Roots and logarithms may need positive values.
-        positive = unknowns.names if attempt % 2 else [*unknowns.scalars, covariance]
-        self.values = unknowns.given(sizes).drawn(draw, positive=positive)
+        self.values = setting.drawn(sizes, draw, all_positive=bool(attempt % 2))
         count = int(self.values.value(setting.point.shape[0]))
         self.point = [sympy.Rational(draw.randrange(150, 850), 997 * count) for _ in range(count)]
-        self.references.clear()
 
     def reference(self, name: str) -> np.ndarray | None:
         """From the engine for fixed sizes. None if it has no value there."""
+        if self.grade < (_SINGULAR if name in _WITHOUT_INVERSE else _REGULAR):
+            return None
         if name not in self.references:
             self.references[name] = None
             with contextlib.suppress(GeomattnError), mpmath.workdps(_DIGITS):

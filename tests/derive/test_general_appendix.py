@@ -13,7 +13,6 @@ from geomattn.derive import Derivation, Step, recheck
 from geomattn.derive.pdf import compile_pdf
 from geomattn.geometry.general.quantities import OutputGeometry
 from tests.derive.reader import compiled_pages, github_faults
-from tests.indexed import variants
 
 K, V, W = ga.symbolic_array("K", "N d"), ga.symbolic_array("V", "N m"), ga.symbolic_array("W", "m d")
 SIGMA = ga.symbolic_array("Sigma", "m m", symmetric=True)
@@ -23,7 +22,8 @@ MANIFOLDS = {
     "free": lambda: ga.general_manifold(lambda q: ga.ops.softmax(np.append(q, 0)), "d", of="weights"),
     "kinks": lambda: ga.general_manifold(lambda q: np.maximum(W @ q, 0) ** 2 + W @ q, "d", covariance=SIGMA),
     "affine": lambda: ga.general_manifold(lambda q: W @ q, "d", covariance="v"),
-    "differential": lambda: variants.general(variants.differential),
+    "positive": lambda: ga.general_manifold(lambda q: np.log(W @ q), "d"),
+    "fixed": lambda: ga.general_manifold(lambda q: np.tanh(np.array([[1, 2], [0, 1], [3, 1]]) @ q), 2),
 }
 
 
@@ -71,7 +71,9 @@ def test_a_wrong_formula_is_not_written(monkeypatch):
 
 def test_a_singular_metric_is_said():
     text = ga.general_manifold(lambda q: ga.ops.softmax(q), "d").derivation().markdown()
-    assert "In every numerical trial the metric was singular" in text and "had no value" in text
+    assert "No numerical trial found a point" in text and "had no value" in text
+    single = ga.general_manifold(lambda q: q @ q, "d").derivation()
+    assert "is singular. For all sizes" in single.markdown() and "riemann" not in single.sections
 
 
 def test_some_sections_bring_the_names_that_they_need():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import sympy
 
@@ -14,6 +14,7 @@ from geomattn.derive.index_equation import IndexEquation, name_given, names_used
 from geomattn.derive.manifolds.manifold_derivation import SECTIONS, named
 from geomattn.derive.numbering import RESULT
 from geomattn.derive.selection import read_sections
+from geomattn.errors import DegenerateMetricError
 from geomattn.geometry.general.instance import GeneralSetting
 from geomattn.geometry.general.manifold import GeneralManifold
 from geomattn.geometry.verdict import Verdict
@@ -23,7 +24,7 @@ from geomattn.indexed.weights import Weight
 
 _CLAIMS = {
     "flat": "Then $g$ is flat wherever it is smooth and not degenerate.",
-    "curved": "Then $g$ is curved for some sizes and values.",
+    "curved": r"Then the image of $\mu$ is curved for some sizes and values.",
     "undecided": "Whether $g$ is flat is not decided here.",
 }
 _CHRISTOFFEL = r"\Gamma_{abc} = \tfrac12 (\partial_b g_{ac} + \partial_c g_{ab} - \partial_a g_{bc})"
@@ -112,7 +113,17 @@ class _Appendix:
             r"The chain rule, step by step through the map, gives $J_{ia} = \partial_a \mu_i$." + rules
         )
         steps = [self.step("The Jacobian", sentence, "jacobian")]
-        steps += self._of_weights() if self.setting.of_weights else self._of_outputs()
+        try:
+            for step in self._of_weights() if self.setting.of_weights else self._of_outputs():
+                steps.append(step)
+        except DegenerateMetricError:
+            steps.append(
+                Step(
+                    "The metric is singular at all sizes, so it has no curvature.",
+                    heading="The inverse metric",
+                )
+            )
+            return [self._map(of_map), *steps]
         sentence = say(
             r"Contract to the Ricci tensor $\mathrm{Ric}_{bd} = \sum_{a, c} g^{ac} R_{abcd}$ and the scalar "
             r"curvature $R = \sum_{a, b} g^{ab} \, \mathrm{Ric}_{ab}$. On a surface $R$ is twice the "
@@ -137,69 +148,65 @@ class _Appendix:
         sentence = r"From here on, assume $\det g \neq 0$, and let $g^{ab}$ be the entries of the inverse."
         return self.step("The inverse metric", self.wording.say(sentence), "inverse_metric")
 
-    def _of_outputs(self) -> list[Step]:
+    def _of_outputs(self) -> Iterator[Step]:
         say = self.wording.say
         rule = " The same rule takes each cumulant to the next." * self.has_weights
         weighted = "" if self.setting.covariance is None else ", weighted by the inverse covariance"
-        return [
-            self.step(
-                "Second derivatives",
-                say(r"Differentiate again, for $H_{iab} = \partial_a \partial_b \mu_i$." + rule),
-                "second_derivative",
+        yield self.step(
+            "Second derivatives",
+            say(r"Differentiate again, for $H_{iab} = \partial_a \partial_b \mu_i$." + rule),
+            "second_derivative",
+        )
+        yield self.step(
+            "The Fisher-Rao metric",
+            say(
+                r"The metric of a family of densities is $g_{ab} = \mathbb{E}[\partial_a \log p \; "
+                r"\partial_b \log p]$. For the Gaussian $p =${gaussian} that is the inner product of "
+                f"the Jacobian's columns{weighted}.",
+                gaussian=self._gaussian(),
             ),
-            self.step(
-                "The Fisher-Rao metric",
-                say(
-                    r"The metric of a family of densities is $g_{ab} = \mathbb{E}[\partial_a \log p \; "
-                    r"\partial_b \log p]$. For the Gaussian $p =${gaussian} that is the inner product of "
-                    f"the Jacobian's columns{weighted}.",
-                    gaussian=self._gaussian(),
-                ),
-                "metric",
+            "metric",
+        )
+        yield self._inverse()
+        yield self.step(
+            "The second fundamental form",
+            say(
+                "In that inner product, split the second derivative in two. The Christoffel symbols "
+                r"$\Gamma$ give its tangent part, and the second fundamental form $\mathrm{II}$ is the "
+                "normal part."
             ),
-            self._inverse(),
-            self.step(
-                "The second fundamental form",
-                say(
-                    "In that inner product, split the second derivative in two. The Christoffel symbols "
-                    r"$\Gamma$ give its tangent part, and the second fundamental form $\mathrm{II}$ is the "
-                    "normal part."
-                ),
-                *("christoffel_first_kind", "christoffel", "second_fundamental_form"),
+            *("christoffel_first_kind", "christoffel", "second_fundamental_form"),
+        )
+        yield self.step(
+            "The Riemann tensor",
+            say(
+                "The covariance is constant, so the space of outputs is flat, and the Gauss equation "
+                r"gives the curvature from $\mathrm{II}$ alone."
             ),
-            self.step(
-                "The Riemann tensor",
-                say(
-                    "The covariance is constant, so the space of outputs is flat, and the Gauss equation "
-                    r"gives the curvature from $\mathrm{II}$ alone."
-                ),
-                "riemann_lowered",
-            ),
-        ]
+            "riemann_lowered",
+        )
 
-    def _of_weights(self) -> list[Step]:
+    def _of_weights(self) -> Iterator[Step]:
         say = self.wording.say
-        return [
-            self.step(
-                "The Fisher-Rao metric",
-                say(r"The metric is the covariance of $\partial_a \log \mu_i$ under the weights:"),
-                "metric",
-                formula=r"g_{ab} = \sum_i \frac{J_{ia} J_{ib}}{\mu_i}",
-            ),
-            self._inverse(),
-            self.step(
-                "The Christoffel symbols",
-                say("Those of the first kind come from the metric's derivatives:"),
-                "christoffel_first_kind",
-                formula=_CHRISTOFFEL,
-            ),
-            self.step(
-                "The Riemann tensor",
-                say("With all its indices lowered, it is"),
-                "riemann_lowered",
-                formula=_INTRINSIC_RIEMANN,
-            ),
-        ]
+        yield self.step(
+            "The Fisher-Rao metric",
+            say(r"The metric is the covariance of $\partial_a \log \mu_i$ under the weights:"),
+            "metric",
+            formula=r"g_{ab} = \sum_i \frac{J_{ia} J_{ib}}{\mu_i}",
+        )
+        yield self._inverse()
+        yield self.step(
+            "The Christoffel symbols",
+            say("Those of the first kind come from the metric's derivatives:"),
+            "christoffel_first_kind",
+            formula=_CHRISTOFFEL,
+        )
+        yield self.step(
+            "The Riemann tensor",
+            say("With all its indices lowered, it is"),
+            "riemann_lowered",
+            formula=_INTRINSIC_RIEMANN,
+        )
 
     def _gaussian(self) -> Label:
         wording, spread = self.wording, "I"
@@ -218,7 +225,7 @@ class _Appendix:
         shown = ["metric", "riemann_lowered"]
         if not of_weights:
             shown = ["jacobian", "second_derivative", "metric", "second_fundamental_form", "riemann_lowered"]
-        equations = [self.results[name] for name in shown]
+        equations = [self.results[name] for name in shown if name in self.results]
         names = set().union(*map(names_used, equations)) - {*map(name_given, equations)}
         names &= self.equations.keys()
         spaces = rf" \colon {wording.space(wording.size)} \to {wording.space(wording.outputs)}"
@@ -227,23 +234,24 @@ class _Appendix:
             if of_weights
             else ("Gaussians ", self._gaussian())
         )
+        nouns = "the metric is" if of_weights else r"the derivatives of $\mu$ and the metric are"
+        if "riemann_lowered" in self.results:
+            nouns = r"the metric and, where $\det g \neq 0$, {}the Riemann tensor are"
+            nouns = (
+                nouns.format("")
+                if of_weights
+                else r"the derivatives of $\mu$, " + nouns.format("the second fundamental form and ")
+            )
+        claim = _CLAIMS[verdict.status] if "riemann_lowered" in self.results else "Then $g$ is singular."
+        if "riemann_lowered" in self.results and not is_regular:
+            claim += " No numerical trial found a point at which $g$ has an inverse."
         sentence = wording.say(
             "Let {arrow} be the map{map}, and $g$ the Fisher-Rao metric of the {family}. "
-            + _CLAIMS[verdict.status]
-            + " For all sizes and values{kinks}{names}, "
-            + ("" if of_weights else r"the derivatives of $\mu$, ")
-            + r"the metric and, where $\det g \neq 0$, "
-            + ("" if of_weights else "the second fundamental form and ")
-            + "the Riemann tensor are",
+            f"{claim} For all sizes and values{{kinks}}{{names}}, {nouns}",
             arrow=Label(wording.write(r"\mu") + spaces),
             map=Citation("map"),
             family=family,
             kinks="" if self.functions.isdisjoint(("step", "sign")) else ", off the map's kinks",
             names=(", with the names", Citation(*sorted(names, key=str))) if names else "",
         )
-        if not is_regular:
-            sentence = (
-                *sentence[:-1],
-                f"{sentence[-1]} as follows. In every numerical trial the metric was singular.",
-            )
         return Step(sentence, equations=equations)

@@ -35,8 +35,11 @@ def verdict_step(verdict: Verdict, wording: Wording) -> Step:
     arrays = [x for x in values if x in unknowns.arrays]
     where = listed([*((x,) for x in case), *(["the arrays below"] if arrays else [])]) if values else ()
     opening = wording.say(
-        "One case shows that $g$ is not always flat{where}. ", where=where and (": ", *where)
+        "One case shows that the image is not always flat{where}. ", where=where and (": ", *where)
     )
+    # A curved verdict may add the sizes at which the manifold is flat.
+    flat_at = [f"{x.rstrip('.')}. " for x in verdict.reason.split(". ") if "flat wherever det g" in x]
+    opening = (*flat_at, *opening)
     formula = [f"{wording.name(x).name} = {_entries(values[x])}" for x in arrays]
     if verdict.rank != manifold.dimension or verdict.point is None or verdict.component is None:
         on_a_chart = (

@@ -56,7 +56,9 @@ def decide(setting: GeneralSetting, geometry: Geometry) -> Verdict:
     verdicts = []
     for trial in trials:
         if (verdict := _at_random(setting, trial)).status == "curved":
-            return _smallest(setting, trial, verdict, hull if is_smooth else None)
+            if is_smooth:  # with kinks, a smaller size that is flat takes a proof for each piece
+                return _smallest(setting, trial, verdict, hull)
+            return replace(verdict, reason=_curved_at(trial, verdict))
         verdicts.append((verdict, unknowns.given(trial).value(n)))
     # Where the rank is lower the metric has no inverse, and the proofs below say nothing of the image.
     is_regular = is_smooth and all(verdict.rank == size for verdict, size in verdicts)
@@ -88,14 +90,12 @@ def decide(setting: GeneralSetting, geometry: Geometry) -> Verdict:
 
 def _at_random(setting: GeneralSetting, sizes: dict[str, int]) -> Verdict:
     """With the values that it used among its parameters."""
-    with contextlib.suppress(GeomattnError):  # such as a degenerate metric of weights
-        sized = setting.unknowns.given(sizes)
-        covariance = [setting.covariance.output.option] if setting.covariance else []
-        positive = [*sized.scalars, *(getattr(array, "name", "") for array in covariance)]
-        drawn = sized.drawn(random.Random(0), positive=positive)
-        verdict = replace(setting, unknowns=drawn).instance(work_limit=QUICK_WORK).flatness()
-        values = {name: entries.exact.tolist() for name, entries in drawn.entries.items()}
-        return replace(verdict, parameters={**drawn.numbers, **values, **verdict.parameters})
+    for all_positive in (False, True):  # roots and logarithms may need positive values
+        with contextlib.suppress(GeomattnError):  # such as a degenerate metric of weights
+            drawn = setting.drawn(sizes, random.Random(0), all_positive=all_positive)
+            verdict = replace(setting, unknowns=drawn).instance(work_limit=QUICK_WORK).flatness()
+            values = {name: entries.exact.tolist() for name, entries in drawn.entries.items()}
+            return replace(verdict, parameters={**drawn.numbers, **values, **verdict.parameters})
     return Verdict("undecided", "")
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,6 +48,12 @@ class GeneralSetting:
             return weight_manifold(function, names, work_limit=work_limit)
         covariance = None if self.covariance is None else self._constant(self.covariance.output).exact
         return output_manifold(function, names, covariance=covariance, work_limit=work_limit)
+
+    def drawn(self, sizes: Mapping[str, int], draw: random.Random, *, all_positive: bool = False) -> Unknowns:
+        """Random values at these sizes. Scalars and the covariance are always positive."""
+        sized = self.unknowns.given(sizes)
+        covariance = getattr(self.covariance and self.covariance.output.option, "name", "")
+        return sized.drawn(draw, positive=sized.names if all_positive else [*sized.scalars, covariance])
 
     def _sized(self, shape: Shape) -> tuple[int, ...]:
         return tuple(int(self.unknowns.value(size)) for size in shape)
