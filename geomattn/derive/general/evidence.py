@@ -17,6 +17,7 @@ from geomattn.derive.rechecking import TOLERANCE, recheck
 from geomattn.derive.reference import in_balls
 from geomattn.errors import GeomattnError
 from geomattn.geometry.verdict import Verdict
+from geomattn.progress import progress
 from geomattn.typeset import name_latex
 
 _SEEDS = (0, 1)
@@ -38,7 +39,11 @@ def verdict_step(verdict: Verdict, wording: Wording) -> Step:
         "One case shows that the image is not always flat{where}. ", where=where and (": ", *where)
     )
     # A curved verdict may add the sizes at which the manifold is flat.
-    flat_at = [f"{x.rstrip('.')}. " for x in verdict.reason.split(". ") if "flat wherever det g" in x]
+    flat_at = [
+        f"{x.rstrip('.')}. "
+        for x in verdict.reason.replace("*", "").split(". ")
+        if "flat wherever det g" in x
+    ]
     opening = (*flat_at, *opening)
     formula = [f"{wording.name(x).name} = {_entries(values[x])}" for x in arrays]
     if verdict.rank != manifold.dimension or verdict.point is None or verdict.component is None:
@@ -73,7 +78,7 @@ def check_step(steps: Sequence[Step], wording: Wording) -> tuple[Step, bool]:
     """The step, and whether some trial had a metric with an inverse. A difference is an error."""
     unknowns, rows, is_regular = wording.setting.unknowns, [], False
     is_complete = True
-    for seed in _SEEDS:
+    for seed in progress(_SEEDS, "Checking the formulas"):
         readings = recheck(Derivation("", steps), seed=seed)
         sizes = ", ".join(f"{name_latex(x)} = {readings[0].point[sympy.Symbol(x)]}" for x in unknowns.sizes)
         for reading in readings:
