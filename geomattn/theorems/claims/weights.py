@@ -84,11 +84,11 @@ def _weights(proof: Proof, *, power: int = 2, curvature: Any = _QUARTER) -> None
     proof.explain(
         prose(
             r"With scale $s$ the weights are $a = \mathrm{softmax}(s \, k q)$, so "
-            r"$\partial_b \log a_i = s (k_{ib} - \bar k_b)$, where $\bar k = \sum_i a_i k_i$. Their "
+            r"$\partial_b \log a_j = s (k_{jb} - \bar k_b)$, where $\bar k = \sum_j a_j k_j$. Their "
             r"Fisher-Rao metric is the covariance of these scores:"
         ),
-        formula=r"g_{bc} = \sum_i a_i \, \partial_b \log a_i \, \partial_c \log a_i"
-        r" = s^2 \sum_i a_i (k_{ib} - \bar k_b) (k_{ic} - \bar k_c)",
+        formula=r"g_{bc} = \sum_j a_j \, \partial_b \log a_j \, \partial_c \log a_j"
+        r" = s^2 \sum_j a_j (k_{jb} - \bar k_b) (k_{jc} - \bar k_c)",
         link=prose("For the keys $(0, 0)$, $(1, 0)$ and $(0, 1)$, with $s = 1$ and $q = (u, v)$,"),
         equations=[
             *map(Definition, names, head.weights([u, v])),
