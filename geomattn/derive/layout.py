@@ -139,7 +139,9 @@ class Layout:
         """``expr`` broken into lines within ``limit``."""
         lines: list[str] = []
         for piece in self.pieces(expr, limit):
-            joined = piece.removeprefix(r"\times ") if piece.startswith(r"\times \bigl") else piece
+            # Within a line, a bracket or a letter needs no sign of multiplication; a number does.
+            joined = re.sub(r"^\\times (?=\\bigl)", "", piece)
+            joined = re.sub(r"^\\times(?= \\(?![dt]?frac)[a-z]| [A-Za-z])", r"\\,", joined)
             if lines and math_width(f"{_INDENT}{lines[-1]} {joined}") <= limit:
                 lines[-1] += " " + joined
             else:

@@ -14,6 +14,8 @@ from geomattn.indexed.weights import Cumulant, LogSum, Weight
 from geomattn.typeset import name_latex
 
 COORDINATES, OUTPUTS, KEYS = "a b c d e f", "i l", "j k"
+# For a coordinate's letter that is skipped, as the Riemann tensor needs six.
+_SPARE = "h"
 _OTHER_ALPHABETS = (KEYS, "p t", "v w", "rho tau", "xi eta", "kappa nu")
 
 
@@ -65,7 +67,10 @@ class Letters:
                 x for x in itertools.chain(_OTHER_ALPHABETS, numbered) if x not in self._alphabets.values()
             )
             self._alphabets[size] = next(unused)
-        names = (x + "'" * primes for primes in itertools.count() for x in self._alphabets[size].split())
+        letters = self._alphabets[size].split()
+        if self._alphabets[size] == COORDINATES and any(x in self.scalars for x in letters):
+            letters.append(_SPARE)
+        names = (x + "'" * primes for primes in itertools.count() for x in letters)
         return (sympy.Symbol(name, integer=True) for name in names if name not in self.scalars)
 
     def fresh(self, sizes: Iterable[sympy.Expr], used: Iterable[sympy.Expr] = ()) -> list[sympy.Symbol]:

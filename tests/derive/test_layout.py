@@ -105,3 +105,9 @@ def test_a_transpose_is_written_as_in_formulas():
     a, b = sp.MatrixSymbol("A", 2, 2), sp.MatrixSymbol("B", 2, 2)
     assert Layout(200).latex(a.T * b) == r"A^{\top} B"
     assert Layout(200).latex(sp.Transpose(a + b)) == r"\left(A + B\right)^{\top}"
+
+
+def test_letters_on_one_line_have_no_sign_of_multiplication():
+    alpha, beta = sp.symbols("alpha beta")
+    product = 3888 * alpha**2 * beta**2 * sp.expand((alpha + beta) ** 9)
+    assert Layout(229).lines(product, 200)[0].startswith(r"3888 \, \alpha^{2} \, \beta^{2} \bigl(")

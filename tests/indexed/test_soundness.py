@@ -84,3 +84,8 @@ def test_a_root_of_a_square_is_affine_only_between_its_kinks():
     assert (
         "kinks" not in ga.general_manifold(lambda q: q / sp.sqrt(sp.Symbol("t") + 1), "d").flatness().reason
     )
+
+
+def test_six_indices_need_no_prime_where_d_is_a_number():
+    P = ga.general_manifold(ga.Head(K, V), "d", of="weights")
+    assert str(P.riemann_lowered).startswith("R[a, b, c, e] = sum_fh(g_inv[f, h]*")
