@@ -33,6 +33,8 @@ _ALONG_A_FRAME = ("scalar_curvature", "gaussian_curvature", "sectional_curvature
 class WholeQuantity:
     """A quantity's independent components at points, with the scales ℓ², g_00, g_11, ..."""
 
+    plan_type = Plan
+
     def __init__(
         self,
         setting: Setting,
@@ -45,7 +47,7 @@ class WholeQuantity:
         image = source.maps[0]
         if isinstance(source, Weights):
             image = followed_by(image, lambda weights: 2 * np.sqrt(weights))
-        self.image, *spread = (Plan(each.program) for each in (image, *source.maps[1:]))  # type: ignore[attr-defined]
+        self.image, *spread = (self.plan_type(each.program) for each in (image, *source.maps[1:]))  # type: ignore[attr-defined]
         self.spread = spread[0] if spread else None
         self.is_precision = isinstance(source, Gaussian) and source.inverted
         self.plane = None
@@ -76,6 +78,9 @@ class WholeQuantity:
             isinstance(each, TracedMap) and not any(is_symbolic(step.shape) for step in each.program.steps)
             for each in source.maps
         ) and (quantity.name != "determinant" or setting.dimension <= setting.shapes[0][0])
+
+    def batch(self, arithmetic: Shadows) -> int:
+        return 0
 
     def __call__(self, point: Shadowed) -> tuple[np.ndarray, np.ndarray]:
         n = self.dimension

@@ -116,7 +116,12 @@ def evaluator(
     formula = _Formula(setting, quantity, plane, swept)
     whole = None
     if formula.indices and WholeQuantity.applies(setting, quantity, swept):
-        whole = WholeQuantity(setting, quantity, formula.indices, plane, swept)
+        kind = WholeQuantity
+        if compiled:
+            from geomattn.geometry.compiled_gauss import CompiledQuantity
+
+            kind = CompiledQuantity
+        whole = kind(setting, quantity, formula.indices, plane, swept)
         if whole.width > MAX_FLOATS:
             raise GeomattnError(
                 f"{quantity.name} needs an array of {whole.width:,} floats at each point, past the limit of "

@@ -12,7 +12,7 @@ import sympy
 from geomattn.numeric.arithmetic import Arithmetic
 
 if TYPE_CHECKING:
-    from geomattn.numeric.dense.shadows import Shadowed
+    from geomattn.numeric.dense.shadows import Shadowed, Shadows
 
 Scalar = TypeVar("Scalar")
 # A product of scales, as pairs (k, p) that each stand for |scale k|ᵖ.
@@ -23,6 +23,9 @@ class Whole(Protocol):
     """A computation on whole arrays. ``width`` counts the floats that its largest array has for a point."""
 
     width: int
+
+    def batch(self, arithmetic: Shadows) -> int:
+        """How many points a call should take, if its memory does not grow with them. Otherwise 0."""
 
     def __call__(self, point: Shadowed) -> tuple[np.ndarray, np.ndarray]:
         """The results and the scales, each of shape (copies, points, count). A failed condition is a NaN."""

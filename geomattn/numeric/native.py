@@ -37,23 +37,21 @@ class Value:
         return f"{self.type} {self.name}"
 
     def like(self, other: Operand) -> Value:
-        if not isinstance(other, Value):
-            return self.routine.number(other, self.lanes)
-        return other.spread(self.lanes) if other.lanes == 1 < self.lanes else other
+        return other if isinstance(other, Value) else self.routine.number(other, self.lanes)
 
-    def spread(self, lanes: int) -> Value:
-        """A single float in every lane."""
-        return self.routine.emit(f"shufflevector {self}, {self}, <{lanes} x i32> zeroinitializer", lanes)
+    def picked(self, *places: int) -> Value:
+        """A vector of these lanes."""
+        mask = f"<{len(places)} x i32> <{', '.join(f'i32 {place}' for place in places)}>"
+        return self.routine.emit(f"shufflevector {self}, {self}, {mask}", len(places))
 
-    def lane(self, place: int) -> Value:
-        return self.routine.emit(f"shufflevector {self}, {self}, <1 x i32> <i32 {place}>", 1)
+    def as_floats(self) -> Value:
+        """An integer, in every lane."""
+        return self.routine.vector([self.routine.assign(f"sitofp {self} to double")] * LANES)
 
     def _binary(self, operation: str, other: Operand) -> Value:
-        right = self.like(other)
-        left = right.like(self)
         # A fused multiply-add drops one rounding, so every error estimate still holds. Nothing is reordered.
-        operation = f"{operation} contract" if left.lanes else _INTEGER_OPERATIONS[operation]
-        return self.routine.emit(f"{operation} {left}, {right.name}", left.lanes)
+        operation = f"{operation} contract" if self.lanes else _INTEGER_OPERATIONS[operation]
+        return self.routine.emit(f"{operation} {self}, {self.like(other).name}", self.lanes)
 
     def __add__(self, other: Operand) -> Value:
         return self._binary("fadd", other)
@@ -120,7 +118,7 @@ class Value:
 
 
 class Memory:
-    """An array of floats. It is read one float at a time, or as many as a loop over lanes now takes."""
+    """An array of floats. An index reads a whole vector that starts there."""
 
     def __init__(self, routine: Routine, name: str) -> None:
         self.routine, self.name = routine, name
@@ -135,9 +133,16 @@ class Memory:
         kind = f"<{lanes} x double>*"
         return f"{kind} {self.routine.assign(f'bitcast double* {(self + index).name} to {kind}')}, align 8"
 
-    def __getitem__(self, index: Value | int) -> Value:
-        lanes = self.routine.lanes
+    def load(self, index: Value | int, lanes: int) -> Value:
         return self.routine.emit(f"load <{lanes} x double>, {self._address(index, lanes)}", lanes)
+
+    def __getitem__(self, index: Value | int) -> Value:
+        return self.load(index, LANES)
+
+    def integer(self, index: Value | int) -> Value:
+        """The same bits as an int64."""
+        pointer = self.routine.assign(f"bitcast double* {(self + index).name} to i64*")
+        return self.routine.emit(f"load i64, i64* {pointer}", 0)
 
     def __setitem__(self, index: Value | int, value: Value) -> None:
         self.routine.lines.append(f"store {value}, {self._address(index, value.lanes)}")
@@ -155,7 +160,6 @@ class Routine:
         self.integers = [Value(self, f"%integer{k}", 0) for k in range(integers)]
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
-        self.lanes = 1
         self._names = map("v{}".format, itertools.count())
         self._start("entry")
 
@@ -206,11 +210,20 @@ class Routine:
         self._start(end)
         carried[:] = current[1:]
 
+    def call(self, address: Value, arrays: Sequence[Memory], *integers: Value) -> None:
+        """Call the `Compiled` routine at an address."""
+        kind = f"void ({', '.join(['double*'] * len(arrays) + ['i64'] * len(integers))})*"
+        function = self.assign(f"inttoptr {address} to {kind}")
+        self.lines.append(f"call void {function}({_listed(arrays, integers)})")
+
     def compile(self) -> Compiled:
-        parameters = [*(f"double* {array.name}" for array in self.arrays), *map(str, self.integers)]
-        header = f"define void @kernel({', '.join(parameters)}) nounwind {{"
+        header = f"define void @kernel({_listed(self.arrays, self.integers)}) nounwind {{"
         source = "\n".join([header, *self.lines, "ret void", "}", *self.declarations])
         return Compiled(source, len(self.arrays), len(self.integers))
+
+
+def _listed(arrays: Sequence[Memory], integers: Sequence[Value]) -> str:
+    return ", ".join([*(f"double* {array.name}" for array in arrays), *map(str, integers)])
 
 
 class Compiled:
@@ -233,7 +246,8 @@ class Compiled:
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arrays, *[ctypes.c_int64] * integers)
-        self._function: Callable[..., None] = signature(self._engine.get_function_address("kernel"))
+        self.address: int = self._engine.get_function_address("kernel")
+        self._function: Callable[..., None] = signature(self.address)
 
     def __call__(self, arrays: Sequence[np.ndarray], *integers: int) -> None:
         assert all(array.flags.c_contiguous and array.dtype == np.float64 for array in arrays)

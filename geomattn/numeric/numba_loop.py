@@ -38,7 +38,7 @@ def exp(x: Value) -> Value:
 
 
 # Any other operation is the function of that name in C.
-_OPERATIONS: dict[str, Callable[..., Value]] = {
+OPERATIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -67,16 +67,26 @@ def _loop(code: ScalarCode, dimension: int, count: int) -> Routine:
         }
         for name, target, sources in code.steps:
             arguments = [slots[source] for source in sources]
-            slots[target] = _OPERATIONS[name](*arguments) if name in _OPERATIONS else arguments[0].apply(name)
+            slots[target] = OPERATIONS[name](*arguments) if name in OPERATIONS else arguments[0].apply(name)
         flag = routine.number(1, LANES)
         for slot in code.outputs[count:]:
             flag = flag.like(-math.ulp(0)).if_below(slots[slot], flag, 0)
         for lane, row in enumerate(rows):
-            flags[row] = flag.lane(lane)
+            flags[row] = flag.picked(lane)
             own = values + row * count
             for column, slot in enumerate(code.outputs[:count]):
-                own[column] = slots[slot].lane(lane)
+                own[column] = slots[slot].picked(lane)
     return routine
+
+
+def thread_count() -> int:
+    return int(min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1))
+
+
+def in_threads(work: Callable[[int], None], starts: range) -> None:
+    threads = max(1, min(thread_count(), len(starts)))
+    with ThreadPoolExecutor(threads) as pool:
+        list((pool.map if threads > 1 else map)(work, starts))
 
 
 def compile_kernel(
@@ -95,10 +105,7 @@ def compile_kernel(
             loop([np.ascontiguousarray(points[rows], float), values[rows], flags], len(flags))
             good[rows] = flags > 0
 
-        starts = range(0, len(points), _BLOCK)
-        threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1, len(starts))
-        with ThreadPoolExecutor(max(threads, 1)) as pool:
-            list((pool.map if threads > 1 else map)(block, starts))
+        in_threads(block, range(0, len(points), _BLOCK))
         return good
 
     return kernel

@@ -34,7 +34,6 @@ def _saddle(count=50):
 def test_the_exponential_is_within_two_ulps():
     routine = Routine(2, 1)
     for i in routine.range(0, routine.integers[0], LANES):
-        routine.lanes = LANES
         routine.arrays[1][i] = exp(routine.arrays[0][i])
     x = np.concatenate([np.random.default_rng(0).uniform(-699, 699, 996), [700, -1e300, np.inf, np.nan]])
     routine.compile()([x, y := np.empty(1000)], 1000)

@@ -66,7 +66,7 @@ class Rungs:
         )
         arithmetic.run_whole = run_planned
 
-        def failures(indices: np.ndarray) -> np.ndarray:
+        def failures(indices: np.ndarray, size: int) -> np.ndarray:
             with arithmetic.noise.watching():
                 try:
                     results, scales = self._compute(arithmetic, arithmetic.decimals(points[indices]))
@@ -75,17 +75,22 @@ class Rungs:
                 shares = np.broadcast_to(self.shares(results, scales), indices.shape)
                 good = shares * rung.margin <= 1
                 # One shadow may miss an error by chance, but hardly that of every point in a hard region.
-                if rung is QUICK and (shares > 1 / 4).any():
-                    return indices
+                if rung is QUICK:
+                    chunks = np.arange(len(indices)) // size
+                    good &= ~np.isin(chunks, chunks[shares > 1 / 4])
                 values[indices[good]] = np.broadcast_to(results[0], (len(indices), values.shape[1]))[good]
             return indices[~good]
 
         failed, whole = [], self._computation.whole
         if not whole:  # the first points show how large the map's arrays are
-            failed, pending = [failures(pending[:2])], pending[2:]
+            failed, pending = [failures(pending[:2], 2)], pending[2:]
         size = self._chunk(arithmetic.copies * (whole.width if whole else arithmetic.largest_array))
-        starts = progress(range(0, len(pending), size), "batches of points")
-        return np.concatenate([*failed, *(failures(pending[start : start + size]) for start in starts)])
+        with arithmetic.noise.watching():
+            batch = max(size, whole.batch(arithmetic) if whole else 0)
+        starts = progress(range(0, len(pending), batch), "batches of points")
+        return np.concatenate(
+            [*failed, *(failures(pending[start : start + batch], size) for start in starts)]
+        )
 
     def _chunk(self, floats: int) -> int:
         most = min(max(1, _MOST_FLOATS // floats), _LARGEST_CHUNK)
