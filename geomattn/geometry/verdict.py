@@ -17,6 +17,7 @@ from geomattn.exact.atoms import plain
 from geomattn.exact.work import QUICK_WORK
 from geomattn.geometry.algebra import is_zero
 from geomattn.geometry.closed_form import closed_form, formulas, may_have_kinks
+from geomattn.geometry.curvature import Geometry
 from geomattn.geometry.maps import TracedMap
 from geomattn.geometry.metric_sources import Gaussian, GivenMetric
 from geomattn.geometry.pieces import Piece, has_pieces, pieces
@@ -39,6 +40,7 @@ from geomattn.geometry.symmetry import Index, independent, riemann_symmetry
 from geomattn.geometry.verdict_wording import abridged, flat_scope, format_values
 from geomattn.numeric.balls import precision, to_mpmath
 from geomattn.numeric.jet import Jet
+from geomattn.numeric.regularity import Regularity
 from geomattn.program.steps import Program
 from geomattn.typeset import latex, markdown_text
 
@@ -142,9 +144,13 @@ class _Inquiry:
         self.is_reduced = self.rank < setting.dimension
         self.chart = restricted(setting, self.kept, {}) if self.is_reduced and self.rank else setting
         self.obstacle = "the exact Riemann tensor did not reduce to zero"
-        self.regularity = setting.regularity
         self.exact_is_final = self.is_affine = False
         self.regular_samples = 0
+        self._latest: tuple[int, Values, tuple[Geometry, list[Jet]]] | None = None
+
+    @property
+    def regularity(self) -> Regularity:
+        return self.setting.regularity
 
     def decide(self) -> Verdict:
         verdict = self._as_a_whole()
@@ -242,24 +248,46 @@ class _Inquiry:
             shape = "A curve has" if self.rank else "The image is a single point, which has"
             return self._flat("dimension", f"{shape} no intrinsic curvature.")
         source = self.setting.source
-        between = " between its kinks" if self.regularity.has_kinks else ""
         if isinstance(source, GivenMetric) and self._degree_is_below(1):
             return self._flat(
-                "exact", f"The metric is constant{between}, so every Christoffel symbol is zero."
+                "exact",
+                f"The metric is constant{self._between_kinks()}, so every Christoffel symbol is zero.",
             )
         if not isinstance(source, Gaussian):
             return None
-        self.is_affine = self._degree_is_below(2)
-        structure = None if self.is_affine else self.setting.structure
-        if self.setting.shapes[0][0] == self.rank or (structure is not None and structure.hull == self.rank):
+        is_onto = self.setting.shapes[0][0] == self.rank
+        structure = None if is_onto else self.setting.structure
+        fills_hull = structure is not None and structure.hull == self.rank
+        self.is_affine = (is_onto or fills_hull or not self._shows_bending()) and self._degree_is_below(2)
+        if is_onto or (fills_hull and not self.is_affine):
             return self._flat(
                 "hull",
                 f"The image lies in an affine space of dimension {self.rank}, and a ball shows that the map "
                 "has that rank, so the image is open in it; with a constant covariance that space is flat.",
             )
         if self.is_affine:
-            return self._flat("affine", f"The map is affine{between}, and the covariance is constant.")
+            return self._flat(
+                "affine", f"The map is affine{self._between_kinks()}, and the covariance is constant."
+            )
         return None
+
+    def _between_kinks(self) -> str:
+        return " between its kinks" if self.regularity.has_kinks else ""
+
+    def _shows_bending(self) -> bool:
+        """Whether the map has second derivatives in the jet that the search for curvature starts with."""
+        first = next(search(self.setting, QUICK_SEARCH), None)
+        if first is None or self.is_reduced or self.rank > _ALL_COMPONENTS_UP_TO:
+            return False
+        with precision(first[0]), contextlib.suppress(ZeroDivisionError):
+            return (0, 0) in self._in_balls(*first)[1][0].parts
+        return False
+
+    def _in_balls(self, bits: int, values: Values) -> tuple[Geometry, list[Jet]]:
+        """The chart at a sample. Call it inside ``precision``."""
+        if self._latest is None or self._latest[:2] != (bits, values):
+            self._latest = bits, values, self.chart.in_balls(values, 2)
+        return self._latest[2]
 
     def _degree_is_below(self, degree: int) -> bool:
         """A jet has no part of some order only if no step of the map can make one, at any point."""
@@ -278,7 +306,7 @@ class _Inquiry:
                 break
             with precision(bits):
                 try:
-                    geometry, ingredients = self.chart.in_balls(values, 2)
+                    geometry, ingredients = self._in_balls(bits, values)
                     if not (source.admits(ingredients) and arb(geometry.determinant()) != 0):
                         continue
                     self.regular_samples += 1
