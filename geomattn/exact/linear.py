@@ -10,7 +10,7 @@ import sympy
 from sympy.polys.matrices import DomainMatrix
 
 from geomattn.exact.elimination import MINORS_UP_TO, Scalars, eliminate, minors, without
-from geomattn.exact.tidying import cancelled, tidy
+from geomattn.exact.tidying import cancelled, quotients, tidy
 from geomattn.exact.zero import vanishes
 
 
@@ -20,6 +20,11 @@ class _Expressions(Scalars):
 
     def tidy(self, scalar: sympy.Expr) -> sympy.Expr:
         return cancelled(scalar)
+
+
+class _Polynomials(Scalars):
+    def tidy(self, scalar: sympy.Expr) -> sympy.Expr:
+        return tidy(scalar)
 
 
 def identity(size: int) -> np.ndarray:
@@ -60,11 +65,12 @@ def inverse(matrix: np.ndarray) -> np.ndarray | None:
 def _adjugate_inverse(matrix: np.ndarray) -> np.ndarray | None:
     """One division, where an elimination would leave common factors that SymPy cannot cancel."""
     size, axes = len(matrix), tuple(range(len(matrix)))
-    minor = minors(matrix.tolist(), _Expressions())
+    has_quotients = any(power.exp.is_negative for power in sympy.Tuple(*matrix.flat).atoms(sympy.Pow))
+    minor = minors(matrix.tolist(), _Expressions() if has_quotients else _Polynomials())
     if vanishes(determinant := minor(axes, axes)):
         return None
-    adjugate = [[(-1) ** (a + b) * minor(without(size, b), without(size, a)) for b in axes] for a in axes]
-    return np.array([[cancelled(entry / determinant) for entry in row] for row in adjugate], dtype=object)
+    adjugate = [(-1) ** (a + b) * minor(without(size, b), without(size, a)) for a in axes for b in axes]
+    return np.array(quotients(adjugate, determinant), dtype=object).reshape(size, size)
 
 
 def null_space(matrix: np.ndarray) -> np.ndarray:

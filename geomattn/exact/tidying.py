@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 
 import sympy
 
@@ -28,6 +29,19 @@ def cancelled(expression: sympy.Expr) -> sympy.Expr:
     expression = tidy(expression)
     small = math.prod(_expanded_size(expression)) <= _MOST_TERMS_TO_TIDY
     return sympy.cancel(expression) if small and expression.has(sympy.Function) else expression
+
+
+def quotients(numerators: Sequence[sympy.Expr], denominator: sympy.Expr) -> list[sympy.Expr]:
+    """Each quotient `cancelled`. The denominator becomes a polynomial once, which is most of the work."""
+    fractions = [sympy.S(x) / denominator for x in numerators]
+    if any(math.prod(_expanded_size(x)) > _MOST_TERMS_TO_TIDY for x in fractions):
+        return list(map(cancelled, fractions))
+    parts = [part for x in (denominator, *numerators) for part in sympy.S(x).as_numer_denom()]
+    ring, (top, bottom, *rest) = sympy.sring(parts)
+    if not ring.domain.is_ZZ or not ring.ngens:
+        return list(map(cancelled, fractions))
+    pairs = ((p * bottom).cancel(q * top) for p, q in zip(rest[::2], rest[1::2]))
+    return [p.as_expr() / q.as_expr() for p, q in pairs]
 
 
 @functools.lru_cache(maxsize=4096)
