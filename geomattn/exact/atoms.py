@@ -12,6 +12,8 @@ import sympy
 from sympy.core.function import ArgumentIndexError
 from sympy.printing.latex import LatexPrinter
 
+from geomattn.exact.sympy_nodes import settled
+
 __all__ = ["Sigmoid", "SoftmaxWeight", "plain", "restructure"]
 
 
@@ -20,7 +22,7 @@ class _Atom(sympy.Function):
 
     def __new__(cls, *args: object, **options: object) -> sympy.Expr:
         # Function.__new__ inspects a signature and builds a FiniteSet at every call.
-        arguments = [sympy.sympify(argument, strict=True) for argument in args]
+        arguments = [x if isinstance(x, sympy.Expr) else sympy.sympify(x, strict=True) for x in args]
         value = cls.eval(*arguments) if options.get("evaluate", True) else None
         if value is None:
             value = sympy.Expr.__new__(cls, *arguments)
@@ -125,7 +127,7 @@ def rebuild(expr: sympy.Basic, rule: Callable[[sympy.Basic], sympy.Basic]) -> sy
         if node not in done:
             args = [done[arg] if arg.args else arg for arg in node.args]
             same = all(new is old for new, old in zip(args, node.args))
-            result = rule(node if same else node.func(*args))
+            result = rule(node if same else settled(node.func(*args)))
             done[node] = result
     return done[expr]
 

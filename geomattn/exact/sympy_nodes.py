@@ -13,6 +13,7 @@ from flint import fmpq
 
 canonical = cmp_to_key(sympy.Basic.compare)
 _ONE_ARGUMENT = sympy.exp.nargs
+_HYPERBOLIC = (sympy.sinh, sympy.cosh, sympy.tanh)
 
 
 def rational(number: fmpq) -> sympy.Rational:
@@ -25,6 +26,21 @@ def bare_exponential(argument: sympy.Expr) -> sympy.Expr:
     value = sympy.Expr.__new__(sympy.exp, argument)
     value.nargs = _ONE_ARGUMENT
     return value
+
+
+def settled(node: sympy.Expr) -> sympy.Expr:
+    """The same node. Of a hyperbolic function, SymPy is told that it is real, or that this is unknown.
+
+    Left alone, SymPy would ask by expanding real and imaginary parts, which on nested calls takes minutes.
+    """
+    if isinstance(node, _HYPERBOLIC):
+        is_cosh, facts = isinstance(node, sympy.cosh), node._assumptions.copy()
+        if node.args[0].is_real:
+            facts.deduce_all_facts({"positive" if is_cosh else "real": True})
+        for fact in ("real", "finite", *(("positive", "nonnegative") if is_cosh else ())):
+            facts.setdefault(fact, None)
+        node._assumptions = facts
+    return node
 
 
 def _bare_power(base: sympy.Expr, exponent: int) -> sympy.Expr:
@@ -69,11 +85,17 @@ def product(number: fmpq, factors: list[sympy.Expr]) -> sympy.Expr:
 
 def linear_combination(terms: dict[tuple[sympy.Expr, ...], fmpq]) -> sympy.Expr:
     """The sum of coefficients times products, each given by its factors in SymPy's order."""
-    factors = sorted({factor for term in terms for factor in term}, key=canonical)
+    return linear_combinations([terms])[0]
+
+
+def linear_combinations(sums: list[dict[tuple[sympy.Expr, ...], fmpq]]) -> list[sympy.Expr]:
+    """Several of them, whose factors are put in order once."""
+    factors = sorted({factor for terms in sums for term in terms for factor in term}, key=canonical)
     ranks = {factor: rank for rank, factor in enumerate(factors)}
-    return ranked_sum(
-        {tuple(map(ranks.__getitem__, term)): number for term, number in terms.items()}, factors
-    )
+    return [
+        ranked_sum({tuple(map(ranks.__getitem__, term)): number for term, number in terms.items()}, factors)
+        for terms in sums
+    ]
 
 
 def ranked_sum(terms: dict[tuple[int, ...], fmpq], factors: list[sympy.Expr]) -> sympy.Expr:

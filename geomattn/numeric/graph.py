@@ -23,6 +23,8 @@ _LEAVES = ("input", "rational", "irrational")
 # Past these sizes whole-array operations beat one operation for each scalar.
 _MAX_NODES = 40_000
 _MAX_WEIGHTS = 400
+# Constants are folded exactly, and a power such as (1 + 1/a)^a doubles their length with each step.
+_MAX_BITS = 2**16
 
 
 class TooLargeToTrace(Exception):
@@ -129,7 +131,12 @@ class Graph(Numeric):
         return self._nodes[key]
 
     def like(self, value: Any) -> Node:
-        return value if isinstance(value, Node) else self.node("rational", Fraction(value))
+        if isinstance(value, Node):
+            return value
+        number = Fraction(value)
+        if max(number.numerator.bit_length(), number.denominator.bit_length()) > _MAX_BITS:
+            raise TooLargeToTrace
+        return self.node("rational", number)
 
     def inputs(self, count: int) -> Any:
         return object_array((self.node("input", index) for index in range(count)), (count,))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,15 @@ from flint import fmpq
 
 from geomattn.errors import WorkLimitError
 from geomattn.exact.atoms import restructure
-from geomattn.exact.sympy_nodes import linear_combination
+from geomattn.exact.substitution import called, check_digits, digits, substituted
+from geomattn.exact.sympy_nodes import linear_combinations
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.functions import function
 from geomattn.numeric.jet import Jet
 from geomattn.numeric.piecewise import blend, without_piecewise
 from geomattn.program.constant import Constant, object_array
+
+Factors = tuple[sympy.Expr, ...]
 
 
 class Symbolic(Arithmetic):
@@ -37,7 +41,7 @@ class Symbolic(Arithmetic):
     def scalar_function(self, name: str) -> Callable[..., Any]:
         if name == "side":
             return lambda x, *derivatives: sympy.sign(x)
-        return blend if name == "choose" else function(name).symbolic
+        return blend if name == "choose" else partial(called, function(name).symbolic)
 
     def vanishing(self, part: Any) -> np.ndarray | None:
         """Whoever takes derivatives at a point has shown in balls that the map is smooth there."""
@@ -58,7 +62,7 @@ class Symbolic(Arithmetic):
         # Real stand-ins: SymPy differentiates abs(x) of a complex x into re and im.
         real = {symbol: sympy.Dummy(real=True) for symbol in bindings} if order else {}
         point = {real[symbol]: jet.value.item() for symbol, jet in bindings.items()} if order else point
-        entries = (_near(e.xreplace(real), point) if order else e for e in bound.flat)
+        entries = (_near(substituted(e, real), point) if order else e for e in bound.flat)
         derivatives = {(): object_array(entries, bound.shape)}
         result = Jet(self, order, {(): _at(derivatives[()], point)})
         steps = {symbol: jet - Jet(self, order, {(): jet.value}) for symbol, jet in bindings.items()}
@@ -78,7 +82,7 @@ class Symbolic(Arithmetic):
             if isinstance(value, sympy.Lambda) and expression.has(name):
                 expression = expression.replace(name, value).doit()
         symbols = {name: value for name, value in self.parameters.items() if isinstance(name, sympy.Symbol)}
-        return without_piecewise(expression.xreplace(symbols))
+        return without_piecewise(substituted(expression, symbols))
 
     def array(self, part: Any) -> Any:
         array = super().array(part)
@@ -97,7 +101,7 @@ class Symbolic(Arithmetic):
         pairs = np.broadcast(rows, columns)
         self._spend(pairs.size)
         *shape, inner = pairs.shape
-        sums = (_dot(itertools.islice(pairs, inner)) for _ in range(math.prod(shape)))
+        sums = _dots(itertools.islice(pairs, inner) for _ in range(math.prod(shape)))
         return object_array(sums, tuple(shape))
 
     def sum(self, part: Any, axis: int) -> Any:
@@ -107,6 +111,8 @@ class Symbolic(Arithmetic):
 
     def _size(self, expression: sympy.Basic) -> int:
         if not expression.args:
+            if expression.is_Rational and (abs(expression.p) | expression.q).bit_length() > 64:
+                check_digits(digits(expression))
             return 1
         if expression not in self._sizes:
             self._spend(1)
@@ -122,24 +128,36 @@ class Symbolic(Arithmetic):
             )
 
 
-def _dot(pairs: Iterable[Any]) -> sympy.Expr:
-    """Σ x y as SymPy would write it. Most x are numbers, and SymPy's own products of those are slow."""
-    coefficients: dict[tuple[sympy.Expr, ...], fmpq] = {}
-    others = []
-    for x, y in pairs:
-        x, y = (y, x) if y.is_Rational else (x, y)
-        terms = [sympy.Mul.make_args(term) for term in sympy.Add.make_args(y)] if x.is_Rational else []
-        # An infinite factor stays with SymPy, which knows that 0 · ∞ is not 0.
-        if not terms or any(f.is_Atom and not (f.is_Rational or f.is_Symbol) for t in terms for f in t):
-            others.append(x * y)
-        elif x.p:
-            for factors in terms:
-                number = fmpq(x.p, x.q)
-                if factors[0].is_Rational:
-                    number, factors = number * fmpq(factors[0].p, factors[0].q), factors[1:]
-                coefficients[factors] = coefficients.get(factors, 0) + number
-    total = linear_combination(coefficients)
-    return sympy.Add(total, *others) if others else total
+def _dots(rows: Iterable[Iterable[Any]]) -> list[sympy.Expr]:
+    """Σ x y for each row of pairs, as SymPy would write it. Its own products with numbers are slow."""
+    terms_of = cache(_terms)
+    sums, rests = [], []
+    for pairs in rows:
+        coefficients: dict[Factors, fmpq] = {}
+        others = []
+        for x, y in pairs:
+            x, y = (y, x) if y.is_Rational else (x, y)
+            if not x.is_Rational or (terms := terms_of(y)) is None:
+                others.append(x * y)
+            elif x.p:
+                scale = fmpq(x.p, x.q)
+                for factors, number in terms:
+                    coefficients[factors] = coefficients.get(factors, 0) + scale * number
+        sums.append(coefficients)
+        rests.append(others)
+    totals = linear_combinations(sums)
+    return [sympy.Add(total, *others) if others else total for total, others in zip(totals, rests)]
+
+
+def _terms(expression: sympy.Expr) -> list[tuple[Factors, fmpq | int]] | None:
+    """The factors and the coefficient of each term. None if one is infinite, as 0 · ∞ is not 0."""
+    terms: list[tuple[Factors, fmpq | int]] = []
+    for term in expression.args if expression.is_Add else (expression,):
+        factors = first, *rest = term.args if term.is_Mul else (term,)
+        if any(factor.is_Atom and not (factor.is_Rational or factor.is_Symbol) for factor in factors):
+            return None
+        terms.append((tuple(rest), fmpq(first.p, first.q)) if first.is_Rational else (factors, 1))
+    return terms
 
 
 def _near(expression: sympy.Expr, point: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
@@ -148,7 +166,9 @@ def _near(expression: sympy.Expr, point: Mapping[sympy.Symbol, sympy.Expr]) -> s
     A radicand that is zero stays zero, and a sign stays as it is.
     """
     roots = (p for p in expression.atoms(sympy.Pow) if p.exp.is_positive and not p.exp.is_Integer)
-    expression = expression.xreplace({root: sympy.S.Zero for root in roots if root.base.xreplace(point) == 0})
+    expression = expression.xreplace(
+        {root: sympy.S.Zero for root in roots if substituted(root.base, point) == 0}
+    )
 
     def frozen(kink: sympy.Expr) -> sympy.Expr:
         side = sympy.sign(_put(kink.args[0], point))
@@ -162,7 +182,7 @@ def _near(expression: sympy.Expr, point: Mapping[sympy.Symbol, sympy.Expr]) -> s
 def _put(entry: sympy.Expr, point: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
     if not point:
         return entry
-    return entry.subs(point, simultaneous=True) if entry.has(sympy.Derivative) else entry.xreplace(point)
+    return entry.subs(point, simultaneous=True) if entry.has(sympy.Derivative) else substituted(entry, point)
 
 
 def _at(expressions: np.ndarray, point: Mapping[sympy.Symbol, sympy.Expr]) -> np.ndarray:
