@@ -74,6 +74,8 @@ class Converter:
         if node.is_Add:
             return total(self.ring, [self.convert(term) for term in node.args])
         if node.is_Mul:
+            if len(node.args) == 2 and node.args[0].is_Integer:
+                return self.convert(node.args[1]) * node.args[0].p
             first, *others = [self.convert(factor) for factor in node.args]
             return math.prod(others, start=first)
         if node in survey.exponents:
@@ -109,8 +111,8 @@ class Converter:
     def _value(self, form: Form) -> Element:
         terms = []
         for monomial, coefficient in form:
-            factors = (self.convert(self.forms.atoms[index]) ** power for index, power in monomial)
-            terms.append(math.prod(factors, start=constant(self.ring, coefficient)))
+            factors = [self.convert(self.forms.atoms[index]) ** power for index, power in monomial]
+            terms.append(math.prod(factors[1:], start=factors[0] if factors else self.one) * coefficient)
         return total(self.ring, terms)
 
     def _varying_part(self, form: Form) -> Element:
@@ -175,8 +177,11 @@ class Converter:
         prints_in_odds = not any(self.forms.split_logarithms(logit)[1] for logit in counts)
 
         @cache
-        def mean_slope(index: int) -> Element:
-            return dot(ring, [(weights[form], logits[form].diff(index) * n) for form, n in counts.items()])
+        def slopes(index: int) -> dict[Form, Element]:
+            """∂l_i − Σ a_j ∂l_j"""
+            own = {form: logit.diff(index) for form, logit in logits.items()}
+            mean = dot(ring, [(weights[form], own[form] * -n) for form, n in counts.items()])
+            return {form: total(ring, [own[form], mean]) for form in others}
 
         def add(logit: Form) -> None:
             generator = ring.add_generator(
@@ -187,7 +192,7 @@ class Converter:
                 generator.odds = lambda: self.forms.exponential(combine([(1, logit), (-1, first)]))
             slots.append(generator.slot)
             if any(logits.values()):
-                generator.differentiate = lambda i: weights[logit] * (logits[logit].diff(i) - mean_slope(i))
+                generator.differentiate = lambda i: weights[logit] * slopes(i)[logit]
 
         for logit in reversed(others):
             add(logit)

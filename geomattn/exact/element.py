@@ -9,7 +9,7 @@ import sympy
 from flint import fmpq, fmpq_mpoly
 
 from geomattn.exact.output import to_sympy
-from geomattn.exact.ring import Powers, Ring, is_number
+from geomattn.exact.ring import Powers, Product, Ring, is_number
 
 
 class Element:
@@ -61,12 +61,13 @@ class Element:
         ring = self.ring
         if self.numerator.is_zero():
             return self
-        pairs = _chain_rule(ring, self.numerator, index)
+        terms = _chain_rule(ring, self.numerator, index)
         if self.denominator:
             # (N / D)' = (N' - N D' / D) / D
             slope = _logarithmic_derivative(ring, tuple(self.denominator.items()), index)
-            pairs.append((Element(ring, -self.numerator), slope))
-        return dot(ring, pairs, self.denominator)
+            if len(slope.numerator):
+                terms.append((-self.numerator, slope.numerator, slope.denominator))
+        return _add_products(ring, terms, self.denominator)
 
     def inverse(self) -> Element:
         """One over the element."""
@@ -188,35 +189,52 @@ def from_powers(ring: Ring, number: fmpq | int, powers: Powers) -> Element:
 
 def total(ring: Ring, elements: Iterable[Element]) -> Element:
     """The sum, brought to a common denominator once."""
-    terms = [element for element in elements if element]
+    terms = [element for element in elements if len(element.numerator)]
     if len(terms) <= 1:
         return terms[0] if terms else Element(ring, ring.zero)
     return _add_fractions(ring, [(term.numerator, term.denominator) for term in terms], {})
 
 
-def dot(ring: Ring, pairs: Iterable[tuple[Element, Element]], divisor: Powers | None = None) -> Element:
-    """The sum of products, over ``divisor``, reduced and cancelled once."""
-    kept = [(left, right) for left, right in pairs if len(left.numerator) and len(right.numerator)]
-    if not kept:
-        return Element(ring, ring.zero)
-    products = ring.multiply_all([(left.numerator, right.numerator) for left, right in kept])
-    if not (divisor or any(left.denominator or right.denominator for left, right in kept)):
-        ring.work.before_sum(sum(map(len, products)))  # In weights, nearly everything is a polynomial.
-        return Element(ring, ring.reduce(sum(products[1:], products[0])))
-    fractions = [(p, _merge(left.denominator, right.denominator)) for p, (left, right) in zip(products, kept)]
-    return _add_fractions(ring, fractions, divisor or {})
+def dot(ring: Ring, pairs: Iterable[tuple[Element, Element]]) -> Element:
+    """The sum of products, reduced and cancelled once."""
+    terms = [
+        (left.numerator, right.numerator, _merge(left.denominator, right.denominator))
+        for left, right in pairs
+        if len(left.numerator) and len(right.numerator)
+    ]
+    return _add_products(ring, terms, {})
+
+
+def _add_products(ring: Ring, terms: list[Product], divisor: Powers) -> Element:
+    return _add_fractions(ring, ring.multiply_all(terms), divisor) if terms else Element(ring, ring.zero)
 
 
 def _add_fractions(ring: Ring, fractions: list[tuple[fmpq_mpoly, Powers]], divisor: Powers) -> Element:
-    if len(fractions) == 1:
-        numerator, below = fractions[0]
-        return Element(ring, *_cancel(ring, ring.reduce(numerator), _merge(below, divisor)))
+    result, common = fractions[0]
+    terms, is_common = len(result), True
+    for numerator, below in fractions[1:]:
+        terms += len(numerator)
+        is_common = is_common and below == common
+    if len(fractions) > 1:
+        ring.work.before_sum(terms)
+    if is_common:  # In weights, nearly everything is a polynomial.
+        for numerator, _ in fractions[1:]:
+            result = result + numerator
+    else:
+        result, common = _over_one_denominator(ring, fractions)
+    result = ring.reduce(result)
+    if not (common or divisor):
+        return Element(ring, result)
+    return Element(ring, *_cancel(ring, result, _merge(common, divisor)))
+
+
+def _over_one_denominator(
+    ring: Ring, fractions: list[tuple[fmpq_mpoly, Powers]]
+) -> tuple[fmpq_mpoly, Powers]:
     groups: dict[frozenset[tuple[int, int]], tuple[fmpq_mpoly, Powers]] = {}
     common: Powers = {}
-    terms = 0
     for numerator, below in fractions:
         key = frozenset(below.items())
-        terms += len(numerator)
         if key in groups:
             numerator = groups[key][0] + numerator
         else:
@@ -224,15 +242,13 @@ def _add_fractions(ring: Ring, fractions: list[tuple[fmpq_mpoly, Powers]], divis
                 if exponent > common.get(factor, 0):
                     common[factor] = exponent
         groups[key] = numerator, below
-    ring.work.before_sum(terms)
     result = ring.zero
     for numerator, below in groups.values():
-        if below != common and not numerator.is_zero():
-            missing = {factor: e - below.get(factor, 0) for factor, e in common.items()}
-            cofactor = ring.expand({factor: e for factor, e in missing.items() if e})
-            numerator = ring.multiply(ring.reduce(numerator), cofactor)
+        if below != common and len(numerator):
+            missing = {factor: lack for factor, e in common.items() if (lack := e - below.get(factor, 0))}
+            numerator = ring.multiply(ring.reduce(numerator), ring.expand(missing))
         result = result + numerator
-    return Element(ring, *_cancel(ring, ring.reduce(result), _merge(common, divisor)))
+    return result, common
 
 
 def _merge(left: Powers, right: Powers) -> Powers:
@@ -257,13 +273,13 @@ def _cancel(
     return numerator, left
 
 
-def _chain_rule(ring: Ring, polynomial: fmpq_mpoly, index: int) -> list[tuple[Element, Element]]:
-    """Pairs whose products add up to the derivative of a polynomial."""
-    pairs = []
+def _chain_rule(ring: Ring, polynomial: fmpq_mpoly, index: int) -> list[Product]:
+    """Products that add up to the derivative of a polynomial."""
+    terms = []
     for generator in ring.generators_in(polynomial):
-        if generator.differentiate is not None and (slope := generator.derivative(index)):
-            pairs.append((Element(ring, polynomial.derivative(generator.slot)), slope))
-    return pairs
+        if generator.differentiate is not None and len((slope := generator.derivative(index)).numerator):
+            terms.append((polynomial.derivative(generator.slot), slope.numerator, slope.denominator))
+    return terms
 
 
 def _logarithmic_derivative(ring: Ring, powers: tuple[tuple[int, int], ...], index: int) -> Element:
@@ -271,7 +287,7 @@ def _logarithmic_derivative(ring: Ring, powers: tuple[tuple[int, int], ...], ind
     known = ring.logarithmic_derivatives
     if (powers, index) not in known:
         if len(powers) == 1 and powers[0][1] == 1:
-            slope = dot(ring, _chain_rule(ring, ring.factors[powers[0][0]], index), dict(powers))
+            slope = _add_products(ring, _chain_rule(ring, ring.factors[powers[0][0]], index), dict(powers))
         else:
             slope = total(ring, [_logarithmic_derivative(ring, ((f, 1),), index) * e for f, e in powers])
         known[powers, index] = slope

@@ -123,7 +123,7 @@ def _clusters(pieces: Iterable[sympy.Expr]) -> list[list[sympy.Expr]]:
     """Group the pieces whose powers SymPy merges in a product, as x and sqrt(x)."""
     clusters: dict[object, list[sympy.Expr]] = {}
     for piece in pieces:
-        base, exponent = piece.as_base_exp()
+        base, exponent = (sympy.E, piece.args[0]) if isinstance(piece, sympy.exp) else piece.as_base_exp()
         key = _direction(exponent) if base is sympy.E else "number" if base.is_Rational else base
         clusters.setdefault(key, []).append(piece)
     return list(clusters.values())
@@ -131,6 +131,8 @@ def _clusters(pieces: Iterable[sympy.Expr]) -> list[list[sympy.Expr]]:
 
 def _direction(exponent: sympy.Expr) -> frozenset:
     """The same for two exponents exactly when one is a rational multiple of the other."""
+    if exponent.is_Symbol:
+        return frozenset([(sympy.S.One, exponent)])
     terms = [term.as_coeff_Mul() for term in sympy.Add.make_args(exponent)]
     scale, _ = min(terms, key=lambda term: canonical(term[1]))
     return frozenset((number / scale, rest) for number, rest in terms)

@@ -13,13 +13,15 @@ from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 from flint.utils.flint_exceptions import DomainError
 
 from geomattn.exact.atoms import plain
-from geomattn.exact.work import Work
+from geomattn.exact.work import SMALL_PRODUCT, Work
 
 if TYPE_CHECKING:
     from geomattn.exact.element import Element
 
 Powers = dict[int, int]
 """A product of known factors: the exponent of each, by its place in ``Ring.factors``. Never changed."""
+Product = tuple[fmpq_mpoly, fmpq_mpoly, Powers]
+"""Two nonzero polynomials that are yet to be multiplied, and the denominator under them."""
 
 _MAX_FACTORED_TERMS = 4000
 
@@ -137,18 +139,25 @@ class Ring:
 
     def multiply(self, left: fmpq_mpoly, right: fmpq_mpoly) -> fmpq_mpoly:
         """The product, not yet reduced."""
+        if (cost := len(left) * len(right)) < SMALL_PRODUCT:
+            self.work.charge(cost)
+            return left * right
         self.work.before_product(left, right)
         product = left * right
         self.work.after_product(product)
         return product
 
-    def multiply_all(self, pairs: list[tuple[fmpq_mpoly, fmpq_mpoly]]) -> list[fmpq_mpoly]:
+    def multiply_all(self, terms: list[Product]) -> list[tuple[fmpq_mpoly, Powers]]:
         """Several products. Their work is counted first, so that a refusal comes before any of it."""
-        work, products = self.work, []
-        work.charge(sum([work.product_cost(left, right) for left, right in pairs]))
-        for left, right in pairs:
-            products.append(left * right)
-            work.after_product(products[-1])
+        work, products, cost = self.work, [], 0.0
+        for left, right, _ in terms:
+            pairs = len(left) * len(right)
+            cost += pairs if pairs < SMALL_PRODUCT else work.product_cost(left, right)
+        work.charge(cost)
+        for left, right, below in terms:
+            products.append((product := left * right, below))
+            if cost >= SMALL_PRODUCT:
+                work.after_product(product)
         return products
 
     def power(self, base: fmpq_mpoly, exponent: int) -> fmpq_mpoly:
@@ -177,7 +186,10 @@ class Ring:
 
     def divide(self, dividend: fmpq_mpoly, divisor: fmpq_mpoly) -> fmpq_mpoly | None:
         """The exact quotient, or None if there is none or it is too costly to find."""
-        if len(dividend) == 1 < len(divisor) or not self.work.allows_division(dividend, divisor):
+        terms, below = len(dividend), len(divisor)
+        if terms == 1 < below or (
+            terms * below >= SMALL_PRODUCT and not self.work.allows_division(dividend, divisor)
+        ):
             return None
         if _is_sparse(dividend) and not _divides_on_a_line(dividend, divisor):
             return None
@@ -185,7 +197,7 @@ class Ring:
             quotient = dividend / divisor
         except DomainError:
             return None
-        self.work.spent += len(quotient) * len(divisor)
+        self.work.spent += len(quotient) * below
         return quotient
 
     def divide_out(

@@ -21,7 +21,7 @@ READABLE_WORK = 1e6
 # Enough to name the zeros of a small determinant.
 NAMING_WORK = 2e5
 
-_SMALL = 400  # Below this many term pairs, estimating costs more than multiplying.
+SMALL_PRODUCT = 400  # Below this many term pairs, estimating costs more than multiplying.
 _ADDITION = 10  # A term that is allocated and merged costs about this many term pairs.
 
 
@@ -72,7 +72,7 @@ class Work:
     def product_cost(self, left: fmpq_mpoly, right: fmpq_mpoly) -> float:
         """The work of one product, which is refused if it is too long or too large by itself."""
         pairs = len(left) * len(right)
-        if pairs < _SMALL:
+        if pairs < SMALL_PRODUCT:
             return pairs
         variables = left.context().nvars()
         words = _words(left), _words(right)
@@ -91,7 +91,11 @@ class Work:
 
     def before_power(self, base: fmpq_mpoly, exponent: int) -> None:
         """Refuse at once a power whose last squaring would be refused."""
-        if exponent <= 4 and len(base) < _SMALL and int(base.total_degree()) * exponent <= self.max_degree:
+        if (
+            exponent <= 4
+            and len(base) < SMALL_PRODUCT
+            and int(base.total_degree()) * exponent <= self.max_degree
+        ):
             return
         self.check_degree(int(base.total_degree()) * exponent)
         half = exponent // 2
@@ -116,7 +120,7 @@ class Work:
     def allows_division(self, dividend: fmpq_mpoly, divisor: fmpq_mpoly) -> bool:
         """Whether to try a division. It only shortens a result, so a long one is skipped, not refused."""
         pairs = len(dividend) * len(divisor)
-        if pairs < 100 * _SMALL:
+        if pairs < 100 * SMALL_PRODUCT:
             return True
         cost = _pair_cost(_words(dividend), _words(divisor), dividend.context().nvars())
         return pairs * cost <= 2 * self.max_step

@@ -107,10 +107,24 @@ class Embedding(MapGeometry):
             return self.algebra.tidy(
                 divide(self.dot([(h(a, c), h(b, d)), (-h(a, d), h(b, c))]), self.determinant())
             )
+        if self.algebra.is_exact and self.dimension == 2 and not is_zero(self.metric(0, 1)):
+            return self._surface_riemann()
         if self.algebra.is_exact:
             # The same, with the projections multiplied out: smaller polynomials, but it cancels in floats.
             return super().riemann_lowered(a, b, c, d)
         return self._gauss(self.normal_part, a, b, c, d)
+
+    def _surface_riemann(self) -> Scalar:
+        """R_0101, with the adjugate of g in place of its inverse, so that it divides once."""
+        g, first = self.metric, self.christoffel_first_kind
+
+        def raised(e: int, b: int, c: int) -> Scalar:
+            return self.dot([(g(1 - e, 1 - e), first(e, b, c)), (-g(0, 1), first(1 - e, b, c))])
+
+        pairs = [(self.second_derivatives(0, 1, 0, 1), self.determinant())]
+        for e in self.axes:
+            pairs += [(first(e, 0, 1), raised(e, 0, 1)), (-first(e, 0, 0), raised(e, 1, 1))]
+        return self.algebra.tidy(divide(self.dot(pairs), self.determinant()))
 
     def second_derivatives(self, a: int, b: int, c: int, d: int) -> Scalar:
         return self._gauss(self.derivative, a, b, c, d)

@@ -157,6 +157,11 @@ def as_map(
 
 
 def _required_arguments(function: Callable[..., Any]) -> int:
+    method = function.__call__  # type: ignore[operator]
+    if inspect.ismethod(method) and not any(hasattr(function, x) for x in ("__signature__", "__wrapped__")):
+        code = getattr(inspect.unwrap(method), "__code__", None)
+        if code and code.co_argcount <= 2:  # as for a head; a whole signature is slow to build
+            return 1
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):

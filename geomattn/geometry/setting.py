@@ -221,7 +221,9 @@ class Setting:
 
     def point_in_balls(self, values: Values) -> tuple[Balls, Any]:
         """The arithmetic of a sample, and its coordinates there. Call it inside ``precision``."""
-        balls = Balls(values)
+        balls, point = Balls(values), [values.get(symbol) for symbol in self.coordinates]
+        if all(isinstance(x, sympy.Rational) for x in point):
+            return balls, object_array(map(balls.rational, point), (self.dimension,))
         return balls, balls.expressions_of(object_array(self.coordinates, (self.dimension,)))
 
     @lazy

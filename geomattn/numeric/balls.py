@@ -119,13 +119,16 @@ class Balls(Numeric):
 
     def centred(self, logits: Any, derivatives: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
         """Relative to the largest logit, so that the leading weight's derivative does not cancel."""
-        middles = np.array([float(logit) for logit in logits.flat]).reshape(logits.shape)
-        peak = np.nan_to_num(middles, nan=-math.inf).argmax(axis=-1, keepdims=True)
+        size = logits.shape[-1]
+        middles = [-math.inf if math.isnan(x) else x for x in map(float, logits.flat)]
+        peaks = [max(range(i, i + size), key=middles.__getitem__) for i in range(0, len(middles), size)]
 
         def relative(part: np.ndarray) -> np.ndarray:
-            moved = part - np.take_along_axis(part, peak, axis=-1)
-            np.put_along_axis(moved, peak, np.array(arb(0), dtype=object), axis=-1)
-            return moved
+            entries = part.ravel().tolist()
+            moved = [entry - entries[peaks[i // size]] for i, entry in enumerate(entries)]
+            for peak in peaks:
+                moved[peak] = arb(0)
+            return object_array(moved, part.shape)
 
         return relative(logits), [relative(part) for part in derivatives]
 

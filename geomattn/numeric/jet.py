@@ -152,7 +152,8 @@ class Jet:
         self.arithmetic.note("reciprocal", other)
         inverse = self.arithmetic.array(self.arithmetic.apply("reciprocal", other.value))
         order = min(self.order, other.order)
-        top = self.broadcast_to(np.broadcast_shapes(self.shape, other.shape)).parts
+        fits = other.shape in ((), self.shape, (*self.shape[:-1], 1)[: self.ndim])
+        top = (self if fits else self.broadcast_to(np.broadcast_shapes(self.shape, other.shape))).parts
         parts: dict[Key, Any] = {}
         for degree in range(order + 1):
             for key in sorted(k for k in {*top, *_products(parts, other.parts, degree)} if len(k) == degree):
@@ -259,6 +260,8 @@ def _without(key: Key, coordinate: int) -> Key:
 
 def _products(left: dict[Key, Any], right: dict[Key, Any], order: int) -> list[Key]:
     """The parts of a product that need not be zero."""
+    if len(right) == 1 and () in right:
+        return sorted([key for key in left if len(key) <= order])
     up_to = [[key for key in right if len(key) <= degree] for degree in range(order + 1)]
     return sorted({tuple(sorted(i + j)) for i in left if len(i) <= order for j in up_to[order - len(i)]})
 
@@ -276,12 +279,12 @@ def _splits(key: Key) -> list[tuple[Key, Key, int]]:
 def _leibniz(
     key: Key, left: dict[Key, Any], right: dict[Key, Any], multiply: Callable[[Any, Any], Any]
 ) -> Any:
-    terms = [
-        multiply(left[i], right[j]) if count == 1 else multiply(left[i], right[j]) * count
-        for i, j, count in _splits(key)
-        if i in left and j in right
-    ]
-    return reduce(operator.add, terms) if terms else None
+    total = None
+    for i, j, count in _splits(key):
+        if i in left and j in right:
+            term = multiply(left[i], right[j]) if count == 1 else multiply(left[i], right[j]) * count
+            total = term if total is None else total + term
+    return total
 
 
 @lru_cache(maxsize=8)
