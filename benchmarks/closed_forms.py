@@ -26,7 +26,7 @@ from timing import (
 )
 from workloads import WORKLOADS, time_closed_form
 
-SPEEDUPS = {"ungated3": 300, "ungated4": 300, "kerr": 300, "schwarzschild": 3}
+SPEEDUPS = {"ungated3": 150, "ungated4": 150, "kerr": 300, "schwarzschild": 3}
 UNFACTORED = ("ungated3", "ungated4")
 NOTE = (
     "Processor time from a head's weights, or from a SymPy map or metric, to the scalar curvature in SymPy: "

@@ -20,9 +20,11 @@ _FACTORIALS = (sympy.gamma, sympy.loggamma, sympy.polygamma, sympy.factorial, sy
 
 def substituted(expression: sympy.Expr, values: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
     """As ``xreplace``, but it raises a `WorkLimitError` before it makes a huge number."""
-    done: dict[sympy.Basic, sympy.Basic] = {symbol: sympy.sympify(x) for symbol, x in values.items()}
+    done: dict[sympy.Basic, sympy.Basic] = {}
 
     def visit(node: sympy.Basic) -> sympy.Basic:
+        if node in values:
+            return sympy.sympify(values[node])
         if node not in done:
             args = [visit(arg) for arg in node.args]
             same = all(new is old for new, old in zip(args, node.args))
@@ -30,6 +32,14 @@ def substituted(expression: sympy.Expr, values: Mapping[sympy.Symbol, sympy.Expr
         return done[node]
 
     return visit(expression) if values else expression
+
+
+def substituted_if_small(expression: sympy.Expr, values: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
+    """For a caller whose answer also holds if the symbols stay."""
+    try:
+        return substituted(expression, values)
+    except WorkLimitError:
+        return expression
 
 
 def called(function: Callable[..., sympy.Expr], *args: sympy.Expr) -> sympy.Expr:

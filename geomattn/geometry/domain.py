@@ -94,6 +94,8 @@ class Domain:
 
     def _dependency_order(self, symbols: Sequence[sympy.Symbol]) -> list[sympy.Symbol]:
         """Each symbol after those that its ends use, and otherwise in the order given."""
+        if not self.ranges:
+            return list(dict.fromkeys(symbols))
         sorter = TopologicalSorter({s: sympy.Tuple(*self.ranges.get(s, ())).free_symbols for s in symbols})
         try:
             sorter.prepare()

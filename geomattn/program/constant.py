@@ -22,6 +22,7 @@ import sympy
 
 from geomattn.errors import GeomattnError
 from geomattn.exact import linear
+from geomattn.exact.substitution import substituted_if_small
 from geomattn.exact.zero import NOT_FINITE
 from geomattn.lazy import lazy, without_caches
 from geomattn.parsing import parse_bound, parse_expression
@@ -84,8 +85,10 @@ def _is_allowed(entry: sympy.Expr, allow: Allow) -> bool:
     return is_masked or Allow.NOT_FINITE in allow or not entry.has(*NOT_FINITE)
 
 
-def _decimal(number: numbers.Real | Decimal | sympy.Float) -> sympy.Rational:
+def _decimal(number: float | numbers.Real | Decimal | sympy.Float) -> sympy.Rational:
     """A finite number with all the digits of its own precision."""
+    if isinstance(number, float) and number.is_integer() and abs(number) < _LARGEST_EXACT_INTEGER:
+        return sympy.Integer(int(number))
     if isinstance(number, mpmath.mpf):
         # An mpf drops its trailing zero bits, and so does not know the precision that it was made in.
         number = sympy.Float(number, precision=53 if number.bc <= 53 else max(number.bc, mpmath.mp.prec))
@@ -288,7 +291,7 @@ class Constant:
         """The entries as SymPy expressions."""
         if self.entries.dtype == object:
             return self.entries
-        entries = exact_array(self.entries, self.name)
+        entries = object_array(map(_decimal, self.entries.ravel().tolist()), self.shape)
         entries.flags.writeable = False
         return entries
 
@@ -316,7 +319,9 @@ class Constant:
                 rows = np.nan_to_num(self.entries - self.entries[0] * affine)
             if np.linalg.matrix_rank(rows) >= generic:
                 return generic
-        rows = object_array((entry.xreplace(parameters) for entry in self.exact.flat), self.shape)
+        rows = object_array(
+            (substituted_if_small(entry, parameters) for entry in self.exact.flat), self.shape
+        )
         rows = rows[1:] - rows[0] if affine else rows
         if not linear.is_rational(rows):
             return min(generic, *(len({tuple(r) for r in side if any(r)}) for side in (rows, rows.T)))

@@ -14,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 import sympy
 
+from geomattn.exact.substitution import substituted_if_small
 from geomattn.program.constant import Constant, object_array
 from geomattn.program.recognition import lines_up, reduction_of, unshaped
 from geomattn.program.steps import Parameters, Primitive, Program, Step
@@ -153,7 +154,9 @@ class Structure:
     def _constant(self, step: Step, operands: Sequence[_Image]) -> _Image:
         entries = step.option.entries
         if not step.option.is_rational:
-            entries = object_array((x.xreplace(self.parameters) for x in entries.flat), entries.shape)
+            entries = object_array(
+                (substituted_if_small(x, self.parameters) for x in entries.flat), entries.shape
+            )
         return _Image(0, int((entries != 0).any()))
 
     def _move(self, step: Step, operands: Sequence[_Image]) -> _Image:
@@ -192,7 +195,7 @@ class Structure:
             return image
         row_sum, number = left.row_sum if left.row_sum == 0 else None, constant_of(factor)
         if left.row_sum and step.primitive is Primitive.MULTIPLY and number is not None and not number.ndim:
-            row_sum = left.row_sum * number.exact.item().xreplace(self.parameters)
+            row_sum = left.row_sum * substituted_if_small(number.exact.item(), self.parameters)
         return replace(image, row_sum=row_sum, rows_within=left.rows_within)
 
     def _matmul(self, step: Step, operands: Sequence[_Image]) -> _Image:

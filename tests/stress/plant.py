@@ -63,7 +63,7 @@ PLANTS = {
     "cosine_in_jets": _jets('-x.apply("sin")', 'x.apply("sin")', "numpy"),
     "atanh_in_jets": _jets("1 / (1 - x * x)", "1 / (1 + x * x)", "numpy"),
     "cosine_in_field": _field("-sine * angle.diff(index)", "sine * angle.diff(index)"),
-    "softmax_in_field": _field(".diff(i) - mean_slope(i)", ".diff(i) + mean_slope(i)", "generators"),
+    "softmax_in_field": _field("own[form] * -n", "own[form] * n", "generators"),
     # A wrong generator, or a wrong spelling of one.
     "generator": _field("lambda: self.forms.exponential(form)", "lambda: 1 / self.forms.exponential(form)"),
     "odds": _field("(1, logit), (-1, first)", "(-1, logit), (1, first)", "generators handover", "small_head"),
