@@ -116,7 +116,7 @@ class Element:
 
     def __mul__(self, other: object) -> Element:
         if type(other) is int:
-            return Element(self.ring, self.numerator * other, self.denominator)
+            return self if other == 1 else Element(self.ring, self.numerator * other, self.denominator)
         element = self._coerce(other)
         if element is None:
             return NotImplemented

@@ -101,6 +101,10 @@ def linear_combinations(sums: list[dict[tuple[sympy.Expr, ...], fmpq]]) -> list[
 def ranked_sum(terms: dict[tuple[int, ...], fmpq], factors: list[sympy.Expr]) -> sympy.Expr:
     """The sum of coefficients times ranked factors, sorted as ``Basic.compare`` sorts."""
     number = terms.pop((), 0)
+    if len(terms) == 1 and not number:
+        ((ranks, coefficient),) = terms.items()
+        if len(ranks) == 1 and coefficient == 1:
+            return factors[ranks[0]]
     products, lone, irregular = [], [], []
     for ranks, coefficient in terms.items():
         p, q = int(coefficient.p), int(coefficient.q)
