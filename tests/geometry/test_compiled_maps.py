@@ -81,11 +81,12 @@ def test_other_quantities_run_the_map_on_the_machine(quantity):
 
 
 @pytest.mark.parametrize("size", [(64, 2, 64, 1), (40, 3, 16, 1), (40, 5, 16, 1), (32, 2, 32, 12)])
-def test_what_the_machine_settles_keeps_the_promise(size):
+def test_what_the_machine_settles_keeps_the_promise(size, monkeypatch):
     """On ordinary, saturated and nearly singular models."""
+    monkeypatch.setattr(real_size, "SIZES", {size: 1.0})
     random, settled = np.random.default_rng(size), []
     for _ in range(6 if size[3] == 1 else 2):
-        model, point = real_size.draw(random, size)
+        model, point = real_size.draw(random)
         point = point.clip(-40, 40)  # farther out the oracle takes minutes
         right, _, squared_length = model.truth(point, 80 + int(8 * np.abs(point).max()))
         found = _on_the_machine(model.manifold().lambdify("scalar_curvature", backend="numba"), [point] * 9)

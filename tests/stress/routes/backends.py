@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from unittest import mock
 
 import mpmath
 import numpy as np
@@ -71,7 +72,16 @@ def _answers(trial, name, function, truths):
 
 
 def compiled(trial):
+    """As scalar code; as if the map were too large for that; and as if its points were saturated."""
     in_floats(trial, "numba")
+    with mock.patch("geomattn.numeric.evaluator.Evaluator.code", None):
+        in_floats(trial, "numba")
+    with mock.patch.multiple(
+        "geomattn.numeric.numpy_loop",
+        _NumpyKernel=lambda *_: lambda points, values: np.zeros(len(points), bool),
+        _FEW_FAILURES=0,
+    ):
+        in_floats(trial)
 
 
 def in_digits(trial):
