@@ -270,9 +270,17 @@ class _Image:
 
     def _sum_of_sections(self, directions: np.ndarray) -> np.ndarray:
         """Σ ⟨II_aa, II_bb⟩ − |II_ab|² over a < b, for orthonormal directions."""
-        form, (a, b) = self._form_along(directions), _pairs(directions.shape[2])
+        count = directions.shape[2]
+        if self._arithmetic.careful or not self._whole.has_two_passes or self.output.shape[-1] < 2 * self._n:
+            return self._sections(self._form_along(directions), count)
+        # By Pythagoras. It spares the projection, and with many normal directions it seldom cancels.
+        second = self._jet(2, directions)[1][1]
+        return self._sections(second, count) - self._sections(self._times(second, self._frame[0].mT), count)
+
+    def _sections(self, form: np.ndarray, count: int) -> np.ndarray:
+        a, b = _pairs(count)
         straight = form[:, :, a == b]
-        earlier = self._times(np.tri(straight.shape[2], k=-1, dtype=form.dtype), straight)
+        earlier = self._times(np.tri(count, k=-1, dtype=form.dtype), straight)
         mixed = self._inner(form, form)[:, :, a != b].sum(axis=-1)
         return self._noise(self._inner(straight, earlier).sum(axis=-1)) - self._noise(mixed)
 

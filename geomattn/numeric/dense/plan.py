@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from geomattn.numeric.dense.rules import RULES, Parts, dense_jet, parts_of
+from geomattn.numeric.dense.rules import RULES, Parts, dense_jet, joint_rule, parts_of
 from geomattn.numeric.dense.shadows import Shadowed, Shadows
 from geomattn.numeric.jet import Jet, Key
 from geomattn.program.steps import Primitive, Program, Step
@@ -28,6 +28,19 @@ def _kind(step: Step, kinds: list[int]) -> int:
     if step.primitive in _BILINEAR or (step.primitive is Primitive.DIVIDE and not kinds[1]):
         return min(sum(kinds), _CURVED)
     return _CURVED
+
+
+class _Task(NamedTuple):
+    """``step`` is ``rule(subject, *operands)``. Its subject is itself, or an operand that the rule does too."""
+
+    step: Step
+    rule: Callable[..., Jet] | None
+    subject: Step
+    operands: tuple[Step, ...]
+
+
+def _tasks(steps: Sequence[Step]) -> list[_Task]:
+    return [_Task(step, None, step, step.operands) for step in steps]
 
 
 class Plan:
@@ -54,13 +67,21 @@ class Plan:
             elif step in needed:
                 self.steps.insert(0, step)
                 needed.update(step.operands)
+        joined = dict(zip(self.steps, _tasks(self.steps)))
+        for step in self.steps:
+            for inner, other in itertools.permutations(step.operands) if step.primitive in _BILINEAR else ():
+                rule = joint_rule(step, inner, other, kinds[other] == _CONSTANT)
+                if rule and inner in joined and inner is not other and len(program.users[inner]) == 1:
+                    joined[step] = _Task(step, rule, inner, (*joined.pop(inner).operands, other))
+                    break
+        self._joined = list(joined.values())
 
     def fold(self, arithmetic: Shadows, dimension: int) -> dict[Step, Parts]:
         """For each folded step its value at the origin and, unless it is a constant, its slope."""
         if self not in arithmetic.kept:
             origin = coordinates(arithmetic.zeros((dimension,)), 1)
             with arithmetic.noise.aside():
-                values = _run(self._fixed, origin, {}, self.folded)
+                values = _run(_tasks(self._fixed), origin, {}, self.folded)
             arithmetic.kept[self] = {step: parts_of(values[step]) for step in self.folded}
         return arithmetic.kept[self]
 
@@ -68,7 +89,7 @@ class Plan:
         """From a dense jet to a dense jet."""
         arithmetic, output = cast(Shadows, x.arithmetic), self.program.output
         if arithmetic.varies:
-            return _run(self.program.steps, x, {}, [output])[output]
+            return _run(_tasks(self.program.steps), x, {}, [output])[output]
         values = {}
         for step, (offset, *slope) in self.fold(arithmetic, len(x)).items():
             values[step] = dense_jet(arithmetic, x.order, [offset])
@@ -77,17 +98,19 @@ class Plan:
                 moved = x @ dense_jet(arithmetic, x.order, [matrix])
                 moved = moved if len(step.shape) == 1 else moved.reshape(step.shape)
                 values[step] = moved + values[step] if offset.any() else moved
-        return _run(self.steps, x, values, [output])[output]
+        return _run(self._joined if arithmetic.joins_steps else _tasks(self.steps), x, values, [output])[
+            output
+        ]
 
 
-def _run(steps: Sequence[Step], x: Jet, values: dict[Step, Jet], wanted: list[Step]) -> dict[Step, Jet]:
-    last_use = {operand: step for step in steps for operand in step.operands} | dict.fromkeys(wanted)
-    for step in steps:
-        if step.operands:
-            values[step] = RULES[step.primitive](step, *[values[operand] for operand in step.operands])
+def _run(tasks: Sequence[_Task], x: Jet, values: dict[Step, Jet], wanted: list[Step]) -> dict[Step, Jet]:
+    last_use = {operand: task.step for task in tasks for operand in task.operands} | dict.fromkeys(wanted)
+    for step, rule, subject, operands in tasks:
+        if operands:
+            values[step] = (rule or RULES[step.primitive])(subject, *[values[each] for each in operands])
         else:
             values[step] = x if step.primitive is Primitive.INPUT else x.like(step.option)
-        for operand in step.operands:
+        for operand in operands:
             if last_use[operand] is step:
                 values.pop(operand, None)
     return values

@@ -72,14 +72,31 @@ def _sigmoid(arithmetic: Shadows, x: np.ndarray) -> Parts:
     return [gate, slope, slope * (rest - gate)]
 
 
-def _function(step: Step, x: Jet) -> Jet:
-    arithmetic, name = _shadows(x), step.option
-    if len(x.parts) == 1 or function(name).derivative is None:
-        return x.apply(name)
+def _slopes(name: str, x: Jet) -> Parts:
+    """A function and its derivatives at the value of x."""
+    arithmetic = _shadows(x)
     if name == "sigmoid":
-        return _chain_rule(x, _sigmoid(arithmetic, x.value.data))
-    alone = Jet(arithmetic, x.order, {(): x.value, (0,): arithmetic.full(x.shape, 1)})
-    return _chain_rule(x, parts_of(alone.apply(name)))
+        return _sigmoid(arithmetic, x.value.data)
+    return parts_of(Jet(arithmetic, x.order, {(): x.value, (0,): arithmetic.full(x.shape, 1)}).apply(name))
+
+
+def _function(step: Step, x: Jet) -> Jet:
+    if len(x.parts) == 1 or function(step.option).derivative is None:
+        return x.apply(step.option)
+    return _chain_rule(x, _slopes(step.option, x))
+
+
+def _gated(step: Step, x: Jet, other: Jet) -> Jet:
+    """f(x) times another array of its shape, without the second derivatives of f(x)."""
+    if x.order < 2 or len(x.parts) == 1 or len(other.parts) == 1:
+        return _multiply(step, _function(step, x), other)
+    noise, z, u, f = _shadows(x).noise, parts_of(x), parts_of(other), _slopes(step.option, x)
+    moves = noise(f[1] * z[1])
+    second = _plus(pairs(u[1], moves), pairs(z[1], _plus(f[1] * u[1], u[0] * f[2] * z[1])))
+    second = _plus(second, f[0] * u[2]) if len(u) > 2 else second
+    second = _plus(second, u[0] * f[1] * z[2]) if len(z) > 2 else second
+    parts = [u[0] * f[0], _plus(u[1] * f[0], u[0] * moves), second]
+    return dense_jet(_shadows(x), 2, list(map(noise, parts)))
 
 
 def _total(data: np.ndarray) -> np.ndarray:
@@ -88,8 +105,11 @@ def _total(data: np.ndarray) -> np.ndarray:
     return (data.reshape(-1, length) @ np.ones(length, data.dtype)).reshape(*data.shape[:-1], 1)
 
 
-def _softmax(step: Step, logits: Jet) -> Jet:
-    """With d = ∂l − E ∂l and q = p (d_a d_b + ∂_a∂_b l): ∂p = p d, and ∂_a∂_b p = q − p Σ q."""
+def _softmax(step: Step, logits: Jet, matrix: Jet | None = None) -> Jet:
+    """With d = ∂l − E ∂l and q = p (d_a d_b + ∂_a∂_b l): ∂p = p d, and ∂_a∂_b p = q − p Σ q.
+
+    Given a constant matrix, the weights times it: then p Σ q is taken off after the product.
+    """
     arithmetic, (axis, mask) = _shadows(logits), step.option
     noise, inner = arithmetic.noise, parts_of(logits)
     if mask is not None:
@@ -103,19 +123,38 @@ def _softmax(step: Step, logits: Jet) -> Jet:
     if (is_vague := stray(gaps) * CLEARANCE >= 1 - gaps[0]).any():
         weights[:, is_vague] = np.nan
     weights *= noise(1 / _total(weights), roundings)
-    parts = [weights := noise(weights)]
+    weights = noise(weights)
+
+    def mixed(data: np.ndarray) -> np.ndarray:
+        return data if matrix is None else (Shadowed(arithmetic, data) @ matrix.value).data
+
+    parts = [mixed(weights)]
     if arithmetic.careful:
         derivatives = [arithmetic.relative(data, leader) for data in derivatives]
     if derivatives:
         offsets = derivatives[0] - noise(np.vecdot(derivatives[0], weights), roundings)[..., None]
-        parts.append(noise(weights * offsets))
+        parts.append(mixed(first := noise(weights * offsets)))
         if logits.order == 2:
-            second = pairs(parts[1], offsets)
+            second = pairs(first, offsets)
             if len(derivatives) > 1:
                 second += weights * derivatives[1]
-            second -= weights * noise(_total(second), roundings)
-            parts.append(noise(second))
+            total, second = noise(_total(second), roundings), mixed(second)
+            second -= parts[0] * total
+            parts.append(noise(second) if matrix is None else second)
     return dense_jet(arithmetic, logits.order, [data.swapaxes(LEADING + axis, -1) for data in parts])
+
+
+def joint_rule(step: Step, inner: Step, other: Step, is_constant: bool) -> Callable[..., Jet] | None:
+    """A rule for a product together with one of its factors, given whether the other is a constant.
+
+    It takes the inner step, that step's operand and the other factor.
+    """
+    if step.primitive is Primitive.MULTIPLY and inner.primitive is Primitive.FUNCTION:
+        return _gated if inner.shape == other.shape and function(inner.option).derivative else None
+    is_on_left = step.primitive is Primitive.MATMUL and inner is step.operands[0]
+    if is_on_left and inner.primitive is Primitive.SOFTMAX and is_constant and len(other.shape) == 2:
+        return _softmax if inner.option.axis == len(inner.shape) - 1 else None
+    return None
 
 
 RULES: dict[Primitive, Callable[..., Jet]] = run.RULES | {

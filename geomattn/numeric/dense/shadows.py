@@ -171,7 +171,7 @@ class Shadows(Numeric):
     ) -> None:
         super().__init__(parameters)
         self.dtype, self.copies, self.careful, self.kept = np.dtype(dtype), 1 + shadows, careful, kept
-        self.noise = Noise()
+        self.noise, self.joins_steps = Noise(), not careful
         self.largest_array = 1
         self._reader = BoundedFloats(parameters, dtype)
 
