@@ -1,4 +1,4 @@
-"""What ten times the keys, the head size or the points cost in time and memory, in floats and for a verdict.
+"""What ten times the keys, head size, depth or points cost in time and memory, in floats and for a verdict.
 
     python benchmarks/scaling.py
 
@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from real_workloads import Model
 from timing import (
     Target,
     best_of,
@@ -37,6 +38,11 @@ def random_head(keys: int, size: int) -> Callable[[], ga.Manifold]:
     random = np.random.default_rng(0)
     weights, query = random.normal(size=(2, keys, size)), random.normal(size=(3, size))
     return lambda: ga.output_manifold(ga.Head(*weights), "u v", origin=query[0], directions=query[1:])
+
+
+def stack(layers: int) -> Callable[[], ga.Manifold]:
+    function = Model(32, 2, 32, 0, layers).function(ga.ops.softmax, ga.ops.sigmoid)
+    return lambda: ga.output_manifold(function, "u v")
 
 
 def gated3() -> ga.Manifold:
@@ -78,6 +84,7 @@ SERIES: list[tuple[str, str, tuple[int, ...], Callable[[int], Any]]] = [
         (10, 100, 1000),
         lambda n: functools.partial(verdict, random_head(64, n)),
     ),
+    ("depth", "curvature at 1,000 points, width 32", (5, 50), lambda n: at_points(stack(n), 1000)),
     ("points", "curvature of gated3", (10_000, 100_000, 1_000_000), lambda n: at_points(gated3, n)),
     (
         "points",

@@ -16,8 +16,10 @@ import sympy
 from geomattn.errors import GeomattnError, SingularPointWarning, import_extra, suggestion
 from geomattn.exact.elimination import Scalar
 from geomattn.geometry.dense_gauss import WholeQuantity
+from geomattn.geometry.dense_tensors import FEW_DIMENSIONS, DenseEmbedding
 from geomattn.geometry.gauss import Embedding
-from geomattn.geometry.maps import ExpressionMap
+from geomattn.geometry.maps import ExpressionMap, TracedMap
+from geomattn.geometry.metric_sources import Gaussian
 from geomattn.geometry.quantity_table import QUANTITIES, Quantity
 from geomattn.geometry.setting import Setting
 from geomattn.geometry.symmetry import Index
@@ -25,6 +27,8 @@ from geomattn.geometry.zero_components import Zeros
 from geomattn.numeric.arithmetic import Arithmetic
 from geomattn.numeric.balls import PRECISIONS, to_mpmath
 from geomattn.numeric.computation import Computation
+from geomattn.numeric.dense.plan import Plan, derivatives
+from geomattn.numeric.dense.shadows import Shadows
 from geomattn.numeric.evaluator import ConditionFailed, Evaluator
 from geomattn.numeric.jet import Jet
 from geomattn.program.constant import Constant, as_array, float_array, has_formulas, object_array
@@ -63,6 +67,9 @@ class _Formula:
             output = self.source.maps[0](Jet.variables(arithmetic, 0, point)).value
             return [*(output[index] for index in self.indices), output @ output]
         geometry, ingredients = self.source.at(arithmetic, point, self.quantity.order)
+        is_plain_image = isinstance(self.source.of_metric, Gaussian) and len(self.source.of_metric.maps) == 1
+        if isinstance(arithmetic, Shadows) and is_plain_image and FEW_DIMENSIONS < n <= len(ingredients[0]):
+            geometry = DenseEmbedding(n, arithmetic, ingredients[0])
         vectors = []
         if self.plane:
             rows = self.plane(Jet.variables(arithmetic, 0, point)).value
@@ -97,6 +104,13 @@ def _floor(quantity: Quantity, index: Index, dimension: int) -> list[tuple[int, 
     return [*powers, (0, -quantity.curvature_units / 2)] if quantity.curvature_units else powers
 
 
+def _width(setting: Setting, quantity: Quantity) -> int:
+    """The floats in the largest array of a point. Formulas keep only the derivatives that are not zero."""
+    maps = (each for each in setting.source.maps if not isinstance(each, ExpressionMap))
+    widest = max((Plan(each.program).widest for each in maps if isinstance(each, TracedMap)), default=0)
+    return widest * derivatives(setting.dimension, setting.source.order(quantity.order))
+
+
 def evaluator(
     setting: Setting,
     quantity: Quantity,
@@ -122,11 +136,11 @@ def evaluator(
 
             kind = CompiledQuantity
         whole = kind(setting, quantity, formula.indices, plane, swept)
-        if whole.width > MAX_FLOATS:
-            raise GeomattnError(
-                f"{quantity.name} needs an array of {whole.width:,} floats at each point, past the limit of "
-                f"{MAX_FLOATS:,}. Take a slice with origin and directions, or ask for sectional_curvature."
-            )
+    if (width := whole.width if whole else _width(setting, quantity)) > MAX_FLOATS:
+        raise GeomattnError(
+            f"{quantity.name} needs an array of {width:,} floats at each point, past the limit of "
+            f"{MAX_FLOATS:,}. Take a slice with origin and directions, or ask for sectional_curvature."
+        )
     computation = Computation(
         formula,
         setting.dimension + len(swept),

@@ -46,12 +46,11 @@ def model(keys, n, outputs, depth):
 
 def assert_agrees_with_balls(build, points, monkeypatch):
     """In a batch and alone, which start on different rungs."""
-    right = build(backend="mpmath", digits=15)(points[0]) + np.zeros(())
+    right = np.array(build(backend="mpmath", digits=15)(points[0]), dtype=float)
     with monkeypatch.context() as patch:
         patch.setattr(Evaluator, "_balls", lambda *arguments, **options: [])
         function = build()
         for found in (function(points)[0], function(points[0])):
-            right = np.array(right, dtype=float)
             np.testing.assert_allclose(found, right, rtol=1e-9, atol=1e-11 * np.abs(right).max())
 
 
@@ -65,6 +64,16 @@ def test_each_quantity_agrees_with_balls(n, as_large, monkeypatch):
             points,
             monkeypatch,
         )
+
+
+def test_a_users_tensor_agrees_with_balls(as_large, monkeypatch):
+    M, points = (
+        ga.output_manifold(gated(5, outputs=12), names(5)),
+        np.random.default_rng(1).normal(size=(9, 5)),
+    )
+    for tensor in (M.quantity("riemann") * 2, M.quantity("scalar_curvature") * M.tensor(names(5), "u")):
+        assert_agrees_with_balls(tensor.lambdify, points, monkeypatch)
+    assert_agrees_with_balls(lambda **options: M.lambdify("scalar_curvature", **options), points, monkeypatch)
 
 
 def every_primitive(x):
@@ -172,3 +181,5 @@ def test_a_size_past_the_limit_is_refused():
     M = ga.output_manifold(np.tanh, names(400))
     with pytest.raises(ga.GeomattnError, match="floats at each point, past the limit"):
         M.lambdify("scalar_curvature")
+    with pytest.raises(ga.GeomattnError, match="floats at each point, past the limit"):
+        ga.output_manifold(np.tanh, names(400), covariance=np.exp).lambdify("scalar_curvature")

@@ -89,7 +89,7 @@ PLANTS = {
     "numba": Plant("numeric/numba_loop.py", "1 / 2 + r * (1 / 6", "1 / 2 + r * (1 / 5", "numba"),
     # The float path of large maps: a rule, the frame, a kink, and an estimate that sees too little.
     "dense_gate": _dense("rules.py", "slope * (rest - gate)", "slope * (gate - rest)", kind="gated_head"),
-    "dense_frame": Plant("geometry/dense_gauss.py", "* (c != d)", "* (c == d)", "shadows"),
+    "dense_frame": Plant("geometry/dense_tensors.py", "* (c != d)", "* (c == d)", "shadows"),
     "dense_kink": _dense("shadows.py", "either, np.nan)", "either, 1)", kind="kinks"),
     "dense_estimate": _dense("rungs.py", "stray(results) / GAIN", "stray(results) / GAIN**2", "real_size"),
 }

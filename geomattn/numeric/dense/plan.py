@@ -12,6 +12,7 @@ import numpy as np
 from geomattn.numeric.dense.rules import RULES, Parts, dense_jet, joint_rule, parts_of
 from geomattn.numeric.dense.shadows import Shadowed, Shadows
 from geomattn.numeric.jet import Jet, Key
+from geomattn.program.moves import is_symbolic
 from geomattn.program.steps import Primitive, Program, Step
 
 _LINEAR = (Primitive.MOVE, Primitive.ADD, Primitive.NEGATE, Primitive.SUM, Primitive.BOUNDED)
@@ -31,7 +32,7 @@ def _kind(step: Step, kinds: list[int]) -> int:
 
 
 class _Task(NamedTuple):
-    """``step`` is ``rule(subject, *operands)``. Its subject is itself, or an operand that the rule does too."""
+    """``step`` is ``rule(subject, *operands)``. The subject is itself, or an operand that is done too."""
 
     step: Step
     rule: Callable[..., Jet] | None
@@ -47,7 +48,8 @@ class Plan:
     """A program of one vector.
 
     ``folded`` are the steps that are a constant, or ``offset + x @ slope``, whose arrays are computed once.
-    ``steps`` are those that are left to do at each point, in order.
+    ``steps`` are those that are left to do at each point, in order. ``widest`` counts the entries of the
+    largest array that depends on the point.
     """
 
     def __init__(self, program: Program) -> None:
@@ -67,6 +69,8 @@ class Plan:
             elif step in needed:
                 self.steps.insert(0, step)
                 needed.update(step.operands)
+        varying = (step.shape for step in needed if kinds[step] != _CONSTANT)
+        self.widest = max(math.prod(x) for x in (*varying, program.output.shape, ()) if not is_symbolic(x))
         joined = dict(zip(self.steps, _tasks(self.steps)))
         for step in self.steps:
             for inner, other in itertools.permutations(step.operands) if step.primitive in _BILINEAR else ():
@@ -132,7 +136,8 @@ def derivatives(dimension: int, order: int) -> int:
 def run_planned(program: Program, x: Jet) -> Jet | None:
     """A program on a jet that has a part for each derivative. None where dense jets do not apply."""
     arithmetic = cast(Shadows, x.arithmetic)
-    if x.order > 2 or x.ndim != 1:
+    # Formulas seldom use every coordinate, and a jet that leaves out the zeros is then smaller.
+    if x.order > 2 or x.ndim != 1 or program.output.primitive is Primitive.FORMULAS:
         return None
     axes = sorted({a for key in x.parts for a in key})
     degrees = range(1 + max(map(len, x.parts)))

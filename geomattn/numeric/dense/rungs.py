@@ -18,7 +18,7 @@ from geomattn.progress import progress
 class Rung(NamedTuple):
     """A point is settled if ``margin`` times the largest error that a shadow shows is within the target.
 
-    Each shadow of a point whose error is too large passes by chance less than once in ``margin`` times.
+    Each shadow of a point whose error is too large passes by chance about once in ``margin`` times.
     """
 
     dtype: type[np.floating]
@@ -84,7 +84,8 @@ class Rungs:
         failed, whole = [], self._computation.whole
         if not whole:  # the first points show how large the map's arrays are
             failed, pending = [failures(pending[:2], 2)], pending[2:]
-        size = self._chunk(arithmetic.copies * (whole.width if whole else arithmetic.largest_array))
+        width = whole.width if whole else max(arithmetic.largest_array, values.shape[1])
+        size = self._chunk(arithmetic.copies * width)
         with arithmetic.noise.watching():
             batch = max(size, whole.batch(arithmetic) if whole else 0)
         starts = progress(range(0, len(pending), batch), "batches of points")
