@@ -44,10 +44,10 @@ class Model(NamedTuple):
             return float(_scalar_curvature(x[1], x[2], a, b)), metric, size
 
 
-def draw(random):
+def draw(random, size=None):
     """A model and a point: ordinary, saturated, or with a metric that is nearly singular."""
     shares = np.array(list(SIZES.values()))
-    keys, n, outputs, depth = list(SIZES)[random.choice(len(SIZES), p=shares / shares.sum())]
+    keys, n, outputs, depth = size or list(SIZES)[random.choice(len(SIZES), p=shares / shares.sum())]
     inputs = outputs if depth > 1 else n
     gain = random.choice([1, 1, 3, 6]) if depth > 1 else 1
     layers = [

@@ -26,7 +26,7 @@ class Rung(NamedTuple):
     margin: float
 
 
-QUICK = Rung(np.float64, 1, 2048)
+QUICK = Rung(np.float64, 1, 8192)
 CAREFUL = Rung(np.float64, 3, 48)
 # Fewer points than this gain little from a quick run, and have no neighbours to warn of a hard region.
 _FEW_POINTS = 8
