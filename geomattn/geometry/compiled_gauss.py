@@ -57,11 +57,11 @@ class CompiledQuantity(WholeQuantity):
         second = (image(change, 2) if self.has_two_passes else jet).part(1 + n, pairs)
         if not second.rows:
             raise NotCompiled
-        tangential = assembly.times(assembly.times(second, frame, transposed=True), frame)
+        tangential = assembly.inner(assembly.inner(second, frame), assembly.transposed(frame))
         assembly.release(tangential)  # the difference takes its place
         form = assembly.added(second, tangential, -1)
         if not self.has_two_passes:
-            form = assembly.times(_on_pairs(assembly, change), form)
+            form = assembly.inner(_on_pairs(assembly, change), assembly.transposed(form))
         total, spare = assembly.new(1, 1), assembly.new(1, size)
         assembly.emit(
             kernels.sum_of_sections, total.address, n, size, form.address, spare.address, gain(n * size)

@@ -112,11 +112,14 @@ class Assembly:
         self._weight_count += padded.size
         return out
 
-    def times(self, x: Block, y: Block, *, transposed: bool = False) -> Block:
-        """The product of two matrices of cells."""
-        out = self.new(x.rows, y.rows if transposed else y.size)
-        steps = (1, y.size) if transposed else (y.size, 1)
-        self.emit(kernels.times_cells, *out, x.address, x.size, gain(x.size), y.address, *steps)
+    def transposed(self, x: Block) -> Block:
+        picks = np.arange(x.rows * x.size).reshape(x.rows, x.size).T
+        return Block(self.moved(picks, x.flat()).address, x.size, x.rows)
+
+    def inner(self, x: Block, y: Block) -> Block:
+        """The inner product of each row of x with each row of y."""
+        out = self.new(x.rows, y.rows)
+        self.emit(kernels.times_cells, *out, x.address, x.size, gain(x.size), y.address)
         return out
 
     def finished(self, inputs: Block, outputs: Block) -> Machine:

@@ -286,22 +286,12 @@ def times_weights(
 
 
 def times_cells(
-    k: Kernel,
-    out: Value,
-    rows: Value,
-    size: Value,
-    x: Value,
-    length: Value,
-    gain: Value,
-    y: Value,
-    down: Value,
-    across: Value,
+    k: Kernel, out: Value, rows: Value, size: Value, x: Value, length: Value, gain: Value, y: Value
 ) -> None:
-    """By a matrix of cells, with these steps from one entry to the next."""
+    """By the matrix whose columns are the rows of y."""
 
     def column(left: Value, c: int) -> Callable[[Value], Value]:
-        entries = k.rows(y, across)((left + c).smaller(size - 1))
-        return lambda i: entries[i * down]
+        return k.rows(y, length)((left + c).smaller(size - 1)).__getitem__
 
     _product(k, out, rows, size, x, length, gain, column)
 
