@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import os
-import sys
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,10 +10,21 @@ from typing import TYPE_CHECKING, Any
 import click
 import numpy as np
 
-from geomattn.cli.commands.scan import _PICTURES, _layer_numbers, _pool, _read_texts, _suffix
+from geomattn.cli.commands.model_options import (
+    PICTURES,
+    check_output,
+    file_option,
+    layer_numbers,
+    pool,
+    quieten_downloads,
+    read_texts,
+    revision_option,
+    save_picture,
+    suffix,
+)
 from geomattn.cli.terminal import print_json, printable, table, unwrapped
-from geomattn.errors import GeomattnError, import_extra
-from geomattn.files import check_writable, write_atomically
+from geomattn.errors import GeomattnError
+from geomattn.files import write_atomically
 from geomattn.models import Profile, load_profile, profile
 from geomattn.models.profiles import tables
 
@@ -24,21 +32,15 @@ if TYPE_CHECKING:
     from geomattn.models.profiles.comparison import Comparison
 
 VERSION = 1
-_OUTPUTS = ("json", "csv", *_PICTURES)
+_OUTPUTS = ("json", "csv", *PICTURES)
 _HEADS_ACROSS = 4
 _PATH = click.Path(path_type=Path)
 
 
 @click.command("profile")
 @click.argument("model")
-@click.option(
-    "--file",
-    "--texts",
-    "file",
-    type=_PATH,
-    help='A file with one text to a line, or .jsonl or a .json list of strings or {"text": ...}.',
-)
-@click.option("--revision", help="With a hub name: a branch, a tag or a commit.")
+@file_option
+@revision_option
 @click.option("--layers", multiple=True, help="Such as 0,3,5-7 or -1. By default, all.")
 @click.option("--seed", type=int, help="Picks the slices and any random weights. [default: 0]")
 @click.option("--slices", type=int, help="How many for each text and layer. [default: 4]")
@@ -68,18 +70,12 @@ def command(
     if "against_untrained" in given and (against or "untrained" in given):
         raise GeomattnError("--against-untrained goes with neither --against nor --untrained. Choose one.")
     for output in outputs:
-        if _suffix(output) not in _OUTPUTS:
-            raise GeomattnError(
-                f"-o {output}: expected a file ending in .{', .'.join(_OUTPUTS)}. To resume, use --folder."
-            )
         if any(path and path.resolve() == output.resolve() for path in (against, given.get("file"))):
             raise GeomattnError(f"-o {output} would overwrite an input. Choose another name.")
-        check_writable(output)
-        if _suffix(output) in _PICTURES:
-            import_extra("matplotlib", "plot").use("Agg")
+        check_output(output, _OUTPUTS, " To resume, use --folder.")
     other = None if against is None else load_profile(against)
 
-    if _suffix(Path(model)) == "json" and not os.path.isdir(model):
+    if suffix(Path(model)) == "json" and not os.path.isdir(model):
         if given:
             flag = next(iter(given)).replace("_", "-")
             raise GeomattnError(f"{model} is a saved profile, and --{flag} goes with a model. Leave it out.")
@@ -106,13 +102,12 @@ def _measured(
     if file is None:
         raise GeomattnError("give --file FILE, with a text on each line.")
     if "layers" in options:
-        options["layers"] = _layer_numbers(",".join(options["layers"]))
+        options["layers"] = layer_numbers(",".join(options["layers"]))
     if other is not None:
         options = {"layers": other.layers, "dimension": other.dimension} | options
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    texts = _read_texts(file)
-    with _pool(workers) if workers > 1 else nullcontext() as executor:
+    quieten_downloads()
+    texts = read_texts(file)
+    with pool(workers) as executor:
         measure = partial(profile, model, texts, executor=executor, **options)
         found = measure(folder=folder)
         if against_untrained:
@@ -129,17 +124,15 @@ def _deliver(found: Profile, comparison: Comparison | None, outputs: tuple[Path,
             click.echo("\n".join(_summary(found) + (_differences(comparison) if comparison else [])))
     finally:
         for output in outputs:
-            if _suffix(output) == "json":
+            if suffix(output) == "json":
                 found.save(output)
-            elif _suffix(output) == "csv":
+            elif suffix(output) == "csv":
                 columns = (
                     tables.comparison_columns(comparison) if comparison else tables.profile_columns(found)
                 )
                 write_atomically(output, tables.as_csv(found.layers, columns))
             else:
-                figure: Any = (comparison or found).plot()
-                figure.savefig(picture := io.BytesIO(), format=_suffix(output), dpi=150)
-                write_atomically(output, picture.getvalue())
+                save_picture((comparison or found).plot(), output)
             click.echo(f"Wrote {printable(str(output))}", err=True)
 
 
