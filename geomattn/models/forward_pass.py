@@ -22,7 +22,8 @@ from geomattn.models.adapter.attention_layer import AttentionLayer
 from geomattn.models.adapter.lowering import UnreadableError, in_float64
 from geomattn.models.adapter.reading import Reading, by_head
 from geomattn.models.adapter.sites import Core, Site, SiteFinder, core_at
-from geomattn.models.adapter.tape import Call, Node, Tape, mapped
+from geomattn.models.adapter.tape import Call, Node, Tape
+from geomattn.models.nested import mapped
 from geomattn.models.precision import Precision
 from geomattn.models.runtime import reference_kernels
 from geomattn.models.substitutes import WITH_TYPE

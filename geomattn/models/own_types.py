@@ -15,7 +15,8 @@ from torch.nn import functional
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from geomattn.errors import GeomattnError
-from geomattn.models.precision import CASTS, Precision, is_inexact, tensors_in, writes_in_place
+from geomattn.models.nested import tensors_in
+from geomattn.models.precision import CASTS, Precision, is_inexact, writes_in_place
 from geomattn.models.substitutes import SUBSTITUTES, WITH_TYPE
 
 _BLOCK = 2**21  # entries of a weight

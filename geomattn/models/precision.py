@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from geomattn.models.nested import tensors_in
+
 CASTS = {
     Tensor.double: torch.float64,
     Tensor.float: torch.float32,
@@ -121,14 +123,6 @@ def is_inexact(value: object) -> bool:
 def writes_in_place(func: Callable) -> bool:
     name = getattr(func, "__name__", "")
     return name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
-
-
-def tensors_in(value: object) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for part in value:
-            yield from tensors_in(part)
 
 
 def _without_graph(value: Any) -> Any:

@@ -18,7 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from geomattn.models.jitter import Jitter, rounds
-from geomattn.models.precision import tensors_in
+from geomattn.models.nested import mapped, tensors_in
 from geomattn.models.taylor import LEADING, Arithmetic, Array
 from geomattn.models.taylor_rules import RULES
 
@@ -105,8 +105,7 @@ class TaylorPass(TorchDispatchMode):
                     return self._by_rule(name, func, args, kwargs)
                 except Exception:  # whether there is no rule, or it does not cover these arguments
                     self.gave_up = True
-            plain = {key: _each(_plain, value) for key, value in kwargs.items()}
-            result = func(*_each(_plain, args), **plain)
+            result = func(*mapped(args, Tensor, _plain), **mapped(kwargs, Tensor, _plain))
             if torch.Tag.inplace_view in func.tags:
                 return _rewritten(args[0], Array(result[None, None, None]), func, args)
             return args[0] if name.endswith("_") else result
@@ -116,7 +115,7 @@ class TaylorPass(TorchDispatchMode):
         # Autograd detaches each result that it saves. A user's own detach is for the caller to catch.
         rule = RULES["alias" if graph and name == "detach" else name.removesuffix("_")]
         with enable_reentrant_dispatch() if graph else nullcontext(), no_dispatch():
-            found = rule(self._rules, *_each(self._array, args), **kwargs)
+            found = rule(self._rules, *mapped(args, Tensor, self._array), **kwargs)
         if name.endswith("_"):
             return _rewritten(args[0], found, func, args)
         base = args[0] if func.is_view else None
@@ -149,7 +148,7 @@ class TaylorPass(TorchDispatchMode):
             return
         twin = result
         if any(self._twin(tensor) is not tensor for tensor in tensors_in(args)):
-            twin = func(*_each(self._twin, args), **kwargs)
+            twin = func(*mapped(args, Tensor, self._twin), **kwargs)
         if rounds(func, args, result):
             twin = torch.mul(twin, jitter.factors_like(twin), out=torch.empty_like(twin))
         if twin is not result and twin.shape == result.shape:
@@ -183,9 +182,3 @@ def _plain(tensor: Tensor) -> Tensor:
         return tensor
     first = tensor.array.map(lambda series: series[:1, :1, :1]).whole()
     return first[(0,) * LEADING].detach().clone(memory_format=torch.contiguous_format)
-
-
-def _each(function: Callable[[Tensor], object], value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return function(value)
-    return [_each(function, part) for part in value] if type(value) in (list, tuple) else value

@@ -14,10 +14,10 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
+from geomattn.models.elementary import FUNCTIONS, Three, power, softplus
 from geomattn.models.taylor import LEADING, Arithmetic, Array, Rows, by_rows
 
 Operand = Array | Tensor | float
-Three = tuple[Tensor, Tensor, Tensor]
 
 
 def _arrays(*operands: Operand) -> list[Array]:
@@ -37,62 +37,7 @@ def _from_end(array: Array, dim: int) -> int:
     return range(-len(array.shape), 0)[dim]
 
 
-# Entry by entry. No derivative cancels where a function saturates, since the jitter would not see that.
-
-
-def _sigmoid(x: Tensor) -> Three:
-    opened, closed = x.sigmoid(), (-x).sigmoid()
-    return opened, opened * closed, -opened * closed * (x / 2).tanh()
-
-
-def _tanh(x: Tensor) -> Three:
-    value, slope = x.tanh(), 4 * (2 * x).sigmoid() * (-2 * x).sigmoid()
-    return value, slope, -2 * value * slope
-
-
-def _error_function(function: Callable[[Tensor], Tensor], sign: int, x: Tensor) -> Three:
-    slope = sign * 2 / math.sqrt(math.pi) * (-x * x).exp()
-    return function(x), slope, -2 * x * slope
-
-
-def _power(exponent: float, x: Tensor) -> Three:
-    if exponent == 2:
-        return x * x, 2 * x, x.new_full((), 2)
-    if exponent in (0, 1):
-        return x**exponent, torch.full_like(x, exponent), torch.zeros_like(x)
-    return x**exponent, exponent * x ** (exponent - 1), exponent * (exponent - 1) * x ** (exponent - 2)
-
-
-def _softplus(beta: float, threshold: float, x: Tensor) -> Three:
-    slope, bend, _ = _sigmoid(beta * x)
-    curved = beta * x <= threshold
-    return torch.nn.functional.softplus(x, beta, threshold), slope.where(curved, 1), beta * bend * curved
-
-
-def _gelu(x: Tensor) -> Three:
-    square = x * x
-    share, density = (x / -math.sqrt(2)).erfc() / 2, (square / -2).exp() / math.sqrt(2 * math.pi)
-    return x * share, share + x * density, density * (2 - square)
-
-
-_FUNCTIONS: dict[str, Callable[[Tensor], Three]] = {
-    "exp": lambda x: (value := x.exp(), value, value),
-    "expm1": lambda x: (x.expm1(), slope := x.exp(), slope),
-    "log": lambda x: (x.log(), 1 / x, -(x**-2)),
-    "log1p": lambda x: (x.log1p(), 1 / (1 + x), -((1 + x) ** -2)),
-    "sin": lambda x: (value := x.sin(), x.cos(), -value),
-    "cos": lambda x: (value := x.cos(), -x.sin(), -value),
-    "sqrt": partial(_power, 0.5),
-    "rsqrt": partial(_power, -0.5),
-    "reciprocal": partial(_power, -1),
-    "gelu": _gelu,
-    "sigmoid": _sigmoid,
-    "tanh": _tanh,
-    "erf": partial(_error_function, torch.erf, 1),
-    "erfc": partial(_error_function, torch.erfc, -1),
-    "relu": lambda x: (x.relu(), (x > 0).to(x), torch.zeros_like(x)),
-    "abs": lambda x: (x.abs(), x.sign(), torch.zeros_like(x)),
-}
+# Entry by entry.
 
 
 def _composed(function: Callable[[Tensor], Three], rules: Arithmetic, x: Array) -> Array:
@@ -102,7 +47,7 @@ def _composed(function: Callable[[Tensor], Three], rules: Arithmetic, x: Array) 
 def _pow(rules: Arithmetic, x: Array, exponent: float) -> Array:
     if not isinstance(exponent, int | float):
         raise NotImplementedError
-    return _composed(partial(_power, exponent), rules, x)
+    return _composed(partial(power, exponent), rules, x)
 
 
 def _mul(rules: Arithmetic, x: Operand, other: Operand) -> Array:
@@ -176,11 +121,11 @@ def _softmax(
         top = _largest(series, [axis])
         masked = top[:, :1].isneginf() & safe
         shifted = rules.add(series, -top.masked_fill(masked, 0))
-        powers = rules.compose(_FUNCTIONS["exp"], shifted)
+        powers = rules.compose(FUNCTIONS["exp"], shifted)
         total = rules.add(powers.sum(axis, keepdim=True), masked.to(series))
         if log:
-            return rules.add(shifted, -rules.compose(_FUNCTIONS["log"], total))
-        return rules.multiply(powers, rules.compose(_FUNCTIONS["reciprocal"], total))
+            return rules.add(shifted, -rules.compose(FUNCTIONS["log"], total))
+        return rules.multiply(powers, rules.compose(FUNCTIONS["reciprocal"], total))
 
     return by_rows(rule, [x], [axis])
 
@@ -335,11 +280,11 @@ _RESHAPES = ("view", "_unsafe_view", "squeeze", "unsqueeze")
 _PICKS = ("diagonal", "flip", "gather", "index", "index_select", "repeat", "roll", "tril", "triu")
 
 RULES: dict[str, Callable[..., Array | list[Array]]] = {
-    **{name: partial(_composed, function) for name, function in _FUNCTIONS.items()},
+    **{name: partial(_composed, function) for name, function in FUNCTIONS.items()},
     "softplus": lambda rules, x, beta=1, threshold=20: _composed(
-        partial(_softplus, beta, threshold), rules, x
+        partial(softplus, beta, threshold), rules, x
     ),
-    "silu": lambda rules, x: _mul(rules, x, _composed(_sigmoid, rules, x)),
+    "silu": lambda rules, x: _mul(rules, x, _composed(FUNCTIONS["sigmoid"], rules, x)),
     "pow": _pow,
     "neg": lambda _, x: x.map(torch.neg),
     "add": _add,

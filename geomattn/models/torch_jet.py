@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from geomattn.models.elementary import FUNCTIONS, Three, clamp, power
+
+_DERIVATIVES: dict[str, Callable[..., Three]] = {**FUNCTIONS, "power": power, "clamp": clamp}
 
 
 @cache
@@ -114,42 +117,15 @@ class TorchJet(NamedTuple):
 
     def through(self, name: str, *parameters: float) -> TorchJet:
         """Apply a function of one number to each entry."""
-        value, slope, bend = _DERIVATIVES[name](self.value, *parameters)
+        value, slope, bend = _DERIVATIVES[name](*parameters, self.value)
         a, b = pairs(len(self.first))
         size = Size(
             value.abs(),
             slope.abs() * self.size.first,
             slope.abs() * self.size.second + bend.abs() * self.size.first**2,
         )
-        if name not in (
-            "power",
-            "clamp",
-        ):  # An absolute error in an exponent is a relative error in its power.
+        # An absolute error in an exponent is a relative error in its power.
+        if name not in ("power", "clamp"):
             size = size.apply(lambda part: part * (1 + self.size.value))
         second = slope * self.second + bend * self.first[a] * self.first[b]
         return TorchJet(value, slope * self.first, second, size)
-
-
-def _power(x: Tensor, exponent: float) -> tuple[Tensor, Tensor, Tensor]:
-    bend = torch.zeros_like(x) if exponent == 1 else exponent * (exponent - 1) * x ** (exponent - 2)
-    return x**exponent, exponent * x ** (exponent - 1), bend
-
-
-def _sigmoid(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    opened, closed = x.sigmoid(), (-x).sigmoid()  # σ(−x) keeps its digits where 1 − σ(x) has none.
-    return opened, opened * closed, opened * closed * (closed - opened)
-
-
-def _with_slope(value: Tensor, slope: Tensor, rate: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    return value, slope, slope * rate
-
-
-# A function's value and its two derivatives.
-_DERIVATIVES: dict[str, Callable[..., tuple[Tensor, Tensor, Tensor]]] = {
-    "power": _power,
-    "sigmoid": _sigmoid,
-    "exp": lambda x: (x.exp(),) * 3,
-    "tanh": lambda x: _with_slope(x.tanh(), x.cosh() ** -2, -2 * x.tanh()),
-    "erf": lambda x: _with_slope(x.erf(), 2 / math.sqrt(math.pi) * (-x * x).exp(), -2 * x),
-    "clamp": lambda x, low, high: (x.clamp(low, high), ((low < x) & (x < high)).to(x), torch.zeros_like(x)),
-}

@@ -14,7 +14,8 @@ from torch import Tensor
 
 from geomattn.models.adapter.sites import PRODUCTS
 from geomattn.models.adapter.steps import Part, Step, from_the_end, move
-from geomattn.models.adapter.tape import Node, mapped
+from geomattn.models.adapter.tape import Node
+from geomattn.models.nested import mapped
 
 Shape = Sequence[int]
 # These take only a shape from their argument.

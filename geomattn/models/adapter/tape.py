@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, count
@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from geomattn.errors import GeomattnError
+from geomattn.models.nested import mapped
 
 _RESHAPES = ("view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "alias", "detach")
 _NUMBERS = count()
@@ -58,26 +59,6 @@ class Node:
             return self.held
         args, kwargs = mapped((self.args, self.kwargs), Node, Node.value)
         return self.compute(*args, **kwargs)
-
-
-def mapped(value: Any, kind: type, function: Callable) -> Any:
-    """``value``, with ``function`` applied to each ``kind`` in its lists, tuples and dictionaries."""
-    if isinstance(value, kind):
-        return function(value)
-    if type(value) in (list, tuple):
-        return type(value)(mapped(part, kind, function) for part in value)
-    if type(value) is dict:
-        return {key: mapped(part, kind, function) for key, part in value.items()}
-    return value
-
-
-def descendants(start: Node, nodes: Iterable[Node]) -> dict[Node, None]:
-    """``start`` and what ``nodes`` compute from it, in order."""
-    found = {start: None}
-    for node in nodes:
-        if any(parent in found for parent in node.parents):
-            found[node] = None
-    return found
 
 
 def ancestors(last: Node, follow: Callable[[Node], bool] = lambda _: True) -> set[Node]:
