@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from geomattn.errors import GeomattnError
-from geomattn.models.jitter import JITTERED_RUNS, Jitter, rounds
+from geomattn.models.jitter import JITTERED_RUNS, Jitter, Jittering
 from geomattn.models.own_types import OwnTypes, WeightTypes
 from geomattn.models.runtime import reference_kernels
 from geomattn.models.substitutes import SUBSTITUTES, refuse_if_wrong
@@ -141,6 +141,7 @@ def _axes(points: Tensor) -> Tensor:
 
 def _over_points(jet: Callable, batches: bool, points: Tensor, *more: Tensor) -> tuple[list[Tensor], bool]:
     """The results of ``jet`` for each point, and whether it took them all at once."""
+    jet = partial(_allowing_writes, jet)
     if batches:
         with suppress(RuntimeError, IndexError):  # A branch on the point's value works one point at a time.
             return list(vmap(jet)(points, *more)), True
@@ -205,30 +206,33 @@ def _with_orders(jet: Callable, orders: int) -> Callable:
     return _with_orders(higher, orders - 1) if orders else jet
 
 
-class _Kernels(TorchDispatchMode):
-    """Sees every kernel under `torch.func`, refuses the faulty ones, and applies a ``jitter``.
-
-    It acts below autodiff, so it reaches the 1 − s of a saturated sigmoid's derivative. Moving the input
-    would not: there s rounds to the same number every time.
-    """
-
-    def __init__(self, jitter: Jitter | None) -> None:
-        super().__init__()
-        self._jitter = jitter
+class _Kernels(Jittering):
+    """Sees every kernel under `torch.func`, and refuses the faulty ones."""
 
     def __torch_dispatch__(
-        self,
-        func: torch._ops.OpOverload,
-        types: object,
-        args: tuple = (),
-        kwargs: dict[str, object] | None = None,
+        self, func: torch._ops.OpOverload, types: object, args: tuple = (), kwargs: dict | None = None
     ) -> object:
-        # TorchScript gets here with `Precision` still active, which must not touch autograd's own tensors.
+        refuse_if_wrong(func.overloadpacket.__name__, args)
+        return super().__torch_dispatch__(func, types, args, kwargs)
+
+
+class _StoredZeros(TorchDispatchMode):
+    """Forward mode keeps a derivative of zero in a tensor with no memory, which no write can go into."""
+
+    def __torch_dispatch__(
+        self, func: torch._ops.OpOverload, types: object, args: tuple = (), kwargs: dict | None = None
+    ) -> object:
+        stored = torch.ops.aten.zeros.default if func is torch.ops.aten._efficientzerotensor.default else func
         with torch._C.DisableTorchFunction():
-            name = func.overloadpacket.__name__
-            refuse_if_wrong(name, args)
-            result = func(*args, **kwargs or {})
-            if not self._jitter or not rounds(func, args, result):
-                return result
-            target = result if name.endswith("_") else torch.empty_like(result)
-            return torch.mul(result, self._jitter.factors_like(result), out=target)
+            return stored(*args, **kwargs or {})
+
+
+def _allowing_writes(jet: Callable, *args: Tensor) -> tuple[Tensor, ...]:
+    """Stored zeros come second: they cost time, and give NaN where they meet a mask's infinity."""
+    try:
+        return jet(*args)
+    except RuntimeError as error:
+        if "ZeroTensors are immutable" not in str(error):
+            raise
+    with _StoredZeros():
+        return jet(*args)

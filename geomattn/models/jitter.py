@@ -6,6 +6,7 @@ import random
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from geomattn.models.precision import is_inexact
 
@@ -56,3 +57,26 @@ class Jitter:
             pool = self._pools[kind] = pool[:_PERIOD].repeat(count // _PERIOD + 2)
         start = self._random.randrange(_PERIOD)
         return pool[start : start + count].view(result.shape)
+
+
+class Jittering(TorchDispatchMode):
+    """Applies a ``jitter``, if there is one, to the result of every kernel that rounds.
+
+    It acts below autodiff, so it reaches the 1 − s of a saturated sigmoid's derivative. Moving the input
+    would not: there s rounds to the same number every time.
+    """
+
+    def __init__(self, jitter: Jitter | None) -> None:
+        super().__init__()
+        self._jitter = jitter
+
+    def __torch_dispatch__(
+        self, func: torch._ops.OpOverload, types: object, args: tuple = (), kwargs: dict | None = None
+    ) -> object:
+        # TorchScript gets here with `Precision` still active, which must not touch autograd's own tensors.
+        with torch._C.DisableTorchFunction():
+            result = func(*args, **kwargs or {})
+            if not self._jitter or not rounds(func, args, result):
+                return result
+            target = result if func.overloadpacket.__name__.endswith("_") else torch.empty_like(result)
+            return torch.mul(result, self._jitter.factors_like(result), out=target)

@@ -345,3 +345,13 @@ def test_batch_axes_and_chunks(capsys):
 def test_bad_input(function, points, options, message):
     with pytest.raises(GeomattnError, match=message):
         function_geometry(function, points, **options)
+
+
+def test_a_write_into_a_multiple_of_the_point():
+    def saddle(x):
+        written = torch.cat([x, x[:1]]) * 1.0  # Forward mode stores no second derivative for this.
+        written[2] = x[0] * x[1]
+        return written
+
+    found = function_geometry(saddle, POINTS).scalar_curvature
+    np.testing.assert_allclose(found, -2 / (1 + (POINTS**2).sum(1)) ** 2, rtol=1e-12)
