@@ -116,7 +116,7 @@ def speed_row(model, length):
         return measure_layer(seen, directions, frozen=frozen, moved=moved)["curvature"]
 
     def theirs():
-        return autodiff_curvature(model.blocks[LAYER], inputs, directions).numpy()
+        return autodiff_curvature(model.body.h[LAYER], inputs, directions).numpy()
 
     gap = max(np.nanmax(np.abs(ours(fast) / theirs() - 1)) for fast in (True, False))
     if not gap < 1e-6:

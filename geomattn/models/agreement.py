@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cache, reduce
+
 import torch
 from torch import Tensor
 
 from geomattn.errors import GeomattnError
+from geomattn.models.adapter.steps import Part, Step
 from geomattn.models.forward_pass import OTHERWISE, Observation
 from geomattn.models.moving_layer import Attended
 from geomattn.models.torch_jet import TorchJet, pairs
@@ -44,6 +47,42 @@ def check_total(seen: Observation) -> None:
     ours = (shares @ seen.computed.heads).flatten() @ seen.layer.output.mT.flatten(0, 1)
     if not (ours - shares @ seen.total).norm() <= AGREEMENT * seen.total.norm():
         raise _mismatch(seen, "the output projection")
+
+
+def check_tokens_apart(seen: Observation) -> None:
+    """The jets move all tokens at once, so no step may take one token's entries to another.
+
+    Moving one token in the model shows this for that token alone. Here each entry is given the latest token
+    that it depends on, and minus the earliest; a constant has −∞ for both.
+    """
+    layer, length = seen.layer, len(seen.inputs)
+    own = torch.arange(length, device="cpu").float() * torch.tensor([[1.0], [-1.0]], device="cpu")
+
+    @cache
+    def reach(step: Part) -> Tensor:
+        if isinstance(step, Tensor):
+            return own.new_full((), -torch.inf).expand(2, *step.shape)
+        parts = [reach(part) for part in step.parts]
+        if step.kind == "attended":
+            found = own[:, None, :, None]
+        elif step.kind in ("input", "variance", "line"):
+            rows = reduce(torch.maximum, (scale.reshape(2, -1) for scale in parts), own)
+            found = rows.reshape(2, *step.shape[:-1], 1)
+        elif step.kind == "move":
+            found = step.detail(*parts)
+        elif step.kind == "reshape":
+            found = parts[0].reshape(2, *step.shape)
+        elif step.kind in ("sum", "project"):
+            found = parts[0].amax(step.detail if step.kind == "sum" else -1, keepdim=True)
+        else:
+            found = reduce(torch.maximum, (reach(part) for part in step.parts if isinstance(part, Step)))
+        return found.expand(2, *step.shape)
+
+    steps = layer.query, layer.key, layer.value, layer.heads
+    is_mixed = any((reach(step) > own[:, None, :, None]).any() for step in steps)
+    reach.cache_clear()  # It refers to itself, and would hold its arrays until the next collection.
+    if is_mixed:
+        raise _mismatch(seen, "a moved input: one token changes another's query, key, value or gate")
 
 
 def token_to_move(seen: Observation) -> int:

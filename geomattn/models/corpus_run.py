@@ -56,18 +56,20 @@ def refusal(index: int, text: object, error: GeomattnError) -> str:
     return f"text {index} ({str(text)[:30]!r}) is refused: {error}"
 
 
-def claim(folder: Path, settings: dict[str, object], results: str) -> None:
+def claim(folder: Path, model: OpenModel, settings: dict[str, object], results: str) -> None:
     """Record the settings in a new folder, or check them against those of the run being resumed.
 
     A folder is not new if it has a file that matches the pattern ``results``.
     """
-    settings = {"format_version": _RUN_VERSION} | settings
+    settings = {"format_version": _RUN_VERSION, "model": model.fingerprint()} | settings
+    configuration = model.configuration()
     record = folder / "run.json"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if not any(folder.glob(results)) and not record.exists():
-            write_atomically(record, json.dumps(settings, indent=2) + "\n")
+            write_atomically(record, json.dumps(settings | {"configuration": configuration}, indent=2) + "\n")
         before = dict(json.loads(record.read_bytes()))
+        recorded = dict(before.get("configuration", {}))
     except (OSError, ValueError, TypeError) as error:
         raise GeomattnError(
             f"cannot start or resume a run in {folder} ({error}). Choose a new folder."
@@ -76,6 +78,12 @@ def claim(folder: Path, settings: dict[str, object], results: str) -> None:
         raise GeomattnError(
             f"{folder} holds a run with other settings ({', '.join(changed)}). "
             "Resume it with those in its run.json, or choose a new folder."
+        )
+    # A name that only one side has comes with another version of this package or of transformers.
+    if changed := [name for name, digest in configuration.items() if recorded.get(name, digest) != digest]:
+        raise GeomattnError(
+            f"{folder} holds a run of these weights with another configuration ({', '.join(changed)}). "
+            "Resume it with the model as it was, or choose a new folder."
         )
 
 

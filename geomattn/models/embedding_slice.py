@@ -178,7 +178,9 @@ class EmbeddingSlice:
     def _of_token(self, directions: object) -> Tensor:
         width = self._origin.shape[1]
         plane = checked_directions(directions, [0], width, width)
-        plane = principal_directions(self._origin) if plane is None else plane.flatten(0, -2)
+        mask = self._others.get("attention_mask")
+        real = self._origin[mask[0].bool()] if isinstance(mask, Tensor) and mask.ndim == 2 else self._origin
+        plane = principal_directions(real) if plane is None else plane.flatten(0, -2)
         if plane is None:
             raise GeomattnError(
                 "the prompt's embeddings do not fix two principal directions. Give three different "

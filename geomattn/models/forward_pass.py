@@ -82,9 +82,9 @@ def _stand_in(module: Copied, configs: dict[int, PreTrainedConfig]) -> Copied:
     state.update(
         {k: copy.copy(v) if isinstance(v, dict | set | list) else v for k, v in vars(module).items()}
     )
+    # A forward pass may count or cache in its buffers, and in any other tensor that it holds.
+    state.update(mapped(dict(state, _buffers=dict(module._buffers)), Tensor, _unless_a_weight))
     state["training"] = False
-    # A forward pass may count or cache in its buffers.
-    state["_buffers"] = mapped(dict(module._buffers), Tensor, torch.clone)
     state["_modules"] = {
         name: None if child is None else _stand_in(child, configs) for name, child in module._modules.items()
     }
@@ -103,6 +103,10 @@ def _stand_in(module: Copied, configs: dict[int, PreTrainedConfig]) -> Copied:
             configs[id(config)] = _float64_config(config)
         state["config"] = configs[id(config)]
     return twin
+
+
+def _unless_a_weight(tensor: Tensor) -> Tensor:
+    return tensor if isinstance(tensor, nn.Parameter) else tensor.detach().clone()
 
 
 def _float64_config(config: PreTrainedConfig) -> PreTrainedConfig:
@@ -142,7 +146,8 @@ def follow(
 ) -> None:
     """Run the model, and call ``take`` with each self-attention until it answers False."""
     body = stand_in(model.body)
-    finder, is_taking = SiteFinder(body), False
+    # A closure or a patched method may reach past the stand-in, to a module that is still in training.
+    finder, is_taking = SiteFinder(body, model.body.buffers()), False
 
     def hand_over() -> None:
         # Between two modules, and not inside an operation, so that `take` can run modules too.
@@ -218,6 +223,11 @@ def observe(
 
 
 def read(model: OpenModel, index: int, site: Site, *, fast: bool = True) -> Observation:
+    if site.drawn_by:
+        raise GeomattnError(
+            f"{model.name} draws random numbers, with {site.drawn_by}, by layer {index}, so each scan would "
+            "give other values. Call .eval(), and turn off any dropout or noise that stays on."
+        )
     try:
         reading = Reading(site, fast=fast)
     except UnreadableError as error:

@@ -54,8 +54,8 @@ def head_manifold(
     from geomattn import output_manifold
     from geomattn.models.forward_pass import Observation, observe
     from geomattn.models.head_map import head_map
-    from geomattn.models.layer_scan import measure_layer
-    from geomattn.models.planes import checked_directions, plane_of_each, principal_directions
+    from geomattn.models.layer_scan import default_plane, measure_layer
+    from geomattn.models.planes import checked_directions, plane_of_each
 
     chosen = opened.checked_layers([layer])
     shape = opened.layout.layers[chosen[0]]
@@ -65,7 +65,7 @@ def head_manifold(
     seen: list[Observation] = []
     observe(opened, prompt.arguments, chosen, seen.append)
     token = checked_index("token", token, length := len(seen[0].inputs))
-    if plane is None and (plane := principal_directions(seen[0].inputs)) is None:
+    if plane is None and (plane := default_plane(seen[0])) is None:
         raise GeomattnError(
             f"the {length} tokens do not fix two principal directions in layer {layer}. "
             "Give a text with three different tokens after the first, or give directions."

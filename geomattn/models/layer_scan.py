@@ -7,7 +7,13 @@ import torch
 from torch import Tensor
 
 from geomattn.models.adapter.steps import Step
-from geomattn.models.agreement import check_moved, check_total, check_values, token_to_move
+from geomattn.models.agreement import (
+    check_moved,
+    check_tokens_apart,
+    check_total,
+    check_values,
+    token_to_move,
+)
 from geomattn.models.forward_pass import Observation
 from geomattn.models.moving_layer import MovingLayer
 from geomattn.models.planes import orthonormal, principal_directions
@@ -22,6 +28,14 @@ from geomattn.models.scan_schema import (
 )
 from geomattn.models.torch_curvature import scalar_curvature
 from geomattn.models.torch_jet import TorchJet
+
+# From here on, the cheap estimate of the error rejects many good values. Measuring the error takes five times
+# as long, which smaller scores do not repay.
+LARGE_SCORE = 1e3
+
+
+def default_plane(seen: Observation) -> Tensor | None:
+    return principal_directions(seen.inputs[~seen.layer.padding()])
 
 
 @torch.inference_mode()
@@ -41,7 +55,7 @@ def measure_layer(
     length, width = seen.inputs.shape
     arrays = blank_arrays((len(layer.keys), length))
     if directions is None:
-        directions = principal_directions(seen.inputs)
+        directions = default_plane(seen)
     # Without a plane the entropy and the check still stand, and any plane will do for them.
     axes = torch.eye(2, width, dtype=torch.float64, device=seen.inputs.device)
     plane = axes if directions is None else orthonormal(directions)
@@ -50,10 +64,16 @@ def measure_layer(
     steps = _steps_of(layer.query, layer.key, layer.value, layer.heads)
     has_gate = any(not step.is_attended for step in _steps_of(layer.heads))
     has_norm = any(step.is_norm_scale for step in steps)
+    query, key = (part.norm(dim=-1).amax(1) for part in seen.computed[:2])
+    has_large_scores = (query * key).max() * abs(layer.scale) > LARGE_SCORE
     checked = token_to_move(seen) if moved else -1
 
     def record(name: str, output: TorchJet, tokens: slice) -> None:
-        found = scalar_curvature(output, factor)
+        def again() -> TorchJet:
+            attended = moving.afresh().attend(tokens, frozen_norm=name == "frozen_norm")
+            return attended.output(frozen_pattern=name == "frozen_pattern", frozen_gate=name == "frozen_gate")
+
+        found = scalar_curvature(output, factor, again if has_large_scores else None)
         scalar, rank = found.scalar.numpy(), found.rank.numpy()
         arrays[name][:, tokens] = scalar
         reason = np.where(rank < len(plane), DEGENERATE, UNRELIABLE)
@@ -79,6 +99,8 @@ def measure_layer(
             if has_norm:
                 record("frozen_norm", moving.attend(tokens, frozen_norm=True).output(), tokens)
     check_total(seen)
+    if moved:
+        check_tokens_apart(seen)
 
     for name, is_there in (("frozen_gate", has_gate), ("frozen_norm", has_norm)):
         if frozen and not is_there:  # Freezing what is not there changes nothing.

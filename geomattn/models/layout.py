@@ -30,14 +30,13 @@ class Layer(NamedTuple):
 class Layout:
     """``layers`` are in the order in which they run, and ``count`` includes blocks without self-attention.
 
-    A layer's number is its block's place in the list ``blocks``. If the attention is not one to a block of
-    one list, then ``blocks`` is None and the numbers count the attentions.
+    A layer's number is its block's place in the list of blocks. If the attention is not one to a block of
+    one list, the numbers count the attentions.
     """
 
     name: str
     layers: dict[int, Layer]
     count: int
-    blocks: str | None
 
     def checked(self, layers: object) -> list[int]:
         """The numbers of the layers asked for, or of all that have softmax attention."""
@@ -89,6 +88,6 @@ def survey(model: OpenModel, arguments: Mapping[str, object]) -> Layout:
     places = [re.match(r"(.*?)(?:^|\.)(\d+)(?:\.|$)", layer.path) for layer in found]
     lists, numbers = {p[1] if p else None for p in places}, [int(p[2]) for p in places if p]
     if len(lists) == 1 and len(set(numbers)) == len(found):
-        count = len(list(stand_in(model.body).get_submodule(blocks := lists.pop() or "").children()))
-        return Layout(model.name, dict(zip(numbers, found)), max(count, max(numbers) + 1), blocks)
-    return Layout(model.name, dict(enumerate(found)), len(found), None)
+        count = len(list(stand_in(model.body).get_submodule(lists.pop() or "").children()))
+        return Layout(model.name, dict(zip(numbers, found)), max(count, max(numbers) + 1))
+    return Layout(model.name, dict(enumerate(found)), len(found))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 import torch
 import transformers
 from torch import nn
@@ -20,8 +23,8 @@ from geomattn.errors import GeomattnError
 from geomattn.models import prompts
 from geomattn.models.adapter.lowering import in_float64
 from geomattn.models.checkpoint import NOT_A_WEIGHT, local_folder, safetensors_files, stored_type
-from geomattn.models.forward_pass import unwrapped
-from geomattn.models.layout import Layer, Layout, survey
+from geomattn.models.forward_pass import stand_in, unwrapped
+from geomattn.models.layout import Layout, survey
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -32,6 +35,14 @@ GivenModel: TypeAlias = "str | os.PathLike[str] | nn.Module | tuple[nn.Module, G
 _IN_ATTENTION = re.compile(r"^(?!mtp\.).*\.(attn|self_attn|attention|SelfAttention)\.")
 # No scan reaches these, and checkpoints often lack them.
 _UNUSED = re.compile(r"^(pooler|visual)\.|masked_spec_embed$")
+# These say where a model came from, how it is stored or how it is trained.
+_NOT_THE_FUNCTION = (
+    "name_or_path",
+    "architectures",
+    "transformers_version",
+    "dtype",
+    "gradient_checkpointing",
+)
 # Where a checkpoint with a language-model head is looked for, in this order.
 _WITH_A_HEAD = ("Seq2SeqLM", "MaskedLM", "CausalLM")
 
@@ -88,39 +99,46 @@ class OpenModel:
     def checked_layers(self, layers: object) -> list[int]:
         return self.layout.checked(layers)
 
-    @property
-    def blocks(self) -> nn.Module:
-        """The list of layers."""
-        if self.layout.blocks is None:
-            raise GeomattnError(f"the layers of {self.name} are not one list of blocks, which this needs.")
-        return self.body.get_submodule(self.layout.blocks)
-
-    @property
-    def width(self) -> int:
-        return self._first_layer.width
-
-    @property
-    def heads(self) -> int:
-        return self._first_layer.heads
-
-    @property
-    def head_size(self) -> int:
-        return self._first_layer.head_size
-
-    @property
-    def _first_layer(self) -> Layer:
-        return next(iter(self.layout.layers.values()))
-
     def fingerprint(self) -> str:
         """A digest of evenly spaced entries of every weight. Two checkpoints may well share a name."""
         kind = self.body.config.model_type if self.is_from_transformers else type(self.body).__name__
         digest = hashlib.sha256(kind.encode())
         for name, weight in self.body.named_parameters():
             if not _UNUSED.search(name):  # random wherever the checkpoint has none
-                digest.update(
-                    in_float64(weight.flatten()[:: weight.numel() // 2048 * 2 + 1]).numpy().tobytes()
-                )
+                digest.update(_sampled(weight).tobytes())
         return digest.hexdigest()
+
+    def configuration(self) -> dict[str, str]:
+        """What the weights do not say: a digest for each name of a setting, an attribute or a buffer."""
+        found: dict[str, list[object]] = defaultdict(list)
+        for module in stand_in(self.body).modules():
+            settings = {"classes": type(module).__name__} | vars(module)
+            settings |= {
+                name: _sampled(held).tolist()
+                for name, held in module._buffers.items()
+                if _is_stored(module, name)
+            }
+            if isinstance(module, transformers.PreTrainedModel):
+                settings |= module.config.to_dict()
+            for name, value in settings.items():
+                if not name.startswith("_") and name not in _NOT_THE_FUNCTION:
+                    with suppress(
+                        TypeError, ValueError
+                    ):  # Functions and other objects have no text that lasts.
+                        found[name].append(json.dumps(value, sort_keys=True))
+        return {name: hashlib.sha256(repr(found[name]).encode()).hexdigest()[:12] for name in sorted(found)}
+
+
+def _is_stored(module: nn.Module, buffer: str) -> bool:
+    """Any other buffer is computed from the settings, and may round otherwise on another processor."""
+    held = module._buffers[buffer]
+    return (
+        held is not None and held.layout == torch.strided and buffer not in module._non_persistent_buffers_set
+    )
+
+
+def _sampled(tensor: torch.Tensor) -> np.ndarray:
+    return in_float64(tensor.flatten()[:: tensor.numel() // 2048 * 2 + 1]).numpy()
 
 
 def open_model(

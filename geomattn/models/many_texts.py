@@ -22,6 +22,7 @@ from geomattn.models.scanning import open_model, progress_bar, scan
 
 if TYPE_CHECKING:
     from geomattn.models.loading import GivenModel, GivenTokenizer
+    from geomattn.models.prompts import Prompt
 
 
 class _Options(TypedDict):
@@ -50,7 +51,7 @@ def scan_texts(
 ) -> list[Path]:
     """Scan each text into a file of its own, written as soon as it is ready.
 
-    Called again, it scans only the texts that have no file yet. A folder made with other weights, options or
+    Called again, it scans only the texts that have no file yet. A folder made with another model, options or
     texts is refused; texts may be added at the end. Every text is checked before any is scanned.
 
     Parameters
@@ -94,8 +95,10 @@ def scan_texts(
     from geomattn.models.planes import checked_directions
 
     check_each(opened.tokenize, texts)
+    opened.prompt(texts[0])  # A user's own module may need a whole text to show its layers.
     chosen = opened.checked_layers(layers)
-    plane = checked_directions(directions, chosen, opened.width, opened.head_size)
+    first = opened.layout.layers[chosen[0]]
+    plane = checked_directions(directions, chosen, first.width, first.head_size)
     options: _Options = {
         "layers": chosen,
         "directions": None if plane is None else plane.numpy(),
@@ -103,9 +106,9 @@ def scan_texts(
         "frozen": bool(frozen),
     }
     paths = [Path(folder) / f"{index:06d}.{format}" for index in range(len(texts))]
-    settings = {"format": format, "model": opened.fingerprint(), **options}
-    claim(Path(folder), settings | {"directions": _digest(options["directions"])}, "[0-9]" * 6 + ".*")
-    waiting = {path: text for path, text in zip(paths, texts) if not _is_done(path, text)}
+    settings = {"format": format, **options}
+    claim(Path(folder), opened, settings | {"directions": _digest(options["directions"])}, "[0-9]" * 6 + ".*")
+    waiting = {path: text for path, text in zip(paths, texts) if not _is_done(path, opened.prompt(text))}
 
     work = partial(scan, progress=False, **options)
     with (
@@ -126,16 +129,21 @@ def _digest(array: np.ndarray | None) -> str | None:
     return hashlib.sha256(layout + array.tobytes()).hexdigest()
 
 
-def _is_done(path: Path, text: str) -> bool:
+def _is_done(path: Path, prompt: Prompt) -> bool:
     if not path.exists():
         return False
     try:
-        saved = load_scan(path).text
+        saved = load_scan(path)
     except GeomattnError as error:
         raise GeomattnError(f"{error} To scan that text again, delete the file and resume.") from error
-    if saved != text:
+    if saved.text != prompt.text:
         raise GeomattnError(
-            f"{path} is the scan of another text ({saved[:30]!r}, not {text[:30]!r}). "
+            f"{path} is the scan of another text ({saved.text[:30]!r}, not {prompt.text[:30]!r}). "
             "Keep the texts in their order and add new ones at the end, or choose a new folder."
+        )
+    # A model that adds tokens of its own has them all labelled by position.
+    if saved.tokens not in (prompt.tokens, tuple(map(str, range(len(saved.tokens))))):
+        raise GeomattnError(
+            f"{path} has other tokens for this text. Resume with the same tokenizer, or choose a new folder."
         )
     return True

@@ -7,6 +7,7 @@ is its own experiment, so a block of tokens is computed at once.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -52,6 +53,12 @@ class MovingLayer:
         self._key_sizes, self._value_sizes = (
             (size := part.abs()) + size.mean(1, keepdim=True) for part in (layer.keys, layer.values)
         )
+
+    def afresh(self) -> MovingLayer:
+        """The same layer with nothing remembered. Each product with 1 gives a jitter something to act on."""
+        layer, movement = self.layer, self._movement
+        layer = replace(layer, keys=layer.keys * 1, values=layer.values * 1)
+        return MovingLayer(layer, movement.inputs * 1, movement.plane * 1)
 
     def blocks(self) -> Iterator[slice]:
         layer = self.layer

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from geomattn.errors import GeomattnError
 from geomattn.models.nested import tensors_in
 
 CASTS = {
@@ -45,6 +46,9 @@ class Precision(TorchFunctionMode):
         attribute = getattr(func, "__self__", func).__name__ if name == "__get__" else None
         if attribute == "dtype" and is_inexact(args[0]):
             return self._reported_type(args[0])
+        is_setting_data = name == "__set__" and getattr(func, "__self__", None) is Tensor.data
+        if is_setting_data and isinstance(args[0], torch.nn.Parameter):
+            raise writing_a_weight("an assignment to .data")
         if name in ("__set__", "size", "dim") or (attribute and attribute not in _VIEW_ATTRIBUTES):
             return func(*args, **(kwargs or {}))
         return self._call(func, args, kwargs or {})
@@ -69,7 +73,7 @@ class Precision(TorchFunctionMode):
         kept = int(writes_in_place(func))
         args = (*args[:kept], *map(prepare, args[kept:]))
         kwargs = {key: value if key == "out" else prepare(value) for key, value in kwargs.items()}
-        if func in (torch.tensor, torch.full) and any(type(x) is float and abs(x) > 1e38 for x in args):
+        if func in (torch.tensor, torch.full) and any(map(_overflows_float32, args)):
             kwargs = {"dtype": self._dtype} | kwargs  # A mask's finfo(dtype).min overflows the default type.
         result = self._substitutes.get(func, func)(*args, **kwargs)
         if isinstance(result, Tensor) and is_inexact(result):
@@ -114,6 +118,13 @@ class Precision(TorchFunctionMode):
         return value
 
 
+def writing_a_weight(how: str) -> GeomattnError:
+    return GeomattnError(
+        f"the forward pass writes into a weight or a buffer, with {how}, and a measurement never changes a "
+        "model. Turn that off: call .eval(), and remove any max_norm of an embedding or a layer."
+    )
+
+
 def is_inexact(value: object) -> bool:
     """Whether this is a floating-point or complex type, or a tensor of one."""
     dtype = value.dtype if isinstance(value, Tensor) else value
@@ -123,6 +134,10 @@ def is_inexact(value: object) -> bool:
 def writes_in_place(func: Callable) -> bool:
     name = getattr(func, "__name__", "")
     return name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
+
+
+def _overflows_float32(value: object) -> bool:
+    return type(value) is float and torch.finfo(torch.float32).max < abs(value) < math.inf
 
 
 def _without_graph(value: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import Cache
 
 from geomattn.arrays import as_floats
 from geomattn.errors import GeomattnError, suggestion
@@ -118,6 +119,8 @@ def from_inputs(model: OpenModel, inputs: object) -> Prompt:
 
 
 def _argument(model: OpenModel, name: str, value: object) -> object:
+    if isinstance(value, Cache):
+        raise GeomattnError(f"{name} is a cache, which each pass would add to. Give all the tokens instead.")
     if not isinstance(value, Tensor | np.ndarray | list):
         return value
     if not isinstance(value, Tensor):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from geomattn.errors import GeomattnError
 from geomattn.models.forward_pass import Observation, observe
 from geomattn.models.layer_scan import measure_layer
 from geomattn.models.loading import OpenModel
@@ -34,17 +33,12 @@ def scan_slices(
     *,
     seed: Sequence[int],
     slices: int,
-    dimension: int = 8,
+    dimension: int,
     layers: int | Iterable[int] | None = None,
     projected: bool = True,
 ) -> Slices:
     """R and ‖II‖² on ``slices`` random slices of each layer's input, which `random_slice` draws."""
     prompt, chosen = model.prompt(text), model.checked_layers(layers)
-    if not 2 <= dimension < model.head_size:
-        raise GeomattnError(
-            f"a slice needs from 2 to {model.head_size - 1} dimensions, not {dimension}: a head has "
-            f"{model.head_size} channels, and a slice that fills them is trivially flat."
-        )
     found: dict[int, list[dict[str, np.ndarray]]] = {}
 
     def visit(seen: Observation) -> None:

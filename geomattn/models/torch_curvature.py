@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from geomattn.models.jitter import JITTERED_RUNS, Jitter, Jittering
 from geomattn.models.torch_jet import TorchJet, pairs
 from geomattn.numeric.accuracy import allowed_error
 
@@ -14,6 +16,8 @@ ROUNDING = 2 * torch.finfo(torch.float64).eps
 TOLERANCE = 1e-6
 # A singular value counts towards the rank when it is this many times its own rounding error.
 RANK_MARGIN = 16
+# A few jittered runs may agree by chance, so their spread counts this many times.
+SPREAD_MARGIN = 16
 
 
 class Curvature(NamedTuple):
@@ -75,25 +79,34 @@ def over_planes(terms: Tensor) -> Tensor:
     return terms.masked_fill(same, 0.0).sum((-2, -1))
 
 
-def scalar_curvature(output: TorchJet, factor: Tensor | None) -> Curvature:
-    """The curvature of φ ↦ F y(φ), for the jet of y and each head's ``factor`` F (the identity if None).
-
-    The nonzero rows of F must be independent.
-    """
+def _written(output: TorchJet, factor: Tensor | None) -> tuple[Tensor, Bending]:
+    """The value of F y, and how it bends."""
     dimension = len(output.first)
     parts = torch.cat([part.expand(-1, *output.value.shape) for part in (output.value[None], *output[1:3])])
-    sizes = output.size
     if factor is not None:
         parts = torch.einsum("phtd,hed->phte", parts, factor)
-        lengths = factor.norm(dim=1, keepdim=True)
-        sizes = sizes.apply(lambda part: part * lengths)
     parts = parts.permute(1, 2, 0, 3)
-    first_error, second_error = (ROUNDING * part.norm(dim=-1) for part in sizes[1:])
-
     a, b = pairs(dimension)
     place = torch.empty(dimension, dimension, dtype=torch.long, device=parts.device)
     place[a, b] = place[b, a] = 1 + dimension + torch.arange(len(a), device=parts.device)
-    bent = bending(parts[..., 1 : 1 + dimension, :], parts[:, :, place])
+    return parts[..., 0, :], bending(parts[..., 1 : 1 + dimension, :], parts[:, :, place])
+
+
+def scalar_curvature(
+    output: TorchJet, factor: Tensor | None, again: Callable[[], TorchJet] | None = None
+) -> Curvature:
+    """The curvature of φ ↦ F y(φ), for the jet of y and each head's ``factor`` F (the identity if None).
+
+    The nonzero rows of F must be independent. The jet's sizes give an error that is cheap but gloomy: it
+    takes every error to point the worst way. Where that is too large, the spread of jittered runs of
+    ``again``, which computes ``output`` afresh, decides.
+    """
+    dimension, sizes = len(output.first), output.size
+    if factor is not None:
+        lengths = factor.norm(dim=1, keepdim=True)
+        sizes = sizes.apply(lambda part: part * lengths)
+    first_error, second_error = (ROUNDING * part.norm(dim=-1) for part in sizes[1:])
+    written, bent = _written(output, factor)
     triangle, frame, hessian, form, scalar = bent
     stretches = torch.linalg.svdvals(triangle.nan_to_num(0.0, 0.0, 0.0))
     rank = (stretches > RANK_MARGIN * first_error[..., None]).sum(-1)
@@ -108,26 +121,33 @@ def scalar_curvature(output: TorchJet, factor: Tensor | None) -> Curvature:
     of_squares = doubt * (2 * bends + doubt)
     error = over_planes(wobble[..., :, None] * (2 * bend + wobble)[..., None, :] + of_squares)
 
-    reach = torch.full_like(rank, parts.shape[-1])
+    reach = torch.full_like(rank, written.shape[-1])
     if factor is not None:
         reach = factor.any(-1).sum(-1, keepdim=True).expand_as(rank)
     regular, fills = rank == dimension, reach == dimension  # An image that fills its space is open, so flat.
-    size = parts[..., 0, :].norm(dim=-1)
+    size = written.norm(dim=-1)
     floor = torch.maximum(stretches[..., 0], size).clamp_min(1.0) ** -2
 
-    def believed(value: Tensor, error: Tensor) -> Tensor:
-        value, error = value.masked_fill(fills, 0.0), error.masked_fill(fills, 0.0)
-        allowed = allowed_error(value.abs(), floor, TOLERANCE, torch.maximum)
-        reliable = regular & value.isfinite() & (error <= allowed)
-        return value.masked_fill(value.abs() <= error, 0.0).masked_fill(~reliable, torch.nan)
+    values, errors = (
+        torch.stack(both).masked_fill(fills, 0.0)
+        for both in ((scalar, bent.second_form_squared), (error, of_squares.sum((-2, -1))))
+    )
+    usable = regular & values.isfinite()
+    allowed = allowed_error(values.abs(), floor, TOLERANCE, torch.maximum)
+    if again and (doubtful := usable & ~(errors <= allowed)).any():
+        with Jittering(Jitter()):
+            runs = [_written(again(), factor)[1] for _ in range(JITTERED_RUNS)]
+        others = torch.stack([torch.stack([run.scalar, run.second_form_squared]) for run in runs])
+        errors = torch.where(doubtful, SPREAD_MARGIN * (others - values).abs().amax(0), errors)
+    believed = values.masked_fill(values.abs() <= errors, 0.0).where(usable & (errors <= allowed), torch.nan)
 
     return Curvature(
-        scalar=believed(scalar, error),
-        error=error,
+        scalar=believed[0],
+        error=errors[0],
         rank=rank,
         condition=(stretches[..., 0] / stretches[..., -1]).square().masked_fill(~regular, torch.nan),
         output_size=size,
         output_dimension=reach,
         area_element=bent.area_element.masked_fill(~regular, 0.0),
-        second_form_squared=believed(bent.second_form_squared, of_squares.sum((-2, -1))),
+        second_form_squared=believed[1],
     )

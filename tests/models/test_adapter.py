@@ -14,7 +14,15 @@ from torch.nn import functional
 
 from geomattn.cli import main
 from geomattn.errors import GeomattnError
-from geomattn.models import head_manifold, load_scan, moving_layer, scan, scan_texts
+from geomattn.models import (
+    head_manifold,
+    layer_scan,
+    load_scan,
+    moving_layer,
+    residual_geometry,
+    scan,
+    scan_texts,
+)
 from geomattn.models.adapter import lowering
 from geomattn.models.forward_pass import observe
 from geomattn.models.layer_scan import measure_layer
@@ -242,6 +250,8 @@ def right_but_for_its_second_derivative(x):
         ({"before": lambda x: x / x[0, -1, 0].item()}, "moved input"),
         ({"before": lambda x: x + x.roll(1, 1) / 1000}, "one token changes another's"),
         ({"before": lambda x: torch.cat([x.mean(1, keepdim=True), x[:, 1:]], 1)}, "one token changes"),
+        ({"before": lambda x: x[:, [1, 0, 2, 3, 4, 5]]}, "one token changes"),
+        ({"before": lambda x: torch.cat([x[:, :1] + x[:, 1:2], x[:, 1:]], 1)}, "one token changes"),
         ({"before": lambda x: x.cumsum(-1)}, "applies cumsum"),
         ({"attend": lambda q, k, v: (q @ k.mT).sin().softmax(-1) @ v}, "applies sin to its scores"),
         ({"attend": lambda q, k, v: (q @ k.mT + v @ k.mT).softmax(-1) @ v}, "second term"),
@@ -277,6 +287,121 @@ def test_a_pass_that_would_write_into_a_weight_is_refused():
     with pytest.raises(GeomattnError, match="writes into a weight"):
         scan(model, inputs=[[1, 2, 3, 4]])
     assert torch.equal(model[0].weight, before)
+
+
+class Before(nn.Module):
+    """A block, after a step that is given this module and the input."""
+
+    def __init__(self, step):
+        super().__init__()
+        self.step, self.block, self.norm = step, Block(), nn.BatchNorm1d(LENGTH)
+        self.calls = torch.zeros(())
+
+    def forward(self, x):
+        return self.block(self.step(self, x))
+
+
+def by_assignment(model, x):
+    model.norm.weight.data = model.norm.weight.data / 2
+    return x
+
+
+def through_out(model, x):
+    torch.mul(model.norm.weight, 0.5, out=model.norm.weight)
+    return x
+
+
+@pytest.mark.parametrize("step", [by_assignment, through_out, "closure"])
+def test_no_other_kind_of_write_reaches_the_model(step):
+    model = Before((lambda _, x: model.norm(x)) if step == "closure" else step)
+    before = copy.deepcopy(model.state_dict())
+    with pytest.raises(GeomattnError, match="writes into a weight"):
+        scan(model, inputs=X)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def test_a_tensor_that_is_no_buffer_is_left_as_it_came():
+    model = Before(lambda model, x: x * model.calls.add_(1))
+    assert_same(scan(model, inputs=X), scan(model.block, inputs=X))
+    assert model.calls == 0
+
+
+def test_random_numbers_are_refused_before_a_layer_and_harmless_after_it():
+    model = nn.Sequential(Block(), Before(lambda _, x: functional.dropout(x, 0.1)))
+    with pytest.raises(GeomattnError, match=r"draws random numbers.*by layer 1"):
+        scan(model, inputs=X)
+    assert_same(scan(model, inputs=X, layers=0), scan(model[0], inputs=X))
+
+
+def test_a_cache_is_refused_before_a_pass_adds_to_it():
+    model = small_model("llama")
+    cache = model(torch.tensor([[1, 2]])).cache
+    with pytest.raises(GeomattnError, match="is a cache"):
+        scan(model, inputs={"input_ids": [3, 4, 5, 6], "cache": cache})
+    assert cache.get_seq_length() == 2
+
+
+@pytest.mark.parametrize("call", [1, 2, 3], ids=["survey", "pass", "rerun"])
+def test_an_interrupt_leaves_pytorch_and_the_model_as_they_were(call):
+    calls = []
+
+    def interrupt(x):
+        calls.append(x)
+        if len(calls) == call:
+            raise KeyboardInterrupt
+        return x
+
+    block = Block(before=interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        scan(block, inputs=X)
+    assert torch._C._len_torch_function_stack() == torch._C._len_torch_dispatch_stack() == 0
+    assert torch.is_grad_enabled() and not torch.is_inference_mode_enabled() and block.training
+    assert_same(scan(block, inputs=X), scan(Block(), inputs=X))
+
+
+def test_padding_is_no_part_of_the_default_plane():
+    model, ids = small_model("bert"), [1, 2, 3, 4, 5]
+    padded = {"input_ids": [*ids, 0, 0], "attention_mask": [1] * 5 + [0, 0]}
+    found, expected = (scan(model, inputs=inputs).curvature for inputs in (padded, ids))
+    np.testing.assert_allclose(found[..., :5], expected, rtol=1e-7)
+    found, expected = (residual_geometry(model, inputs=given, token=2) for given in (padded, ids))
+    torch.testing.assert_close(found.scalar_curvature, expected.scalar_curvature)
+
+
+@torch.no_grad()
+def test_large_scores_that_cancel_in_the_softmax_cost_no_entries(monkeypatch):
+    plain, shifted = Block().double(), Block().double()
+    shifted.qkv.bias[WIDTH : 2 * WIDTH] += 1e5  # to every key, which changes no weight
+    expected = scan(plain, inputs=X, directions=PLANE)
+    found = scan(shifted, inputs=X, directions=PLANE)
+    assert np.isfinite(found.curvature).all()
+    assert_same(found, expected, ("curvature", "frozen_norm", "second_form_squared"), rtol=1e-6)
+    monkeypatch.setattr(layer_scan, "LARGE_SCORE", np.inf)
+    assert (scan(shifted, inputs=X, directions=PLANE).reason == "unreliable").any()
+
+
+@torch.no_grad()
+def test_scores_so_large_that_they_round_give_digits_or_a_reason():
+    block, seen = Block().double(), set()
+    expected = scan(block, inputs=X, directions=PLANE).curvature
+    for shift in 10.0 ** np.arange(7, 11):
+        block.qkv.bias[WIDTH : 2 * WIDTH] += shift
+        found = scan(block, inputs=X, directions=PLANE, frozen=False)
+        known = found.reason == ""
+        np.testing.assert_allclose(found.curvature[known], expected[known], rtol=1e-6, atol=1e-7)
+        seen.update(known.flat)
+    assert seen == {True, False}
+
+
+def test_a_users_own_language_model_reads_many_texts_and_keeps_its_settings(tmp_path):
+    pair, texts = (nn.Sequential(nn.Embedding(14, WIDTH), Block(by_einsum)), small_tokenizer()), [TEXT[:20]]
+    (path,) = scan_texts(pair, texts, tmp_path)
+    assert_same(load_scan(path), scan(pair, texts[0]))
+    pair[0].eval()
+    assert scan_texts(pair, texts, tmp_path) == [path]
+    pair[0][1].norm.eps = 0.1
+    with pytest.raises(GeomattnError, match=r"another configuration \(eps\)"):
+        scan_texts(pair, texts, tmp_path)
 
 
 def test_token_ids_need_no_tokenizer_and_wrappers_are_unwrapped(tmp_path):

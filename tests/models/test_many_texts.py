@@ -1,11 +1,13 @@
+import copy
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from tokenizers import pre_tokenizers
 
 from geomattn.errors import GeomattnError
-from geomattn.models import corpus_run, load_scan, scan, scan_texts
+from geomattn.models import corpus_run, load_scan, profile, scan, scan_texts
 from tests.models.zoo import TEXT, random_directions, save_small, small_pair
 
 TEXTS = [TEXT, "a dog ran far away", "the dog sat on it", "it ran from the cat and sat", TEXT]
@@ -97,3 +99,24 @@ def test_bad_input_is_refused_before_anything_is_written(arguments, message, tmp
     with pytest.raises(GeomattnError, match=message):
         scan_texts(small_pair("gpt2"), folder=tmp_path / "run", **arguments)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    "run",
+    [scan_texts, lambda model, texts, folder: profile(model, texts, folder=folder, slices=1, dimension=2)],
+    ids=["scans", "profile"],
+)
+def test_the_same_weights_with_another_configuration_are_not_mixed_in(run, tmp_path):
+    run(small_pair("mistral"), TEXTS[:1], tmp_path / "run")
+    with pytest.raises(GeomattnError, match=r"another configuration \(sliding_window\)"):
+        run(small_pair("mistral", sliding_window=2), TEXTS[:2], tmp_path / "run")
+    run(save_small("mistral", tmp_path / "model"), TEXTS[:2], tmp_path / "run")
+
+
+def test_another_tokenizer_is_not_mixed_in(tmp_path):
+    model, tokenizer = small_pair("gpt2")
+    scan_texts((model, tokenizer), ["the cat sat on a mat."], tmp_path)
+    other = copy.deepcopy(tokenizer)
+    other.backend_tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    with pytest.raises(GeomattnError, match="other tokens"):
+        scan_texts((model, other), ["the cat sat on a mat."], tmp_path)

@@ -142,8 +142,6 @@ def test_random_slices_are_scans_on_their_directions():
     np.testing.assert_allclose(found.curvature[1, 1], expected.curvature[0], rtol=1e-9)
     np.testing.assert_allclose(found.second_form_squared[1, 1], expected.second_form_squared[0], rtol=1e-9)
     assert found.curvature.shape == (2, 2, 3, 8) and not np.allclose(*found.curvature[0])
-    with pytest.raises(GeomattnError, match="from 2 to 7"):
-        scan_slices(opened, TEXT, seed=[0], slices=1)
 
 
 @torch.no_grad()

@@ -246,7 +246,7 @@ def test_a_scale_that_inputs_embeds_would_skip_is_kept():
         ({"text": ["the cat", "a dog", "a dog"]}, "fewer than 2 directions"),
         ({"text": PROMPTS, "directions": PLANE}, "no directions"),
         ({"text": PROMPTS, "token": 0}, "no token"),
-        ({"inputs": {"input_ids": IDS, "attention_mask": [1, 1, 1, 0]}, "token": 0}, "hides token"),
+        ({"inputs": {"input_ids": [*IDS, 0], "attention_mask": [1, 1, 1, 1, 0]}, "token": 0}, "hides token"),
         ({"inputs": [{"input_ids": IDS}, {"input_ids": IDS, "position_ids": IDS}]}, "differ in position_ids"),
     ],
 )

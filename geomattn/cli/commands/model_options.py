@@ -19,7 +19,7 @@ from geomattn.errors import GeomattnError, import_extra
 from geomattn.files import check_writable, read_text, write_atomically
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.figure import Figure, SubFigure
 
 PICTURES = ("png", "pdf", "svg")
 _LAYERS = re.compile(r"(-?[0-9]{1,4})|([0-9]{1,4})[-–]([0-9]{1,4})")
@@ -43,8 +43,8 @@ def check_output(output: Path, kinds: tuple[str, ...], remedy: str = "") -> None
         import_extra("matplotlib", "plot").use("Agg")
 
 
-def save_picture(figure: Figure, output: Path) -> None:
-    figure.savefig(picture := io.BytesIO(), format=suffix(output), dpi=150)
+def save_picture(figure: Figure | SubFigure, output: Path) -> None:
+    figure.figure.savefig(picture := io.BytesIO(), format=suffix(output), dpi=150)
     write_atomically(output, picture.getvalue())
 
 

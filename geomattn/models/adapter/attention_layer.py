@@ -13,6 +13,7 @@ from geomattn.models.adapter.steps import Step
 
 # A score below this is a mask's, and gives a weight of exactly 0.
 MASKED = -1e30
+_ROWS = 64  # of a mask that are read at once
 
 
 class Adjustment(NamedTuple):
@@ -61,6 +62,12 @@ class AttentionLayer:
                 low = amount < MASKED if mask is None else mask & (amount < MASKED)
                 hidden |= low.all(0)
         return hidden
+
+    def padding(self) -> Tensor:
+        """Which tokens a mask hides from every token."""
+        length = self.keys.shape[1]
+        blocks = (slice(start, min(start + _ROWS, length)) for start in range(0, length, _ROWS))
+        return torch.stack([self.hidden(tokens).all(0) for tokens in blocks]).all(0)
 
     @cached_property
     def output_factor(self) -> Tensor:

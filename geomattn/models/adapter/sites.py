@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
 
-from torch import nn
+from torch import Tensor, nn
 
 from geomattn.models.adapter.tape import Node, Tape, ancestors
 
@@ -34,12 +35,16 @@ class Core(NamedTuple):
 
 @dataclass
 class Site:
-    """``source`` is the layer's input, and ``join`` the sum with it, if there is a skip connection."""
+    """``source`` is the layer's input, and ``join`` the sum with it, if there is a skip connection.
+
+    ``drawn_by`` names an operation that drew random numbers before the attention's output.
+    """
 
     core: Core
     nodes: list[Node]
     before: set[Node]
     after: dict[Node, None]
+    drawn_by: str | None
     source: Node = field(init=False)
     join: Node | None = None
 
@@ -79,8 +84,8 @@ def _from_a_product(node: Node) -> list[Node]:
 class SiteFinder(Tape):
     """Adds each self-attention to ``found`` as soon as the whole of it has run."""
 
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__(model)
+    def __init__(self, model: nn.Module, guarded: Iterable[Tensor]) -> None:
+        super().__init__(model, guarded)
         self.found: list[Site] = []
         self._open: list[Site] = []
         self._outputs: set[Node] = set()
@@ -100,7 +105,7 @@ class SiteFinder(Tape):
                     self._outputs.clear()
         if core:
             self._outputs.add(node)
-            self._open.append(Site(core, self.nodes, self._before(core.query), {node: None}))
+            self._open.append(Site(core, self.nodes, self._before(core.query), {node: None}, self.drawn_by))
 
     def finish(self) -> None:
         while self._open:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, count
@@ -15,9 +15,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from geomattn.errors import GeomattnError
-from geomattn.models.nested import mapped
+from geomattn.models.nested import mapped, tensors_in
+from geomattn.models.precision import writing_a_weight
 
 _RESHAPES = ("view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "alias", "detach")
+# These are marked as random, for a dropout or a noise that evaluation turns off.
+_ONLY_IN_TRAINING = ("_scaled_dot_product", "_cudnn_rnn", "rrelu")
 _NUMBERS = count()
 
 
@@ -72,16 +75,21 @@ def ancestors(last: Node, follow: Callable[[Node], bool] = lambda _: True) -> se
 
 
 class Tape(TorchDispatchMode):
-    """Calls `noticed` with each node. A view is a reshape, a permute, a slice or a select, if it can be."""
+    """Calls `noticed` with each node. A view is a reshape, a permute, a slice or a select, if it can be.
 
-    def __init__(self, model: nn.Module) -> None:
+    A write into a weight of ``model``, or into one of ``guarded``, is refused.
+    """
+
+    def __init__(self, model: nn.Module, guarded: Iterable[Tensor] = ()) -> None:
         super().__init__()
         self.nodes: list[Node] = []
         self.calls: tuple[Call, ...] = ()
         self._weights = {_memory(weight) for weight in model.parameters() if weight.numel()}
+        self._guarded = self._weights | {_memory(tensor) for tensor in guarded if tensor.numel()}
         self._node_of = WeakTensorKeyDictionary()
         self._snapshots: WeakSet[Node] = WeakSet()
         self._is_forgetting = False
+        self.drawn_by: str | None = None  # the first operation that drew an array of random numbers
 
     def noticed(self, node: Node) -> None:
         raise NotImplementedError
@@ -107,6 +115,8 @@ class Tape(TorchDispatchMode):
     ) -> object:
         with torch._C.DisableTorchFunction():
             result = self._record(func, args, kwargs or {})
+            if not self.drawn_by and _draws(func, result):
+                self.drawn_by = func.overloadpacket.__name__
         if self._is_forgetting:
             self.nodes, self._node_of, self._is_forgetting = [], WeakTensorKeyDictionary(), False
         return result
@@ -114,7 +124,13 @@ class Tape(TorchDispatchMode):
     def _record(self, func: torch._ops.OpOverload, args: tuple, kwargs: dict[str, Any]) -> object:
         name = func.overloadpacket.__name__
         parts, options = mapped((args, kwargs), Tensor, self.node)
-        if name.endswith("_") and isinstance(args[0], Tensor):
+        in_place = name.endswith("_") and isinstance(args[0], Tensor)
+        if any(
+            _memory(target) in self._guarded
+            for target in tensors_in(args[0] if in_place else kwargs.get("out"))
+        ):
+            raise writing_a_weight(name)
+        if in_place:
             return self._record_write(func, args, kwargs, parts, options)
         result = func(*args, **kwargs)
         is_view, start = (func.is_view or name in _RESHAPES) and name != "lift_fresh", 0
@@ -144,11 +160,6 @@ class Tape(TorchDispatchMode):
         self, func: torch._ops.OpOverload, args: tuple, kwargs: dict, parts: tuple, options: dict
     ) -> object:
         name, root = func.overloadpacket.__name__[:-1], parts[0]
-        if _memory(args[0]) in self._weights:
-            raise GeomattnError(
-                f"the forward pass writes into a weight, with {name}_, and a scan never changes a model. "
-                "Turn that off; for an embedding it is max_norm."
-            )
         while root.is_view:
             root = root.args[0]
         for node in (root, *self._snapshots):
@@ -195,6 +206,13 @@ class Tape(TorchDispatchMode):
         self.nodes.append(node)
         self.noticed(node)
         return node
+
+
+def _draws(func: torch._ops.OpOverload, result: object) -> bool:
+    """One number is let pass: models draw it to skip a layer in training, and then ignore it."""
+    name = func.overloadpacket.__name__
+    may_draw = torch.Tag.nondeterministic_seeded in func.tags and not name.startswith(_ONLY_IN_TRAINING)
+    return may_draw and any(tensor.numel() > 1 for tensor in tensors_in(result))
 
 
 def _plain_view(name: str, shape: torch.Size, whole: Node, *args: Any) -> tuple | None:

@@ -121,7 +121,7 @@ def profile(
     jobs, tally = _numbered(opened, chain(first, stream)), Tally.empty(len(chosen), shapes[0].heads)
     if folder is not None:
         settings = {"layers": chosen, "dimension": dimension, "slices": slices, "seed": seed}
-        claim(Path(folder), {"format": "profile", "model": opened.fingerprint(), **settings}, _SO_FAR)
+        claim(Path(folder), opened, {"format": "profile", **settings}, _SO_FAR)
         tally = _resumed(Path(folder), jobs) or tally
 
     so_far = partial(Profile, opened.name, chosen, dimension, slices, seed, tally)
