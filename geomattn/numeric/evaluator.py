@@ -15,7 +15,7 @@ from geomattn.numeric.accuracy import TARGET, allowed_error
 from geomattn.numeric.balls import PRECISIONS, Balls, BallsAround, ball, precision
 from geomattn.numeric.bounded import Bounded, BoundedFloats
 from geomattn.numeric.computation import Computation
-from geomattn.numeric.dense.rungs import Rungs
+from geomattn.numeric.dense.rungs import QUICK, Rungs
 from geomattn.numeric.graph import Graph, ScalarCode, TooLargeToTrace
 from geomattn.numeric.numpy_loop import Kernel, build_kernel
 from geomattn.program.constant import object_array
@@ -29,6 +29,8 @@ _SHORT_ARRAY = 256
 _BATCH = 2**12
 # In longer scalar code a running bound may be far above the error, and balls are slow.
 _LONG_CODE = 2000
+# In longer scalar code the compiled loops of a large map beat one compiled loop over all steps.
+_LONG_LOOP = 800
 _WORD = 64
 _FLOAT_BITS = 56
 _LARGEST_GUESS = 1920
@@ -77,6 +79,13 @@ class Evaluator:
         return Rungs(self.computation)
 
     @lazy
+    def _starts_on_machine(self) -> bool:
+        """Whether a map that has scalar code is still better compiled as a large one."""
+        if not (self._compiled and self.code):
+            return False
+        return (len(self.code.steps) > _LONG_LOOP or not self._kernel) and self._rungs.has_machine
+
+    @lazy
     def _exponents(self) -> Callable[[Sequence[arb]], list[arb]]:
         """The arguments of the code's exponentials at a point, roughly."""
         with precision(_WORD):
@@ -93,9 +102,10 @@ class Evaluator:
         values = np.full((len(points), self.computation.count), np.nan)
         pending = np.arange(len(points))
         with np.errstate(all="ignore"):
-            if len(points) > _FEW_POINTS and self._kernel:
-                pending = np.flatnonzero(~self._kernel(points, values))
-                values[pending] = np.nan
+            if len(points) > _FEW_POINTS and self._starts_on_machine:
+                pending = self._rungs.on_rung(QUICK, points, pending, values)
+            if len(pending) > _FEW_POINTS and self._kernel:
+                pending = _after(self._kernel, points, pending, values)
             is_wider = np.finfo(np.longdouble).eps < np.finfo(float).eps
             dtypes: list[type[np.floating]] = [np.float64, np.longdouble] if is_wider else [np.float64]
             for dtype in dtypes[-1:] if len(pending) < _SHORT_ARRAY else dtypes:
@@ -240,6 +250,17 @@ class Evaluator:
 
     def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
+
+
+def _after(kernel: Kernel, points: np.ndarray, pending: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The points that are still pending after a kernel. Where all were, nothing is copied."""
+    if len(pending) == len(points):
+        pending = np.flatnonzero(~kernel(points, values))
+    else:
+        good = kernel(points[pending], rows := values[pending])
+        values[pending], pending = rows, pending[~good]
+    values[pending] = np.nan
+    return pending
 
 
 def _decimal_balls(point: list[float], _: Balls) -> list[arb]:

@@ -12,6 +12,7 @@ from geomattn.numeric.dense.rungs import QUICK
 from geomattn.numeric.evaluator import Evaluator
 from geomattn.numeric.machine import assembly
 from geomattn.numeric.machine.assembly import Machine
+from tests import cases
 from tests.stress import real_size
 
 _RANDOM = np.random.default_rng(0)
@@ -110,6 +111,25 @@ def test_a_kink_or_a_pole_has_no_value(function):
     curvature = _graph(lambda x: function(x) + x * x[::-1]).lambdify("scalar_curvature", backend="numba")
     with pytest.warns(SingularPointWarning):
         assert np.isnan(curvature(points)).tolist() == [k == 4 for k in range(9)]
+
+
+def test_a_small_map_without_a_cheap_estimate_runs_on_the_machine(monkeypatch):
+    monkeypatch.undo()
+    manifold = _graph(lambda x: ops.gelu(x[0] * x[1]))
+    function, points = manifold.lambdify("scalar_curvature", backend="numba"), np.tile(POINTS, (2, 1))
+    right = manifold.lambdify("scalar_curvature", backend="mpmath")(points).astype(float)
+    assert function(points) == pytest.approx(right, rel=1e-9)
+    assert function._evaluator.code and function._evaluator._starts_on_machine
+
+
+def test_points_that_the_machine_fails_go_on_to_scalar_code(monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr("geomattn.numeric.evaluator._LONG_LOOP", 0)
+    points = np.random.default_rng(0).uniform(-1, 1, (512, 2)) * np.repeat([1, 50], 256)[:, None]
+    found, right = (
+        cases.gated3().lambdify("scalar_curvature", backend=b)(points) for b in ("numba", "numpy")
+    )
+    assert found == pytest.approx(right, rel=1e-9, abs=1e-10)
 
 
 def test_threads_do_not_change_the_values(monkeypatch):

@@ -34,6 +34,8 @@ _FEW_POINTS = 8
 # shared among some points, and in a loop over components among many, for as long as memory allows.
 _CHUNK_FLOATS, _MOST_FLOATS = 2**17, 2**20
 _LEAST_CHUNK, _LARGEST_CHUNK = 64, 4096
+# The points of a compiled batch that share the fate of a hard one.
+_NEIGHBOURS = 128
 _HEAP_BYTES = 30 * 2**20
 
 
@@ -59,12 +61,26 @@ class Rungs:
                 pending = self.on_rung(rung, points, pending, values)
         return pending
 
-    def on_rung(self, rung: Rung, points: np.ndarray, pending: np.ndarray, values: np.ndarray) -> np.ndarray:
+    @lazy
+    def has_machine(self) -> bool:
+        """Whether compiled code does the whole of the quick run."""
+        return self._batch(self._arithmetic(QUICK)) > 0
+
+    def _arithmetic(self, rung: Rung) -> Shadows:
         kept = self._kept.setdefault(rung, {})
         arithmetic = Shadows(
             self._computation.parameters, rung.dtype, rung.shadows, careful=rung is not QUICK, kept=kept
         )
         arithmetic.run_whole = run_planned
+        return arithmetic
+
+    def _batch(self, arithmetic: Shadows) -> int:
+        whole = self._computation.whole
+        with arithmetic.noise.watching():
+            return whole.batch(arithmetic) if whole else 0
+
+    def on_rung(self, rung: Rung, points: np.ndarray, pending: np.ndarray, values: np.ndarray) -> np.ndarray:
+        arithmetic = self._arithmetic(rung)
 
         def failures(indices: np.ndarray, size: int) -> np.ndarray:
             with arithmetic.noise.watching():
@@ -86,8 +102,8 @@ class Rungs:
             failed, pending = [failures(pending[:2], 2)], pending[2:]
         width = whole.width if whole else max(arithmetic.largest_array, values.shape[1])
         size = self._chunk(arithmetic.copies * width)
-        with arithmetic.noise.watching():
-            batch = max(size, whole.batch(arithmetic) if whole else 0)
+        batch = self._batch(arithmetic)
+        size, batch = min(size, _NEIGHBOURS) if batch else size, max(size, batch)
         starts = progress(range(0, len(pending), batch), "batches of points")
         return np.concatenate(
             [*failed, *(failures(pending[start : start + batch], size) for start in starts)]
