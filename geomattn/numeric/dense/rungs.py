@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,12 @@ _NEIGHBOURS = 128
 _HEAP_BYTES = 30 * 2**20
 
 
+@cache
+def _widen_heap() -> None:
+    """Once it has freed so large a block, glibc keeps the chunks' memory instead of mapping it anew."""
+    np.empty(_HEAP_BYTES, np.uint8)
+
+
 def _last_rung() -> Rung:
     if np.finfo(np.longdouble).eps < np.finfo(float).eps:
         return CAREFUL._replace(dtype=np.longdouble)
@@ -54,8 +61,7 @@ class Rungs:
 
     def settle(self, points: np.ndarray, pending: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Fill in the rows of ``values`` that can be settled, of those that are pending. Gives the others."""
-        # Once it has freed so large a block, glibc keeps the chunks' memory instead of mapping it anew.
-        np.empty(_HEAP_BYTES, np.uint8)
+        _widen_heap()
         for rung in (QUICK, CAREFUL, _last_rung())[len(pending) < _FEW_POINTS :]:
             if len(pending):
                 pending = self.on_rung(rung, points, pending, values)
