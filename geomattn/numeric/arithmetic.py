@@ -9,6 +9,7 @@ import numpy as np
 import sympy
 
 from geomattn.errors import GeomattnError
+from geomattn.exact.substitution import substituted_if_small
 from geomattn.program.constant import Constant, object_array
 
 if TYPE_CHECKING:
@@ -68,7 +69,9 @@ class Arithmetic:
         if self._varying & expression.free_symbols:
             raise NeedsOneValue
         values = {s: self.parameters.get(s) for s in expression.free_symbols}
-        return expression.xreplace({s: value for s, value in values.items() if isinstance(value, sympy.Expr)})
+        return substituted_if_small(
+            expression, {s: x for s, x in values.items() if isinstance(x, sympy.Expr)}
+        )
 
     def irrational(self, number: sympy.Expr) -> Any:
         """A named constant such as pi, as an array without axes."""

@@ -97,3 +97,8 @@ def test_a_curved_verdict_runs_the_map_for_its_witness_and_for_its_proof_only(mo
 def test_a_huge_power_among_the_weights_leaves_a_verdict():
     head = ga.Head([[0, 0], [1, 0], [0, 1], [1, 1]], np.diag([1, 1, 1, (1 + 1 / a) ** a]), scale=1)
     assert ga.output_manifold(head, "u v").flatness(parameters={a: HUGE}).status == "curved"
+
+
+def test_a_huge_power_among_the_weights_leaves_a_flat_verdict():
+    head = ga.Head([[0, 0], [1, 0], [0, 1]], np.diag([1, 1, (1 + 1 / a) ** a]), scale=1)
+    assert ga.output_manifold(head, "u v").flatness(parameters={a: HUGE}).status == "flat"
