@@ -64,7 +64,7 @@ class Noise:
 
     def __init__(self) -> None:
         self._offset = 0
-        self._has_underflowed = False
+        self.has_underflowed = False  # since the last call
 
     def watching(self) -> np.errstate:
         """The context in which to compute: it tells this object of each underflow."""
@@ -79,7 +79,7 @@ class Noise:
         self._offset = offset
 
     def _note_underflow(self, kind: str, flag: int) -> None:
-        self._has_underflowed = True
+        self.has_underflowed = True
 
     def __call__(self, data: np.ndarray, roundings: float = 1, *, may_underflow: bool = False) -> np.ndarray:
         """A new array, with errors put into its shadows in place.
@@ -88,7 +88,7 @@ class Noise:
         """
         data = np.ascontiguousarray(data)
         factors = _factors(data.dtype, 0 if roundings <= 3 else math.ceil(math.log(roundings / 3, 4)))
-        terms = _terms(data.dtype) if may_underflow or self._has_underflowed else None
+        terms = _terms(data.dtype) if may_underflow or self.has_underflowed else None
         shadows = data[1:].reshape(-1)
         for start in range(0, len(shadows), _BLOCK):
             block = shadows[start : start + _BLOCK]
@@ -96,5 +96,5 @@ class Noise:
             block *= factors[offset : offset + len(block)]
             if terms is not None:
                 block += terms[offset : offset + len(block)]
-        self._has_underflowed = False
+        self.has_underflowed = False
         return data

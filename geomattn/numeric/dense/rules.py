@@ -17,9 +17,6 @@ from geomattn.program.steps import Primitive, Step
 # The data of a value and of its derivatives, as far as they are not zero.
 Parts = list[np.ndarray]
 
-# Below this a sigmoid is far smaller than the noise that stands for underflow.
-_LOWEST_GATE = -700.0
-
 
 def dense_jet(arithmetic: Shadows, order: int, parts: Sequence[np.ndarray]) -> Jet:
     return Jet(arithmetic, order, {(0,) * k: Shadowed(arithmetic, data, k) for k, data in enumerate(parts)})
@@ -64,7 +61,9 @@ def _chain_rule(x: Jet, slopes: Parts) -> Jet:
 
 def _sigmoid(arithmetic: Shadows, x: np.ndarray) -> Parts:
     """One exponential gives σ(x) and σ(−x), neither by a subtraction."""
-    odds = np.exp(-np.maximum(x, _LOWEST_GATE))
+    # Below this a sigmoid is far smaller than the noise that stands for underflow.
+    lowest = 0.98 * np.log(np.finfo(x.dtype).tiny)
+    odds = np.exp(-np.maximum(x, lowest))
     gate = 1 / (1 + odds)
     rest = arithmetic.noise(odds * gate, may_underflow=True)
     gate = trusted(arithmetic.noise(gate, may_underflow=True), x, 1.0)
@@ -118,12 +117,12 @@ def _softmax(step: Step, logits: Jet, matrix: Jet | None = None) -> Jet:
     roundings = summing(value.shape[-1])
     leader = value[:1].argmax(axis=-1, keepdims=True)
     gaps = noise(value - np.take_along_axis(value[:1], leader, axis=-1))
-    weights = np.exp(gaps)
+    weights, has_underflowed = np.exp(gaps), noise.has_underflowed
     # A logit far below the largest may be far off, and its weight is still nothing.
     if (is_vague := stray(gaps) * CLEARANCE >= 1 - gaps[0]).any():
         weights[:, is_vague] = np.nan
     weights *= noise(1 / _total(weights), roundings)
-    weights = noise(weights)
+    weights = noise(weights, may_underflow=has_underflowed)
 
     def mixed(data: np.ndarray) -> np.ndarray:
         return data if matrix is None else (Shadowed(arithmetic, data) @ matrix.value).data

@@ -26,6 +26,8 @@ from geomattn.program.constant import Constant
 LEADING = 3
 # With an entry below this, any product may underflow in one of BLAS's threads, which NumPy does not report.
 _SMALL = 1e-30
+# The shadows' slope of |x| where x may be zero. Either of ±1 would drop a branch, and its error with it.
+_UNSURE = 3
 
 Product = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -227,23 +229,25 @@ class Shadows(Numeric):
         return part
 
     def apply(self, name: str, part: Shadowed) -> Shadowed:
-        return part.apply(name)
+        return part * ((self.side(part, []) + 1) * 0.5) if name == "relu" else part.apply(name)
 
     def side(self, part: Shadowed, derivatives: Sequence[Shadowed]) -> Shadowed:
-        """Where x may be zero and no derivative of x shows a kink, the shadows take the other sign."""
+        """Where x may be zero and no derivative of x shows a kink, the shadows take `_UNSURE`."""
         x = part.data
         is_clear = stray(x) * CLEARANCE < np.abs(x[0])
         if is_clear.all():
             return part.holding(np.sign(x))
         still = ((np.abs(d.data[0]) * GAIN <= stray(d.data)).all(axis=0) for d in derivatives)
         is_still = functools.reduce(operator.and_, still, np.isfinite(x).all(axis=0))
-        either = np.where(x[0] < 0, -1, 1) * widened(
-            np.where(np.arange(len(x)), -1, 1)[:, None, None], x.ndim
-        )
+        either = np.full_like(x, _UNSURE)
+        either[0] = np.where(x[0] < 0, -1, 1)
         return part.holding(np.where(is_clear, np.sign(x), np.where(is_still, either, np.nan)))
 
     def choose(self, holds: Shadowed, chosen: Shadowed, other: Shadowed) -> Shadowed:
         data = np.where(holds.data > 0.5, chosen.data, other.data)
+        if (is_unsure := holds.data > 1.5).any():  # from `side`: the shadows show the errors of both
+            plain = data[:1]
+            data = np.where(is_unsure, plain + abs(chosen.data - plain) + abs(other.data - plain), data)
         if (is_unknown := np.isnan(holds.data)).any():
             data = np.where(is_unknown, np.nan, data)
         return Shadowed(self, data, max(chosen.degree, other.degree))
