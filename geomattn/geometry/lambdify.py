@@ -111,6 +111,14 @@ def _width(setting: Setting, quantity: Quantity) -> int:
     return widest * derivatives(setting.dimension, setting.source.order(quantity.order))
 
 
+def _check_components(setting: Setting, quantity: Quantity) -> None:
+    if math.prod(quantity.shape(setting)) > MAX_COMPONENTS:
+        raise GeomattnError(
+            f"{quantity.name} has shape {quantity.shape(setting)}, past the limit of {MAX_COMPONENTS} "
+            "components. Ask for scalar_curvature or sectional_curvature, or take a slice."
+        )
+
+
 def evaluator(
     setting: Setting,
     quantity: Quantity,
@@ -122,11 +130,7 @@ def evaluator(
     for name in (*setting.symbols, *setting.functions):
         if name not in swept:
             Arithmetic(setting.values).parameter(name)
-    if math.prod(quantity.shape(setting)) > MAX_COMPONENTS:
-        raise GeomattnError(
-            f"{quantity.name} has shape {quantity.shape(setting)}, past the limit of {MAX_COMPONENTS} "
-            "components. Ask for scalar_curvature or sectional_curvature, or take a slice."
-        )
+    _check_components(setting, quantity)
     formula = _Formula(setting, quantity, plane, swept)
     whole = None
     if formula.indices and WholeQuantity.applies(setting, quantity, swept):
@@ -175,10 +179,8 @@ class Lambdified:
             import_extra("numba", "numba")
         self._setting, self._name, self._backend, self._digits = setting, quantity.name, backend, digits
         self._shape = quantity.shape(setting)
+        _check_components(setting, quantity)  # before any are listed
         columns = {index: column for column, index in enumerate(quantity.independent(setting))}
-        related = [quantity.symmetry(index) for index in itertools.product(*map(range, self._shape))]
-        self._signs = np.array([sign for sign, _ in related])
-        self._columns = np.array([columns[index] if sign else 0 for sign, index in related])
         # A tensor that is zero by its symmetries still has no value at a singular point.
         computed = (
             quantity
@@ -187,6 +189,9 @@ class Lambdified:
         )
         self._evaluator = evaluator(setting, computed, plane, compiled=backend == "numba", swept=swept)
         self._zeros = Zeros(setting, computed, plane)
+        related = [quantity.symmetry(index) for index in itertools.product(*map(range, self._shape))]
+        self._signs = np.array([sign for sign, _ in related])
+        self._columns = np.array([columns[index] if sign else 0 for sign, index in related])
 
     def __call__(self, points: object, *more: object) -> Any:
         array = read_points(points, more, self._setting.coordinates)

@@ -183,3 +183,9 @@ def test_a_size_past_the_limit_is_refused():
         M.lambdify("scalar_curvature")
     with pytest.raises(ga.GeomattnError, match="floats at each point, past the limit"):
         ga.output_manifold(np.tanh, names(400), covariance=np.exp).lambdify("scalar_curvature")
+
+
+def test_too_many_components_are_refused_before_they_are_listed(monkeypatch):
+    monkeypatch.setattr(type(QUANTITIES["riemann"]), "independent", None)
+    with pytest.raises(ga.GeomattnError, match="past the limit of 1048576 components"):
+        ga.output_manifold(gated(64, outputs=80), names(64)).lambdify("riemann")
