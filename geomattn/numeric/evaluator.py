@@ -200,8 +200,9 @@ class Evaluator:
         routes = [_Route.TRACED] if self.code else []
         if not self.code or self.computation.dimension > 4:
             routes.append(_Route.JETS)
+        ladder = [first, *(higher for higher in PRECISIONS if higher > first)]
         for route in routes:
-            for bits in (first, *(higher for higher in PRECISIONS if higher > first)):
+            for bits in progress(ladder, "precisions at one point"):
                 with precision(bits + extra):
                     try:
                         scalars = self._ball_route(bits + extra, route)(point)

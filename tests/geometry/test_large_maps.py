@@ -189,3 +189,12 @@ def test_too_many_components_are_refused_before_they_are_listed(monkeypatch):
     monkeypatch.setattr(type(QUANTITIES["riemann"]), "independent", None)
     with pytest.raises(ga.GeomattnError, match="past the limit of 1048576 components"):
         ga.output_manifold(gated(64, outputs=80), names(64)).lambdify("riemann")
+
+
+def test_one_slow_point_shows_progress(as_large, monkeypatch):
+    bars = []
+    monkeypatch.setattr("geomattn.progress._PATIENCE_SECONDS", -1)
+    monkeypatch.setattr("geomattn.progress._with_bar", lambda items, text, total: bars.append(text) or items)
+    with pytest.warns(ga.SingularPointWarning):
+        ga.output_manifold(["u", "(v - 3*u)^3", "u*u"], "u v").lambdify("scalar_curvature")([0.1, 0.3])
+    assert "precisions at one point" in bars
