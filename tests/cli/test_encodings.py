@@ -16,14 +16,18 @@ from geomattn.cli.commands import curvature, experiment
 from tests.release.stored import RELEASES
 
 SIGMA = "\\u03c3"
+NEED_TORCH = ("scan", "profile", "experiment")
 # The arguments, what standard output shows, and the file that is written.
 RUNS = [
     (["curvature", "σ.toml", "--at", "1,0"], f"{SIGMA}\nCoordinates", None),
+    (["prove", "σ.toml", "gaussian_curvature < 0", "-o", "σ.md"], f"{SIGMA}.md", "σ.md"),
+    (["bounds", "σ.toml", "--range", "s=0:1,t=0:1", "-o", "σ.md"], f"{SIGMA}.md", "σ.md"),
     (["derive", "σ.toml", "-o", "σ.tex"], f"Wrote {SIGMA}.tex", "σ.tex"),
     (["plot", "σ.toml", "--resolution", "2", "-o", "σ.svg"], f"Wrote {SIGMA}.svg", "σ.svg"),
     (["verify", "sphere"], "The covariance \\u03a3 is", None),
     (["scan", "σ", "--text", "the cat", "-o", "σ.csv"], f"{SIGMA}: 2 layers", "σ.csv"),
     (["scan", "σ", "--file", "texts.txt", "-o", "σσ"], f"{SIGMA}{SIGMA} holds", "σσ/000000.npz"),
+    (["profile", "σ", "--file", "texts.txt", "--dimension", "2", "-o", "σ.csv"], SIGMA, "σ.csv"),
     (["experiment", "depth", "-o", "σ.json"], f"{SIGMA} task", "σ.json"),
 ]
 
@@ -44,7 +48,7 @@ def run_in_cp1252(arguments):
 @pytest.mark.parametrize(
     ("arguments", "shown", "written"),
     [
-        pytest.param(*run, id=run[0][0], marks=[pytest.mark.models] * (run[0][0] in ("scan", "experiment")))
+        pytest.param(*run, id=run[0][0], marks=[pytest.mark.models] * (run[0][0] in NEED_TORCH))
         for run in RUNS
     ],
 )
