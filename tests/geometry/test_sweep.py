@@ -76,7 +76,8 @@ def test_exact_values_and_exponents():
 def test_a_degenerate_value_gives_nan_and_one_warning(backend):
     function = head(K4, np.eye(4), scale="b").lambdify(K, parameters={"b": [[1], [0]]}, backend=backend)
     with pytest.warns(ga.SingularPointWarning, match="2 of 4 points.*b = 0") as warnings:
-        found = function(POINTS[:2]).astype(float)
+        values = function(POINTS[:2])
+    found = np.array([[float(x) for x in row] for row in values])
     assert len(warnings) == 1 and np.isnan(found).tolist() == [[False, False], [True, True]]
 
 
